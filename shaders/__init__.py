@@ -1,0 +1,1 @@
+"""WGSL sources, and the builders that turn them into plain kernel descriptions."""

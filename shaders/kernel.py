@@ -1,0 +1,105 @@
+"""A kernel as plain data, and the writer that assembles one from a template."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from shaders import library
+from shaders.target import Target
+from shaders.templates import ENVIRONMENT
+
+MAX_GROUPS_PER_DIMENSION = 65535
+_WORD_BYTES = {"vec2u": 8, "vec4u": 16, "vec4<f32>": 16, "vec4<i32>": 16, "vec4<u32>": 16}
+
+
+@dataclass(frozen=True)
+class Binding:
+    buffer: int
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Binding 0 is a uniform buffer that holds `parameters`; `writes` and `reads` follow."""
+
+    name: str
+    source: str
+    parameters: tuple[int, ...]
+    writes: tuple[Binding, ...]
+    reads: tuple[Binding, ...]
+    groups: int
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """The workgroups folded into two dimensions; surplus ones return at once."""
+        rows = -(-self.groups // MAX_GROUPS_PER_DIMENSION)
+        return -(-self.groups // rows), rows
+
+
+@dataclass(frozen=True)
+class _Access:
+    name: str
+    element: str
+    windows: tuple[Binding, ...]
+    window_elements: int
+
+
+@dataclass
+class KernelWriter:
+    """Collects the buffers, parameters and functions that a template is filled with."""
+
+    target: Target
+    _parameters: dict[str, int] = field(default_factory=lambda: {"zero": 0})
+    _reads: dict[tuple[int, str], _Access] = field(default_factory=dict)
+    _functions: list[str] = field(default_factory=list)
+
+    def parameter(self, value: int, name: str | None = None) -> str:
+        """Pass a number at run time, so that kernels which differ only in it share a shader."""
+        name = name or f"p{len(self._parameters)}"
+        self._parameters[name] = value & 0xFFFFFFFF
+        return f"params.{name}"
+
+    def reader(self, buffer: int, size: int, element: str) -> str:
+        """The name of a function that loads `element`s from a buffer by index."""
+        key = buffer, element
+        if key not in self._reads:
+            self._reads[key] = self._access(f"input{len(self._reads)}", buffer, size, element)
+        return f"load_{self._reads[key].name}"
+
+    def define(self, function: str) -> None:
+        self._functions.append(function)
+
+    def finish(
+        self,
+        template: str,
+        constants: Mapping[str, object],
+        *,
+        output: tuple[int, int, str],
+        threads: int,
+        workgroup_size: int,
+    ) -> Kernel:
+        """Render the shader. `output` is a buffer, its size and the element to store."""
+        self.parameter(threads, "threads")
+        written = self._access("output", *output)
+        source = ENVIRONMENT.get_template(f"kernels/{template}.wgsl").render(
+            parameters=self._parameters,
+            output=written,
+            inputs=self._reads.values(),
+            functions=self._functions,
+            workgroup_size=workgroup_size,
+            **constants,
+        )
+        return Kernel(
+            name=template,
+            source=sys.intern(library.link(source)),
+            parameters=tuple(self._parameters.values()),
+            writes=written.windows,
+            reads=tuple(window for read in self._reads.values() for window in read.windows),
+            groups=-(-threads // workgroup_size),
+        )
+
+    def _access(self, name: str, buffer: int, size: int, element: str) -> _Access:
+        step = self.target.window_bytes
+        windows = (Binding(buffer, at, min(step, size - at)) for at in range(0, size, step))
+        return _Access(name, element, tuple(windows), step // _WORD_BYTES.get(element, 4))

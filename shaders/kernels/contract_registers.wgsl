@@ -1,0 +1,55 @@
+{# Each thread keeps `tile_rows` x `quads` sums in registers, with no barrier. A workgroup's
+   threads share their rows; with `share`, each loads some and the subgroup passes them round. #}
+{% extends "kernels/contraction.wgsl" %}
+{% block product %}
+    {% set loads = tile_rows // workgroup_size if share else tile_rows %}
+    {% for i in range(loads) %}
+    let row{{ i }} = a_start + a_row(min(first_row + {{ "%du + lane" % (i * workgroup_size) if share else "%du" % i }}, params.rows - 1u));
+    {% endfor %}
+    {% for j in range(quads) %}
+    let column{{ j }} = min(first_column + {{ j * workgroup_size }}u + lane, params.columns - 1u) - first_column;
+    {% for i in range(tile_rows) %}
+    var sum{{ i }}_{{ j }} = vec4f();
+    {% endfor %}
+    {% endfor %}
+
+    var a_at = a_depth(first_k);
+    var inner = first_k % params.depth_size2;
+    var middle = first_k / params.depth_size2 % params.depth_size1;
+    for (var k = first_k; k < end_k; k++) {
+        let b_at = b_start + k * 4u * params.b_depth_stride;
+        {% for q in range(4) %}
+        {% for j in range(quads) %}
+        let b{{ q }}_{{ j }} = b(b_at + {{ q }}u * params.b_depth_stride + column{{ j }});
+        {% endfor %}
+        {% endfor %}
+        {% for i in range(tile_rows) %}
+        {% if not share %}
+        let a{{ i }} = a(row{{ i }} + a_at);
+        {% else %}
+        {% if i % workgroup_size == 0 %}
+        let mine{{ i // workgroup_size }} = a(row{{ i // workgroup_size }} + a_at);
+        {% endif %}
+        let a{{ i }} = subgroupBroadcast(mine{{ i // workgroup_size }}, {{ i % workgroup_size }}u);
+        {% endif %}
+        {% for j in range(quads) %}
+        sum{{ i }}_{{ j }} = sum{{ i }}_{{ j }}{% for q in range(4) %} + a{{ i }}[{{ q }}] * b{{ q }}_{{ j }}{% endfor %};
+        {% endfor %}
+        {% endfor %}
+
+        let inner_ends = inner + 1u == params.depth_size2;
+        let middle_ends = inner_ends & (middle + 1u == params.depth_size1);
+        inner = select(inner + 1u, 0u, inner_ends);
+        middle = select(middle + u32(inner_ends), 0u, middle_ends);
+        a_at += 1u + select(0u, params.a_depth_stride1 - params.depth_size2, inner_ends)
+            + select(0u, params.a_depth_stride0 - params.depth_size1 * params.a_depth_stride1, middle_ends);
+    }
+
+    // Past an edge a thread repeats the last row or column, so storing it again is harmless.
+    {% for i in range(tile_rows) %}
+    let out{{ i }} = out_start + min(first_row + {{ i }}u, params.rows - 1u) * params.columns + first_column;
+    {% for j in range(quads) %}
+    store(out{{ i }} + column{{ j }}, sum{{ i }}_{{ j }});
+    {% endfor %}
+    {% endfor %}
+{% endblock %}

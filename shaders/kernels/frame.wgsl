@@ -1,0 +1,53 @@
+{# What every kernel shares: its parameters, its buffers and the folded dispatch.
+   A buffer larger than one binding is bound as windows, and each access picks its window. #}
+{% macro in_window(access, before, after) %}
+    {% for window in access.windows[1:] | reverse %}
+    if (i >= {{ loop.revindex * access.window_elements }}u) {
+        {{ before }}{{ access.name }}_{{ loop.revindex }}[i - {{ loop.revindex * access.window_elements }}u]{{ after }};
+        {{ "" if before.startswith("return") else "return;" }}
+    }
+    {% endfor %}
+    {{ before }}{{ access.name }}_0[i]{{ after }};
+{%- endmacro %}
+struct Params { {% for name in parameters %}{{ name }}: u32, {% endfor %}}
+@group(0) @binding(0) var<uniform> params: Params;
+{% set slot = namespace(next=1) %}
+{% for access in [output] + inputs | list %}
+{% for window in access.windows %}
+@group(0) @binding({{ slot.next }}) var<storage, {{ "read_write" if access is sameas output else "read" }}> {{ access.name }}_{{ loop.index0 }}: array<{{ access.element }}>;
+{% set slot.next = slot.next + 1 %}
+{% endfor %}
+{% endfor %}
+
+{% if output.element == "atomic<u32>" %}
+fn update(i: u32, value: u32) -> u32 {
+{{ in_window(output, "return " ~ atomic ~ "(&", ", value)") }}
+}
+{% else %}
+fn store(i: u32, value: {{ output.element }}) {
+{{ in_window(output, "", " = value") }}
+}
+{% endif %}
+{% for access in inputs %}
+fn load_{{ access.name }}(i: u32) -> {{ access.element }} {
+{{ in_window(access, "return ", "") }}
+}
+{% endfor %}
+{% for function in functions %}
+{{ function }}
+{% endfor %}
+{% block declarations %}{% endblock %}
+
+@compute @workgroup_size({{ workgroup_size }})
+fn main(
+    @builtin(workgroup_id) group_id: vec3u,
+    @builtin(num_workgroups) grid: vec3u,
+    @builtin(local_invocation_index) lane: u32,
+) {
+    let group = group_id.y * grid.x + group_id.x;
+    let thread = group * {{ workgroup_size }}u + lane;
+{% block guard %}
+    if (thread >= params.threads) { return; }
+{% endblock %}
+{% block body %}{% endblock %}
+}

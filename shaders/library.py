@@ -1,0 +1,59 @@
+"""The WGSL maths library, from which each shader takes only the definitions it uses."""
+
+import re
+from collections.abc import Iterable
+from functools import cache, lru_cache
+
+from shaders.templates import ENVIRONMENT
+
+_COMMENT = re.compile(r"\s*//.*")
+_DEFINITION = re.compile(r"^(?:fn|struct|const) (\w+).*(?:\n+[ }].*)*", re.MULTILINE)
+_REFERENCE = re.compile(r"\b[A-Z]\w*|\b[a-z]\w*(?=\()")
+_OPERATION = re.compile(r"[-+*/&|^<>]+ |select|min|max|clamp")
+
+
+@cache
+def _definitions() -> dict[str, str]:
+    files = ENVIRONMENT.list_templates(filter_func=lambda name: name.startswith("maths/"))
+    source = "\n".join(ENVIRONMENT.get_template(name).render() for name in files)
+    return {found[1]: found[0] for found in _DEFINITION.finditer(_COMMENT.sub("", source))}
+
+
+def _references(source: str) -> list[str]:
+    return [name for name in _REFERENCE.findall(source) if name in _definitions()]
+
+
+@cache
+def _callees(name: str) -> list[str]:
+    return [other for other in _references(_definitions()[name]) if other != name]
+
+
+@cache
+def cost(name: str) -> int:
+    """Roughly how many instructions a function becomes, once the driver has inlined it."""
+    body = _definitions()[name].partition("{")[2]
+    return len(_OPERATION.findall(body)) + sum(map(cost, _callees(name)))
+
+
+@cache
+def loops(name: str) -> bool:
+    return "for (" in _definitions()[name] or any(map(loops, _callees(name)))
+
+
+@lru_cache(maxsize=1024)
+def _with_dependencies(names: frozenset[str]) -> str:
+    needed: dict[str, str] = {}
+
+    def visit(group: Iterable[str]) -> None:
+        for name in group:
+            if name not in needed:
+                visit(_callees(name))
+                needed[name] = _definitions()[name]
+
+    visit(sorted(names))
+    return "\n".join(needed.values())
+
+
+def link(source: str) -> str:
+    """Append to a shader every library definition that it needs."""
+    return f"{source}\n\n{_with_dependencies(frozenset(_references(source)))}\n"

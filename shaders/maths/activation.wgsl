@@ -1,0 +1,52 @@
+// The error function, and activations that are not plain exponentials.
+
+// The standard normal's upper tail times e^(a^2 / 2), for a in [0, 15].
+fn scaled_normal_tail(a: f32) -> f32 {
+    let sum = opaque(a + 3.0);
+    let u = (a - 3.0) / sum;
+    return (0.72908369 + u * (-0.50933199 + u * (0.230017691 + u * (-0.0472627399
+        + u * (-0.0104624235 + u * (0.00696972237 + u * (0.00102454471 + u * (-0.0010338129
+        + u * (-0.000244929119 + u * (0.000132595334 + u * 5.52035996e-05)))))))))) / sum;
+}
+
+fn erf_f32(x: f32) -> f32 {
+    let a = min(abs(x), 4.0);
+    let z = a * a;
+    let slope = 1.12837917 + z * (-0.376126256 + z * (0.112835822 + z * (-0.0268536911
+        + z * (0.00518809889 + z * (-0.000800818932 + z * 7.84725913e-05)))));
+    let far = 1.0 - opaque(2.0 * scaled_normal_tail(a * 1.4142135623730951) * plain_exp_f32(-z));
+    return keep_nan(x, select(flip_sign(far, sign_bit(x)), mul_f32(x, slope), a < 1.0));
+}
+
+fn gelu_f32(x: f32) -> f32 {
+    let a = min(abs(x), 15.0);
+    let high = upper_half(a);
+    let e = exponential(-0.5 * high * high, -0.5 * opaque(a - high) * (a + high));
+    let tail = opaque((1.0 + e.excess) * scaled_normal_tail(a));
+    let above = x * opaque(1.0 - tail * power_of_two(e.power));
+    // Far below zero the product is subnormal, so the power of two is applied last.
+    let below = scale(-a * tail, e.power);
+    let half_of_tiny = sign_bit(x) | select(
+        magnitude(x) - 0x800000u, shift_right_to_even(magnitude(x), 1u), magnitude(x) < 0x1000000u);
+    let result = select(select(above, below, is_negative(x)), bitcast<f32>(half_of_tiny), a < 0x1p-30f);
+    return keep_nan(x, select(opaque(result), not_a_number(), bitcast<u32>(x) == 0xff800000u));
+}
+
+fn softsign_f32(x: f32) -> f32 {
+    return select(opaque(x / opaque(1.0 + abs(x))), x, magnitude(x) < 0x33000000u);
+}
+
+fn hard_swish_f32(x: f32) -> f32 {
+    return mul_f32(x, opaque(clamp(x + 3.0, 0.0, 6.0) / opaque(6.0)));
+}
+
+// alpha * x + beta. Where the terms nearly cancel, the product's rounding error is added back.
+fn linear_f32(x: f32, alpha: f32, beta: f32) -> f32 {
+    let product = mul_f32(alpha, x);
+    let sum = add_f32(product, beta);
+    let a = vec2f(upper_half(alpha), opaque(alpha - upper_half(alpha)));
+    let b = vec2f(upper_half(x), opaque(x - upper_half(x)));
+    let error = opaque(opaque(opaque(a.x * b.x - product) + a.x * b.y) + a.y * b.x) + a.y * b.y;
+    let is_moderate = magnitude(product) - 0x20000000u < 0x5e000000u;
+    return select(sum, opaque(sum + opaque(error)), is_moderate);
+}

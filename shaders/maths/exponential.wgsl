@@ -1,0 +1,129 @@
+// exp, log and what is built on them; the built-ins are off by up to 740,000 ULP.
+// Coefficients that are not plain series terms are least-squares fits of the relative
+// error at Chebyshev nodes.
+
+// ln 2 in two pieces. The first has 15 bits, so its product with an exponent is exact.
+const LN2_HIGH = 0.693145751953125;
+const LN2_LOW = 1.4286068203094173e-06;
+
+// e^x = (1 + excess) * 2^power
+struct Exponential { excess: f32, power: i32 }
+fn exponential(x: f32, correction: f32) -> Exponential {
+    let bounded = clamp(x, -120.0, 120.0);
+    let k = round((bounded + correction) * 1.4426950408889634);
+    let r = opaque(opaque(bounded - k * LN2_HIGH) + opaque(correction - k * LN2_LOW));
+    let series = 0.5 + r * (0.166666665 + r * (0.0416664656 + r * (0.00833337305
+        + r * (0.00139335895 + r * 0.000198495944))));
+    return Exponential(opaque(r + opaque(r * r * series)), i32(k));
+}
+fn power_of_two(power: i32) -> f32 { return bitcast<f32>(u32(clamp(power + 127, 0, 255)) << 23u); }
+
+fn exp_f32(x: f32) -> f32 {
+    let e = exponential(x, 0.0);
+    return keep_nan(x, scale(1.0 + e.excess, e.power));
+}
+
+// For x <= 0 inside a sum, where a subnormal result may be flushed.
+fn plain_exp_f32(x: f32) -> f32 {
+    let e = exponential(x, 0.0);
+    return keep_nan(x, opaque((1.0 + e.excess) * power_of_two(e.power)));
+}
+
+// e^x - 1, for x up to 88.
+fn exp_minus_one(x: f32) -> f32 {
+    let e = exponential(x, 0.0);
+    let unit = power_of_two(e.power);
+    return select(opaque(opaque(unit - 1.0) + unit * e.excess), x, magnitude(x) < 0x33000000u);
+}
+
+fn cosh_f32(x: f32) -> f32 {
+    let e = exponential(abs(x), 0.0);
+    let m = opaque(1.0 + e.excess);
+    return keep_nan(x, scale(m + power_of_two(-2 * e.power) / m, e.power - 1));
+}
+
+fn tanh_f32(x: f32) -> f32 {
+    let t = exp_minus_one(2.0 * min(abs(x), 10.0));
+    let sum = opaque(t + 2.0);
+    let size = select(t / sum, 1.0 - 2.0 / sum, t > 2.0);
+    return select(flip_sign(size, sign_bit(x)), x, is_nan(x) | (magnitude(x) < 0x39000000u));
+}
+
+fn sigmoid_f32(x: f32) -> f32 {
+    let e = exp_f32(neg_f32(abs_f32(x)));
+    let ratio = select(1.0, e, is_negative(x)) / opaque(1.0 + e);
+    return keep_nan(x, select(ratio, e, x < -20.0));
+}
+
+// 2 atanh(s) / s - 2, given s^2 <= 1/9.
+fn atanh_series(z: f32) -> f32 {
+    return z * (2.0 / 3.0 + z * (2.0 / 5.0 + z * (2.0 / 7.0 + z * (2.0 / 9.0
+        + z * (2.0 / 11.0 + z * (2.0 / 13.0 + z * (2.0 / 15.0)))))));
+}
+
+// ln(1 + u) for u in [-0.3, 1].
+fn log_one_plus(u: f32) -> f32 {
+    let s = u / opaque(2.0 + u);
+    return opaque(u - opaque(s * opaque(u - atanh_series(s * s))));
+}
+
+// |x| = (1 + offset) * 2^power, with 1 + offset within a factor of sqrt 2 of one.
+struct NearOne { offset: f32, power: f32 }
+fn near_one(x: f32) -> NearOne {
+    let p = parts(x);
+    let high = p.significand > 0xb504f3u;
+    return NearOne(opaque(mantissa(p) * select(1.0, 0.5, high) - 1.0), f32(p.exponent + i32(high)));
+}
+
+fn log_f32(x: f32) -> f32 {
+    let n = near_one(x);
+    let result = n.power * LN2_HIGH + opaque(log_one_plus(n.offset) + n.power * LN2_LOW);
+    let edge = select(x, neg_f32(infinity()), magnitude(x) == 0u);
+    return select(select(edge, opaque(result), is_finite_nonzero(x)), not_a_number(), is_negative(x));
+}
+
+fn softplus_f32(x: f32) -> f32 {
+    let e = exp_f32(neg_f32(abs_f32(x)));
+    return keep_nan(x, select(opaque(max(x, 0.0) + log_one_plus(e)), e, x < -20.0));
+}
+
+fn elu_f32(x: f32, alpha: f32) -> f32 {
+    return select(x, mul_f32(alpha, exp_minus_one(x)), is_negative(x) & !is_nan(x));
+}
+
+// The top 12 bits of a number: the product of two such halves is exact.
+fn upper_half(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) & 0xfffff000u); }
+
+// ln|x| to about 32 bits, as a 12-bit number and a remainder.
+fn precise_log(x: f32) -> vec2f {
+    let n = near_one(x);
+    let divisor = opaque(2.0 + n.offset);
+    let s = n.offset / divisor;
+    let s_high = upper_half(s);
+    let divisor_high = upper_half(divisor);
+    let divisor_low = opaque(n.offset - opaque(divisor_high - 2.0));
+    let s_low = opaque(opaque(n.offset - s_high * divisor_high) - s_high * divisor_low) / divisor;
+    let whole = opaque(n.power * LN2_HIGH);
+    let rest = opaque(opaque(2.0 * s_low + n.power * LN2_LOW) + s * atanh_series(s * s));
+    let high = upper_half(whole + 2.0 * s_high + rest);
+    return vec2f(high, opaque(opaque(opaque(whole - high) + 2.0 * s_high) + rest));
+}
+
+fn pow_f32(x: f32, y: f32) -> f32 {
+    let logarithm = precise_log(x);
+    let bounded = clamp(y, -0x1p40f, 0x1p40f);
+    let y_high = upper_half(bounded);
+    let head = opaque(y_high * logarithm.x);
+    let tail = opaque(opaque(opaque(bounded - y_high) * logarithm.x) + bounded * logarithm.y);
+    let e = exponential(head, clamp(tail, -1.0, 1.0));
+    let edge = select(0.0, infinity(), (magnitude(x) == 0u) == is_negative(y));
+    let size = select(edge, scale(1.0 + e.excess, e.power), is_finite_nonzero(x));
+
+    let is_integer = (floor(y) == y) & !is_subnormal(y);
+    let is_odd = is_integer & (floor(0.5 * y) != 0.5 * y);
+    let has_no_root = is_negative(x) & is_finite_nonzero(x) & !is_integer;
+    var result = flip_sign(size, select(0u, sign_bit(x), is_odd));
+    result = select(result, mul_f32(x, x), y == 2.0);
+    result = select(result, not_a_number(), has_no_root | !ordered(x, y));
+    return select(result, 1.0, (magnitude(y) == 0u) | (bitcast<u32>(x) == 0x3f800000u));
+}
