@@ -1,0 +1,22 @@
+"""The operators. Importing a family adds its operators to `OPERATORS`."""
+
+from ops import (  # noqa: F401
+    activation,
+    binary,
+    convolution,
+    indexing,
+    logical,
+    matrix,
+    movement,
+    normalization,
+    pooling,
+    quantization,
+    recurrent,
+    reduction,
+    resample,
+    unary,
+    unique,
+)
+from ops.operator import OPERATORS
+
+__all__ = ["OPERATORS"]

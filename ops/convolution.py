@@ -1,0 +1,209 @@
+"""conv2d and convTranspose2d. Both work channels-last, whatever the layout of the call."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from ops.errors import require
+from ops.ir.arithmetic import add, call, choose, div, mul, sub, test
+from ops.ir.contraction import matmul
+from ops.ir.nodes import Value
+from ops.ir.reduction import fold
+from ops.ir.views import coordinate, fill, relayout, reshape, take, transpose
+from ops.ir.windows import pad_to_multiple
+from ops.operator import FLOATS
+from ops.parameters import Positive, PositivePair, UnsignedPair
+from ops.shapes import check_shape, permutation, relabel, replace_axis
+from ops.sliding import Sliding
+from ops.tensor import Array, Descriptor, Shape
+from shaders.target import Target
+
+
+class Convolution(Sliding):
+    """Subclasses see the image as [n, h, w, c] and the filter as [h, w, i, o]."""
+
+    positional = ("input", "filter")
+    operands = {
+        "input": FLOATS.at_rank(4),
+        "filter": FLOATS.at_rank(4).like("input"),
+        "bias": FLOATS.at_rank(1).like("input"),
+    }
+
+    groups: Positive = 1
+    input_layout: Literal["nchw", "nhwc"] = "nchw"
+    filter_layout: str
+
+    def infer(
+        self, input: Descriptor, filter: Descriptor, bias: Descriptor | None = None
+    ) -> Descriptor:
+        image = relabel(input.shape, self.input_layout, "nhwc")
+        shape = self.output_shape(image, relabel(filter.shape, self.filter_layout, "hwio"))
+        check_shape("bias", bias, shape[3:])
+        return input.with_shape(relabel(shape, "nhwc", self.input_layout))
+
+    def reference(self, input: Array, filter: Array, bias: Array | None = None) -> Array:
+        image = input.transpose(permutation(self.input_layout, "nhwc"))
+        weights = filter.transpose(permutation(self.filter_layout, "hwio"))
+        result = self.formula(image, weights, self.output_shape(image.shape, weights.shape))
+        return (result + (0 if bias is None else bias)).transpose(
+            permutation("nhwc", self.input_layout)
+        )
+
+    def lower(
+        self, target: Target, input: Value, filter: Value, bias: Value | None = None
+    ) -> Value:
+        image = relayout(input, self.input_layout, "nhwc")
+        weights = relayout(filter, self.filter_layout, "hwio")
+        shape = self.output_shape(image.shape, weights.shape)
+        result: Value = fill(input.data_type, 0, shape)
+        if image.size and weights.size:
+            result = self.convolve(target, image, weights, shape)
+        return relayout(result if bias is None else add(result, bias), "nhwc", self.input_layout)
+
+    def _check_grouped(self, side: str, channels: int) -> None:
+        require(
+            channels % self.groups == 0,
+            "groups",
+            f"groups is {self.groups}; it must divide the {channels} {side} channels",
+        )
+
+    def _check_filter_inputs(self, given: int, expected: int) -> None:
+        require(
+            given == expected,
+            "filter",
+            f"filter has {given} input channels; it must have {expected}",
+        )
+
+    def output_shape(self, image: Shape, weights: Shape) -> Shape:
+        raise NotImplementedError
+
+    def formula(self, image: Array, weights: Array, shape: Shape) -> Array:
+        raise NotImplementedError
+
+    def convolve(self, target: Target, image: Value, weights: Value, shape: Shape) -> Value:
+        raise NotImplementedError
+
+
+class Conv2d(Convolution, name="conv2d"):
+    filter_layout: Literal["oihw", "hwio", "ohwi", "ihwo"] = "oihw"
+
+    def output_shape(self, image: Shape, weights: Shape) -> Shape:
+        self._check_grouped("input", image[3])
+        self._check_filter_inputs(weights[2], image[3] // self.groups)
+        self._check_grouped("output", weights[3])
+        return (image[0], *map(math.floor, self.positions(image[1:3], weights[:2])), weights[3])
+
+    def formula(self, image: Array, weights: Array, shape: Shape) -> Array:
+        patches, _ = self.reference_windows(image, shape[1:3], weights.shape[:2])
+        pairs = zip(
+            np.split(patches, self.groups, 5), np.split(weights, self.groups, 3), strict=True
+        )
+        return np.concatenate([np.tensordot(x, w, 3) for x, w in pairs], 3)
+
+    def convolve(self, target: Target, image: Value, weights: Value, shape: Shape) -> Value:
+        groups, window, inputs = self.groups, weights.shape[:2], weights.shape[2]
+        if inputs == 1 and shape[3] == groups:  # depthwise: nothing to contract but the window
+            patches = self.lower_windows(image, shape[1:3], window)
+            products = mul(patches, reshape(weights, (*window, groups)))
+            return reshape(fold(target, "add", products, (3, 4)), shape)
+        # With channels in whole quads, the product reads its patches straight from the image.
+        grouped = pad_to_multiple(reshape(image, (*image.shape[:3], groups, inputs)), {4: 4})
+        patches = relayout(self.lower_windows(grouped, shape[1:3], window), "nyxhwgi", "gnyxhwi")
+        depth, outputs = math.prod(patches.shape[4:]), shape[3] // groups
+        filters = pad_to_multiple(reshape(weights, (*window, inputs, groups, outputs)), {2: 4})
+        product = matmul(
+            target,
+            reshape(patches, (groups, math.prod(shape[:3]), depth)),
+            reshape(relayout(filters, "hwigo", "ghwio"), (groups, depth, outputs)),
+        )
+        return reshape(transpose(product, (1, 0, 2)), shape)
+
+
+class ConvTranspose2d(Convolution, name="convTranspose2d"):
+    """WPT accepts groups that do not divide the input channels; the missing ones count as 0."""
+
+    filter_layout: Literal["iohw", "hwoi", "ohwi"] = "iohw"
+    output_padding: UnsignedPair = (0, 0)
+    output_sizes: PositivePair | None = None
+
+    def _output_size(self, image: Shape, weights: Shape, i: int) -> int:
+        stride = self.strides[i]
+        least = (image[i + 1] - 1) * stride + self.reach(weights, i) - self.total_padding(i)
+        if self.output_sizes is not None:
+            require(
+                least <= self.output_sizes[i] < least + stride,
+                "outputSizes",
+                f"outputSizes[{i}] is {self.output_sizes[i]}; "
+                f"allowed: {least} to {least + stride - 1}",
+            )
+            return self.output_sizes[i]
+        extra = self.output_padding[i]
+        require(
+            extra < stride,
+            "outputPadding",
+            f"outputPadding[{i}] is {extra}; it must be less than strides[{i}], {stride}",
+        )
+        require(
+            least + extra > 0, "padding", f"padding is {list(self.padding)}, which leaves no output"
+        )
+        return least + extra
+
+    def output_shape(self, image: Shape, weights: Shape) -> Shape:
+        self._check_filter_inputs(weights[2], image[3])
+        sizes = (self._output_size(image, weights, i) for i in range(2))
+        return (image[0], *sizes, weights[3] * self.groups)
+
+    def formula(self, image: Array, weights: Array, shape: Shape) -> Array:
+        cuts = np.arange(1, self.groups) * -(-image.shape[3] // self.groups)
+        pairs = list(zip(np.split(image, cuts, 3), np.split(weights, cuts, 2), strict=True))
+        result = np.zeros(shape)
+        for tap in np.ndindex(*weights.shape[:2]):
+            rows, columns = (
+                np.arange(image.shape[i + 1]) * self.strides[i]
+                + (tap[i] * self.dilations[i] - self.padding[2 * i])
+                for i in range(2)
+            )
+            in_rows, in_columns = (
+                (rows >= 0) & (rows < shape[1]),
+                (columns >= 0) & (columns < shape[2]),
+            )
+            share = np.concatenate([x @ w[tap] for x, w in pairs], 3)[:, in_rows][:, :, in_columns]
+            result[:, rows[in_rows, None], columns[in_columns]] += share
+        return result
+
+    def convolve(self, target: Target, image: Value, weights: Value, shape: Shape) -> Value:
+        """Multiply every pixel by every tap, then sum the shares that land on each output."""
+        groups = self.groups
+        image, weights = pad_to_multiple(image, {3: groups}), pad_to_multiple(weights, {2: groups})
+        height, width, channels, outputs = weights.shape
+        pixels = reshape(image, (math.prod(image.shape[:3]), groups, channels // groups))
+        filters = reshape(weights, (height * width, groups, channels // groups, outputs))
+        product = matmul(
+            target,
+            transpose(pixels, (1, 0, 2)),
+            reshape(
+                relayout(filters, "tgio", "gito"),
+                (groups, channels // groups, height * width * outputs),
+            ),
+        )
+        shares = reshape(product, (groups, *image.shape[:3], height, width, outputs))
+        shares = relayout(shares, "gnyxhwo", "nyhxwgo")
+        shares = self._collect(target, shares, axis=3, i=1, size=shape[2])
+        return reshape(self._collect(target, shares, axis=1, i=0, size=shape[1]), shape)
+
+    def _collect(self, target: Target, shares: Value, *, axis: int, i: int, size: int) -> Value:
+        """Turn [..., input place, tap, ...] at `axis` into [..., output place, 1, ...]."""
+        shape, count = replace_axis(shares.shape, axis, size), shares.shape[axis]
+        place = add(coordinate(shape, axis), self.padding[2 * i])
+        tap_offset = mul(coordinate(shape, axis + 1), self.dilations[i])
+        distance = sub(place, tap_offset)
+        source = call("min", div(distance, self.strides[i]), count - 1)
+        lands = test(
+            "and",
+            test("less_equal", tap_offset, place),
+            test("equal", mul(source, self.strides[i]), distance),
+        )
+        return fold(
+            target, "add", choose(lands, take(shares, shape, {axis: source}), 0), [axis + 1]
+        )

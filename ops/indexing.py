@@ -1,0 +1,152 @@
+"""Gathers and scatters. A negative index counts from the end; one out of range is clamped."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from ops.errors import require
+from ops.ir.arithmetic import call
+from ops.ir.nodes import Position, Value
+from ops.ir.views import fill, narrow, reshape, take, take_along
+from ops.ir.writing import scatter
+from ops.operator import ANY, INDICES, Operator
+from ops.parameters import Unsigned
+from ops.shapes import check_axis, check_shape, replace_axis
+from ops.tensor import Array, DataType, Descriptor, Shape
+from shaders.target import Target
+
+
+def _clamped(indices: Array, size: int) -> Array:
+    wide = indices.astype(np.int64)
+    return np.clip(np.where(wide < 0, wide + size, wide), 0, size - 1)
+
+
+def _place(indices: Value, size: int) -> Value:
+    return call("place", indices, fill(DataType.UINT32, size), result=DataType.UINT32)
+
+
+def _check_indexable(input: Descriptor, indices: Descriptor, axes: Iterable[int]) -> None:
+    require(
+        not indices.size or all(input.shape[axis] for axis in axes),
+        "input",
+        f"input has shape {list(input.shape)}; an axis of size 0 cannot be indexed",
+    )
+
+
+class Gathering(Operator):
+    positional = ("input", "indices")
+    widens = False
+
+
+class Gather(Gathering, name="gather"):
+    operands = {"input": ANY.from_rank(1), "indices": INDICES}
+    results = {"output": ANY}
+
+    axis: Unsigned = 0
+
+    def infer(self, input: Descriptor, indices: Descriptor) -> Descriptor:
+        check_axis(self.axis, input.rank)
+        _check_indexable(input, indices, [self.axis])
+        return input.with_shape(replace_axis(input.shape, self.axis, *indices.shape))
+
+    def reference(self, input: Array, indices: Array) -> Array:
+        return np.take(input, _clamped(indices, input.shape[self.axis]), self.axis)
+
+    def lower(self, target: Target, input: Value, indices: Value) -> Value:
+        return take_along(input, self.axis, _place(indices, input.shape[self.axis]))
+
+
+class GatherElements(Gathering, name="gatherElements"):
+    operands = {"input": ANY.from_rank(1), "indices": INDICES.from_rank(1)}
+
+    axis: Unsigned = 0
+
+    def infer(self, input: Descriptor, indices: Descriptor) -> Descriptor:
+        check_axis(self.axis, input.rank)
+        require(
+            indices.rank == input.rank
+            and replace_axis(indices.shape, self.axis) == replace_axis(input.shape, self.axis),
+            "indices",
+            f"indices has shape {list(indices.shape)}; except along axis {self.axis} it must "
+            f"match the input's, {list(input.shape)}",
+        )
+        _check_indexable(input, indices, [self.axis])
+        return input.with_shape(indices.shape)
+
+    def reference(self, input: Array, indices: Array) -> Array:
+        return np.take_along_axis(input, _clamped(indices, input.shape[self.axis]), self.axis)
+
+    def lower(self, target: Target, input: Value, indices: Value) -> Value:
+        return take(input, indices.shape, {self.axis: _place(indices, input.shape[self.axis])})
+
+
+class GatherND(Gathering, name="gatherND"):
+    operands = {"input": ANY.from_rank(1), "indices": INDICES.from_rank(1)}
+    results = {"output": ANY}
+
+    @staticmethod
+    def _shape(input: Shape, indices: Shape) -> Shape:
+        return indices[:-1] + input[indices[-1] :]
+
+    def infer(self, input: Descriptor, indices: Descriptor) -> Descriptor:
+        depth = indices.shape[-1]
+        require(
+            1 <= depth <= input.rank,
+            "indices",
+            f"indices has a last dimension of {depth}; allowed: 1 to the rank, {input.rank}",
+        )
+        _check_indexable(input, indices, range(depth))
+        return input.with_shape(self._shape(input.shape, indices.shape))
+
+    def reference(self, input: Array, indices: Array) -> Array:
+        axes = range(indices.shape[-1])
+        return input[tuple(_clamped(indices[..., axis], input.shape[axis]) for axis in axes)]
+
+    def lower(self, target: Target, input: Value, indices: Value) -> Value:
+        depth = indices.shape[-1]
+        count, inner = indices.size // depth, math.prod(input.shape[depth:])
+        rows = reshape(indices, (count, depth))
+        places = {a: _place(narrow(rows, 1, a, 1), input.shape[a]) for a in range(depth)}
+        slices = reshape(input, (*input.shape[:depth], inner))
+        taken = take(slices, (*(1,) * (depth - 1), count, inner), places)
+        return reshape(taken, self._shape(input.shape, indices.shape))
+
+
+class Scattering(Operator):
+    """Writes to the places that the matching gather reads. Which duplicate wins is unspecified."""
+
+    positional = ("input", "indices", "updates")
+    widens = False
+
+    def gather(self) -> GatherElements | GatherND:
+        raise NotImplementedError
+
+    def infer(self, input: Descriptor, indices: Descriptor, updates: Descriptor) -> Descriptor:
+        check_shape("updates", updates, self.gather().infer(input, indices).shape)
+        return input
+
+    def reference(self, input: Array, indices: Array, updates: Array) -> Array:
+        result = input.copy()
+        places = np.arange(input.size).reshape(input.shape)
+        np.put(result, self.gather().reference(places, indices), updates)
+        return result
+
+    def lower(self, target: Target, input: Value, indices: Value, updates: Value) -> Value:
+        return scatter(input, self.gather().lower(target, Position(input.shape), indices), updates)
+
+
+class ScatterElements(Scattering, name="scatterElements"):
+    operands = {**GatherElements.operands, "updates": ANY.from_rank(1).like("input")}
+
+    axis: Unsigned = 0
+
+    def gather(self) -> GatherElements:
+        return GatherElements(axis=self.axis)
+
+
+class ScatterND(Scattering, name="scatterND"):
+    operands = {**GatherND.operands, "updates": ANY.like("input")}
+
+    def gather(self) -> GatherND:
+        return GatherND()

@@ -1,0 +1,118 @@
+"""Strided index maps: from an element's flat place in a view to its flat place in the source."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ops.tensor import Shape
+
+Dimension = tuple[int, int]  # size, stride
+
+
+def contiguous_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def collapse(dimensions: Iterable[Dimension]) -> tuple[Dimension, ...]:
+    """The fewest dimensions that give the same map."""
+    merged: list[Dimension] = []
+    for size, stride in dimensions:
+        if size == 1:
+            continue
+        if merged and merged[-1][1] == size * stride:
+            merged[-1] = merged[-1][0] * size, stride
+        else:
+            merged.append((size, stride))
+    return tuple(merged)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Always collapsed, so equal maps compare equal whatever shape they were made from."""
+
+    dimensions: tuple[Dimension, ...]
+    offset: int = 0
+
+    @classmethod
+    def of(cls, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> "Layout":
+        return cls(collapse(zip(shape, strides, strict=True)), offset)
+
+    @cached_property
+    def is_identity(self) -> bool:
+        return (
+            self.offset == 0
+            and all(stride == 1 for _, stride in self.dimensions[:1])
+            and (len(self.dimensions) <= 1)
+        )
+
+    @cached_property
+    def has_whole_quads(self) -> bool:
+        """Whether elements 4q to 4q + 3 always lie along the innermost dimension."""
+        return len(self.dimensions) <= 1 or self.dimensions[-1][0] % 4 == 0
+
+    @cached_property
+    def keeps_quads(self) -> bool:
+        """Whether every aligned quad maps to an aligned quad."""
+        *outer, (_, stride) = self.dimensions or ((1, 1),)
+        aligned = self.offset % 4 == 0 and all(step % 4 == 0 for _, step in outer)
+        return self.has_whole_quads and stride == 1 and aligned
+
+    def split(self, shape: Shape) -> list[tuple[Dimension, ...]] | None:
+        """The dimensions that make up each axis of `shape`, if none straddles two axes."""
+        remaining = list(self.dimensions)
+        groups = []
+        for wanted in reversed(shape):
+            group: list[Dimension] = []
+            while wanted > 1:
+                size, stride = remaining.pop()
+                taken = min(size, wanted)
+                if size % taken or wanted % taken:
+                    return None
+                if taken < size:
+                    remaining.append((size // taken, stride * taken))
+                group.insert(0, (taken, stride))
+                wanted //= taken
+            groups.append(tuple(group))
+        return groups[::-1]
+
+    def then(self, inner: "Layout") -> "Layout | None":
+        """This map followed by `inner`, if one layout can express that.
+
+        An index into `inner` is a mixed-radix number. The maps compose when each of our
+        dimensions moves a single digit of it, and no digit ever carries.
+        """
+        if len(inner.dimensions) <= 1:
+            step = inner.dimensions[0][1] if inner.dimensions else 0
+            scaled = collapse((size, stride * step) for size, stride in self.dimensions)
+            return Layout(scaled, inner.offset + self.offset * step)
+        radices, steps = zip(*inner.dimensions, strict=True)
+        weights = contiguous_strides(radices)
+        start = [self.offset // weight % n for weight, n in zip(weights, radices, strict=True)]
+        lowest, highest = start.copy(), start.copy()
+        pending, composed = list(self.dimensions), []
+        while pending:
+            size, stride = pending.pop()
+            digit = next((d for d, weight in enumerate(weights) if stride % weight == 0))
+            move = stride // weights[digit]
+            if abs(move) * (size - 1) >= radices[digit]:
+                turn, uneven = divmod(radices[digit], abs(move))
+                if uneven or size % turn or digit == 0:
+                    return None
+                pending.append((size // turn, stride * turn))
+                size = turn
+            (highest if move > 0 else lowest)[digit] += move * (size - 1)
+            composed.append((size, move * steps[digit]))
+        if min(lowest) < 0 or any(top >= n for top, n in zip(highest, radices, strict=True)):
+            return None
+        offset = inner.offset + sum(at * step for at, step in zip(start, steps, strict=True))
+        return Layout(collapse(reversed(composed)), offset)
+
+    def inverse(self) -> "Layout | None":
+        """The map back, if this one only permutes the elements of a contiguous source."""
+        own_strides = contiguous_strides([size for size, _ in self.dimensions])
+        order = sorted(range(len(own_strides)), key=lambda d: -self.dimensions[d][1])
+        sizes = [self.dimensions[d][0] for d in order]
+        if self.offset or tuple(self.dimensions[d][1] for d in order) != contiguous_strides(sizes):
+            return None
+        return Layout.of(sizes, [own_strides[d] for d in order])

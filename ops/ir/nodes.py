@@ -1,0 +1,130 @@
+"""The kinds of value. Only `Source` and `Computed` must exist in memory; the compiler fuses
+the others into whichever kernel reads them, unless that would repeat work."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ops.errors import CapacityError
+from ops.ir.layout import Layout
+from ops.tensor import DataType, Shape
+from shaders.storage import buffer_bytes
+
+MAX_ELEMENTS = 2**32 - 2**16  # indices are u32, and a dispatch may overshoot a little
+_serials = itertools.count()
+
+
+class Value:
+    """A tensor whose elements are addressed by their flat, row-major place."""
+
+    def __init__(self, data_type: DataType, shape: Shape, inputs: Sequence["Value"] = ()) -> None:
+        self.data_type = data_type
+        self.shape = shape
+        self.size = math.prod(shape)
+        self.inputs = tuple(inputs)
+        self.is_constant: bool = all(value.is_constant for value in inputs)
+        self.must_store = False
+        self.origin: int | None = None  # the graph operator that made it
+        self.packings: dict[int, Any] = {}  # by panel width, for products that share this value
+        self.serial = next(_serials)  # inputs always have lower serials
+        if self.size > MAX_ELEMENTS:
+            raise CapacityError(
+                f"an intermediate result has {self.size} elements; the limit is {MAX_ELEMENTS}"
+            )
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def buffer_bytes(self) -> int:
+        return buffer_bytes(self.size, self.data_type.bits)
+
+
+class Source(Value):
+    """A graph input or constant."""
+
+    def __init__(self, data_type: DataType, shape: Shape, name: str, *, is_constant: bool) -> None:
+        super().__init__(data_type, shape)
+        self.name = name
+        self.is_constant = is_constant
+        self.must_store = True
+
+
+class Literal(Value):
+    """The same bits everywhere."""
+
+    def __init__(self, data_type: DataType, shape: Shape, bits: int) -> None:
+        super().__init__(data_type, shape)
+        self.bits = bits
+
+
+class Position(Value):
+    """Each element is its own flat place."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__(DataType.UINT32, shape)
+
+
+class Call(Value):
+    """A maths library function of same-shaped values. No function means the bits unchanged."""
+
+    def __init__(self, data_type: DataType, function: str | None, inputs: Sequence[Value]) -> None:
+        super().__init__(data_type, inputs[0].shape, inputs)
+        self.function = function
+
+
+class View(Value):
+    """Element i is `source[layout(i) + sum(coordinate[i] * stride)]`.
+
+    Coordinates are uint32 values of the view's shape; they make it a gather.
+    """
+
+    def __init__(
+        self,
+        source: Value,
+        shape: Shape,
+        layout: Layout,
+        coordinates: Sequence[tuple[Value, int]] = (),
+    ) -> None:
+        super().__init__(source.data_type, shape, [source, *(value for value, _ in coordinates)])
+        self.source = source
+        self.layout = layout
+        self.coordinates = tuple(coordinates)
+
+    @property
+    def is_reshape(self) -> bool:
+        return self.layout.is_identity and self.size == self.source.size and not self.coordinates
+
+
+@dataclass(frozen=True)
+class Read:
+    """A value offered to a kernel template as a WGSL function of an element or quad index."""
+
+    value: Value
+    quads: bool = False
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One dispatch of a template in `shaders/kernels`."""
+
+    template: str
+    threads: int
+    reads: Mapping[str, Read]
+    stores: str  # the WGSL type that the template writes
+    parameters: Mapping[str, int] = field(default_factory=dict)
+    constants: Mapping[str, object] = field(default_factory=dict)
+    workgroup_size: int = 64
+
+
+class Computed(Value):
+    """A buffer that some stages fill, in order."""
+
+    def __init__(self, data_type: DataType, shape: Shape, stages: Sequence[Stage]) -> None:
+        reads = [read.value for stage in stages for read in stage.reads.values()]
+        super().__init__(data_type, shape, reads)
+        self.stages = tuple(stage for stage in stages if stage.threads)
+        self.must_store = True

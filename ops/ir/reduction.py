@@ -1,0 +1,106 @@
+"""Parallel reductions and running sums.
+
+No thread loops for long: Mesa 22's software driver silently ends all loops of an invocation
+after 65,535 iterations in total, and short chains of additions also lose less precision.
+"""
+
+import math
+from collections.abc import Sequence
+
+from ops.ir.arithmetic import plain_name
+from ops.ir.nodes import Computed, Read, Stage, Value
+from ops.ir.views import around, fill, reshape, transpose
+from ops.tensor import DataType
+from shaders.target import Target
+
+LONGEST_CHUNK = 512
+SHORTEST_CHUNK = 16
+SCAN_CHUNK = 64
+
+
+def identity(kind: str, data_type: DataType) -> float:
+    low, high = data_type.bounds
+    return {"add": -0.0 if data_type.is_float else 0, "mul": 1, "max": low, "min": high}[kind]
+
+
+def _combiner(kind: str, data_type: DataType) -> str:
+    name = plain_name(kind, data_type) if kind in ("add", "mul") else kind
+    return f"{name}_{data_type.storage.register}"
+
+
+def _fold_chunks(target: Target, kind: str, source: Value, span: int | None = None) -> Value:
+    """[outer, length, inner] to [outer, chunks, inner], by chunks of `span` if that is given."""
+    outer, length, inner = source.shape
+    form = source.data_type.storage
+    lanes = None
+    if form.bits == 32 and inner % 4 == 0:
+        lanes, inner = "inner", inner // 4
+    elif form.bits == 32 and inner == 1 and length % 4 == 0:
+        lanes, length, span = "length", length // 4, span and span // 4
+    # On a GPU, neighbouring threads should read neighbouring elements.
+    interleaved = span is None and target.variants == "gpu"
+    if span is None:
+        spread = length * outer * inner // target.busy_threads
+        span = LONGEST_CHUNK if length <= 4 * SHORTEST_CHUNK else spread
+        span = min(max(span, SHORTEST_CHUNK), LONGEST_CHUNK)
+        span = (
+            length if outer * inner * 8 >= target.busy_threads and length <= LONGEST_CHUNK else span
+        )
+    chunks = -(-length // span)
+    stage = Stage(
+        "reduce",
+        threads=outer * chunks * inner,
+        reads={"element": Read(source, quads=lanes is not None)},
+        stores=form.quad if lanes == "inner" else form.scalar,
+        parameters={
+            "length": length,
+            "inner": inner,
+            "chunks": chunks,
+            "chunk_stride": 1 if interleaved else span,
+            "chunk_span": length if interleaved else span,
+            "step": chunks if interleaved else 1,
+        },
+        constants={
+            "format": form,
+            "lanes": lanes,
+            "combine": _combiner(kind, source.data_type),
+            "identity": form.literal(fill(source.data_type, identity(kind, source.data_type)).bits),
+        },
+    )
+    return Computed(source.data_type, (outer, chunks, source.shape[2]), [stage])
+
+
+def fold(target: Target, kind: str, source: Value, axes: Sequence[int]) -> Value:
+    """Combine with "add", "mul", "max" or "min" over `axes`, which remain with size 1."""
+    shape = tuple(1 if axis in axes else size for axis, size in enumerate(source.shape))
+    if not source.size:
+        return fill(source.data_type, identity(kind, source.data_type), shape)
+    folded = sorted(axis for axis in axes if source.shape[axis] > 1)
+    if not folded:
+        return source
+    before = [axis for axis in range(folded[-1]) if axis not in folded]
+    groups = before, folded, range(folded[-1] + 1, source.rank)
+    ordered = transpose(source, [axis for group in groups for axis in group])
+    partial = reshape(ordered, [math.prod(source.shape[a] for a in group) for group in groups])
+    while partial.shape[1] > 1:
+        partial = _fold_chunks(target, kind, partial)
+    return reshape(partial, shape)
+
+
+def running_sum(target: Target, source: Value, axis: int, *, exclusive: bool) -> Value:
+    lines = around(source, axis)
+    outer, length, inner = lines.shape
+    chunks = -(-length // SCAN_CHUNK)
+    carry: Value = fill(source.data_type, 0, (outer, chunks, inner))
+    if chunks > 1:
+        totals = _fold_chunks(target, "add", lines, SCAN_CHUNK)
+        carry = running_sum(target, totals, 1, exclusive=True)
+    stage = Stage(
+        "scan",
+        threads=outer * chunks * inner,
+        reads={"element": Read(lines), "carry": Read(carry)},
+        stores=source.data_type.storage.scalar,
+        parameters={"length": length, "inner": inner, "chunks": chunks, "chunk_span": SCAN_CHUNK},
+        constants={"combine": _combiner("add", source.data_type), "exclusive": exclusive},
+    )
+    return Computed(source.data_type, source.shape, [stage])

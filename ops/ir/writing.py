@@ -1,0 +1,67 @@
+"""Primitives that decide where elements are written: plain stores, concatenation and scatter."""
+
+import itertools
+from collections.abc import Sequence
+
+from ops.ir.arithmetic import as_words, reinterpret
+from ops.ir.nodes import Computed, Position, Read, Stage, Value, View
+from ops.ir.views import narrow
+from ops.shapes import replace_axis
+
+
+def map_stage(value: Value, destination: Value | None = None) -> Stage:
+    """Evaluate `value` by quads, in order or into aligned quads at `destination`."""
+    form = value.data_type.storage
+    reads = {"element": Read(value, quads=True)}
+    if destination is not None:
+        reads["destination"] = Read(destination)
+    return Stage(
+        "map",
+        threads=-(-value.size // (8 if form.bits == 4 else 4)),
+        reads=reads,
+        stores={64: "vec4u", 32: form.quad, 16: "vec2u"}.get(form.bits, "u32"),
+        parameters={"count": value.size},
+        constants={"format": form, "placed": destination is not None},
+        workgroup_size=256,
+    )
+
+
+def _scatter_stage(value: Value, destination: Value, atomic: str | None = None) -> Stage:
+    return Stage(
+        "scatter",
+        threads=value.size,
+        reads={"element": Read(value), "destination": Read(destination)},
+        stores="atomic<u32>" if atomic else value.data_type.storage.scalar,
+        constants={"atomic": atomic},
+        workgroup_size=256,
+    )
+
+
+def scatter(base: Value, destination: Value, updates: Value, atomic: str | None = None) -> Value:
+    """A copy of `base` with `updates` at the flat places `destination`.
+
+    `atomic` names the WGSL function that merges uint32 updates which share a place.
+    """
+    words = as_words(base)
+    stages = [map_stage(words), _scatter_stage(as_words(updates), destination, atomic)]
+    return reinterpret(Computed(words.data_type, base.shape, stages), base.data_type)
+
+
+def concatenate(parts: Sequence[Value], axis: int) -> Value:
+    """One dispatch for each part, so that no kernel needs a binding for every input."""
+    *starts, total = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
+    shape = replace_axis(parts[0].shape, axis, total)
+    whole = Position(shape)
+    placed = [
+        (part, narrow(whole, axis, start, part.shape[axis]))
+        for part, start in zip(parts, starts, strict=True)
+        if part.size
+    ]
+    data_type = parts[0].data_type
+    if all(
+        part.size % 4 == 0 and (not isinstance(place, View) or place.layout.keeps_quads)
+        for part, place in placed
+    ):
+        return Computed(data_type, shape, [map_stage(part, place) for part, place in placed])
+    stages = [_scatter_stage(as_words(part), place) for part, place in placed]
+    return reinterpret(Computed(as_words(parts[0]).data_type, shape, stages), data_type)

@@ -1,0 +1,100 @@
+"""Batch, instance and layer normalization."""
+
+from typing import Literal
+
+import numpy as np
+
+from ops.ir.arithmetic import add, call, div, mul, scale_and_shift, sub
+from ops.ir.nodes import Value
+from ops.ir.views import reshape, transpose
+from ops.operator import FLOATS, Operator
+from ops.parameters import Double, Sizes, Unsigned
+from ops.reduction import mean as mean_over
+from ops.shapes import check_axes, check_axis, check_shape
+from ops.tensor import Array, Descriptor, Shape
+from shaders.target import Target
+
+_VECTOR = FLOATS.at_rank(1).like("input")
+
+
+class Normalization(Operator):
+    """Every operand but the input has one axis for each of `parameter_axes`."""
+
+    epsilon: Double = 1e-5
+
+    def parameter_axes(self, rank: int) -> Shape:
+        raise NotImplementedError
+
+    def statistics_axes(self, rank: int) -> Shape:
+        """The axes to take the mean and variance over, when those are not operands."""
+        return self.parameter_axes(rank)
+
+    def _alignment(self, shape: Shape) -> tuple[list[int], Shape]:
+        """The transpose and then the shape that make a parameter broadcast to the input."""
+        axes = self.parameter_axes(len(shape))
+        order = sorted(range(len(axes)), key=axes.__getitem__)
+        return order, tuple(size if axis in axes else 1 for axis, size in enumerate(shape))
+
+    def infer(self, input: Descriptor, **parameters: Descriptor) -> Descriptor:
+        expected = tuple(input.shape[axis] for axis in self.parameter_axes(input.rank))
+        for name, given in parameters.items():
+            check_shape(name, given, expected)
+        return input
+
+    def reference(self, input: Array, **parameters: Array) -> Array:
+        order, shape = self._alignment(input.shape)
+        given = {name: x.transpose(order).reshape(shape) for name, x in parameters.items()}
+        if "mean" not in given:
+            axes = self.statistics_axes(input.ndim)
+            given["mean"] = input.mean(axes, keepdims=True)
+            given["variance"] = input.var(axes, keepdims=True)
+        normal = (input - given["mean"]) / np.sqrt(given["variance"] + self.epsilon)
+        return normal * given.get("scale", 1) + given.get("bias", 0)
+
+    def lower(self, target: Target, input: Value, **parameters: Value) -> Value:
+        order, shape = self._alignment(input.shape)
+        given = {name: reshape(transpose(x, order), shape) for name, x in parameters.items()}
+        if "mean" not in given:
+            axes = self.statistics_axes(input.rank)
+            given["mean"] = mean_over(target, input, axes)
+            centred = sub(input, given["mean"])
+            given["variance"] = mean_over(target, mul(centred, centred), axes)
+        deviation = call("sqrt", add(given["variance"], self.epsilon))
+        normal = div(sub(input, given["mean"]), deviation)
+        return scale_and_shift(normal, given.get("scale"), given.get("bias"))
+
+
+class BatchNormalization(Normalization, name="batchNormalization"):
+    positional = ("input", "mean", "variance")
+    operands = {
+        "input": FLOATS.from_rank(1),
+        **dict.fromkeys(("mean", "variance", "scale", "bias"), _VECTOR),
+    }
+
+    axis: Unsigned = 1
+
+    def parameter_axes(self, rank: int) -> Shape:
+        check_axis(self.axis, rank)
+        return (self.axis,)
+
+
+class InstanceNormalization(Normalization, name="instanceNormalization"):
+    operands = {"input": FLOATS.at_rank(4), "scale": _VECTOR, "bias": _VECTOR}
+
+    layout: Literal["nchw", "nhwc"] = "nchw"
+
+    def parameter_axes(self, rank: int) -> Shape:
+        return (self.layout.index("c"),)
+
+    def statistics_axes(self, rank: int) -> Shape:
+        return self.layout.index("h"), self.layout.index("w")
+
+
+class LayerNormalization(Normalization, name="layerNormalization"):
+    operands = {"input": FLOATS, "scale": FLOATS.like("input"), "bias": FLOATS.like("input")}
+
+    axes: Sizes | None = None
+
+    def parameter_axes(self, rank: int) -> Shape:
+        check_axes(self.axes or (), rank)
+        return tuple(range(1, rank)) if self.axes is None else self.axes

@@ -1,0 +1,79 @@
+"""Types for an operator's arguments that are not operands, each tagged with its WebIDL type."""
+
+import math
+import re
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    Strict,
+    ValidationInfo,
+    WithJsonSchema,
+)
+
+from ops.tensor import DataType
+
+NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
+_DECIMAL = re.compile(r"-?[0-9]{1,40}")
+
+
+def read_number(value: object) -> float:
+    """A JSON number, or a string that stands for one that JSON cannot hold."""
+    if isinstance(value, str):
+        if value in NON_FINITE:
+            return NON_FINITE[value]
+        if _DECIMAL.fullmatch(value):
+            return int(value)
+    elif isinstance(value, float):
+        return value
+    elif isinstance(value, int) and not isinstance(value, bool):
+        return value if abs(value) < 2**1023 else math.inf if value > 0 else -math.inf
+    raise ValueError(
+        'expected a number, "NaN", "Infinity", "-Infinity" or a decimal integer string'
+    )
+
+
+def _whole(value: object) -> object:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _finite(value: object) -> float:
+    number = read_number(value)
+    if not math.isfinite(number):
+        raise ValueError("expected a finite number")
+    return float(number)
+
+
+def _in_operand_type(value: float, info: ValidationInfo) -> float:
+    data_type: DataType = info.context["data_type"] if info.context else DataType.FLOAT32
+    return data_type.convert(value)
+
+
+def _idl(name: str) -> Any:
+    return WithJsonSchema({"type": "number", "idl": name})
+
+
+def _integer(name: str, low: int, high: int) -> Any:
+    return Field(strict=True, ge=low, le=high, json_schema_extra={"idl": name})
+
+
+Boolean = Annotated[bool, Strict()]
+Long = Annotated[int, _integer("long", -(2**31), 2**31 - 1), BeforeValidator(_whole)]
+Unsigned = Annotated[int, _integer("unsigned long", 0, 2**32 - 1), BeforeValidator(_whole)]
+Positive = Annotated[int, _integer("unsigned long", 1, 2**32 - 1), BeforeValidator(_whole)]
+Sizes = tuple[Unsigned, ...]
+PositivePair = Annotated[tuple[Positive, ...], Field(min_length=2, max_length=2)]
+UnsignedPair = Annotated[Sizes, Field(min_length=2, max_length=2)]
+Padding = Annotated[Sizes, Field(min_length=4, max_length=4)]
+Float = Annotated[
+    float, PlainValidator(_finite), AfterValidator(DataType.FLOAT32.convert), _idl("float")
+]
+
+# The specification casts these two to the type of the operator's first operand.
+Double = Annotated[float, PlainValidator(_finite), AfterValidator(_in_operand_type), _idl("double")]
+Number = Annotated[
+    float, PlainValidator(read_number), AfterValidator(_in_operand_type), _idl("MLNumber")
+]

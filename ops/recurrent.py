@@ -1,0 +1,306 @@
+"""gru, gruCell, lstm and lstmCell.
+
+The input's share of every gate is one product for all steps. The steps are then unrolled;
+they differ only in offsets, which are parameters, so they all share the same shaders.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+from pydantic.alias_generators import to_camel
+
+from ops.errors import CapacityError, require
+from ops.ir.arithmetic import add, call, mul, sub
+from ops.ir.contraction import matmul
+from ops.ir.nodes import Value
+from ops.ir.views import fill, narrow, reshape, stored, transpose
+from ops.ir.writing import concatenate
+from ops.operator import FLOATS, Operand, Operator
+from ops.parameters import Boolean, Positive
+from ops.shapes import check_shape
+from ops.tensor import MAX_DIMENSION, Array, DataType, Descriptor, Shape
+from shaders.target import Target
+
+MAX_STEPS = 8192
+Activation = Literal["relu", "sigmoid", "tanh"]
+_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "relu": lambda x: np.maximum(x, 0),
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "tanh": np.tanh,
+}
+Step = Callable[[Value, list[Value]], list[Value]]
+
+
+def _operands(**ranks: int) -> dict[str, Operand]:
+    return {name: FLOATS.at_rank(rank).like("input") for name, rank in ranks.items()}
+
+
+def _results(*ranks: int) -> dict[str, Operand]:
+    return {f"output{index}": FLOATS.at_rank(rank) for index, rank in enumerate(ranks)}
+
+
+def _plus(x: Value, other: Value | None) -> Value:
+    return x if other is None else add(x, other)
+
+
+def _pick(x: Value, index: int) -> Value:
+    return reshape(narrow(x, 0, index, 1), x.shape[1:])
+
+
+class Cell(Operator):
+    """One step. Subclasses define the gates; `Sequence` repeats them."""
+
+    states: ClassVar[tuple[str, ...]]
+
+    hidden_size: Positive
+    layout: str
+
+    def _check(
+        self, batch: int, features: int, lead: Shape, given: Mapping[str, Descriptor]
+    ) -> None:
+        size = self.hidden_size
+        gates, most = len(self.layout) * size, MAX_DIMENSION // (2 * len(self.layout))
+        require(size <= most, "hiddenSize", f"hiddenSize is {size}; allowed: 1 to {most}")
+        expected = {
+            "weight": (gates, features),
+            "recurrent_weight": (gates, size),
+            "bias": (gates,),
+            "recurrent_bias": (gates,),
+            "peephole_weight": (3 * size,),
+        }
+        for name, operand in given.items():
+            check_shape(to_camel(name), operand, lead + expected.get(name, (batch, size)))
+
+    def _gate(self, x: Value, letter: str, layout: str | None = None) -> Value:
+        start = (layout or self.layout).index(letter) * self.hidden_size
+        return narrow(x, x.rank - 1, start, self.hidden_size)
+
+    def _reference_gates(self, x: Array) -> dict[str, Array]:
+        return dict(zip(self.layout, np.split(x, len(self.layout), -1), strict=True))
+
+    def _lower_input_share(self, target: Target, input: Value, given: Mapping[str, Value]) -> Value:
+        return stored(
+            _plus(matmul(target, input, transpose(given["weight"], (1, 0))), given.get("bias"))
+        )
+
+    def reference_step(
+        self, x: Array, state: list[Array], given: Mapping[str, Array]
+    ) -> list[Array]:
+        raise NotImplementedError
+
+    def lower_step(self, target: Target, given: Mapping[str, Value]) -> Step:
+        """A function from the input's share of the gates and the state to the next state."""
+        raise NotImplementedError
+
+    def _returned(self, state: list[Any]) -> Any:
+        return state if self.returns_list else state[0]
+
+    def infer(self, input: Descriptor, **given: Descriptor) -> Any:
+        self._check(input.shape[0], input.shape[1], (), given)
+        return self._returned([given[name] for name in self.states])
+
+    def reference(self, input: Array, **given: Array) -> Any:
+        return self._returned(self.reference_step(input, [given[s] for s in self.states], given))
+
+    def lower(self, target: Target, input: Value, **given: Value) -> Any:
+        share = self._lower_input_share(target, input, given)
+        return self._returned(
+            self.lower_step(target, given)(share, [given[s] for s in self.states])
+        )
+
+
+class GruCell(Cell, name="gruCell"):
+    positional: ClassVar[tuple[str, ...]] = (
+        "input",
+        "weight",
+        "recurrentWeight",
+        "hiddenState",
+        "hiddenSize",
+    )
+    operands = _operands(
+        input=2, weight=2, recurrentWeight=2, hiddenState=2, bias=1, recurrentBias=1
+    )
+    states = ("hidden_state",)
+
+    reset_after: Boolean = True
+    layout: Literal["zrn", "rzn"] = "zrn"
+    activations: Annotated[tuple[Activation, ...], Field(min_length=2, max_length=2)] = (
+        "sigmoid",
+        "tanh",
+    )
+
+    def reference_step(
+        self, x: Array, state: list[Array], given: Mapping[str, Array]
+    ) -> list[Array]:
+        (hidden,), (f, g) = state, (_ACTIVATIONS[name] for name in self.activations)
+        outer = self._reference_gates(x @ given["weight"].T + given.get("bias", 0))
+
+        def inner(h: Array) -> dict[str, Array]:
+            return self._reference_gates(
+                h @ given["recurrent_weight"].T + given.get("recurrent_bias", 0)
+            )
+
+        z, r = (f(outer[letter] + inner(hidden)[letter]) for letter in "zr")
+        n = g(outer["n"] + (r * inner(hidden)["n"] if self.reset_after else inner(r * hidden)["n"]))
+        return [z * hidden + n * (1 - z)]
+
+    def lower_step(self, target: Target, given: Mapping[str, Value]) -> Step:
+        f, g = self.activations
+        weights, bias = transpose(given["recurrent_weight"], (1, 0)), given.get("recurrent_bias")
+        new_weights = self._gate(weights, "n")
+        if not self.reset_after:
+            weights = narrow(weights, 1, 0, 2 * self.hidden_size)
+
+        def biased(product: Value, letter: str) -> Value:
+            return product if bias is None else add(product, self._gate(bias, letter))
+
+        def step(outer: Value, state: list[Value]) -> list[Value]:
+            (hidden,) = state
+            inner = matmul(target, hidden, weights)
+            z, r = (
+                call(f, add(self._gate(outer, k), biased(self._gate(inner, k), k))) for k in "zr"
+            )
+            if self.reset_after:
+                reset = mul(r, biased(self._gate(inner, "n"), "n"))
+            else:
+                reset = biased(matmul(target, mul(r, hidden), new_weights), "n")
+            n = call(g, add(self._gate(outer, "n"), reset))
+            return [add(mul(z, hidden), mul(n, sub(fill(DataType.FLOAT32, 1), z)))]
+
+        return step
+
+
+class LstmCell(Cell, name="lstmCell"):
+    positional = (*GruCell.positional[:-1], "cellState", "hiddenSize")
+    operands = {**GruCell.operands, **_operands(cellState=2, peepholeWeight=1)}
+    results = _results(2, 2)
+    returns_list = True
+    states = ("hidden_state", "cell_state")
+
+    layout: Literal["iofg", "ifgo"] = "iofg"
+    activations: Annotated[tuple[Activation, ...], Field(min_length=3, max_length=3)] = (
+        "sigmoid",
+        "tanh",
+        "tanh",
+    )
+
+    def reference_step(
+        self, x: Array, state: list[Array], given: Mapping[str, Array]
+    ) -> list[Array]:
+        (hidden, cell), (f, g, h) = state, (_ACTIVATIONS[name] for name in self.activations)
+        products = x @ given["weight"].T + hidden @ given["recurrent_weight"].T
+        gates = self._reference_gates(
+            products + given.get("bias", 0) + given.get("recurrent_bias", 0)
+        )
+        if "peephole_weight" in given:
+            for letter, peephole in zip("iof", np.split(given["peephole_weight"], 3), strict=True):
+                gates[letter] = gates[letter] + cell * peephole
+        cell = f(gates["f"]) * cell + f(gates["i"]) * g(gates["g"])
+        return [f(gates["o"]) * h(cell), cell]
+
+    def lower_step(self, target: Target, given: Mapping[str, Value]) -> Step:
+        f, g, h = self.activations
+        weights, peepholes = (
+            transpose(given["recurrent_weight"], (1, 0)),
+            given.get("peephole_weight"),
+        )
+        bias = given.get("recurrent_bias")
+
+        def step(outer: Value, state: list[Value]) -> list[Value]:
+            hidden, cell = state
+            inner = matmul(target, hidden, weights)
+
+            def gate(letter: str) -> Value:
+                total = add(self._gate(outer, letter), self._gate(inner, letter))
+                total = total if bias is None else add(total, self._gate(bias, letter))
+                if letter == "g":
+                    return call(g, total)
+                peek = (
+                    None if peepholes is None else mul(cell, self._gate(peepholes, letter, "iof"))
+                )
+                return call(f, _plus(total, peek))
+
+            new_cell = stored(add(mul(gate("f"), cell), mul(gate("i"), gate("g"))))
+            return [mul(gate("o"), call(h, new_cell)), new_cell]
+
+        return step
+
+
+class Sequence(Cell):
+    """Every operand but the input has a leading axis with one entry for each direction."""
+
+    steps: Positive
+    return_sequence: Boolean = False
+    direction: Literal["forward", "backward", "both"] = "forward"
+
+    @property
+    def _orders(self) -> list[range]:
+        forward = range(self.steps)
+        choices = {
+            "forward": [forward],
+            "backward": [forward[::-1]],
+            "both": [forward, forward[::-1]],
+        }
+        return choices[self.direction]
+
+    def infer(self, input: Descriptor, **given: Descriptor) -> list[Descriptor]:
+        steps, batch, features = input.shape
+        require(steps == self.steps, "steps", f"steps is {self.steps}; the input has {steps}")
+        self._check(batch, features, (len(self._orders),), given)
+        state = input.with_shape((len(self._orders), batch, self.hidden_size))
+        history = [input.with_shape((steps, *state.shape))] if self.return_sequence else []
+        return [state] * len(self.states) + history
+
+    def reference(self, input: Array, **given: Array) -> list[Array]:
+        zeros = np.zeros((input.shape[1], self.hidden_size))
+        history = np.empty((self.steps, len(self._orders), *zeros.shape))
+        finals = []
+        for side, order in enumerate(self._orders):
+            own = {name: operand[side] for name, operand in given.items()}
+            state = [own.get(f"initial_{name}", zeros) for name in self.states]
+            for time in order:
+                state = self.reference_step(input[time], state, own)
+                history[time, side] = state[0]
+            finals.append(state)
+        return [*np.stack(finals, 1), *([history] if self.return_sequence else [])]
+
+    def lower(self, target: Target, input: Value, **given: Value) -> list[Value]:
+        if self.steps > MAX_STEPS:
+            raise CapacityError(f"steps is {self.steps}; the limit is {MAX_STEPS}")
+        zeros = fill(DataType.FLOAT32, 0, (input.shape[1], self.hidden_size))
+        history, finals = {}, []
+        for side, order in enumerate(self._orders):
+            own = {name: _pick(operand, side) for name, operand in given.items()}
+            shares, step = self._lower_input_share(target, input, own), self.lower_step(target, own)
+            state = [own.get(f"initial_{name}", zeros) for name in self.states]
+            for time in order:
+                state = [stored(value) for value in step(_pick(shares, time), state)]
+                history[time, side] = state[0]
+            finals.append(state)
+        shape = (len(finals), *zeros.shape)
+        results = [reshape(concatenate(sides, 0), shape) for sides in zip(*finals, strict=True)]
+        if self.return_sequence:
+            joined = concatenate([history[key] for key in sorted(history)], 0)
+            results.append(reshape(joined, (self.steps, *shape)))
+        return results
+
+
+class Gru(Sequence, GruCell, name="gru"):
+    positional = ("input", "weight", "recurrentWeight", "steps", "hiddenSize")
+    operands = _operands(
+        input=3, weight=3, recurrentWeight=3, bias=2, recurrentBias=2, initialHiddenState=3
+    )
+    results = _results(3, 4)
+    returns_list = True
+
+    layout: Literal["zrn", "rzn"] = "zrn"
+
+
+class Lstm(Sequence, LstmCell, name="lstm"):
+    positional = Gru.positional
+    operands = {**Gru.operands, **_operands(peepholeWeight=2, initialCellState=3)}
+    results = _results(3, 3, 4)
+
+    layout: Literal["iofg", "ifgo"] = "iofg"

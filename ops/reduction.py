@@ -1,0 +1,246 @@
+"""Reductions, argMin and argMax, cumulativeSum and softmax."""
+
+import math
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from ops.errors import require
+from ops.ir.arithmetic import add, call, choose, div, mul, sub, test
+from ops.ir.nodes import Value
+from ops.ir.reduction import fold, running_sum
+from ops.ir.views import coordinate, reshape, reverse
+from ops.operator import ANY, FLOATS, SUMMABLE, Formula, Operand, Operator
+from ops.parameters import Boolean, Sizes, Unsigned
+from ops.shapes import check_axes, check_axis
+from ops.tensor import MAX_DIMENSION, Array, DataType, Descriptor, Shape
+from shaders.target import Target
+
+
+def _reduced_shape(shape: Shape, axes: Sequence[int], keep: bool) -> Shape:
+    return tuple(1 if a in axes else n for a, n in enumerate(shape) if keep or a not in axes)
+
+
+def _check_not_empty(input: Descriptor, axes: Sequence[int]) -> None:
+    require(
+        all(input.shape[axis] for axis in axes),
+        "input",
+        f"input has shape {list(input.shape)}; an axis of size 0 has no extreme",
+    )
+
+
+def mean(target: Target, x: Value, axes: Sequence[int]) -> Value:
+    return div(fold(target, "add", x, axes), math.prod(x.shape[axis] for axis in axes))
+
+
+class Reduction(Operator):
+    operands = {"input": FLOATS}
+    formula: ClassVar[Formula]
+
+    axes: Sizes | None = None
+    keep_dimensions: Boolean = False
+
+    def _axes(self, rank: int) -> Shape:
+        return tuple(range(rank)) if self.axes is None else self.axes
+
+    def _shape(self, shape: Shape) -> Shape:
+        return _reduced_shape(shape, self._axes(len(shape)), self.keep_dimensions)
+
+    def infer(self, input: Descriptor) -> Descriptor:
+        check_axes(self._axes(input.rank), input.rank)
+        return input.with_shape(self._shape(input.shape))
+
+    def reference(self, input: Array) -> Array:
+        reduced = type(self).formula(input, self._axes(input.ndim))
+        return np.reshape(reduced, self._shape(input.shape))
+
+    def lower(self, target: Target, input: Value) -> Value:
+        reduced = self.reduce(target, input, self._axes(input.rank))
+        return reshape(reduced, self._shape(input.shape))
+
+    def reduce(self, target: Target, x: Value, axes: Shape) -> Value:
+        raise NotImplementedError
+
+
+class ReduceL1(Reduction, name="reduceL1"):
+    operands = {"input": SUMMABLE}
+    formula = staticmethod(lambda x, axes: np.abs(x).sum(axes))
+
+    def reduce(self, target: Target, x: Value, axes: Shape) -> Value:
+        return fold(target, "add", call("abs", x), axes)
+
+
+class ReduceL2(Reduction, name="reduceL2"):
+    formula = staticmethod(lambda x, axes: np.sqrt((x * x).sum(axes)))
+
+    def reduce(self, target: Target, x: Value, axes: Shape) -> Value:
+        return call("sqrt", fold(target, "add", mul(x, x), axes))
+
+
+class ReduceLogSum(Reduction, name="reduceLogSum"):
+    formula = staticmethod(lambda x, axes: np.log(x.sum(axes)))
+
+    def reduce(self, target: Target, x: Value, axes: Shape) -> Value:
+        return call("log", fold(target, "add", x, axes))
+
+
+def _log_sum_exp(x: Array, axes: Shape) -> Array:
+    peak = x.max(axes, keepdims=True, initial=-np.inf)
+    shift = np.where(np.isfinite(peak), peak, 0)
+    return np.log(np.exp(x - shift).sum(axes, keepdims=True)) + shift
+
+
+class ReduceLogSumExp(Reduction, name="reduceLogSumExp"):
+    formula = staticmethod(_log_sum_exp)
+
+    def reduce(self, target: Target, x: Value, axes: Shape) -> Value:
+        peak = fold(target, "max", x, axes)
+        total = fold(target, "add", call("plain_exp", sub(x, peak)), axes)
+        return choose(test("is_infinite", peak), peak, add(call("log", total), peak))
+
+
+class Extreme(Reduction):
+    operands = {"input": ANY}
+
+    def infer(self, input: Descriptor) -> Descriptor:
+        result = super().infer(input)
+        if not input.data_type.is_float:
+            _check_not_empty(input, self._axes(input.rank))
+        return result
+
+    def reduce(self, target: Target, x: Value, axes: Shape) -> Value:
+        return fold(target, self.name.removeprefix("reduce").lower(), x, axes)
+
+
+class ReduceMax(Extreme, name="reduceMax"):
+    formula = staticmethod(
+        lambda x, axes: x.max(axes, initial=x.min() if x.dtype.kind != "f" else -np.inf)
+    )
+
+
+class ReduceMin(Extreme, name="reduceMin"):
+    formula = staticmethod(
+        lambda x, axes: x.min(axes, initial=x.max() if x.dtype.kind != "f" else np.inf)
+    )
+
+
+class ReduceMean(Reduction, name="reduceMean"):
+    formula = staticmethod(lambda x, axes: x.sum(axes) / math.prod(x.shape[a] for a in axes))
+
+    def reduce(self, target: Target, x: Value, axes: Shape) -> Value:
+        return mean(target, x, axes)
+
+
+class ReduceProduct(Reduction, name="reduceProduct"):
+    operands = {"input": SUMMABLE}
+    formula = staticmethod(lambda x, axes: x.prod(axes))
+
+    def reduce(self, target: Target, x: Value, axes: Shape) -> Value:
+        return fold(target, "mul", x, axes)
+
+
+class ReduceSum(Reduction, name="reduceSum"):
+    operands = {"input": SUMMABLE}
+    formula = staticmethod(lambda x, axes: x.sum(axes))
+
+    def reduce(self, target: Target, x: Value, axes: Shape) -> Value:
+        return fold(target, "add", x, axes)
+
+
+class ReduceSumSquare(Reduction, name="reduceSumSquare"):
+    operands = {"input": SUMMABLE}
+    formula = staticmethod(lambda x, axes: (x * x).sum(axes))
+
+    def reduce(self, target: Target, x: Value, axes: Shape) -> Value:
+        return fold(target, "add", mul(x, x), axes)
+
+
+class ArgExtreme(Operator):
+    """The first place that holds the extreme; NaN counts as the extreme."""
+
+    positional = ("input", "axis")
+    operands = {"input": ANY.from_rank(1)}
+    results = {"output": Operand((DataType.INT32, DataType.INT64))}
+    kind: ClassVar[str]
+
+    axis: Unsigned
+    keep_dimensions: Boolean = False
+    output_data_type: DataType = DataType.INT32
+
+    def _shape(self, shape: Shape) -> Shape:
+        return _reduced_shape(shape, [self.axis], self.keep_dimensions)
+
+    def infer(self, input: Descriptor) -> Descriptor:
+        check_axis(self.axis, input.rank)
+        _check_not_empty(input, [self.axis])
+        result = Descriptor(self.output_data_type, self._shape(input.shape))
+        self.results["output"].check("outputDataType", result)
+        return result
+
+    def reference(self, input: Array) -> Array:
+        search = input.argmax if self.kind == "max" else input.argmin
+        return np.reshape(search(self.axis), self._shape(input.shape))
+
+    def lower(self, target: Target, input: Value) -> Value:
+        found = test("equal", input, fold(target, self.kind, input, [self.axis]))
+        if input.data_type.is_float:
+            found = test("or", found, test("is_nan", input))
+        places = choose(found, coordinate(input.shape, self.axis), MAX_DIMENSION)
+        return reshape(fold(target, "min", places, [self.axis]), self._shape(input.shape))
+
+
+class ArgMin(ArgExtreme, name="argMin"):
+    kind = "min"
+
+
+class ArgMax(ArgExtreme, name="argMax"):
+    kind = "max"
+
+
+class AlongAxis(Operator):
+    positional = ("input", "axis")
+
+    axis: Unsigned
+
+    def infer(self, input: Descriptor) -> Descriptor:
+        check_axis(self.axis, input.rank)
+        return input
+
+
+class CumulativeSum(AlongAxis, name="cumulativeSum"):
+    operands = {"input": SUMMABLE.from_rank(1)}
+
+    exclusive: Boolean = False
+    reversed: Boolean = False
+
+    @property
+    def _flipped_axes(self) -> Shape:
+        return (self.axis,) if self.reversed else ()
+
+    def reference(self, input: Array) -> Array:
+        sums = np.cumulative_sum(
+            np.flip(input, self._flipped_axes), axis=self.axis, include_initial=True
+        )
+        return np.flip(np.delete(sums, -1 if self.exclusive else 0, self.axis), self._flipped_axes)
+
+    def lower(self, target: Target, input: Value) -> Value:
+        forward = reverse(input, self._flipped_axes)
+        sums = running_sum(target, forward, self.axis, exclusive=self.exclusive)
+        return reverse(sums, self._flipped_axes)
+
+
+class Softmax(AlongAxis, name="softmax"):
+    operands = {"input": FLOATS.from_rank(1)}
+
+    def reference(self, input: Array) -> Array:
+        powers = np.exp(input - input.max(self.axis, keepdims=True, initial=-np.inf))
+        return powers / powers.sum(self.axis, keepdims=True)
+
+    def lower(self, target: Target, input: Value) -> Value:
+        peak = fold(target, "max", input, [self.axis])
+
+        def powers() -> Value:  # computed twice, which costs less than storing them
+            return call("plain_exp", sub(input, peak))
+
+        return div(powers(), fold(target, "add", powers(), [self.axis]))

@@ -1,0 +1,104 @@
+"""Data types and descriptors."""
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shaders.storage import Format
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+MAX_RANK = 8
+MAX_DIMENSION = 2**31 - 1
+MAX_TENSOR_COUNT = 8192
+
+
+class DataType(StrEnum):
+    FLOAT32 = "float32"
+    FLOAT16 = "float16"
+    INT32 = "int32"
+    UINT32 = "uint32"
+    INT64 = "int64"
+    UINT64 = "uint64"
+    INT8 = "int8"
+    UINT8 = "uint8"
+    INT4 = "int4"
+    UINT4 = "uint4"
+    INT16 = "int16"
+    BOOL = "bool"
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        """On the host, a 4-bit element takes a whole byte."""
+        return np.dtype(self.value.replace("int4", "int8"))
+
+    @cached_property
+    def bits(self) -> int:
+        return 4 if self.value.endswith("int4") else self.numpy.itemsize * 8
+
+    @cached_property
+    def is_float(self) -> bool:
+        return self.numpy.kind == "f"
+
+    @cached_property
+    def is_signed(self) -> bool:
+        return self.numpy.kind == "i"
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """The lowest and the highest value; exact integers for an integer type."""
+        if self.is_float:
+            return -math.inf, math.inf
+        if self.is_signed:
+            return -(1 << self.bits - 1), (1 << self.bits - 1) - 1
+        return 0, 1 if self is DataType.BOOL else (1 << self.bits) - 1
+
+    @cached_property
+    def storage(self) -> Format:
+        kind = "f" if self is DataType.FLOAT32 else "i" if self.is_signed else "u"
+        return Format(self.bits, f"{kind}{max(self.bits, 32)}")
+
+    def convert(self, number: float) -> float:
+        """The specification's cast of an MLNumber: round to nearest, and clamp an integer."""
+        if self.is_float:
+            with np.errstate(over="ignore"):
+                return float(self.numpy.type(number))
+        low, high = self.bounds
+        return 0 if number != number else round(min(max(number, low), high))
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    """Where the data decides one size, `dynamic_axis` names it and `shape` holds its maximum."""
+
+    data_type: DataType
+    shape: Shape
+    dynamic_axis: int | None = None
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def byte_length(self) -> int:
+        return -(-self.size * self.data_type.bits // 8)
+
+    def with_shape(self, shape: Shape) -> "Descriptor":
+        return Descriptor(self.data_type, shape)
+
+    def to_json(self) -> dict[str, Any]:
+        shape = [None if axis == self.dynamic_axis else n for axis, n in enumerate(self.shape)]
+        return {"dataType": self.data_type.value, "shape": shape}
+
+    def __str__(self) -> str:
+        return f"{self.data_type} {list(self.shape)}"

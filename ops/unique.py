@@ -1,0 +1,152 @@
+"""The extension `unique`, as ONNX Runtime's CPU kernel defines it.
+
+That kernel looks each slice up in an ordered map whose comparison stops at the first unequal
+element. So a slice with a NaN stands for every slice that starts as it does: it joins the
+smallest such slice seen so far, or, if there is none, takes in all that come later.
+"""
+
+import bisect
+from functools import cmp_to_key
+
+import numpy as np
+
+from ops.errors import require
+from ops.ir.arithmetic import call, cast, choose, test, widen
+from ops.ir.nodes import Computed, Position, Read, Stage, Value
+from ops.ir.reduction import fold, running_sum
+from ops.ir.sorting import rank_rows
+from ops.ir.views import fill, narrow, reshape, stored, take_along, transpose
+from ops.ir.writing import concatenate, map_stage, scatter
+from ops.operator import ANY_OR_EXTENDED, Operand, Operator
+from ops.parameters import Boolean, Long
+from ops.tensor import Array, DataType, Descriptor
+from shaders.target import Target
+
+U32 = DataType.UINT32
+NOBODY = 2**32 - 1
+
+
+def _compare(a: list[float], b: list[float]) -> int:
+    return next(((x > y) - (x < y) for x, y in zip(a, b, strict=True) if x != y), 0)
+
+
+def _sort_keys(rows: Value) -> Value:
+    """Rows of uint32 words that sort as the rows of numbers do."""
+    if rows.data_type.bits < 64:
+        return call("sort_key", rows, result=U32)
+    keys = reshape(call("sort_key", rows, result=DataType.UINT64), (*rows.shape, 1))
+    words = concatenate([call("high_word", keys, result=U32), cast(keys, U32)], 2)
+    return reshape(words, (rows.shape[0], 2 * rows.shape[1]))
+
+
+def _first_with_rank(ranks: Value, span: int) -> Value:
+    firsts = scatter(fill(U32, NOBODY, (span,)), ranks, Position(ranks.shape), "atomicMin")
+    return take_along(firsts, 0, ranks)
+
+
+def _leaders_despite_nan(low: Value, high: Value, span: int) -> Value:
+    """The first slice of each slice's group, where slice i matches ranks low[i] to high[i] - 1."""
+    count, leaves = low.size, 1 << span.bit_length()
+    me = Position((count,))
+
+    def stage(template: str, stores: str, **reads: Value) -> Stage:
+        offered = {name: Read(value) for name, value in {"low": low, **reads}.items()}
+        return Stage(template, count, offered, stores, {"leaves": leaves}, {"atomic": "atomicMin"})
+
+    def tree(template: str, **reads: Value) -> Value:
+        empty = map_stage(fill(U32, NOBODY, (2 * leaves,)))
+        return Computed(U32, (2 * leaves,), [empty, stage(template, "atomic<u32>", **reads)])
+
+    def query(template: str, searched: Value) -> Value:
+        return Computed(U32, (count,), [stage(template, "u32", tree=searched)])
+
+    # A slice that comes first among all it matches starts a group, unless an earlier one took it.
+    claims = tree("tree_claim", high=high, tree=tree("tree_lower", element=me))
+    claimant = query("tree_covering", claims)
+    leaders = tree("tree_lower", element=choose(test("equal", claimant, me), me, NOBODY))
+    return choose(test("equal", claimant, NOBODY), query("tree_search", leaders), claimant)
+
+
+def _group(target: Target, rows: Value) -> tuple[Value, Value, int]:
+    """Each row's leader, its rank, and a bound on the ranks."""
+    count, keys = rows.shape[0], _sort_keys(rows)
+    if not rows.data_type.is_float:
+        ranks = rank_rows(target, keys)
+        return _first_with_rank(ranks, count), ranks, count
+    # From its first NaN on, a row is ranked twice: as the least and as the greatest it matches.
+    nans = running_sum(target, call("is_nan", rows, result=U32), 1, exclusive=False)
+    known = test("equal", nans, 0)
+    both = rank_rows(target, concatenate([choose(known, keys, 0), choose(known, keys, NOBODY)], 0))
+    low, high = narrow(both, 0, 0, count), call("add", narrow(both, 0, count, count), 1)
+    return stored(_leaders_despite_nan(low, high, 2 * count)), low, 2 * count
+
+
+class Unique(Operator, name="unique"):
+    is_extension = True
+    operands = {"input": ANY_OR_EXTENDED}
+    results = {
+        "values": ANY_OR_EXTENDED.from_rank(1),
+        **dict.fromkeys(("indices", "inverseIndices", "counts"), Operand((U32,)).at_rank(1)),
+    }
+    returns_list = True
+    widens = False
+
+    axis: Long | None = None
+    sorted: Boolean = True
+
+    def infer(self, input: Descriptor) -> list[Descriptor]:
+        require(
+            self.axis is None or -input.rank <= self.axis < input.rank,
+            "axis",
+            f"axis is {self.axis}; allowed: {-input.rank} to {input.rank - 1}",
+        )
+        shape = (input.size,) if self.axis is None else input.shape
+        axis = (self.axis or 0) % len(shape)
+        per_group = Descriptor(U32, (shape[axis],), dynamic_axis=0)
+        values = Descriptor(input.data_type, shape, dynamic_axis=axis)
+        return [values, per_group, Descriptor(U32, (shape[axis],)), per_group]
+
+    def reference(self, input: Array) -> list[Array]:
+        data, axis = (input.ravel(), 0) if self.axis is None else (input, self.axis)
+        key = cmp_to_key(_compare)
+        rows = [key(row.ravel().tolist()) for row in np.moveaxis(data, axis, 0)]
+        ordered: list[int] = []
+        leaders = []
+        for index, row in enumerate(rows):
+            at = bisect.bisect_left(ordered, row, key=rows.__getitem__)
+            if at == len(ordered) or row < rows[ordered[at]]:
+                ordered.insert(at, index)
+            leaders.append(ordered[at])
+        firsts = np.array(ordered if self.sorted else sorted(ordered), int)
+        slots = np.zeros(len(rows), int)
+        slots[firsts] = np.arange(len(firsts))
+        inverse = slots[np.array(leaders, int)]
+        return [data.take(firsts, axis), firsts, inverse, np.bincount(inverse)]
+
+    def lower(self, target: Target, input: Value) -> list[Value]:
+        data = reshape(input, (input.size,)) if self.axis is None else input
+        axis = (self.axis or 0) % data.rank
+        count = data.shape[axis]
+        zeros, me = fill(U32, 0, (count,)), Position((count,))
+        if not count:
+            return [data, zeros, zeros, zeros, fill(U32, 0)]
+        rows: Value = fill(U32, 0, (count, 1))  # empty slices are all equal
+        if data.size:
+            others = [other for other in range(data.rank) if other != axis]
+            rows = widen(reshape(transpose(data, (axis, *others)), (count, data.size // count)))
+        leaders, ranks, span = _group(target, rows)
+        leads = stored(call("equal", leaders, me))
+        flags, place = leads, leaders
+        if self.sorted:
+            flags = scatter(fill(U32, 0, (span,)), ranks, leads, "atomicMax")
+            place = take_along(ranks, 0, leaders)
+        inverse = stored(take_along(running_sum(target, flags, 0, exclusive=True), 0, place))
+        firsts = scatter(fill(U32, 0, (count,)), inverse, leaders)
+        counts = scatter(fill(U32, 0, (count,)), inverse, fill(U32, 1, (count,)), "atomicAdd")
+        return [
+            take_along(data, axis, firsts),
+            firsts,
+            inverse,
+            counts,
+            fold(target, "add", leads, [0]),
+        ]
