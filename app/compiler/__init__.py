@@ -1,0 +1,1 @@
+"""Checked graphs to plans: kernels and buffers, with no device in sight."""

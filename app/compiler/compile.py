@@ -1,0 +1,128 @@
+"""A graph to a plan: lower, fuse, write the kernels, share the buffers."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from app.compiler.expressions import ExpressionWriter
+from app.compiler.fusion import choose_stored
+from app.compiler.lowering import Lowered, lower, past_capacity
+from app.compiler.memory import Lifetime, peak_live_bytes, share_buffers
+from app.compiler.plan import Buffer, OperatorRef, Plan, Port, Role, Step
+from app.graph.model import Graph
+from ops.ir.nodes import Computed, Source, Stage, Value
+from ops.ir.writing import map_stage
+from shaders.kernel import Binding, KernelWriter
+from shaders.target import Target
+
+# Past this many shaders, sizes are passed at run time, so that further kernels share theirs.
+MAX_SPECIALISED_SHADERS = 256
+
+
+def _stages(value: Value) -> tuple[Stage, ...]:
+    if isinstance(value, Computed):
+        return value.stages
+    return () if isinstance(value, Source) or not value.size else (map_stage(value),)
+
+
+class _StepWriter:
+    def __init__(self, graph: Graph, target: Target, numbers: Mapping[Value, int]) -> None:
+        self._graph, self._target, self._numbers = graph, target, numbers
+        self._shaders: set[str] = set()
+
+    def write(self, value: Value, stage: Stage) -> Step:
+        target, writer = self._target, KernelWriter(self._target)
+        bake_sizes = len(self._shaders) < MAX_SPECIALISED_SHADERS
+        expressions = ExpressionWriter(writer, self._numbers, value, bake_sizes=bake_sizes)
+        for name, number in stage.parameters.items():
+            writer.parameter(number, name)
+        for name, read in stage.reads.items():
+            expressions.define(name, read)
+        kernel = writer.finish(
+            stage.template,
+            stage.constants,
+            output=(self._numbers[value], value.buffer_bytes, stage.stores),
+            threads=stage.threads,
+            workgroup_size=stage.workgroup_size,
+        )
+        bindings = len(kernel.writes) + len(kernel.reads)
+        if value.buffer_bytes > target.max_buffer_bytes or bindings > target.max_bindings:
+            reason = (
+                f"a kernel needs {bindings} bindings and a result of {value.buffer_bytes} bytes; "
+                f"the device's limits are {target.max_bindings} bindings of {target.window_bytes} "
+                f"bytes, and {target.max_buffer_bytes} bytes in a buffer"
+            )
+            raise past_capacity(self._graph, value.origin, reason)
+        self._shaders.add(kernel.source)
+        indices = sorted(index for index in expressions.origins if index is not None)
+        operators = ((index, self._graph.nodes[index].operator) for index in indices)
+        return Step(kernel, tuple(OperatorRef(i, op.name, op.label) for i, op in operators))
+
+
+def _describe_buffers(
+    numbers: Mapping[Value, int], lowered: Lowered, steps: list[Step]
+) -> dict[int, Buffer]:
+    results = {*lowered.outputs.values(), *lowered.counts.values()}
+    used_by_steps = {number for step in steps for number in step.buffers}
+    buffers = {}
+    for value, number in numbers.items():
+        role: Role = "input" if isinstance(value, Source) else "intermediate"
+        if value in results:
+            role = "output"
+        elif value.is_constant:
+            role = "constant" if number in used_by_steps else "setup"
+        name = value.name if isinstance(value, Source) and value.is_constant else None
+        buffers[number] = Buffer(role, value.buffer_bytes, name)
+    return buffers
+
+
+def _lifetimes(buffers: Mapping[int, Buffer], steps: list[Step]) -> dict[int, Lifetime]:
+    lifetimes: dict[int, Lifetime] = {}
+    for at, step in enumerate(steps):
+        for number in step.buffers:
+            if buffers[number].role == "intermediate":
+                first = lifetimes[number].first if number in lifetimes else at
+                lifetimes[number] = Lifetime(buffers[number].size, first, at)
+    return lifetimes
+
+
+def _rebind(step: Step, owners: Mapping[int, int]) -> Step:
+    def moved(bindings: tuple[Binding, ...]) -> tuple[Binding, ...]:
+        return tuple(Binding(owners.get(b.buffer, b.buffer), b.offset, b.size) for b in bindings)
+
+    kernel = replace(step.kernel, writes=moved(step.kernel.writes), reads=moved(step.kernel.reads))
+    return Step(kernel, step.operators)
+
+
+def compile_graph(graph: Graph, target: Target, *, fuse: bool = True) -> Plan:
+    """With `fuse` off, every operator's result is stored, which tests compare against."""
+    lowered = lower(graph, target, fuse=fuse)
+    ports = [*lowered.inputs.values(), *lowered.outputs.values(), *lowered.counts.values()]
+    numbers = {value: number for number, value in enumerate(choose_stored(ports, target))}
+    writer = _StepWriter(graph, target, numbers)
+    setup: list[Step] = []
+    steps: list[Step] = []
+    for value in numbers:
+        (setup if value.is_constant else steps).extend(
+            writer.write(value, s) for s in _stages(value)
+        )
+
+    buffers = _describe_buffers(numbers, lowered, steps)
+    lifetimes = _lifetimes(buffers, steps)
+    owners = share_buffers(lifetimes)
+    for number, owner in owners.items():
+        if number != owner:
+            buffers[owner] = Buffer(
+                "intermediate", max(buffers.pop(number).size, buffers[owner].size)
+            )
+    counts = {name: numbers[value] for name, value in lowered.counts.items()}
+    return Plan(
+        buffers,
+        tuple(setup),
+        tuple(_rebind(step, owners) for step in steps),
+        {name: Port(graph.inputs[name], numbers[value]) for name, value in lowered.inputs.items()},
+        {
+            name: Port(graph.outputs[name], numbers[value], counts.get(name))
+            for name, value in lowered.outputs.items()
+        },
+        peak_live_bytes(lifetimes),
+    )

@@ -1,0 +1,148 @@
+"""Fused values to WGSL functions.
+
+Code is written one element at a time, and a line that was already written is reused. Four
+neighbouring elements therefore share their index arithmetic, their broadcast operands and,
+where they lie in one aligned quad, a single vector load.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ops.ir.layout import Dimension, Layout
+from ops.ir.nodes import Call, Literal, Position, Read, Value, View
+from shaders.kernel import KernelWriter
+
+
+class _Index(NamedTuple):
+    """Element `text`; or, with a lane, that element of quad `text`."""
+
+    text: str
+    lane: int | None = None
+
+
+class ExpressionWriter:
+    def __init__(
+        self, kernel: KernelWriter, buffers: Mapping[Value, int], result: Value, *, bake_sizes: bool
+    ) -> None:
+        """`buffers` numbers the stored values; `result` is the one that this kernel computes."""
+        self.origins: set[int | None] = {result.origin}
+        self._kernel = kernel
+        self._buffers = buffers
+        self._result = result
+        self._bake_sizes = bake_sizes
+        self._parameters: dict[object, str] = {}
+        self._lines: dict[str, str] = {}
+        self._known: dict[tuple[Value, _Index], str] = {}
+
+    def define(self, name: str, read: Read) -> None:
+        self._lines, self._known = {}, {}
+        form = read.value.data_type.storage
+        if read.quads:
+            lanes = ", ".join(self._element(read.value, _Index("i", lane)) for lane in range(4))
+            returned, result = form.quad, f"{form.quad}({lanes})"
+        else:
+            returned, result = form.scalar, self._element(read.value, _Index("i"))
+        body = "".join(f"    let {local} = {text};\n" for text, local in self._lines.items())
+        self._kernel.define(f"fn {name}(i: u32) -> {returned} {{\n{body}    return {result};\n}}")
+
+    def _let(self, text: str) -> str:
+        return text if text.isalnum() else self._lines.setdefault(text, f"v{len(self._lines)}")
+
+    def _parameter(self, key: object, number: int) -> str:
+        if key not in self._parameters:
+            self._parameters[key] = self._kernel.parameter(number)
+        return self._parameters[key]
+
+    def _size(self, number: int) -> str:
+        """Dividing by a literal is faster, but every new literal is a new shader."""
+        if self._bake_sizes:
+            return f"{number & 0xFFFFFFFF}u"
+        return self._parameter(number, number)
+
+    def _flat(self, index: _Index) -> str:
+        return index.text if index.lane is None else self._let(f"{index.text} * 4u + {index.lane}u")
+
+    def _strided(self, place: str, dimensions: Sequence[Dimension], offset: str | None) -> str:
+        terms = [offset] if offset else []
+        moving = [axis for axis, (_, stride) in enumerate(dimensions) if stride]
+        for axis in reversed(range(moving[0] if moving else len(dimensions), len(dimensions))):
+            size, stride = dimensions[axis]
+            digit = place
+            if axis > 0 and size > 1:
+                place = self._let(f"{digit} / {self._size(size)}")
+                digit = f"({digit} - {place} * {self._size(size)})"
+            if stride and (size > 1 or axis == 0):
+                terms.append(digit if stride == 1 else f"{digit} * {self._size(stride)}")
+        return self._let(" + ".join(terms) or "params.zero")
+
+    def _follow(self, layout: Layout, index: _Index) -> _Index:
+        if layout.is_identity and layout.dimensions:
+            return index
+        in_quads = index.lane is not None and layout.keeps_quads and bool(layout.dimensions)
+        unit = 4 if in_quads else 1
+        offset = self._parameter((layout, unit), layout.offset // unit) if layout.offset else None
+        if index.lane is None or not layout.has_whole_quads:
+            return _Index(self._strided(self._flat(index), layout.dimensions, offset))
+        *outer, (size, stride) = layout.dimensions or ((1, 0),)
+        quads = [(n, step // unit) for n, step in (*outer, (-(-size // 4), stride * 4))]
+        first = self._strided(index.text, quads, offset)
+        if in_quads:
+            return _Index(first, index.lane)
+        step = stride * index.lane
+        return _Index(self._let(f"{first} + {self._size(step)}") if step else first)
+
+    def _source_index(self, view: View, index: _Index) -> _Index:
+        fixed = self._follow(view.layout, index)
+        if not view.coordinates:
+            return fixed
+        places = [(self._element(value, index), stride) for value, stride in view.coordinates]
+        in_quads = fixed.lane is not None and all(
+            stride % 4 == 0
+            and self._element(value, _Index(index.text, 0))
+            == self._element(value, _Index(index.text, 1))
+            for value, stride in view.coordinates
+        )
+        unit = 4 if in_quads else 1
+        terms = [f"{place} * {self._size(stride // unit)}" for place, stride in places]
+        total = self._let(" + ".join([fixed.text if in_quads else self._flat(fixed), *terms]))
+        return _Index(total, fixed.lane if in_quads else None)
+
+    def _load(self, value: Value, index: _Index) -> str:
+        form = value.data_type.storage
+
+        def fetch(element: str, at: str) -> str:
+            reader = self._kernel.reader(self._buffers[value], value.buffer_bytes, element)
+            return self._let(f"{reader}({at})")
+
+        if index.lane is not None and form.bits == 32:
+            return f"{fetch(form.quad, index.text)}[{index.lane}]"
+        if index.lane is not None and form.bits == 16:
+            return form.unpack(
+                f"{fetch('vec2u', index.text)}[{index.lane // 2}]", f"{index.lane % 2}u"
+            )
+        if index.lane is not None and form.bits == 8:
+            return form.unpack(fetch("u32", index.text), f"{index.lane}u")
+        if form.bits >= 32:
+            return fetch(form.scalar, self._flat(index))
+        flat, per_word = self._flat(index), 32 // form.bits
+        word = f"{index.text} / 2u" if index.lane is not None else f"{flat} / {per_word}u"
+        return form.unpack(fetch("u32", word), f"({flat} % {per_word}u)")
+
+    def _compute(self, value: Value, index: _Index) -> str:
+        if value in self._buffers and value is not self._result:
+            return self._load(value, index)
+        self.origins.add(value.origin)
+        if isinstance(value, Literal):
+            return value.data_type.storage.literal(value.bits)
+        if isinstance(value, Position):
+            return self._flat(index)
+        if isinstance(value, View):
+            return self._element(value.source, self._source_index(value, index))
+        assert isinstance(value, Call)
+        arguments = ", ".join(self._element(source, index) for source in value.inputs)
+        return f"{value.function}({arguments})" if value.function else arguments
+
+    def _element(self, value: Value, index: _Index) -> str:
+        if (value, index) not in self._known:
+            self._known[value, index] = self._let(self._compute(value, index))
+        return self._known[value, index]

@@ -1,0 +1,147 @@
+"""Which values are kept in memory. Every other one is computed inside the kernel that reads it."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ops.ir.nodes import Call, Computed, Literal, Position, Value, View
+from shaders import library
+from shaders.target import Target
+
+# Shader compile time grows faster than shader size, so one kernel takes only so much.
+MAX_KERNEL_COST = 1500
+MIN_NODE_COST = 12
+# A function this small, in an expression this small, is repeated rather than stored.
+TRIVIAL_COST = 8
+TRIVIAL_NODES = 32
+# Reading a value more than this many times over makes it worth storing.
+MAX_REREADS = 2
+# Kernels in which an expression runs once a thread, so that it may itself hold a loop.
+_LOOP_FREE_TEMPLATES = ("map", "scatter")
+
+
+@dataclass(eq=False)
+class _Budget:
+    bindings: int
+    is_constant: bool
+    allows_loops: bool
+    cost: int = 0
+
+
+class _Use(NamedTuple):
+    """One kernel reading a value in one order."""
+
+    kernel: _Budget
+    route: object
+    is_repeated: bool
+
+
+def _reachable(outputs: Iterable[Value]) -> list[Value]:
+    seen, pending = set(outputs), list(outputs)
+    while pending:
+        for value in pending.pop().inputs:
+            if value not in seen:
+                seen.add(value)
+                pending.append(value)
+    return sorted(seen, key=lambda value: value.serial)
+
+
+def _cost(value: Value) -> int:
+    return library.cost(value.function) if isinstance(value, Call) and value.function else 0
+
+
+def _loops(value: Value) -> bool:
+    return isinstance(value, Call) and value.function is not None and library.loops(value.function)
+
+
+class _Fuser:
+    def __init__(self, values: list[Value], target: Target) -> None:
+        self._target = target
+        self._uses: dict[Value, set[_Use]] = defaultdict(set)
+        self._trivial: dict[Value, int] = {}  # the size of each expression that may be repeated
+        self._bindings: dict[Value, int] = {}  # what reading a value takes, at most
+        for value in values:
+            nodes = 1 + sum(self._trivial.get(source, 0) for source in value.inputs)
+            if not value.must_store and self._is_trivial(value, nodes):
+                self._trivial[value] = nodes
+                self._bindings[value] = self._bindings_of(value.inputs)
+            else:
+                self._bindings[value] = target.windows(value.buffer_bytes)
+
+    def _bindings_of(self, values: Iterable[Value]) -> int:
+        return sum(self._bindings[value] for value in values)
+
+    def _is_trivial(self, value: Value, nodes: int) -> bool:
+        if isinstance(value, View):
+            return not value.coordinates and nodes <= 2 * TRIVIAL_NODES
+        if isinstance(value, Call):
+            is_cheap = _cost(value) <= TRIVIAL_COST and not _loops(value) and nodes <= TRIVIAL_NODES
+            # A function of constant data is folded instead.
+            return is_cheap and self._bindings_of(value.inputs) <= (0 if value.is_constant else 1)
+        return isinstance(value, Literal | Position)
+
+    def _claim_room(self, value: Value) -> bool:
+        """Fuse a value into its only reader, if that kernel has room."""
+        if value.must_store or len(self._uses[value]) != 1:
+            return False
+        ((kernel, _, is_repeated),) = self._uses[value]
+        cost = kernel.cost + max(_cost(value), MIN_NODE_COST)
+        bindings = kernel.bindings + self._bindings_of(value.inputs) - self._bindings[value]
+        if (
+            is_repeated
+            or value.is_constant != kernel.is_constant
+            or (_loops(value) and not kernel.allows_loops)
+            or cost > MAX_KERNEL_COST
+            or bindings > self._target.max_bindings
+        ):
+            return False
+        kernel.cost, kernel.bindings = cost, bindings
+        return True
+
+    def _start_kernel(self, result: Value, reads: Iterable[Value], template: str) -> _Budget:
+        bindings = self._target.windows(result.buffer_bytes) + self._bindings_of(reads)
+        return _Budget(
+            bindings, result.is_constant, template in _LOOP_FREE_TEMPLATES, _cost(result)
+        )
+
+    def _pass_on(self, value: Value, uses: set[_Use]) -> None:
+        if isinstance(value, View):
+            step = value if value.coordinates else value.layout
+            repeats = value.size > MAX_REREADS * value.source.size
+            self._uses[value.source].update(
+                uses
+                if value.is_reshape
+                else (
+                    _Use(k, (route, step), was_repeated or repeats)
+                    for k, route, was_repeated in uses
+                )
+            )
+        for source in value.inputs[1:] if isinstance(value, View) else value.inputs:
+            self._uses[source].update(uses)
+
+    def visit(self, value: Value) -> bool:
+        """Decide on a value whose readers are all decided. True if it is stored."""
+        is_fused = value in self._trivial or self._claim_room(value)
+        uses = self._uses.pop(value, set())
+        if isinstance(value, Computed):
+            for stage in value.stages:
+                kernel = self._start_kernel(
+                    value, (r.value for r in stage.reads.values()), stage.template
+                )
+                for name, read in stage.reads.items():
+                    self._uses[read.value].add(_Use(kernel, name, False))
+        elif is_fused:
+            self._pass_on(value, uses)
+        else:
+            self._pass_on(
+                value, {_Use(self._start_kernel(value, value.inputs, "map"), None, False)}
+            )
+        return not is_fused
+
+
+def choose_stored(outputs: list[Value], target: Target) -> list[Value]:
+    """The values that get a buffer, each after all that it reads."""
+    values = _reachable(outputs)
+    fuser = _Fuser(values, target)
+    return [value for value in reversed(values) if fuser.visit(value)][::-1]

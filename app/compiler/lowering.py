@@ -1,0 +1,95 @@
+"""A graph's operators to primitives."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from app.errors import TooLargeError
+from app.graph.model import Graph, Node, as_list, message_prefix
+from app.graph.tensors import Tensor
+from ops.errors import CapacityError
+from ops.ir.arithmetic import cast, copy, widen
+from ops.ir.nodes import Literal, Source, Value
+from ops.ir.views import fill, stored, underlying
+from shaders.target import Target
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """Each output has a buffer of its own. `counts` holds the sizes that the data decides."""
+
+    inputs: dict[str, Source]
+    outputs: dict[str, Value]
+    counts: dict[str, Value]
+
+
+def past_capacity(graph: Graph, index: int | None, reason: object) -> TooLargeError:
+    if index is None:
+        return TooLargeError(str(reason))
+    operator = graph.nodes[index].operator
+    return TooLargeError(
+        f"{message_prefix(operator.name, operator.label)}{reason}", ("operators", index)
+    )
+
+
+def _constant(name: str, tensor: Tensor) -> Value:
+    if tensor.is_filled:
+        return fill(tensor.data_type, tensor.array.flat[0], tensor.array.shape)
+    return Source(tensor.data_type, tensor.array.shape, name, is_constant=True)
+
+
+def _mark_origin(results: Iterable[Value], index: int) -> None:
+    pending = list(results)
+    while pending:
+        value = pending.pop()
+        if value.origin is None and not isinstance(value, Source | Literal):
+            value.origin = index
+            pending.extend(value.inputs)
+
+
+def _lower_node(graph: Graph, node: Node, target: Target, values: dict[str, Value]) -> list[Value]:
+    """The node's outputs, followed by its dynamic size if it has one."""
+    described = [graph.descriptors[name] for name in node.outputs]
+    is_dynamic = described[0].dynamic_axis is not None
+    if not is_dynamic and not any(descriptor.size for descriptor in described):
+        return [Literal(descriptor.data_type, descriptor.shape, 0) for descriptor in described]
+    operator = node.operator
+    arguments = node.arguments(
+        lambda name: widen(values[name]) if operator.widens else values[name]
+    )
+    results = as_list(operator.lower(target, **arguments))
+    # Rounding every result to its own type makes the bits independent of what gets fused.
+    outputs = [cast(x, d.data_type) for x, d in zip(results, described, strict=False)]
+    return outputs + results[-1:] if is_dynamic else outputs
+
+
+def lower(graph: Graph, target: Target, *, fuse: bool = True) -> Lowered:
+    inputs = {
+        name: Source(descriptor.data_type, descriptor.shape, name, is_constant=False)
+        for name, descriptor in graph.inputs.items()
+    }
+    values = {name: _constant(name, tensor) for name, tensor in graph.constants.items()} | inputs
+    outputs: dict[str, Value] = {}
+    counts: dict[str, Value] = {}
+    taken: set[Value] = set()
+
+    def own_buffer(value: Value, index: int) -> Value:
+        holder = underlying(value)
+        if isinstance(holder, Source | Literal) or holder.is_constant or holder in taken:
+            holder = copy(value)
+            holder.is_constant, holder.origin = False, index
+        taken.add(holder)
+        return stored(holder)
+
+    for index, node in graph.live_nodes():
+        try:
+            results = _lower_node(graph, node, target, values)
+        except CapacityError as error:
+            raise past_capacity(graph, index, error) from None
+        _mark_origin(results, index)
+        for name, value in zip(node.outputs, results, strict=False):
+            values[name] = value if fuse else stored(value)
+            if name in graph.outputs:
+                outputs[name] = own_buffer(value, index)
+                if graph.outputs[name].dynamic_axis is not None:
+                    counts[name] = own_buffer(results[-1], index)
+    return Lowered(inputs, {name: outputs[name] for name in graph.outputs}, counts)

@@ -1,0 +1,89 @@
+"""What the compiler hands to the runtime."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ops.tensor import Descriptor
+from shaders.kernel import Kernel
+
+# Constants hold uploaded or folded data. Setup buffers are dropped once the folding is done.
+Role = Literal["input", "output", "constant", "intermediate", "setup"]
+
+
+@dataclass(frozen=True)
+class Buffer:
+    role: Role
+    size: int
+    constant: str | None = None  # the graph constant to upload into it
+
+
+@dataclass(frozen=True)
+class OperatorRef:
+    index: int
+    name: str
+    label: str
+
+
+@dataclass(frozen=True)
+class Step:
+    kernel: Kernel
+    operators: tuple[OperatorRef, ...]
+
+    @property
+    def buffers(self) -> set[int]:
+        return {binding.buffer for binding in self.kernel.writes + self.kernel.reads}
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.kernel.name,
+            "operators": [vars(operator) for operator in self.operators],
+            "workgroups": self.kernel.groups,
+        }
+
+
+@dataclass(frozen=True)
+class Port:
+    """A graph input or output. `count_buffer` holds the size of a dynamic axis."""
+
+    descriptor: Descriptor
+    buffer: int
+    count_buffer: int | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`setup` runs once and folds the constants; `steps` run for each compute."""
+
+    buffers: Mapping[int, Buffer]
+    setup: tuple[Step, ...]
+    steps: tuple[Step, ...]
+    inputs: Mapping[str, Port]
+    outputs: Mapping[str, Port]
+    peak_live_bytes: int
+
+    def bytes_of(self, role: Role) -> int:
+        return sum(buffer.size for buffer in self.buffers.values() if buffer.role == role)
+
+    @property
+    def resident_bytes(self) -> int:
+        return sum(buffer.size for buffer in self.buffers.values() if buffer.role != "setup")
+
+    def profile_to_json(self, milliseconds: Sequence[float]) -> dict[str, Any]:
+        timed = zip(self.steps, milliseconds, strict=True)
+        kernels = [{**step.to_json(), "milliseconds": time} for step, time in timed]
+        return {"kernels": kernels, "milliseconds": sum(milliseconds)}
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "kernels": [{**step.to_json(), "wgsl": step.kernel.source} for step in self.steps],
+            "foldedKernels": len(self.setup),
+            "shaders": len({step.kernel.source for step in self.steps}),
+            "memory": {
+                "inputBytes": self.bytes_of("input"),
+                "outputBytes": self.bytes_of("output"),
+                "constantBytes": self.bytes_of("constant"),
+                "intermediateBytes": self.bytes_of("intermediate"),
+                "peakLiveBytes": self.peak_live_bytes,
+            },
+        }

@@ -1,0 +1,75 @@
+"""Every error that a client can be given."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+Path = tuple[str | int, ...]
+
+
+def json_pointer(path: Path) -> str:
+    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
+
+
+def shown(value: object) -> str:
+    """A client's value as it appears in a message: quoted, and cut short."""
+    text = repr(value)
+    return text if len(text) <= 80 else text[:77] + "..."
+
+
+class ServiceError(Exception):
+    """`path` leads to the part of the request at fault."""
+
+    status: ClassVar[int] = 500
+    name: ClassVar[str] = "OperationError"
+    title: ClassVar[str] = "The operation failed"
+
+    def __init__(self, detail: str, path: Path = ()) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.path = path
+
+    def to_problem(self) -> dict[str, Any]:
+        """An RFC 9457 problem document."""
+        return {
+            "type": "about:blank",
+            "title": self.title,
+            "status": self.status,
+            "detail": self.detail,
+            "name": self.name,
+            "pointer": json_pointer(self.path),
+        }
+
+
+class UnreadableError(ServiceError):
+    status, name, title = 400, "DataError", "Unreadable body"
+
+
+class NotFoundError(ServiceError):
+    status, name, title = 404, "NotFoundError", "Not found"
+
+
+class TooLargeError(ServiceError):
+    status, name, title = 413, "QuotaExceededError", "Past a limit"
+
+
+class InvalidError(ServiceError):
+    status, name, title = 422, "TypeError", "Invalid graph or inputs"
+
+
+class NoAdapterError(ServiceError):
+    status, name, title = 503, "NotSupportedError", "No usable adapter"
+
+
+class StorageError(ServiceError):
+    status, name, title = 507, "QuotaExceededError", "The store cannot be written"
+
+
+@contextmanager
+def within(*prefix: str | int) -> Iterator[None]:
+    """Errors raised inside refer to a part of the request under `prefix`."""
+    try:
+        yield
+    except ServiceError as error:
+        error.path = (*prefix, *error.path)
+        raise

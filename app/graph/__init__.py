@@ -1,0 +1,1 @@
+"""Requests to checked, typed graphs, and the formats that carry graphs and tensors."""

@@ -1,0 +1,49 @@
+"""Bundles: a graph and its constants in one safetensors file."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from app.errors import InvalidError, shown
+from app.graph import safetensors, strict_json
+from app.graph.check import NO_BYTE_LIMIT, check_graph
+from app.graph.model import Graph
+
+FORMAT_VERSION = "1"
+
+
+def open_bundle(buffer: Any) -> tuple[Any, dict[str, safetensors.RawTensor]]:
+    """The graph's JSON, not yet checked, and the tensors, which are views of `buffer`."""
+    tensors, metadata = safetensors.read(buffer)
+    version = metadata.get("format", FORMAT_VERSION)
+    if version != FORMAT_VERSION:
+        raise InvalidError(
+            f"the bundle's format is {shown(version)}; this server reads '{FORMAT_VERSION}'"
+        )
+    if not isinstance(metadata.get("graph"), str):
+        raise InvalidError("not a bundle: the metadata key 'graph' must hold the graph's JSON")
+    return strict_json.loads(metadata["graph"]), tensors
+
+
+def read_bundle(buffer: Any, max_tensor_bytes: int = NO_BYTE_LIMIT) -> Graph:
+    return check_graph(*open_bundle(buffer), max_tensor_bytes)
+
+
+def write_bundle(graph: Graph) -> Iterator[bytes | memoryview]:
+    """The canonical bundle, in pieces: how the graph was spelled leaves no trace in it."""
+    inputs: dict[str, Any] = {name: {"descriptor": d.to_json()} for name, d in graph.inputs.items()}
+    attached = {}
+    for name, tensor in graph.constants.items():
+        if (tensor.is_filled and tensor.array.size > 1) or name == safetensors.METADATA:
+            inputs[name] = {**tensor.to_json(compact=True), "constant": True}
+        else:
+            inputs[name] = {"descriptor": tensor.descriptor.to_json(), "constant": True}
+            attached[name] = tensor
+    document = {
+        "inputs": inputs,
+        "operators": [node.to_json() for node in graph.nodes],
+        "outputs": list(graph.outputs),
+        "extensions": graph.extensions,
+    }
+    text = json.dumps(document, sort_keys=True, allow_nan=False, separators=(",", ":"))
+    return safetensors.write(attached, {"format": FORMAT_VERSION, "graph": text})

@@ -1,0 +1,124 @@
+"""One operator's JSON to a call from the operator table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+from pydantic import ValidationError
+
+from app.errors import InvalidError, Path, shown
+from app.graph.documents import OperatorDocument, explain
+from app.graph.model import Node, as_keywords, as_list, message_prefix, resolve
+from ops import OPERATORS
+from ops.errors import ArgumentError
+from ops.operator import Operator
+from ops.tensor import Descriptor
+
+
+def option_names(kind: type[Operator]) -> list[str]:
+    fields = (field.alias or name for name, field in kind.model_fields.items())
+    return [name for name in (*kind.operands, *fields) if name not in kind.positional]
+
+
+@dataclass
+class Call:
+    """The arguments by name, with the place of each in the operator's JSON."""
+
+    kind: type[Operator]
+    values: dict[str, Any]
+    places: dict[str, Path]
+
+    def error(self, message: str, argument: str | None = None, *deeper: str | int) -> InvalidError:
+        path = (*self.places.get(argument or "", ()), *deeper)
+        return InvalidError(
+            message_prefix(self.kind.name, self.values.get("label")) + message, path
+        )
+
+    @classmethod
+    def read(cls, document: OperatorDocument) -> "Call":
+        if document.name not in OPERATORS:
+            close = get_close_matches(document.name[:64], OPERATORS, n=1)
+            advice = f"did you mean {close[0]}?" if close else "GET /v1/limits lists the operators"
+            raise InvalidError(f"unknown operator {shown(document.name)}; {advice}", ("name",))
+        call = cls(OPERATORS[document.name], {}, {})
+        entries: list[tuple[str, Any, Path]] = []
+        if isinstance(document.arguments, dict):
+            entries = [
+                (key, value, ("arguments", key)) for key, value in document.arguments.items()
+            ]
+        else:
+            parameters = iter(call.kind.positional)
+            for index, item in enumerate(document.arguments):
+                for key, value in item.items():
+                    name = key if key == "options" else next(parameters, f"argument {index}")
+                    entries.append((name, value, ("arguments", index, key)))
+        for name, value, path in sorted(entries, key=lambda entry: entry[0] != "options"):
+            call._add(name, value, path)
+        for name in call.kind.positional:
+            if call.values.get(name) is None:
+                raise call.error(f"the argument {name} is missing", None, "arguments")
+        return call
+
+    def _add(self, name: str, value: Any, path: Path) -> None:
+        if name in self.kind.positional:
+            self.values[name], self.places[name] = value, path
+        elif name != "options":
+            takes = ", ".join((*self.kind.positional, "options"))
+            raise self.error(f"unexpected {shown(name)}; the arguments are {takes}", None, *path)
+        elif isinstance(value, dict):
+            self.values.update({key: item for key, item in value.items() if item is not None})
+            self.places.update({key: (*path, key) for key in value})
+            allowed = option_names(self.kind)
+            for key in value:
+                if key not in allowed:
+                    raise self.error(
+                        f"unknown option {shown(key)}; allowed: {', '.join(allowed)}", key
+                    )
+        elif value is not None:
+            raise self.error(f"options is {shown(value)}; it should be an object", None, *path)
+
+    def _operand_names(self, defined: Mapping[str, Descriptor]) -> dict[str, str | tuple[str, ...]]:
+        operands: dict[str, str | tuple[str, ...]] = {}
+        for parameter, limits in self.kind.operands.items():
+            if parameter not in self.values:
+                continue
+            given = self.values[parameter]
+            names = as_list(given)
+            if isinstance(given, list) != limits.is_list or not all(
+                isinstance(n, str) for n in names
+            ):
+                wanted = "a list of operand names" if limits.is_list else "an operand's name"
+                raise self.error(f"{parameter} is {shown(given)}; it should be {wanted}", parameter)
+            for name in names:
+                if name not in defined:
+                    message = "is not an input, nor the output of an earlier operator"
+                    raise self.error(f"{parameter}: {shown(name)} {message}", parameter)
+                if defined[name].dynamic_axis is not None:
+                    message = (
+                        "has a size that depends on the data, so it can only be a graph output"
+                    )
+                    raise self.error(f"{parameter}: {shown(name)} {message}", parameter)
+            operands[parameter] = tuple(names) if limits.is_list else given
+        return operands
+
+    def check(
+        self, outputs: tuple[str, ...], defined: Mapping[str, Descriptor]
+    ) -> tuple[Node, list[Descriptor]]:
+        """Apply the operator's rules, and describe its results."""
+        operands = self._operand_names(defined)
+        descriptors = resolve(operands, defined.__getitem__)
+        attributes = {name: value for name, value in self.values.items() if name not in operands}
+        first = as_list(next(iter(descriptors.values())))
+        try:
+            self.kind.check_operands(descriptors)
+            context = {"data_type": first[0].data_type} if first else None
+            operator = self.kind.model_validate(attributes, context=context)
+            results = as_list(operator.infer(**as_keywords(descriptors)))
+        except ArgumentError as error:
+            raise self.error(str(error), error.argument) from None
+        except ValidationError as error:
+            complaint, (argument, *deeper) = explain(error, attributes)
+            place = f"{argument}{''.join(f'[{step}]' for step in deeper)}"
+            raise self.error(f"{place} {complaint}", str(argument), *deeper) from None
+        return Node(operator, operands, outputs), results

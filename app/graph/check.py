@@ -1,0 +1,168 @@
+"""A graph's JSON to a `Graph`, checked against the specification."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from app.errors import InvalidError, shown, within
+from app.graph.calls import Call
+from app.graph.documents import GraphDocument, OperatorDocument, TensorDocument, read_document
+from app.graph.model import Graph, Node, as_list
+from app.graph.safetensors import RawTensor
+from app.graph.tensors import Tensor
+from ops.operator import EXTENSION_HINT, EXTENSION_TYPES
+from ops.tensor import MAX_DIMENSION, MAX_RANK, Descriptor
+
+NO_BYTE_LIMIT = 8 * MAX_DIMENSION
+
+
+def descriptor_fault(descriptor: Descriptor, *, extensions: bool, max_bytes: int) -> str | None:
+    """What is wrong with a descriptor, as the rest of a sentence about it."""
+    if descriptor.rank > MAX_RANK:
+        return f"has rank {descriptor.rank}; allowed: 0 to {MAX_RANK}"
+    if not extensions and descriptor.data_type in EXTENSION_TYPES:
+        return f"is {descriptor.data_type}, which WebNN lacks; {EXTENSION_HINT}"
+    if not extensions and 0 in descriptor.shape:
+        return f"is {descriptor}, and WebNN has no dimension of size 0; {EXTENSION_HINT}"
+    # An empty tensor's other dimensions must still be addressable.
+    if descriptor.with_shape(tuple(max(size, 1) for size in descriptor.shape)).size > MAX_DIMENSION:
+        return f"is {descriptor}; a tensor holds at most {MAX_DIMENSION} elements"
+    if descriptor.byte_length > max_bytes:
+        return (
+            f"is {descriptor}, {descriptor.byte_length} bytes; maxTensorByteLength is {max_bytes}"
+        )
+    return None
+
+
+def read_data(name: str, descriptor: Descriptor, data: Any, *, is_wpt_case: bool = False) -> Tensor:
+    try:
+        if is_wpt_case and descriptor.data_type.bits == 4 and isinstance(data, list):
+            # WPT's harness keeps the low four bits of each value, and one case relies on it.
+            return Tensor.from_bytes(descriptor, Tensor.from_wpt(descriptor, data).to_bytes())
+        return Tensor.from_json(descriptor, data)
+    except InvalidError as error:
+        raise InvalidError(f"{shown(name)}: {error.detail}") from None
+
+
+@dataclass
+class GraphBuilder:
+    """Checks a graph piece by piece. Paths in its errors are relative to the piece."""
+
+    extensions: bool = False
+    max_tensor_bytes: int = NO_BYTE_LIMIT
+    descriptors: dict[str, Descriptor] = field(default_factory=dict)
+    inputs: dict[str, Descriptor] = field(default_factory=dict)
+    constants: dict[str, Tensor] = field(default_factory=dict)
+    nodes: list[Node] = field(default_factory=list)
+
+    def _fault(self, name: str, descriptor: Descriptor) -> str | None:
+        if name in self.descriptors:
+            return f"{shown(name)} is defined twice"
+        fault = descriptor_fault(
+            descriptor, extensions=self.extensions, max_bytes=self.max_tensor_bytes
+        )
+        return fault and f"{shown(name)} {fault}"
+
+    def check_new(self, name: str, descriptor: Descriptor) -> None:
+        if fault := self._fault(name, descriptor):
+            raise InvalidError(fault, ("descriptor",))
+
+    def add_input(self, name: str, descriptor: Descriptor) -> None:
+        self.check_new(name, descriptor)
+        self.inputs[name] = self.descriptors[name] = descriptor
+
+    def add_constant(self, name: str, tensor: Tensor) -> None:
+        self.check_new(name, tensor.descriptor)
+        self.constants[name], self.descriptors[name] = tensor, tensor.descriptor
+
+    def add_operator(self, document: OperatorDocument) -> None:
+        call, names = Call.read(document), tuple(as_list(document.outputs))
+        if call.kind.is_extension and not self.extensions:
+            raise call.error(f"WebNN lacks this operator; {EXTENSION_HINT}", None, "name")
+        node, results = call.check(names, self.descriptors)
+        fewest = 1 if call.kind.name == "unique" else len(results)
+        if not fewest <= len(names) <= len(results):
+            count = " to ".join(map(str, sorted({fewest, len(results)})))
+            raise call.error(
+                f"outputs has {len(names)} names; it must have {count}", None, "outputs"
+            )
+        for name, descriptor in zip(names, results, strict=False):
+            if fault := self._fault(name, descriptor):
+                raise call.error(f"the output {fault}", None, "outputs")
+            self.descriptors[name] = descriptor
+        self.nodes.append(node)
+
+    def finish(self, outputs: list[str]) -> Graph:
+        if not outputs:
+            raise InvalidError("the graph has no outputs")
+        described: dict[str, Descriptor] = {}
+        for index, name in enumerate(outputs):
+            if name not in self.descriptors:
+                raise InvalidError(f"no operator gives the output {shown(name)}", (index,))
+            if name in self.inputs or name in self.constants:
+                message = "is an input or a constant; pass it through identity"
+                raise InvalidError(f"the output {shown(name)} {message}", (index,))
+            if name in described:
+                raise InvalidError(f"the output {shown(name)} is listed twice", (index,))
+            described[name] = self.descriptors[name]
+        return Graph(
+            self.inputs,
+            self.constants,
+            tuple(self.nodes),
+            described,
+            self.descriptors,
+            self.extensions,
+        )
+
+
+def _add_operand(
+    builder: GraphBuilder,
+    name: str,
+    operand: TensorDocument,
+    attached: RawTensor | None,
+    is_wpt_case: bool,
+) -> None:
+    descriptor = operand.descriptor.to_descriptor()
+    if not operand.constant:
+        builder.add_input(name, descriptor)
+        return
+    builder.check_new(name, descriptor)
+    if operand.data is not None:
+        with within("data"):
+            builder.add_constant(
+                name, read_data(name, descriptor, operand.data, is_wpt_case=is_wpt_case)
+            )
+    elif attached is not None:
+        builder.add_constant(name, attached.to_tensor(name, descriptor))
+    else:
+        raise InvalidError(f"the constant {shown(name)} has no data, nor a tensor in a bundle")
+
+
+def check_graph(
+    document: Any,
+    attached: Mapping[str, RawTensor] | None = None,
+    max_tensor_bytes: int = NO_BYTE_LIMIT,
+) -> Graph:
+    """`attached` holds a bundle's tensors. The data of runtime inputs is left unread."""
+    graph, attached = read_document(GraphDocument, document), attached or {}
+    for name in attached:
+        operand = graph.inputs.get(name)
+        if operand is None or not operand.constant or operand.data is not None:
+            message = "is not a constant without data in the graph"
+            raise InvalidError(f"the bundle's tensor {shown(name)} {message}", ("inputs",))
+    builder = GraphBuilder(graph.extensions, max_tensor_bytes)
+    for name, operand in graph.inputs.items():
+        with within("inputs", name):
+            _add_operand(
+                builder, name, operand, attached.get(name), graph.expected_outputs is not None
+            )
+    for index, operator in enumerate(graph.operators):
+        with within("operators", index):
+            builder.add_operator(operator)
+    if graph.outputs is not None or graph.expected_outputs is None:
+        with within("outputs"):
+            return builder.finish(graph.outputs or [])
+    try:
+        return builder.finish(list(graph.expected_outputs))
+    except InvalidError as error:
+        raise InvalidError(error.detail, ("expectedOutputs",)) from None

@@ -1,0 +1,94 @@
+"""The JSON documents that clients send, checked for form only."""
+
+from operator import getitem
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, StrictStr, ValidationError
+from pydantic.alias_generators import to_camel
+from pydantic_core import ErrorDetails
+
+from app.errors import InvalidError, Path, json_pointer, shown
+from ops.parameters import Boolean, Sizes
+from ops.tensor import DataType, Descriptor
+
+Name = Annotated[StrictStr, Field(min_length=1)]
+
+
+class Document(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, extra="forbid")
+
+
+class DescriptorDocument(Document):
+    data_type: DataType
+    shape: Sizes
+
+    def to_descriptor(self) -> Descriptor:
+        return Descriptor(self.data_type, self.shape)
+
+
+class TensorDocument(Document):
+    descriptor: DescriptorDocument
+    data: Any = Field(
+        None, description="A flat or nested list, or one value that fills the tensor."
+    )
+    constant: Boolean = False
+
+
+class OperatorDocument(Document):
+    name: StrictStr
+    arguments: dict[str, Any] | list[dict[str, Any]] = Field(
+        description="By the specification's parameter names, or WPT's positional list."
+    )
+    outputs: Name | list[Name]
+
+
+class GraphDocument(Document):
+    inputs: dict[Name, TensorDocument]
+    operators: list[OperatorDocument]
+    outputs: list[Name] | None = None
+    expected_outputs: dict[Name, Any] | None = None
+    extensions: Boolean = False
+
+
+class ComputeDocument(Document):
+    inputs: dict[str, Any] = Field(description="By name: `{descriptor, data}`, or bare data.")
+
+
+def explain(error: ValidationError, document: Any) -> tuple[str, Path]:
+    """The most specific complaint, and the path to its place in the document."""
+
+    def locate(problem: ErrorDetails) -> Path:
+        # A location also names the branches of unions, which are not in the document.
+        path: list[str | int] = []
+        node: Any = document
+        for step in problem["loc"]:
+            if (isinstance(node, dict) and step in node) or (
+                isinstance(node, list) and isinstance(step, int) and step < len(node)
+            ):
+                path.append(step)
+                node = getitem(node, step)
+        return tuple(path)
+
+    problem = max(error.errors(), key=lambda candidate: len(locate(candidate)))
+    if problem["type"] == "missing":
+        return f"lacks {shown(problem['loc'][-1])}", locate(problem)
+    if problem["type"] == "extra_forbidden":
+        return "is not a known member", locate(problem)
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if problem["type"] in ("model_type", "dict_type"):
+        reason = "it should be an object"
+    reason = reason.replace("Tuple", "the list").replace("valid tuple", "list")
+    return f"is {shown(problem['input'])}; {reason.removesuffix(' after validation')}", locate(
+        problem
+    )
+
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def read_document(model: type[Model], document: Any) -> Model:
+    try:
+        return model.model_validate(document)
+    except ValidationError as error:
+        complaint, path = explain(error, document)
+        raise InvalidError(f"{json_pointer(path) or 'the document'} {complaint}", path) from None

@@ -1,0 +1,121 @@
+"""The safetensors format, without copying.
+
+The `safetensors` package copies every tensor on the way in and again on the way out, and gives
+metadata only for files. Tensors here are views of the request or of a mapped file. The tests
+hold this module to that package, in both directions.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, NonNegativeInt, StrictStr, TypeAdapter, ValidationError
+
+from app.errors import InvalidError, UnreadableError, json_pointer, shown
+from app.graph import strict_json
+from app.graph.documents import explain
+from app.graph.tensors import Tensor
+from ops.tensor import DataType, Descriptor, Shape
+
+METADATA = "__metadata__"
+MAX_HEADER_BYTES = 100_000_000  # the format's own limit
+
+
+def _wire_form(descriptor: Descriptor) -> tuple[str, Shape]:
+    """A tensor's `dtype` and `shape` in a file."""
+    data_type = descriptor.data_type
+    if data_type.bits == 4:
+        return "U8", (descriptor.byte_length,)
+    code = f"{data_type.numpy.kind.upper()}{data_type.bits}"
+    return "BOOL" if data_type is DataType.BOOL else code, descriptor.shape
+
+
+class _Entry(BaseModel):
+    dtype: StrictStr
+    shape: tuple[NonNegativeInt, ...]
+    data_offsets: tuple[NonNegativeInt, NonNegativeInt]
+
+
+_ENTRIES = TypeAdapter(dict[str, _Entry])
+
+
+@dataclass(frozen=True)
+class RawTensor:
+    """A tensor in a file. Only its descriptor can tell packed 4-bit values from bytes."""
+
+    dtype: str
+    shape: Shape
+    data: memoryview
+
+    def to_tensor(self, name: str, descriptor: Descriptor) -> Tensor:
+        dtype, shape = _wire_form(descriptor)
+        if (self.dtype, self.shape) != (dtype, shape):
+            raise InvalidError(
+                f"the tensor {shown(name)} is {shown(self.dtype)} {shown(list(self.shape))}; "
+                f"the graph takes {descriptor}, which is {dtype} {list(shape)}"
+            )
+        if len(self.data) != descriptor.byte_length:
+            raise _broken(f"{shown(name)} has {len(self.data)} bytes, not {descriptor.byte_length}")
+        return Tensor.from_bytes(descriptor, self.data)
+
+
+def _broken(reason: str) -> UnreadableError:
+    return UnreadableError(f"not a valid safetensors file: {reason}")
+
+
+def read(buffer: Any) -> tuple[dict[str, RawTensor], dict[str, Any]]:
+    """The tensors and the metadata."""
+    whole = memoryview(buffer)
+    start = 8 + int.from_bytes(whole[:8], "little")
+    if start > min(len(whole), MAX_HEADER_BYTES):
+        raise _broken(f"it has {len(whole)} bytes, but its header alone claims {start}")
+    try:
+        header = strict_json.loads(bytes(whole[8:start]))
+        metadata = header.pop(METADATA, None) if isinstance(header, dict) else None
+        entries = _ENTRIES.validate_python(header)
+    except UnreadableError as error:
+        raise _broken(f"its header is {error.detail}") from None
+    except ValidationError as error:
+        complaint, path = explain(error, header)
+        raise _broken(f"its header{json_pointer(path)} {complaint}") from None
+    tensors, end = {}, 0
+    for name, entry in sorted(entries.items(), key=lambda item: item[1].data_offsets):
+        first, last = entry.data_offsets
+        if first != end or last < first:
+            raise _broken(
+                f"{shown(name)} is at bytes {first} to {last}, but the data so far ends at {end}"
+            )
+        tensors[name], end = (
+            RawTensor(entry.dtype, entry.shape, whole[start + first : start + last]),
+            last,
+        )
+    if start + end != len(whole):
+        cause = "it is truncated: " if start + end > len(whole) else ""
+        raise _broken(f"{cause}it has {len(whole)} bytes, but its header describes {start + end}")
+    return tensors, metadata if isinstance(metadata, dict) else {}
+
+
+def write(
+    tensors: Mapping[str, Tensor], metadata: Mapping[str, str] | None = None
+) -> Iterator[bytes | memoryview]:
+    """The file in pieces. The same content always gives the same bytes."""
+    if METADATA in tensors:
+        raise InvalidError(f"safetensors cannot hold a tensor named {METADATA}; use JSON")
+    # Widest first keeps every tensor aligned.
+    names = sorted(tensors, key=lambda name: (-tensors[name].data_type.bits, name))
+    header: dict[str, Any] = {METADATA: metadata} if metadata else {}
+    end = 0
+    for name in names:
+        descriptor = tensors[name].descriptor
+        dtype, shape = _wire_form(descriptor)
+        header[name] = {
+            "dtype": dtype,
+            "shape": shape,
+            "data_offsets": [end, end + descriptor.byte_length],
+        }
+        end += descriptor.byte_length
+    text = strict_json.dumps(header)
+    text += b" " * (-len(text) % 8)
+    yield len(text).to_bytes(8, "little") + text
+    for name in names:
+        yield tensors[name].to_bytes()

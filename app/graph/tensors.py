@@ -1,0 +1,141 @@
+"""Tensors on the host, and their JSON and byte forms."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from app.errors import InvalidError, shown
+from ops.parameters import read_number
+from ops.tensor import Array, DataType, Descriptor
+
+_LARGEST_EXACT_INTEGER = 2**53
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A filled tensor is a broadcast array, so it costs nothing until its bytes are needed."""
+
+    data_type: DataType
+    array: Array
+
+    @property
+    def descriptor(self) -> Descriptor:
+        return Descriptor(self.data_type, self.array.shape)
+
+    @property
+    def is_filled(self) -> bool:
+        return self.array.size == 1 or (self.array.size > 1 and not any(self.array.strides))
+
+    @classmethod
+    def from_bytes(cls, descriptor: Descriptor, data: Any) -> "Tensor":
+        """View a buffer of at least the descriptor's byte length. Only packed types are copied."""
+        data_type = descriptor.data_type
+        raw: Array = np.frombuffer(data, np.uint8, descriptor.byte_length)
+        if data_type.bits == 4:
+            high_aligned = np.stack([raw << 4, raw], axis=1).view(data_type.numpy)
+            raw = (high_aligned >> 4).ravel()[: descriptor.size]
+        elif data_type is DataType.BOOL:
+            raw = raw != 0
+        return cls(data_type, raw.view(data_type.numpy).reshape(descriptor.shape))
+
+    def to_bytes(self) -> memoryview:
+        raw = np.ascontiguousarray(self.array).reshape(-1).view(np.uint8)
+        if self.data_type.bits == 4:
+            raw = np.pad(raw, (0, raw.size % 2)) & 0xF
+            raw = raw[0::2] | raw[1::2] << 4
+        return raw.data
+
+    @classmethod
+    def from_json(cls, descriptor: Descriptor, data: Any) -> "Tensor":
+        if not isinstance(data, list):
+            element = _elements(descriptor.data_type, [data]).reshape(())
+            return cls(descriptor.data_type, np.broadcast_to(element, descriptor.shape))
+        flat = _flatten(data, descriptor.shape) if data and isinstance(data[0], list) else data
+        if len(flat) != descriptor.size:
+            raise InvalidError(f"data has {len(flat)} values; {descriptor} needs {descriptor.size}")
+        return cls(
+            descriptor.data_type, _elements(descriptor.data_type, flat).reshape(descriptor.shape)
+        )
+
+    @classmethod
+    def from_wpt(cls, descriptor: Descriptor, data: Any) -> "Tensor":
+        """As `from_json`, but a 4-bit value may be any byte: some of WPT's are out of range."""
+        as_byte = DataType(descriptor.data_type.replace("int4", "int8"))
+        array = cls.from_json(Descriptor(as_byte, descriptor.shape), data).array
+        return cls(descriptor.data_type, array)
+
+    def to_json(self, *, compact: bool = False) -> dict[str, Any]:
+        """With `compact`, a filled tensor is written as its one value."""
+        if compact and self.is_filled:
+            data = spell(self.array.flat[:1])[0]
+        else:
+            data = spell(self.array.ravel())
+        return {"descriptor": self.descriptor.to_json(), "data": data}
+
+
+def spell_number(number: float) -> float | str:
+    """A number as strict JSON holds it without loss."""
+    if isinstance(number, int):
+        return str(number) if abs(number) > _LARGEST_EXACT_INTEGER else number
+    if math.isfinite(number):
+        return number
+    return "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
+
+
+def spell(flat: Array) -> list[Any]:
+    numbers: list[Any] = (flat.view(np.uint8) if flat.dtype == bool else flat).tolist()
+    if flat.dtype.kind == "f":
+        for index in np.flatnonzero(~np.isfinite(flat)):
+            numbers[index] = spell_number(numbers[index])
+    elif flat.itemsize == 8:
+        return [spell_number(number) for number in numbers]
+    return numbers
+
+
+def _flatten(nested: list[Any], shape: tuple[int, ...]) -> list[Any]:
+    level = [nested]
+    for axis, size in enumerate(shape):
+        if not all(isinstance(row, list) and len(row) == size for row in level):
+            raise InvalidError(
+                f"nested data must have shape {list(shape)}, but not every list at depth {axis} "
+                f"has {size} items"
+            )
+        level = [item for row in level for item in row]
+    return level
+
+
+def _element(data_type: DataType, index: int, value: object) -> float:
+    def refuse(reason: str) -> InvalidError:
+        return InvalidError(f"value {index} is {shown(value)}; {reason}")
+
+    if data_type is DataType.BOOL and isinstance(value, bool):
+        return value
+    try:
+        number = read_number(value)
+    except ValueError as error:
+        raise refuse(str(error)) from None
+    if data_type.is_float:
+        if math.isfinite(number) and math.isinf(data_type.convert(number)):
+            largest = float(np.finfo(data_type.numpy).max)
+            raise refuse(f'{data_type} ends at ±{largest:.7g}; write "Infinity" if that is meant')
+        return number
+    low, high = data_type.bounds
+    if not low <= number <= high or number != int(number):
+        raise refuse(f"{data_type} holds integers from {low} to {high}")
+    return int(number)
+
+
+def _elements(data_type: DataType, values: list[Any]) -> Array:
+    """Plain numbers in range convert in one go; anything else is looked at one by one."""
+    kinds = set(map(type, values))
+    low, high = data_type.bounds
+    if data_type.is_float:
+        high = float(np.finfo(data_type.numpy).max)
+        low, kinds = -high, kinds - {float}
+    if not (kinds <= {int} and low <= min(values, default=0) and max(values, default=0) <= high):
+        values = [_element(data_type, index, value) for index, value in enumerate(values)]
+    return np.array(values, np.float64 if data_type.is_float else data_type.numpy).astype(
+        data_type.numpy
+    )

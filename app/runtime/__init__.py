@@ -1,0 +1,1 @@
+"""Plans on the device. The only package that imports wgpu."""

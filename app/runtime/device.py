@@ -1,0 +1,154 @@
+"""The wgpu device, its buffers and its pipelines. Only the device thread may call these."""
+
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal
+
+import numpy as np
+import wgpu
+from wgpu.backends.wgpu_native import lib
+
+from app.runtime.adapters import Adapter
+from shaders.kernel import Kernel
+from shaders.target import Target, Variants
+from shaders.templates import ENVIRONMENT
+
+MAX_CACHED_PIPELINES = 1024
+# Below this size, queueing a write is quicker than waiting for a mapping.
+SMALLEST_MAPPED_WRITE = 1 << 16
+_OPTIONAL_FEATURES = ("subgroup", "timestamp-query")
+_SHARED_MEMORY = "mappable-primary-buffers"
+_Usage = wgpu.BufferUsage
+Access = Literal["device", "write", "read"]
+Pipeline = tuple[wgpu.GPUComputePipeline, wgpu.GPUBindGroupLayout]
+
+
+class Device:
+    def __init__(self, adapter: Adapter, variants: Variants | None = None) -> None:
+        """`variants` forces one set of kernels, and the way of moving data that goes with it."""
+        self.adapter = adapter
+        self.live_bytes = 0
+        variants = variants or ("cpu" if adapter.is_software else "gpu")
+        offered, limits = adapter.handle.features, adapter.handle.limits
+        self.shares_host_memory = (
+            adapter.is_software and variants == "cpu" and _SHARED_MEMORY in offered
+        )
+        features = [name for name in _OPTIONAL_FEATURES if name in offered]
+        wanted: list[Any] = [*features, _SHARED_MEMORY] if self.shares_host_memory else features
+        self.handle = adapter.handle.request_device_sync(required_features=wanted)
+        self.has_timestamps = "timestamp-query" in features
+        self._pipelines: OrderedDict[str, Pipeline] = OrderedDict()
+        self.target = Target(
+            variants,
+            self._subgroup_size() if variants == "cpu" and "subgroup" in features else None,
+            limits["max-storage-buffer-binding-size"],
+            min(limits["max-storage-buffers-per-shader-stage"], 64),
+            limits["max-buffer-size"],
+        )
+
+    def _subgroup_size(self) -> int | None:
+        """Adapters report a range, so ask a shader. Sizes that no tile suits give None."""
+        module = self.handle.create_shader_module(
+            code=ENVIRONMENT.get_template("kernels/subgroup_size.wgsl").render()
+        )
+        pipeline = self.handle.create_compute_pipeline(layout="auto", compute={"module": module})
+        result = self.create_buffer(16)
+        group = self.handle.create_bind_group(
+            layout=pipeline.get_bind_group_layout(0), entries=[{"binding": 0, "resource": result}]
+        )
+        with self.commands() as encoder:
+            compute = encoder.begin_compute_pass()
+            compute.set_pipeline(pipeline)
+            compute.set_bind_group(0, group)
+            compute.dispatch_workgroups(1)
+            compute.end()
+        size = int(np.frombuffer(self.handle.queue.read_buffer(result), np.uint32)[0])
+        self.destroy_buffer(result)
+        return size if size in (4, 8, 16) else None
+
+    @contextmanager
+    def commands(self) -> Iterator[wgpu.GPUCommandEncoder]:
+        """An encoder that is submitted on leaving."""
+        encoder = self.handle.create_command_encoder()
+        yield encoder
+        self.handle.queue.submit([encoder.finish()])
+
+    def wait(self) -> None:
+        self.handle._poll_wait()  # the public promise costs a thread hop
+
+    def timestamp_period(self) -> float:
+        """Nanoseconds a tick. wgpu-py has no wrapper for this."""
+        return float(lib.wgpuQueueGetTimestampPeriod(self.handle.queue._internal))
+
+    def allocate(self, size: int, usage: int) -> wgpu.GPUBuffer:
+        buffer = self.handle.create_buffer(size=size, usage=usage)
+        self.live_bytes += size
+        return buffer
+
+    def create_buffer(self, size: int, host_access: Access = "device") -> wgpu.GPUBuffer:
+        """A storage buffer, which the host maps directly where that costs no speed."""
+        usage = _Usage.STORAGE | _Usage.COPY_SRC | _Usage.COPY_DST
+        if self.shares_host_memory:
+            usage |= {"device": 0, "write": _Usage.MAP_WRITE, "read": _Usage.MAP_READ}[host_access]
+        return self.allocate(size, usage)
+
+    def create_staging(self, size: int) -> wgpu.GPUBuffer:
+        return self.allocate(size, _Usage.MAP_READ | _Usage.COPY_DST)
+
+    def destroy_buffer(self, buffer: wgpu.GPUBuffer) -> None:
+        """Any later use of the buffer aborts the process, so drop every reference to it."""
+        buffer.destroy()
+        self.live_bytes -= buffer.size
+
+    def write(self, buffer: wgpu.GPUBuffer, data: bytes | memoryview, offset: int = 0) -> None:
+        """Write at a multiple of 8, padding the data with zeros to a whole word."""
+        if len(data) % 4:
+            data = bytes(data) + bytes(-len(data) % 4)
+        if buffer.usage & _Usage.MAP_WRITE and len(data) >= SMALLEST_MAPPED_WRITE:
+            self.handle.queue.submit([])  # a mapping does not wait for writes still queued
+            buffer.map_sync(wgpu.MapMode.WRITE)
+            buffer.write_mapped(data, offset)
+            buffer.unmap()
+        elif len(data):
+            self.handle.queue.write_buffer(buffer, offset, data)
+
+    def read(self, buffers: Sequence[wgpu.GPUBuffer]) -> list[np.ndarray[Any, np.dtype[np.uint8]]]:
+        """Copies of mappable buffers, once all submitted work is done."""
+        # "READ" alone would submit an empty command buffer for each.
+        mappings = [buffer.map_async("READ_NOSYNC") for buffer in buffers]
+        copies = []
+        for buffer, mapping in zip(buffers, mappings, strict=True):
+            mapping.sync_wait()
+            copies.append(np.array(buffer.read_mapped(copy=False), np.uint8))
+            buffer.unmap()
+        return copies
+
+    def has_pipeline(self, kernel: Kernel) -> bool:
+        return kernel.source in self._pipelines
+
+    def pipeline(self, kernel: Kernel) -> Pipeline:
+        """Programs keep their own pipelines alive, so the cache may drop any at any time."""
+        pipeline = self._pipelines.pop(kernel.source, None) or self._create_pipeline(kernel)
+        self._pipelines[kernel.source] = pipeline
+        if len(self._pipelines) > MAX_CACHED_PIPELINES:
+            self._pipelines.popitem(last=False)
+        return pipeline
+
+    def _create_pipeline(self, kernel: Kernel) -> Pipeline:
+        kinds = (
+            ["uniform"]
+            + ["storage"] * len(kernel.writes)
+            + ["read-only-storage"] * len(kernel.reads)
+        )
+        layout = self.handle.create_bind_group_layout(
+            entries=[
+                {"binding": slot, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": {"type": kind}}
+                for slot, kind in enumerate(kinds)
+            ]
+        )
+        pipeline = self.handle.create_compute_pipeline(
+            layout=self.handle.create_pipeline_layout(bind_group_layouts=[layout]),
+            compute={"module": self.handle.create_shader_module(code=kernel.source)},
+        )
+        return pipeline, layout
