@@ -1,0 +1,38 @@
+"""The FastAPI application."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import FastAPI
+
+from app.api import graphs, status, wpt
+from app.api.openapi import PROBLEMS, add_schemas
+from app.api.problems import install_handlers
+from app.api.services import Services
+from app.catalog import Catalog
+from app.conformance.formats import BUILT_IN, find_suites, read_suite
+from app.runtime.engine import Engine
+from app.settings import Settings
+from app.store import DirectoryStore
+
+
+def create_app(settings: Settings, engine: Engine | None = None) -> FastAPI:
+    """Raises a `ServiceError` if the settings cannot work, so that the server never half starts."""
+    for path in find_suites(settings.fixtures).values():
+        read_suite(path)
+    store = DirectoryStore(Path(settings.store).expanduser())
+    engine = engine or Engine(settings.adapter, settings.variants)
+    app = FastAPI(
+        title="webnn-server",
+        version=version("webnn-server"),
+        summary="WebNN graphs in over HTTP, computed as WGSL.",
+        responses=PROBLEMS,
+        redoc_url=None,
+    )
+    suites = find_suites([BUILT_IN, *settings.fixtures])
+    app.state.services = Services(settings, engine, Catalog(engine, store), suites)
+    for module in (graphs, status, wpt):
+        app.include_router(module.router)
+    install_handlers(app)
+    add_schemas(app)
+    return app

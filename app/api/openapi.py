@@ -1,0 +1,103 @@
+"""OpenAPI descriptions for routes that read their own bodies."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from pydantic import BaseModel, Field
+from pydantic.json_schema import models_json_schema
+
+from app.api.bodies import BINARY
+from app.api.problems import PROBLEM
+from app.graph.bundle import write_bundle
+from app.graph.check import check_graph
+from app.graph.documents import ComputeDocument, GraphDocument
+from app.store import content_id
+
+EXAMPLE_GRAPH: dict[str, Any] = {
+    "inputs": {
+        "x": {
+            "descriptor": {"dataType": "float32", "shape": [2, 3]},
+            "data": [[-1, 5, 0], [3, 0, 7]],
+        },
+        "floor": {
+            "descriptor": {"dataType": "float32", "shape": [3]},
+            "constant": True,
+            "data": [0, 1, 2],
+        },
+    },
+    "operators": [{"name": "max", "arguments": {"a": "x", "b": "floor"}, "outputs": "y"}],
+    "outputs": ["y"],
+}
+EXAMPLE_INPUTS = {"inputs": {"x": EXAMPLE_GRAPH["inputs"]["x"]["data"]}}
+EXAMPLE_ID = content_id(write_bundle(check_graph(EXAMPLE_GRAPH)))
+_BINARY_CONTENT = {BINARY: {"schema": {"type": "string", "format": "binary"}}}
+
+
+class Problem(BaseModel):
+    type: str
+    title: str
+    status: int
+    detail: str
+    name: str = Field(description="The WebNN error, such as TypeError.")
+    pointer: str = Field(description="A JSON pointer into the request.")
+
+
+class CompiledDescriptor(BaseModel):
+    data_type: str = Field(alias="dataType")
+    shape: list[int | None] = Field(description="null where the data decides the size.")
+
+
+class GraphDescription(BaseModel):
+    id: str
+    inputs: dict[str, CompiledDescriptor]
+    outputs: dict[str, CompiledDescriptor]
+
+
+class GraphList(BaseModel):
+    graphs: list[GraphDescription]
+
+
+class OutputTensor(BaseModel):
+    descriptor: CompiledDescriptor
+    data: list[float | str]
+
+
+class Outputs(BaseModel):
+    outputs: dict[str, OutputTensor]
+
+
+def _reference(model: type[BaseModel]) -> dict[str, str]:
+    return {"$ref": f"#/components/schemas/{model.__name__}"}
+
+
+def takes(model: type[BaseModel], example: Any) -> dict[str, Any]:
+    content = {"application/json": {"schema": _reference(model), "example": example}}
+    return {"requestBody": {"required": True, "content": content | _BINARY_CONTENT}}
+
+
+PROBLEMS: dict[int | str, dict[str, Any]] = {
+    status: {
+        "description": "A problem document",
+        "content": {PROBLEM: {"schema": _reference(Problem)}},
+    }
+    for status in ("4XX", "5XX")
+}
+GIVES_TENSORS: dict[int | str, dict[str, Any]] = {
+    200: {"model": Outputs, "content": _BINARY_CONTENT}
+}
+
+
+def add_schemas(app: FastAPI) -> None:
+    """Call once every route is in."""
+    generate = app.openapi
+
+    def with_schemas() -> dict[str, Any]:
+        document = generate()
+        _, schemas = models_json_schema(
+            [(model, "validation") for model in (GraphDocument, ComputeDocument, Problem)],
+            ref_template="#/components/schemas/{model}",
+        )
+        document["components"]["schemas"].update(schemas["$defs"])
+        return document
+
+    app.openapi = with_schemas  # type: ignore[method-assign]

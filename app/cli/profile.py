@@ -1,0 +1,68 @@
+"""`webnn-server profile`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+from rich.table import Column, Table
+
+from app.cli.options import AdapterOption, VariantsOption, console, read_settings
+from app.compiler.plan import Step
+from app.graph import strict_json
+from app.graph.bundle import read_bundle
+from app.graph.check import check_graph
+from app.graph.tensors import Tensor
+from app.runtime.engine import Engine
+from app.store import map_file
+from ops.tensor import Descriptor
+
+RUNS = 5
+
+
+def _sample(descriptor: Descriptor) -> Tensor:
+    """Floats from 0 to 1; integers are 1, which suits both indices and masks."""
+    data_type, shape = descriptor.data_type, descriptor.shape
+    values = np.random.default_rng(0).random(shape) if data_type.is_float else np.ones(shape)
+    return Tensor(data_type, np.asarray(values, data_type.numpy))
+
+
+def _operators(step: Step) -> str:
+    return ", ".join(f"{op.name} [{op.label or op.index}]" for op in step.operators)
+
+
+def profile(
+    graph: Annotated[
+        Path, typer.Argument(exists=True, dir_okay=False, help="A bundle, or a graph as .json.")
+    ],
+    top: Annotated[int, typer.Option(min=0, help="How many of the slowest kernels to list.")] = 20,
+    adapter: AdapterOption = None,
+    variants: VariantsOption = None,
+) -> None:
+    """Time each kernel of a graph on generated inputs."""
+    settings = read_settings(adapter=adapter, variants=variants)
+    engine = Engine(settings.adapter, settings.variants)
+    limit = engine.target.max_tensor_bytes
+    with graph.open("rb") as file:
+        if graph.suffix.lower() == ".json":
+            checked = check_graph(strict_json.loads(file.read()), max_tensor_bytes=limit)
+        else:
+            checked = read_bundle(map_file(file), limit)
+    program = engine.load(checked)
+    feeds = {name: _sample(descriptor) for name, descriptor in checked.inputs.items()}
+    runs = [engine.submit(lambda: program.profile(feeds)).result() for _ in range(RUNS)]
+    timed = sorted(
+        zip(np.median(runs, axis=0), program.plan.steps, strict=True), key=lambda x: -x[0]
+    )
+    total = sum(time for time, _ in timed) or 1
+
+    numbers = Column("ms", justify="right"), Column("Share", justify="right")
+    kernels = Table(*numbers, "Kernel", "Operators", box=None)
+    for time, step in timed[:top]:
+        kernels.add_row(f"{time:.3f}", f"{time / total:.1%}", step.kernel.name, _operators(step))
+    kinds: Counter[str] = Counter()
+    for time, step in timed:
+        kinds[step.kernel.name] += time
+    summary = ", ".join(f"{name} {time:.1f}" for name, time in kinds.most_common())
+    console.print(kernels, f"{len(timed)} kernels, {total:.1f} ms: {summary}", sep="\n")

@@ -1,0 +1,1 @@
+"""Test suites in the formats of web-platform-tests: reading, running and judging them."""

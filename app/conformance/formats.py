@@ -1,0 +1,122 @@
+"""Reading fixture files: WPT's graph format, its older per-operator format, and kernel tests."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, StrictStr
+
+import wpt_fixtures
+from app.conformance.cases import Case, ExpectedOutput, Suite, Tolerance
+from app.conformance.kernel_format import read_kernel_cases
+from app.conformance.tolerances import tolerance_for
+from app.errors import InvalidError, NotFoundError, ServiceError, json_pointer, shown, within
+from app.graph import strict_json
+from app.graph.check import check_graph
+from app.graph.documents import read_document
+from ops import OPERATORS
+
+BUILT_IN = Path(wpt_fixtures.__file__).parent
+
+
+class _Tests(BaseModel):
+    tests: list[dict[str, Any]]
+
+
+class _GraphTest(BaseModel):
+    name: StrictStr
+    graph: dict[str, Any]
+    tolerance: Tolerance | None = None
+    throws: StrictStr | None = None
+
+
+class _Expectations(BaseModel):
+    expectedOutputs: dict[str, ExpectedOutput] = {}  # noqa: N815
+
+
+class _LegacyTensor(BaseModel):
+    name: StrictStr = "output"
+    shape: list[Any] = []
+    type: StrictStr
+    data: Any
+    constant: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        tensor = {"descriptor": {"dataType": self.type, "shape": self.shape}, "data": self.data}
+        return tensor | ({"constant": True} if self.constant else {})
+
+
+class _LegacyTest(BaseModel):
+    name: StrictStr
+    inputs: dict[str, _LegacyTensor]
+    options: dict[str, Any] = {}
+    expected: _LegacyTensor
+
+
+def _graph_case(entry: dict[str, Any]) -> Case:
+    test = read_document(_GraphTest, entry)
+    with within("graph"):
+        expected = read_document(_Expectations, test.graph).expectedOutputs
+    if not expected and not test.throws:
+        raise InvalidError("a test needs expectedOutputs in its graph, or throws")
+    if test.tolerance is None and any(output.data is not None for output in expected.values()):
+        raise InvalidError("a test with expected data needs a tolerance")
+    return Case(test.name, test.graph, None if test.throws else test.tolerance, test.throws)
+
+
+def _legacy_case(entry: dict[str, Any], stem: str) -> Case:
+    test = read_document(_LegacyTest, entry)
+    by_key = {name.lower(): name for name in OPERATORS}
+    operator = by_key.get(stem.replace("_", "").lower())
+    if operator is None:
+        raise InvalidError(
+            f"in this format the file's name is the operator, but {shown(stem)} is none"
+        )
+    operands, options = dict(test.inputs), dict(test.options)
+    for name, value in test.options.items():
+        if isinstance(value, dict):
+            with within("options", name):
+                operands[name], options[name] = read_document(_LegacyTensor, value), name
+    arguments = [{name: name} for name in test.inputs] + ([{"options": options}] if options else [])
+    graph = {
+        "inputs": {name: tensor.to_json() for name, tensor in operands.items()},
+        "operators": [{"name": operator, "arguments": arguments, "outputs": test.expected.name}],
+        "expectedOutputs": {test.expected.name: test.expected.to_json()},
+    }
+    return Case(test.name, graph, tolerance_for(check_graph(graph)))
+
+
+def _read_cases(document: Any, stem: str) -> list[Case]:
+    if isinstance(document, dict) and "cases" in document:
+        return read_kernel_cases(document, stem)
+    cases = []
+    for index, entry in enumerate(read_document(_Tests, document).tests):
+        with within("tests", index):
+            cases.append(_legacy_case(entry, stem) if "expected" in entry else _graph_case(entry))
+    return cases
+
+
+def read_suite(path: Path, name: str | None = None) -> Suite:
+    try:
+        cases = _read_cases(strict_json.loads(path.read_bytes()), path.stem)
+    except OSError as error:
+        raise NotFoundError(f"{path}: {error.strerror}") from None
+    except ServiceError as error:
+        place = f"#{json_pointer(error.path)}" if error.path else ""
+        raise type(error)(f"{path.name}{place}: {error.detail}", error.path) from None
+    return Suite(name or path.stem, path, tuple(cases))
+
+
+def find_suites(paths: Iterable[Path]) -> dict[str, Path]:
+    """Fixture files by suite name: the file's, with its folder's in front if that is taken."""
+    found: dict[str, Path] = {}
+    for root in paths:
+        files = sorted(root.rglob("*.json")) if root.is_dir() else [root]
+        if not root.exists() or (not files and root != BUILT_IN):
+            raise NotFoundError(f"{root}: no .json fixture there")
+        for path in files:
+            name, folders = path.stem, list(path.resolve().parent.parts[1:])
+            while name in found and found[name] != path:
+                name = f"{folders.pop() if folders else '_'}.{name}"
+            found[name] = path
+    return found

@@ -1,0 +1,167 @@
+"""The format of published WebGPU kernel tests: one ONNX operator, with generated inputs."""
+
+import math
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, StrictStr
+from pydantic.alias_generators import to_camel
+
+from app.conformance.cases import Case, Tolerance
+from app.errors import InvalidError, TooLargeError, shown, within
+from app.graph.documents import read_document
+from app.graph.tensors import spell
+from ops.parameters import Sizes
+from ops.tensor import DataType
+
+MAX_GENERATED_ELEMENTS = 1 << 22
+DEFAULT_FLOAT_TOLERANCE = 1e-5
+_REFERENCE_PREFIX = "#/fixtureArrays/"
+_UNIQUE_OUTPUTS = ("y", "indices", "inverse_indices", "counts")
+_Arrays = dict[str, list[Any]]
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, allow_inf_nan=False)
+
+
+class _Reference(_Model):
+    target: StrictStr = Field(alias="$ref")
+
+
+class _Listed(_Model):
+    kind: Literal["values", "cycle"]
+    values: list[Any] | _Reference
+
+    def generate(self, count: int, data_type: DataType, arrays: _Arrays) -> Any:
+        values = self.values
+        if isinstance(values, _Reference):
+            name = values.target.removeprefix(_REFERENCE_PREFIX)
+            if name not in arrays:
+                raise InvalidError(f"{shown(values.target)} is not in fixtureArrays", ("values",))
+            values = arrays[name]
+        return (
+            values
+            if self.kind == "values"
+            else (values * (count // max(len(values), 1) + 1))[:count]
+        )
+
+
+class _Constant(_Model):
+    kind: Literal["constant"]
+    value: Any
+
+    def generate(self, count: int, data_type: DataType, arrays: _Arrays) -> Any:
+        return self.value
+
+
+class _Linspace(_Model):
+    kind: Literal["linspace"]
+    start: float
+    end: float
+
+    def generate(self, count: int, data_type: DataType, arrays: _Arrays) -> Any:
+        with np.errstate(all="ignore"):
+            points = np.linspace(self.start, self.end, count)
+        return spell(points if data_type.is_float else np.rint(points))
+
+
+class _Waves(_Model):
+    kind: Literal["fillFloat32"]
+    sin_step: float
+    cos_step: float
+    scale: float = 1
+
+    def generate(self, count: int, data_type: DataType, arrays: _Arrays) -> Any:
+        steps = np.arange(count)
+        with np.errstate(all="ignore"):
+            return spell(
+                (np.sin(steps * self.sin_step) + np.cos(steps * self.cos_step)) * self.scale
+            )
+
+
+class _Tensor(_Model):
+    dtype: DataType
+    shape: Sizes
+    data: (
+        Annotated[_Listed | _Constant | _Linspace | _Waves, Field(discriminator="kind")] | None
+    ) = None
+    tolerance: NonNegativeFloat | None = None
+    rel_tolerance: NonNegativeFloat | None = None
+
+    def to_json(self, arrays: _Arrays) -> dict[str, Any]:
+        tensor: dict[str, Any] = {
+            "descriptor": {"dataType": self.dtype.value, "shape": list(self.shape)}
+        }
+        if self.data is not None:
+            if (count := math.prod(self.shape)) > MAX_GENERATED_ELEMENTS:
+                raise TooLargeError(
+                    f"the data has {count} elements; the limit is {MAX_GENERATED_ELEMENTS}"
+                )
+            with within("data"):
+                tensor["data"] = self.data.generate(count, self.dtype, arrays)
+        return tensor
+
+    def allowed_error(self, fallback: float | None) -> Tolerance:
+        absolute, relative = (
+            fallback if self.tolerance is None else self.tolerance,
+            self.rel_tolerance,
+        )
+        if absolute is None and relative is None and self.dtype.is_float:
+            absolute = relative = DEFAULT_FLOAT_TOLERANCE
+        return Tolerance(metric_type="ATOL", value=absolute or 0, relative=relative or 0)
+
+
+class _Case(_Model):
+    name: StrictStr
+    attrs: dict[str, Any] = {}
+    inputs: dict[str, _Tensor]
+    outputs: dict[str, _Tensor] = Field(min_length=1)
+    tolerance: NonNegativeFloat | None = None
+
+
+class _File(_Model):
+    op: StrictStr | None = None
+    fixture_arrays: _Arrays = {}
+    cases: list[_Case]
+
+
+def _convert(case: _Case, operator: str, arrays: _Arrays) -> Case:
+    def tensors(side: str) -> dict[str, Any]:
+        converted = {}
+        for name, tensor in getattr(case, side).items():
+            with within(side, name):
+                converted[name] = tensor.to_json(arrays)
+        return converted
+
+    expected = tensors("outputs")
+    first, *_ = tolerances = [
+        output.allowed_error(case.tolerance) for output in case.outputs.values()
+    ]
+    for output, tolerance in zip(expected.values(), tolerances, strict=True):
+        if tolerance != first:
+            output["tolerance"] = tolerance.to_json()
+    options = dict(case.attrs)
+    outputs: str | list[str] = next(iter(expected))
+    if operator == "unique":
+        outputs = list(_UNIQUE_OUTPUTS)
+        options["sorted"] = bool(options.get("sorted", True))
+    arguments = [{name: name} for name in case.inputs] + ([{"options": options}] if options else [])
+    graph = {
+        "inputs": tensors("inputs"),
+        "operators": [{"name": operator, "arguments": arguments, "outputs": outputs}],
+        "expectedOutputs": expected,
+        "extensions": True,
+    }
+    return Case(case.name, graph, first)
+
+
+def read_kernel_cases(document: Any, stem: str) -> list[Case]:
+    file = read_document(_File, document)
+    name = (file.op or stem).removeprefix("ai.onnx.")
+    operator = "roundEven" if name.lower() == "round" else name[:1].lower() + name[1:]
+    cases = []
+    for index, case in enumerate(file.cases):
+        with within("cases", index):
+            cases.append(_convert(case, operator, file.fixture_arrays))
+    return cases

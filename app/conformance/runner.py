@@ -1,0 +1,64 @@
+"""Running cases on an implementation."""
+
+from typing import Any, Protocol
+
+from app.conformance.cases import Case
+from app.conformance.judge import Verdict, judge_outputs
+from app.errors import ServiceError, shown
+from app.graph.tensors import Tensor
+
+
+class RefusedError(Exception):
+    """The implementation answered with a WebNN error."""
+
+    def __init__(self, name: str, detail: str) -> None:
+        super().__init__(f"{name}: {detail}")
+        self.name, self.detail = name, detail
+
+
+class Implementation(Protocol):
+    def describe(self, graph: dict[str, Any]) -> dict[str, Any]:
+        """Build a graph, and give its outputs' descriptors as JSON."""
+
+    def compute(self, graph: dict[str, Any]) -> dict[str, Tensor]:
+        """Build a graph, and run it on the data that it carries."""
+
+
+def _labels(graph: Any) -> list[str]:
+    if isinstance(graph, dict):
+        own = [graph["label"]] if isinstance(graph.get("label"), str) and graph["label"] else []
+        return own + _labels(list(graph.values()))
+    return [label for item in graph for label in _labels(item)] if isinstance(graph, list) else []
+
+
+def judge_refusal(case: Case, name: str, detail: str) -> Verdict:
+    if name != case.throws:
+        return Verdict(case.name, "FAIL", f"{name}: {detail}")
+    labels = _labels(case.graph.get("operators"))
+    if labels and not any(f"[{label}]" in detail for label in labels):
+        return Verdict(case.name, "FAIL", f"the message lacks the label [{labels[0]}]: {detail}")
+    return Verdict(case.name, "PASS")
+
+
+def judge_descriptors(case: Case, described: dict[str, Any]) -> Verdict:
+    if case.throws:
+        return Verdict(case.name, "FAIL", f"the graph was accepted; expected {case.throws}")
+    for name, output in case.expected.items():
+        expected = output.descriptor.to_descriptor().to_json()
+        if described.get(name) != expected:
+            return Verdict(
+                case.name, "FAIL", f"{shown(name)} is {described.get(name)}, expected {expected}"
+            )
+    return Verdict(case.name, "PASS")
+
+
+def run_case(case: Case, implementation: Implementation) -> Verdict:
+    """A case that cannot run, for whatever reason, fails."""
+    try:
+        if case.tolerance is None:
+            return judge_descriptors(case, implementation.describe(case.graph))
+        return judge_outputs(case, implementation.compute(case.graph))
+    except RefusedError as error:
+        return judge_refusal(case, error.name, error.detail)
+    except ServiceError as error:
+        return Verdict(case.name, "FAIL", f"could not run: {error.detail}")
