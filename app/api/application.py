@@ -5,12 +5,13 @@ from pathlib import Path
 
 from fastapi import FastAPI
 
-from app.api import graphs, status, wpt
+from app import api
 from app.api.openapi import PROBLEMS, add_schemas
 from app.api.problems import install_handlers
 from app.api.services import Services
 from app.catalog import Catalog
 from app.conformance.formats import BUILT_IN, find_suites, read_suite
+from app.discovery import exported
 from app.runtime.engine import Engine
 from app.settings import Settings
 from app.store import DirectoryStore
@@ -31,8 +32,8 @@ def create_app(settings: Settings, engine: Engine | None = None) -> FastAPI:
     )
     suites = find_suites([BUILT_IN, *settings.fixtures])
     app.state.services = Services(settings, engine, Catalog(engine, store), suites)
-    for module in (graphs, status, wpt):
-        app.include_router(module.router)
+    for router in exported(api, "router"):
+        app.include_router(router)
     install_handlers(app)
     add_schemas(app)
     return app

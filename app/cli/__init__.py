@@ -4,22 +4,19 @@ import sys
 
 import typer
 
-from app.cli import info, profile, serve, wpt
+from app.discovery import exported
 from app.errors import ServiceError
-
-cli = typer.Typer(
-    help="WebNN for every client: graphs in over HTTP, computed as WGSL.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-cli.command()(serve.serve)
-cli.command()(wpt.wpt)
-cli.command()(info.info)
-cli.command()(profile.profile)
 
 
 def main() -> None:
+    cli = typer.Typer(
+        help="WebNN for every client: graphs in over HTTP, computed as WGSL.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    for name, function in exported(sys.modules[__name__], "COMMAND"):
+        cli.command(name)(function)
     try:
         cli(prog_name="webnn-server")
     except ServiceError as error:

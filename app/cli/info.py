@@ -24,3 +24,6 @@ def info(adapter: AdapterOption = None) -> None:
     limits.add_row("Bindings in a kernel", str(target.max_bindings))
     limits.add_row("Store", settings.store)
     console.print(adapters, "", limits)
+
+
+COMMAND = "info", info

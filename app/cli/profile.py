@@ -66,3 +66,6 @@ def profile(
         kinds[step.kernel.name] += time
     summary = ", ".join(f"{name} {time:.1f}" for name, time in kinds.most_common())
     console.print(kernels, f"{len(timed)} kernels, {total:.1f} ms: {summary}", sep="\n")
+
+
+COMMAND = "profile", profile

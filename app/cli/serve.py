@@ -32,3 +32,6 @@ def serve(
     logging.basicConfig(format="%(levelname)s:     %(message)s")
     logging.getLogger("webnn").setLevel(logging.INFO)
     uvicorn.run(create_app(settings), host=settings.host, port=settings.port)
+
+
+COMMAND = "serve", serve

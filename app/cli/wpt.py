@@ -69,3 +69,6 @@ def wpt(
                 console.print(f"FAIL {suite}: {case.name}\n     {verdict.message}", soft_wrap=True)
     if _summary(results):
         raise typer.Exit(1)
+
+
+COMMAND = "wpt", wpt
