@@ -1,6 +1,5 @@
 """The JSON documents that clients send, checked for form only."""
 
-from operator import getitem
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, StrictStr, ValidationError
@@ -61,12 +60,13 @@ def explain(error: ValidationError, document: Any) -> tuple[str, Path]:
         # A location also names the branches of unions, which are not in the document.
         path: list[str | int] = []
         node: Any = document
-        for step in problem["loc"]:
+        steps: tuple[Any, ...] = problem["loc"]
+        for step in steps:
             if (isinstance(node, dict) and step in node) or (
                 isinstance(node, list) and isinstance(step, int) and step < len(node)
             ):
                 path.append(step)
-                node = getitem(node, step)
+                node = node[step]
         return tuple(path)
 
     problem = max(error.errors(), key=lambda candidate: len(locate(candidate)))

@@ -32,13 +32,15 @@ class Tensor:
     def from_bytes(cls, descriptor: Descriptor, data: Any) -> "Tensor":
         """View a buffer of at least the descriptor's byte length. Only packed types are copied."""
         data_type = descriptor.data_type
-        raw: Array = np.frombuffer(data, np.uint8, descriptor.byte_length)
+        raw: Array = np.frombuffer(
+            data, data_type.numpy, descriptor.byte_length // data_type.numpy.itemsize
+        )
         if data_type.bits == 4:
-            high_aligned = np.stack([raw << 4, raw], axis=1).view(data_type.numpy)
+            high_aligned = np.stack([raw << 4, raw], axis=1)
             raw = (high_aligned >> 4).ravel()[: descriptor.size]
         elif data_type is DataType.BOOL:
-            raw = raw != 0
-        return cls(data_type, raw.view(data_type.numpy).reshape(descriptor.shape))
+            raw = raw.view(np.uint8) != 0
+        return cls(data_type, raw.reshape(descriptor.shape))
 
     def to_bytes(self) -> memoryview:
         raw = np.ascontiguousarray(self.array).reshape(-1).view(np.uint8)
