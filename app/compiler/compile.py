@@ -16,6 +16,8 @@ from shaders.target import Target
 
 # Past this many shaders, sizes are passed at run time, so that further kernels share theirs.
 MAX_SPECIALISED_SHADERS = 256
+# The compiler's own time and memory grow with the primitives that a graph lowers to.
+MAX_VALUES = 1_000_000
 
 
 def _stages(value: Value) -> tuple[Stage, ...]:
@@ -55,7 +57,8 @@ class _StepWriter:
         self._shaders.add(kernel.source)
         indices = sorted(index for index in expressions.origins if index is not None)
         operators = ((index, self._graph.nodes[index].operator) for index in indices)
-        return Step(kernel, tuple(OperatorRef(i, op.name, op.label) for i, op in operators))
+        references = tuple(OperatorRef(i, op.name, op.label) for i, op in operators)
+        return Step(kernel, references, expressions.work + 2 * stage.multiplications)
 
 
 def _describe_buffers(
@@ -90,12 +93,14 @@ def _rebind(step: Step, owners: Mapping[int, int]) -> Step:
         return tuple(Binding(owners.get(b.buffer, b.buffer), b.offset, b.size) for b in bindings)
 
     kernel = replace(step.kernel, writes=moved(step.kernel.writes), reads=moved(step.kernel.reads))
-    return Step(kernel, step.operators)
+    return replace(step, kernel=kernel)
 
 
-def compile_graph(graph: Graph, target: Target, *, fuse: bool = True) -> Plan:
+def compile_graph(
+    graph: Graph, target: Target, *, fuse: bool = True, max_values: int = MAX_VALUES
+) -> Plan:
     """With `fuse` off, every operator's result is stored, which tests compare against."""
-    lowered = lower(graph, target, fuse=fuse)
+    lowered = lower(graph, target, fuse=fuse, max_values=max_values)
     ports = [*lowered.inputs.values(), *lowered.outputs.values(), *lowered.counts.values()]
     numbers = {value: number for number, value in enumerate(choose_stored(ports, target))}
     writer = _StepWriter(graph, target, numbers)
@@ -124,5 +129,6 @@ def compile_graph(graph: Graph, target: Target, *, fuse: bool = True) -> Plan:
             name: Port(graph.outputs[name], numbers[value], counts.get(name))
             for name, value in lowered.outputs.items()
         },
+        graph.descriptors,
         peak_live_bytes(lifetimes),
     )

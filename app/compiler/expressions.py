@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ops.ir.layout import Dimension, Layout
 from ops.ir.nodes import Call, Literal, Position, Read, Value, View
+from shaders import library
 from shaders.kernel import KernelWriter
 
 
@@ -26,6 +27,7 @@ class ExpressionWriter:
     ) -> None:
         """`buffers` numbers the stored values; `result` is the one that this kernel computes."""
         self.origins: set[int | None] = {result.origin}
+        self.work = 0  # roughly, in scalar operations
         self._kernel = kernel
         self._buffers = buffers
         self._result = result
@@ -42,6 +44,10 @@ class ExpressionWriter:
             returned, result = form.quad, f"{form.quad}({lanes})"
         else:
             returned, result = form.scalar, self._element(read.value, _Index("i"))
+        costs = (
+            library.cost(v.function) for v, _ in self._known if isinstance(v, Call) and v.function
+        )
+        self.work += (len(self._lines) + sum(costs)) * read.value.size // (4 if read.quads else 1)
         body = "".join(f"    let {local} = {text};\n" for text, local in self._lines.items())
         self._kernel.define(f"fn {name}(i: u32) -> {returned} {{\n{body}    return {result};\n}}")
 

@@ -37,13 +37,15 @@ def _constant(name: str, tensor: Tensor) -> Value:
     return Source(tensor.data_type, tensor.array.shape, name, is_constant=True)
 
 
-def _mark_origin(results: Iterable[Value], index: int) -> None:
-    pending = list(results)
+def _mark_origin(results: Iterable[Value], index: int) -> int:
+    """Returns how many values are new."""
+    pending, marked = list(results), 0
     while pending:
         value = pending.pop()
         if value.origin is None and not isinstance(value, Source | Literal):
-            value.origin = index
+            value.origin, marked = index, marked + 1
             pending.extend(value.inputs)
+    return marked
 
 
 def _lower_node(graph: Graph, node: Node, target: Target, values: dict[str, Value]) -> list[Value]:
@@ -62,7 +64,7 @@ def _lower_node(graph: Graph, node: Node, target: Target, values: dict[str, Valu
     return outputs + results[-1:] if is_dynamic else outputs
 
 
-def lower(graph: Graph, target: Target, *, fuse: bool = True) -> Lowered:
+def lower(graph: Graph, target: Target, *, fuse: bool, max_values: int) -> Lowered:
     inputs = {
         name: Source(descriptor.data_type, descriptor.shape, name, is_constant=False)
         for name, descriptor in graph.inputs.items()
@@ -71,6 +73,7 @@ def lower(graph: Graph, target: Target, *, fuse: bool = True) -> Lowered:
     outputs: dict[str, Value] = {}
     counts: dict[str, Value] = {}
     taken: set[Value] = set()
+    made = 0
 
     def own_buffer(value: Value, index: int) -> Value:
         holder = underlying(value)
@@ -85,7 +88,10 @@ def lower(graph: Graph, target: Target, *, fuse: bool = True) -> Lowered:
             results = _lower_node(graph, node, target, values)
         except CapacityError as error:
             raise past_capacity(graph, index, error) from None
-        _mark_origin(results, index)
+        made += _mark_origin(results, index)
+        if made > max_values:
+            reason = f"the graph lowers to more than {max_values} primitives, which is the limit"
+            raise past_capacity(graph, index, reason)
         for name, value in zip(node.outputs, results, strict=False):
             values[name] = value if fuse else stored(value)
             if name in graph.outputs:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 from ops.tensor import Descriptor
@@ -29,6 +30,7 @@ class OperatorRef:
 class Step:
     kernel: Kernel
     operators: tuple[OperatorRef, ...]
+    work: int  # roughly, in scalar operations
 
     @property
     def buffers(self) -> set[int]:
@@ -60,6 +62,7 @@ class Plan:
     steps: tuple[Step, ...]
     inputs: Mapping[str, Port]
     outputs: Mapping[str, Port]
+    operands: Mapping[str, Descriptor]
     peak_live_bytes: int
 
     def bytes_of(self, role: Role) -> int:
@@ -68,6 +71,28 @@ class Plan:
     @property
     def resident_bytes(self) -> int:
         return sum(buffer.size for buffer in self.buffers.values() if buffer.role != "setup")
+
+    @cached_property
+    def load_bytes(self) -> int:
+        """The most device memory held at once, the folding of constants included."""
+        last_use = {number: at for at, step in enumerate(self.setup) for number in step.buffers}
+        live: set[int] = set()
+        held = peak = 0
+        for at, step in enumerate(self.setup):
+            held += sum(self.buffers[number].size for number in step.buffers - live)
+            live |= step.buffers
+            peak = max(peak, held)
+            done = (self.buffers[number] for number in step.buffers if last_use[number] == at)
+            held -= sum(buffer.size for buffer in done if buffer.role == "setup")
+        return max(peak, self.resident_bytes)
+
+    @cached_property
+    def work(self) -> int:
+        return sum(step.work for step in self.steps)
+
+    @property
+    def setup_work(self) -> int:
+        return sum(step.work for step in self.setup)
 
     def profile_to_json(self, milliseconds: Sequence[float]) -> dict[str, Any]:
         timed = zip(self.steps, milliseconds, strict=True)
@@ -79,6 +104,8 @@ class Plan:
             "kernels": [{**step.to_json(), "wgsl": step.kernel.source} for step in self.steps],
             "foldedKernels": len(self.setup),
             "shaders": len({step.kernel.source for step in self.steps}),
+            "estimatedWork": self.work,
+            "operands": {name: d.to_json() for name, d in self.operands.items()},
             "memory": {
                 "inputBytes": self.bytes_of("input"),
                 "outputBytes": self.bytes_of("output"),

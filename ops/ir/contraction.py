@@ -139,6 +139,7 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
             "row_rank": row_rank,
         },
         workgroup_size=tiling.workgroup_size,
+        multiplications=batches * rows * quads * depth * 16,
     )
     partial = Computed(DataType.FLOAT32, (splits, *batch, rows, quads * 4), [stage])
     total = reshape(fold(target, "add", partial, [0]), partial.shape[1:])

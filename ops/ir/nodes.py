@@ -118,6 +118,7 @@ class Stage:
     parameters: Mapping[str, int] = field(default_factory=dict)
     constants: Mapping[str, object] = field(default_factory=dict)
     workgroup_size: int = 64
+    multiplications: int = 0  # beyond reading each value once
 
 
 class Computed(Value):
