@@ -1,0 +1,33 @@
+"""Real Chromium. Import the fixtures `browser` and `page` into a conftest.py or a test file."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from app.conformance.browser_launch import chromium
+from app.errors import NotFoundError
+from tests.outside import unavailable
+
+
+# Playwright keeps an event loop running in this thread, which would break asyncio.run() in other
+# tests if it stayed for the whole session.
+@pytest.fixture(scope="module")
+def browser():
+    with ExitStack() as stack:
+        try:
+            launched = stack.enter_context(chromium("--js-flags=--expose-gc"))
+        except NotFoundError as error:
+            unavailable(error.detail)
+        yield launched
+
+
+@pytest.fixture
+def page(browser):
+    """A blank page in a fresh profile. An uncaught exception in it fails the test."""
+    errors = []
+    with browser.new_context() as profile:
+        profile.set_default_timeout(300_000)
+        opened = profile.new_page()
+        opened.on("pageerror", errors.append)
+        yield opened
+    assert errors == []
