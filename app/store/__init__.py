@@ -1,0 +1,32 @@
+"""Where graphs are kept: bundles, each named by the SHA-256 of its content."""
+
+from pathlib import Path
+
+from app.errors import StorageError, shown
+from app.store.base import Store, content_id, unknown_graph
+from app.store.directory import DirectoryStore
+from app.store.files import map_file, write_atomically
+
+__all__ = [
+    "DirectoryStore",
+    "Store",
+    "content_id",
+    "map_file",
+    "open_store",
+    "unknown_graph",
+    "write_atomically",
+]
+
+
+def open_store(location: str, max_bytes: int | None = None) -> Store:
+    """A folder, or s3://BUCKET/PREFIX. Raises a `ServiceError` if it cannot be used."""
+    scheme, is_url, _ = location.partition("://")
+    if not is_url:
+        return DirectoryStore(Path(location).expanduser(), max_bytes)
+    if scheme.lower() != "s3":
+        raise StorageError(f"the store is a folder or an s3:// address, not {shown(scheme)}://")
+    try:
+        from app.store.bucket import BucketStore
+    except ModuleNotFoundError:
+        raise StorageError("an s3:// store needs the extra `s3`: pip install '.[s3]'") from None
+    return BucketStore(location, max_bytes)

@@ -1,0 +1,41 @@
+"""Reading and writing large files."""
+
+import mmap
+import os
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO
+
+PARTIAL_PREFIX = ".partial-"
+Pieces = Iterable[bytes | memoryview]
+Content = mmap.mmap | bytes
+
+
+def map_file(file: IO[bytes]) -> Content:
+    """A file's content without reading it into memory. It outlives the file's closing."""
+    file.flush()
+    is_empty = os.fstat(file.fileno()).st_size == 0
+    return b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def write_atomically(path: Path, pieces: Pieces) -> None:
+    """Afterwards the file is whole or as it was, even if the process is killed."""
+    with tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=path.parent) as folder:
+        partial = Path(folder, path.name)
+        with partial.open("wb") as file:
+            file.writelines(pieces)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    _sync_folder(path.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Until its folder is on disk, a power cut can undo a rename. Windows has no such call."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
