@@ -23,6 +23,7 @@ class ServiceError(Exception):
     status: ClassVar[int] = 500
     name: ClassVar[str] = "OperationError"
     title: ClassVar[str] = "The operation failed"
+    headers: ClassVar[dict[str, str]] = {}
 
     def __init__(self, detail: str, path: Path = ()) -> None:
         super().__init__(detail)
@@ -45,8 +46,22 @@ class UnreadableError(ServiceError):
     status, name, title = 400, "DataError", "Unreadable body"
 
 
+class UnauthorizedError(ServiceError):
+    status, name, title = 401, "NotAllowedError", "A token is required"
+    headers = {"www-authenticate": "Bearer"}
+
+
+class ForbiddenError(ServiceError):
+    status, name, title = 403, "SecurityError", "Not allowed"
+
+
 class NotFoundError(ServiceError):
     status, name, title = 404, "NotFoundError", "Not found"
+
+
+class StalledError(ServiceError):
+    status, name, title = 408, "TimeoutError", "The client stalled"
+    headers = {"connection": "close"}
 
 
 class TooLargeError(ServiceError):
@@ -55,6 +70,21 @@ class TooLargeError(ServiceError):
 
 class InvalidError(ServiceError):
     status, name, title = 422, "TypeError", "Invalid graph or inputs"
+
+
+class GoneError(ServiceError):
+    """Only the log sees this: nobody is left to tell."""
+
+    status, name, title = 499, "AbortError", "The client has gone"
+
+
+class BusyError(ServiceError):
+    status, name, title = 503, "QuotaExceededError", "Busy"
+
+
+class DeviceLostError(ServiceError):
+    status, name, title = 503, "InvalidStateError", "The device is lost"
+    headers = {"retry-after": "5"}
 
 
 class NoAdapterError(ServiceError):

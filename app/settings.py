@@ -1,27 +1,153 @@
-"""The server's settings. Each is also the environment variable WEBNN_<NAME>."""
+"""The server's settings. Each is also a flag of `serve` and the variable WEBNN_<NAME>."""
 
 import os
+import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
-from pydantic import Field, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    SecretStr,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from app.errors import Path as RequestPath
+from app.errors import TooLargeError
 from shaders.target import Variants
 
+Size = Annotated[ByteSize, Field(gt=0)]
+Count = Annotated[int, Field(gt=0)]
+Amount = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
-class Settings(BaseSettings):
+
+def flag(setting: str) -> str:
+    return "--" + setting.replace("_", "-")
+
+
+def _setting(default: Any, description: str) -> Any:
+    return Field(default, description=description)
+
+
+class Limits(BaseModel):
+    """How much clients may ask for."""
+
+    model_config = ConfigDict(validate_default=True)
+
+    max_body_bytes: Size = _setting("4GiB", "A binary request body: a bundle or tensors.")
+    max_json_bytes: Size = _setting("512MiB", "A JSON request body.")
+    max_json_values: Count = _setting(
+        40_000_000, "Values in a JSON body or reply. A list or an object counts as four."
+    )
+    max_json_depth: Annotated[int, Field(gt=0, le=200)] = _setting(64, "Nesting in a JSON body.")
+    max_operators: Count = _setting(100_000, "Operators in a graph, and inputs and constants too.")
+    max_primitives: Count = _setting(1_000_000, "Primitives that the compiler lowers a graph to.")
+    max_tensor_bytes: Size | None = _setting(None, "One tensor. Default: what the adapter binds.")
+    max_work: Amount | None = _setting(
+        None,
+        "Estimated scalar operations of one compute. "
+        "Default: 2.5e11 on a software adapter, 5e13 on a GPU.",
+    )
+    max_device_bytes: Size = _setting("8GiB", "Device memory in all.")
+    max_context_bytes: Size = _setting("4GiB", "Device memory of one context or one graph.")
+    max_host_bytes: Size = _setting("8GiB", "Host memory for the bodies and replies in progress.")
+    max_contexts: Count = _setting(256, "Open contexts.")
+    max_queue: Count = _setting(256, "HTTP requests in progress or waiting for the device.")
+    max_loaded_graphs: Count = _setting(256, "Stored graphs that are kept compiled.")
+    max_store_bytes: Size = _setting("64GiB", "All the bundles in the store.")
+
+    def require(self, limit: str, amount: float, what: str, path: RequestPath = ()) -> None:
+        """Refuse an `amount` past the setting named `limit`. `what` has a {} for the amount."""
+        allowed = getattr(self, limit)
+        if allowed is not None and amount > allowed:
+            stated = what.format(f"{int(amount):,}")
+            raise TooLargeError(f"{stated}; the limit is {int(allowed):,} ({flag(limit)})", path)
+
+
+def _origin(text: str) -> str:
+    """As a browser would send it."""
+    parts = urlsplit(text.lower())
+    if text in ("*", "null"):
+        return text
+    if not parts.scheme or not parts.hostname or parts.path.strip("/") or "*" in text:
+        raise ValueError("it should be a scheme and a host, like https://example.com, or * alone")
+    is_usual_port = parts.port == {"http": 80, "https": 443}.get(parts.scheme, -1)
+    return f"{parts.scheme}://{parts.netloc.rpartition(':')[0] if is_usual_port else parts.netloc}"
+
+
+def _host(text: str) -> str:
+    name = urlsplit(text if "//" in text else f"//{text}").hostname
+    if not name or ("*" in name and name != "*"):
+        raise ValueError("it should be a host name, like gpu.example.com, or * alone")
+    return name
+
+
+def _token(secret: SecretStr) -> SecretStr:
+    token = secret.get_secret_value().strip()
+    # Browsers send it as a WebSocket subprotocol, which takes no spaces, slashes or padding.
+    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", token, re.ASCII):
+        raise ValueError("use only letters, digits and -._~, as `openssl rand -hex 32` does")
+    return SecretStr(token)
+
+
+def _split_at(separator: str) -> BeforeValidator:
+    def split(value: Any) -> list[str]:
+        items = value if isinstance(value, list | tuple) else [value]
+        parts = (part.strip() for item in items for part in str(item).split(separator))
+        return [part for part in parts if part]
+
+    return BeforeValidator(split)
+
+
+class Settings(BaseSettings, Limits):
     model_config = SettingsConfigDict(env_prefix="WEBNN_", env_ignore_empty=True)
 
-    host: str = "127.0.0.1"
-    port: int = Field(8000, ge=0, le=65535)
-    store: str = Field(default_factory=lambda: str(user_data_path("webnn-server") / "graphs"))
-    adapter: str | None = None
-    variants: Variants | None = None
-    fixtures: Annotated[list[Path], NoDecode] = []
+    host: str = _setting("127.0.0.1", "The address to listen on.")
+    port: Annotated[int, Field(ge=0, le=65535)] = _setting(8000, "The port to listen on.")
+    store: str = Field(
+        default_factory=lambda: str(user_data_path("webnn-server") / "graphs"),
+        description="Where graphs are kept: a folder or an s3:// URL. Default: your data folder.",
+    )
+    adapter: str | None = _setting(
+        None, "Part of an adapter's name, as `info` lists it. OpenGL is taken only if named."
+    )
+    variants: Variants | None = _setting(
+        None, "Force the `cpu` or the `gpu` kernels. Default: by adapter."
+    )
+    fixtures: Annotated[list[Path], NoDecode, _split_at(os.pathsep)] = _setting(
+        [], "A further folder of test suites."
+    )
 
-    @field_validator("fixtures", mode="before")
-    @classmethod
-    def _split_paths(cls, value: object) -> object:
-        return value.split(os.pathsep) if isinstance(value, str) else value
+    token: Annotated[SecretStr, AfterValidator(_token)] | None = _setting(
+        None, "The bearer token to require. Default: none on loopback, a new one elsewhere."
+    )
+    no_auth: bool = _setting(False, "Require no token, whatever the address.")
+    allow_origin: Annotated[
+        list[Annotated[str, AfterValidator(_origin)]], NoDecode, _split_at(",")
+    ] = _setting([], "An origin whose pages may call, besides loopback, or * for all.")
+    allow_host: Annotated[list[Annotated[str, AfterValidator(_host)]], NoDecode, _split_at(",")] = (
+        _setting([], "A name that the Host header may have, besides loopback, or * for all.")
+    )
+
+    deadline_seconds: Amount = _setting(300, "The worker restarts if one device job takes longer.")
+    stall_seconds: Amount = _setting(60, "How long a client may pause within a body or a reply.")
+    drain_seconds: Count = _setting(30, "How long requests in progress get after SIGTERM.")
+    log_format: Literal["text", "json"] | None = _setting(
+        None, "`text` or `json`. Default: text on a terminal, otherwise json."
+    )
+    log_level: Literal["debug", "info", "warning", "error"] = _setting(
+        "info", "`debug`, `info`, `warning` or `error`. Requests are logged at info."
+    )
+
+    @model_validator(mode="after")
+    def _one_way_of_access(self) -> "Settings":
+        if self.token and self.no_auth:
+            raise ValueError("a token is set, and so is --no-auth; choose one")
+        return self

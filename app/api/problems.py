@@ -12,7 +12,9 @@ PROBLEM = "application/problem+json"
 
 
 def problem_response(error: ServiceError) -> Response:
-    return json_response(error.to_problem(), error.status, PROBLEM)
+    response = json_response(error.to_problem(), error.status, PROBLEM)
+    response.headers.update(({"retry-after": "1"} if error.status == 503 else {}) | error.headers)
+    return response
 
 
 async def _handle(request: Request, error: Exception) -> Response:

@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import Depends
 from fastapi.requests import HTTPConnection
 
+from app.callers import Share
 from app.catalog import Catalog
 from app.runtime.engine import Engine
 from app.settings import Settings
@@ -18,6 +19,7 @@ class Services:
     engine: Engine
     catalog: Catalog
     suites: dict[str, Path]
+    contexts: Share
 
 
 async def _services(connection: HTTPConnection) -> Services:

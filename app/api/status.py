@@ -1,6 +1,8 @@
 """What the server supports, and whether it is well."""
 
 from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from app.api.bodies import json_response
 from app.api.services import Provided
@@ -12,7 +14,7 @@ router = APIRouter(tags=["status"])
 @router.get("/v1/limits")
 async def limits(services: Provided) -> Response:
     """The specification's `MLOpSupportLimits`."""
-    return json_response(support_limits(services.engine.target.max_tensor_bytes))
+    return json_response(support_limits(services.engine.max_tensor_bytes))
 
 
 @router.get("/healthz")
@@ -25,3 +27,10 @@ async def health() -> Response:
 async def readiness(services: Provided) -> Response:
     """The device is open, and which adapter it is on."""
     return json_response({"status": "ready", "adapter": services.engine.device.adapter.to_json()})
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def metrics(services: Provided) -> Response:
+    """Prometheus metrics."""
+    text = generate_latest(services.engine.metrics.registry)
+    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

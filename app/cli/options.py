@@ -1,25 +1,25 @@
 """Options and output that several commands share."""
 
-from typing import Annotated, Any
+from collections.abc import Callable
+from inspect import Parameter, Signature
+from typing import Annotated, Any, get_origin
 
 import typer
 from pydantic import ValidationError
+from pydantic.fields import FieldInfo
 from rich.console import Console
 
 from app.errors import InvalidError
-from app.settings import Settings
+from app.settings import Limits, Settings, flag
 
 # Names in graphs and fixtures are users' text, so nothing printed is read as markup.
 console = Console(markup=False, emoji=False, highlight=False)
 
 AdapterOption = Annotated[
-    str | None,
-    typer.Option(
-        help="Part of an adapter's name, as `info` lists it. OpenGL is taken only if named."
-    ),
+    str | None, typer.Option(help=Settings.model_fields["adapter"].description)
 ]
 VariantsOption = Annotated[
-    str | None, typer.Option(help="Force the `cpu` or the `gpu` kernels. Default: by adapter.")
+    str | None, typer.Option(help=Settings.model_fields["variants"].description)
 ]
 
 
@@ -29,6 +29,44 @@ def read_settings(**flags: Any) -> Settings:
         return Settings(**{name: value for name, value in flags.items() if value is not None})
     except ValidationError as error:
         problem = error.errors()[0]
+        reason = problem["msg"].removeprefix("Value error, ")
+        if not problem["loc"]:
+            raise InvalidError(reason) from None
         name = str(problem["loc"][0])
-        setting = f"--{name.replace('_', '-')} or WEBNN_{name.upper()}"
-        raise InvalidError(f"{setting} is {problem['input']!r}: {problem['msg']}") from None
+        value = "not usable" if name == "token" else repr(problem["input"])
+        raise InvalidError(f"{flag(name)} or WEBNN_{name.upper()} is {value}: {reason}") from None
+
+
+def _option(name: str, field: FieldInfo) -> Parameter:
+    """Flags stay text, so that they are read exactly as the variables are."""
+    kind: Any = str
+    text = field.description or ""
+    if field.annotation is bool:
+        kind = bool
+    elif get_origin(field.annotation) is list:
+        kind, text = list[str], f"{text} Repeatable."
+    elif field.default is not None and not field.default_factory:
+        text = f"{text} Default: {field.default}."
+    option = typer.Option(
+        flag(name),
+        help=text,
+        metavar=name.rpartition("_")[2].upper(),
+        rich_help_panel="Limits" if name in Limits.model_fields else "Options",
+    )
+    return Parameter(
+        name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
+    )
+
+
+def with_every_setting(command: Callable[[Settings], None]) -> Callable[..., None]:
+    """Turn a function of the settings into a command with a flag for each."""
+
+    def run(**flags: Any) -> None:
+        command(read_settings(**flags))
+
+    options = [_option(name, field) for name, field in Settings.model_fields.items()]
+    options.sort(key=lambda option: option.name in Limits.model_fields)
+    run.__doc__ = command.__doc__
+    run.__signature__ = Signature(options)  # type: ignore[attr-defined]
+    run.__annotations__ = {option.name: option.annotation for option in options}
+    return run

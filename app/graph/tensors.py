@@ -37,16 +37,17 @@ class Tensor:
         )
         if data_type.bits == 4:
             high_aligned = np.stack([raw << 4, raw], axis=1)
-            raw = (high_aligned >> 4).ravel()[: descriptor.size]
-        elif data_type is DataType.BOOL:
+            nibbles = (high_aligned >> 4).ravel()[: descriptor.size]
+            return cls(data_type, nibbles.reshape(descriptor.shape))
+        if data_type is DataType.BOOL:
             raw = raw.view(np.uint8) != 0
         return cls(data_type, raw.reshape(descriptor.shape))
 
     def to_bytes(self) -> memoryview:
         raw = np.ascontiguousarray(self.array).reshape(-1).view(np.uint8)
         if self.data_type.bits == 4:
-            raw = np.pad(raw, (0, raw.size % 2)) & 0xF
-            raw = raw[0::2] | raw[1::2] << 4
+            nibbles: Array = np.pad(raw, (0, raw.size % 2)) & 0xF
+            return np.asarray(nibbles[0::2] | nibbles[1::2] << 4).data
         return raw.data
 
     @classmethod

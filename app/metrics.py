@@ -1,0 +1,36 @@
+"""What /metrics reports."""
+
+from collections.abc import Callable
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+_SECONDS = (0.0005, 0.002, 0.01, 0.05, 0.25, 1, 5, 25, 120)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        self._gauges: dict[str, Gauge] = {}
+        ProcessCollector(registry=self.registry)
+        self.requests = self._counter("requests", "Finished requests.", "method", "route", "status")
+        self.request_seconds = self._histogram("request", "From request to reply.", "route")
+        self.queue_seconds = self._histogram("queue", "Each job's wait for the device.")
+        self.device_seconds = self._histogram("device", "Each job's time on the device thread.")
+        self.compile_seconds = self._histogram("compile", "From checked graph to plan.")
+        self.dropped_jobs = self._counter("dropped_jobs", "Jobs whose client had gone.")
+        self.dispatches = self._counter("dispatches", "Graphs dispatched by contexts.")
+        self.cache = self._counter("cache", "Hits, misses and evictions.", "cache", "event")
+
+    def gauge(self, name: str, meaning: str, read: Callable[[], float]) -> None:
+        """Report `read()` as webnn_<name>, in place of any earlier gauge of that name."""
+        if name not in self._gauges:
+            self._gauges[name] = Gauge(f"webnn_{name}", meaning, registry=self.registry)
+        self._gauges[name].set_function(read)
+
+    def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
+        return Counter(f"webnn_{name}", meaning, labels, registry=self.registry)
+
+    def _histogram(self, name: str, meaning: str, *labels: str) -> Histogram:
+        return Histogram(
+            f"webnn_{name}_seconds", meaning, labels, registry=self.registry, buckets=_SECONDS
+        )
