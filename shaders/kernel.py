@@ -43,6 +43,7 @@ class _Access:
     element: str
     windows: tuple[Binding, ...]
     window_elements: int
+    is_paired: bool  # moved as two 64-bit words
 
 
 @dataclass
@@ -102,4 +103,6 @@ class KernelWriter:
     def _access(self, name: str, buffer: int, size: int, element: str) -> _Access:
         step = self.target.window_bytes
         windows = (Binding(buffer, at, min(step, size - at)) for at in range(0, size, step))
-        return _Access(name, element, tuple(windows), step // _WORD_BYTES.get(element, 4))
+        element_bytes = _WORD_BYTES.get(element, 4)
+        is_paired = self.target.pairs_words and element_bytes == 16
+        return _Access(name, element, tuple(windows), step // element_bytes, is_paired)

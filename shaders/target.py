@@ -15,6 +15,10 @@ class Target:
     max_binding_bytes: int = 128 << 20
     max_bindings: int = 8
     max_buffer_bytes: int = 256 << 20
+    # A software driver pays for each component that it loads or stores, whatever its width.
+    pairs_words: bool = False
+    # Loads in Mesa 22 cost several times those in Mesa 26, which pays for a larger tile.
+    has_slow_loads: bool = False
 
     @property
     def window_bytes(self) -> int:

@@ -1,5 +1,6 @@
 """The wgpu device, its buffers and its pipelines. Only the device thread may call these."""
 
+import re
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,8 +18,9 @@ from shaders.templates import ENVIRONMENT
 MAX_CACHED_PIPELINES = 1024
 # Below this size, queueing a write is quicker than waiting for a mapping.
 SMALLEST_MAPPED_WRITE = 1 << 16
-_OPTIONAL_FEATURES = ("subgroup", "timestamp-query")
+_OPTIONAL_FEATURES = ("subgroup", "timestamp-query", "shader-int64")
 _SHARED_MEMORY = "mappable-primary-buffers"
+_OLDER_MESA = re.compile(r"Mesa 2[0-4]\.")
 _Usage = wgpu.BufferUsage
 Access = Literal["device", "write", "read"]
 Pipeline = tuple[wgpu.GPUComputePipeline, wgpu.GPUBindGroupLayout]
@@ -45,6 +47,8 @@ class Device:
             limits["max-storage-buffer-binding-size"],
             min(limits["max-storage-buffers-per-shader-stage"], 64),
             limits["max-buffer-size"],
+            pairs_words=variants == "cpu" and "shader-int64" in features,
+            has_slow_loads=adapter.is_software and bool(_OLDER_MESA.search(adapter.driver)),
         )
 
     def _subgroup_size(self) -> int | None:

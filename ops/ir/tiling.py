@@ -43,4 +43,6 @@ def choose_tiling(target: Target, rows: int, columns: int, multiplications: int)
         return Tiling("contract_registers", lanes, 4, lanes)
     if target.subgroup_size is None:
         return Tiling("contract_registers", lanes, 8, 2 * lanes)
-    return Tiling("contract_registers", lanes, 32, 2 * lanes, shares_rows=True)
+    if target.has_slow_loads and rows > 16:
+        return Tiling("contract_registers", lanes, 32, 2 * lanes, shares_rows=True)
+    return Tiling("contract_registers", lanes, 16, lanes, shares_rows=True)

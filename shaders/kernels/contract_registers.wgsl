@@ -1,6 +1,11 @@
 {# Each thread keeps `tile_rows` x `quads` sums in registers, with no barrier. A workgroup's
    threads share their rows; with `share`, each loads some and the subgroup passes them round. #}
 {% extends "kernels/contraction.wgsl" %}
+{% macro pick(j, first, count) -%}
+{% if count == 1 %}sum{{ first }}_{{ j }}{% else -%}
+select({{ pick(j, first, count // 2) }}, {{ pick(j, first + count // 2, count - count // 2) }}, i >= {{ first + count // 2 }}u)
+{%- endif %}
+{%- endmacro %}
 {% block product %}
     {% set loads = tile_rows // workgroup_size if share else tile_rows %}
     {% for i in range(loads) %}
@@ -45,11 +50,12 @@
             + select(0u, params.a_depth_stride0 - params.depth_size1 * params.a_depth_stride1, middle_ends);
     }
 
-    // Past an edge a thread repeats the last row or column, so storing it again is harmless.
-    {% for i in range(tile_rows) %}
-    let out{{ i }} = out_start + min(first_row + {{ i }}u, params.rows - 1u) * params.columns + first_column;
-    {% for j in range(quads) %}
-    store(out{{ i }} + column{{ j }}, sum{{ i }}_{{ j }});
-    {% endfor %}
-    {% endfor %}
+    // A loop, because every store in the source costs a software driver much compile time.
+    // Past the last column a thread repeats that column, so storing it again is harmless.
+    for (var i = 0u; i < min({{ tile_rows }}u, params.rows - first_row); i++) {
+        let out = out_start + (first_row + i) * params.columns + first_column;
+        {% for j in range(quads) %}
+        store(out + column{{ j }}, {{ pick(j, 0, tile_rows) }});
+        {% endfor %}
+    }
 {% endblock %}

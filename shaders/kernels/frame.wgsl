@@ -14,7 +14,7 @@ struct Params { {% for name in parameters %}{{ name }}: u32, {% endfor %}}
 {% set slot = namespace(next=1) %}
 {% for access in [output] + inputs | list %}
 {% for window in access.windows %}
-@group(0) @binding({{ slot.next }}) var<storage, {{ "read_write" if access is sameas output else "read" }}> {{ access.name }}_{{ loop.index0 }}: array<{{ access.element }}>;
+@group(0) @binding({{ slot.next }}) var<storage, {{ "read_write" if access is sameas output else "read" }}> {{ access.name }}_{{ loop.index0 }}: array<{{ "vec2<u64>" if access.is_paired else access.element }}>;
 {% set slot.next = slot.next + 1 %}
 {% endfor %}
 {% endfor %}
@@ -25,12 +25,24 @@ fn update(i: u32, value: u32) -> u32 {
 }
 {% else %}
 fn store(i: u32, value: {{ output.element }}) {
+{% if output.is_paired %}
+    let words = vec4<u64>(bitcast<vec4u>(value));
+{{ in_window(output, "", " = words.xz | (words.yw << vec2u(32u))") }}
+{% else %}
 {{ in_window(output, "", " = value") }}
+{% endif %}
 }
+{% endif %}
+{% if inputs | selectattr("is_paired") | list %}
+fn unpair(pairs: vec2<u64>) -> vec4u { return vec4u(vec2u(pairs), vec2u(pairs >> vec2u(32u))).xzyw; }
 {% endif %}
 {% for access in inputs %}
 fn load_{{ access.name }}(i: u32) -> {{ access.element }} {
+{% if access.is_paired %}
+{{ in_window(access, "return bitcast<" ~ access.element ~ ">(unpair(", "))") }}
+{% else %}
 {{ in_window(access, "return ", "") }}
+{% endif %}
 }
 {% endfor %}
 {% for function in functions %}
