@@ -14,7 +14,7 @@ _FIXED = {
     **dict.fromkeys(("div", "reciprocal", "linear", "hardSigmoid"), (2, 2)),
     **dict.fromkeys(("elu", "gelu", "softplus"), (18, 18)),
     "batchNormalization": (6, 6),
-    "cosh": (32, 1),
+    "cosh": (32, 1),  # an extension, held to exp's
     "exp": (32, 1),
     "gru": (6, 6),
     "gruCell": (3, 3),
@@ -73,6 +73,12 @@ _COMPUTED: dict[str, Callable[..., int]] = {
 }
 
 
+def _smooth_activations(call: Any) -> int:
+    """How many times in a row a recurrent operator applies sigmoid or tanh."""
+    smooth = sum(name != "relu" for name in getattr(call, "activations", ()))
+    return int(smooth * getattr(call, "steps", 1))
+
+
 def tolerance_for(graph: Graph) -> Tolerance:
     """For a graph of one operator."""
     (node,) = graph.nodes
@@ -81,6 +87,9 @@ def tolerance_for(graph: Graph) -> Tolerance:
     is_half = output.data_type is DataType.FLOAT16
     if call.name in _ABSOLUTE:
         return Tolerance(metric_type="ATOL", value=_ABSOLUTE[call.name][is_half])
+    if count := _smooth_activations(call):
+        # WPT's figures for these operators are for relu. Each other function gets tanh's.
+        return Tolerance(metric_type="ATOL", value=count * _ABSOLUTE["tanh"][is_half])
     if not output.data_type.is_float:
         ulp = int(call.name == "quantizeLinear" or getattr(call, "mode", None) == "linear")
     elif call.name in _REDUCTIONS:

@@ -1,0 +1,4 @@
+"""Seeded calls of every operator, for `wpt_fixtures/` and for property tests.
+
+`python -m app.conformance.generator` rewrites the fixtures.
+"""

@@ -1,0 +1,33 @@
+"""Drawing a valid call of any operator."""
+
+from app.conformance.generator import elementwise, layers, movement, reductions  # noqa: F401
+from app.conformance.generator.calls import BUILDERS, Call
+from app.conformance.generator.draw import Draw
+from ops import OPERATORS
+from ops.operator import Operand
+from ops.tensor import Descriptor
+
+# An image needs room for a window to slide.
+_IMAGE_ROOM = 4
+
+
+def first_operand(name: str) -> Operand:
+    return next(iter(OPERATORS[name].operands.values()))
+
+
+def draw_descriptor(draw: Draw, name: str) -> Descriptor:
+    limits = first_operand(name)
+    extended = OPERATORS[name].is_extension or not draw.portable
+    data_type = draw.deal("type", limits.data_types + (limits.extension_types if extended else ()))
+    ranks = range(limits.min_rank, limits.max_rank + 1)
+    rank = draw.deal("rank", [*ranks, *(rank for rank in (2, 3) if rank in ranks)])
+    if limits.min_rank < 4:
+        return Descriptor(data_type, draw.shape(rank))
+    shapes = sorted((draw.shape(4, _IMAGE_ROOM) for _ in range(3)), key=lambda s: s.count(1))
+    return Descriptor(data_type, shapes[0])
+
+
+def draw_call(draw: Draw, name: str, first: Descriptor | None = None) -> Call:
+    """`first` describes the first operand, and must be within the operator's limits."""
+    arguments = BUILDERS[name](draw, name, first or draw_descriptor(draw, name))
+    return Call(name, {}).changed(**arguments)

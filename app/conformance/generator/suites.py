@@ -1,0 +1,130 @@
+"""The files of `wpt_fixtures/`."""
+
+import json
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from app.conformance.generator.builders import draw_call
+from app.conformance.generator.calls import Call
+from app.conformance.generator.draw import Draw
+from app.conformance.generator.faults import candidate_faults
+from app.conformance.reference import evaluate
+from app.conformance.tolerances import tolerance_for
+from app.errors import InvalidError
+from app.graph.check import check_graph
+from app.graph.tensors import Tensor, spell
+from ops import OPERATORS
+from ops.operator import EXTENSION_TYPES
+from ops.tensor import DataType, Descriptor
+
+SEED = 2026
+FEWEST_CASES = 16
+# The one suite that is not an operator's: WebNN's operators on types and sizes that it lacks.
+EXTENDED_SUITE = "extensions"
+_ON_EMPTY_TENSORS = ("add", "cast", "concat", "matmul", "reduceSum", "reshape", "softmax", "unique")
+Test = dict[str, Any]
+
+
+def _tensor_json(tensor: Tensor) -> dict[str, Any]:
+    """A float is written with the fewest digits that name it in float32."""
+    flat = tensor.array.ravel()
+    if tensor.data_type.is_float:
+        flat = np.array([float(str(number)) for number in flat.astype(np.float32)])
+    data = [
+        int(x)
+        if isinstance(x, float) and x.is_integer() and abs(x) < 1e9 and str(x) != "-0.0"
+        else x
+        for x in spell(flat)
+    ]
+    return {"descriptor": tensor.descriptor.to_json(), "data": data}
+
+
+def _compact(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"), allow_nan=False)
+
+
+def _title(call: Call, constants: list[str]) -> str:
+    operands, tensors = OPERATORS[call.name].operands, call.tensors()
+    words, shown_type = [call.name], None
+    for name, x in tensors.items():
+        words += [x.data_type] if x.data_type is not shown_type else []
+        words += ["constant"] if name in constants else []
+        words += [f"{name}{_compact(x.array.shape)}"]
+        shown_type = x.data_type
+    settings = ((key, value) for key, value in call.arguments.items() if key not in operands)
+    words += [f"{key}={_compact(value)}".replace('"', "") for key, value in settings]
+    return " ".join(words)
+
+
+def _computed(draw: Draw, call: Call) -> Test:
+    tensors = call.tensors()
+    names = list(tensors)
+    constants = {"none": [], "all": names, "weights": names[1:]}[
+        draw.deal("constants", ("none", "all", "weights"))
+    ]
+    document = call.graph()
+    graph = check_graph(document)
+    del document["outputs"]
+    document["inputs"] = {
+        name: _tensor_json(x) | ({"constant": True} if name in constants else {})
+        for name, x in tensors.items()
+    }
+    document["expectedOutputs"] = {n: _tensor_json(x) for n, x in evaluate(graph, tensors).items()}
+    tolerance = tolerance_for(graph).to_json()
+    return {"name": _title(call, constants), "graph": document, "tolerance": tolerance}
+
+
+def _validations(calls: list[Call]) -> Iterator[Test]:
+    """From the call with the most operands and axes: one valid case, and its faults."""
+    call = max(calls, key=lambda c: sum(min(x.array.ndim, 3) + 1 for x in c.tensors().values()))
+    call = call.changed(label=f"{call.name}_label")
+    document = call.graph()
+    results = check_graph(document).outputs
+    if all(result.dynamic_axis is None for result in results.values()):
+        del document["outputs"]
+        document["expectedOutputs"] = {n: {"descriptor": d.to_json()} for n, d in results.items()}
+        yield {"name": f"{call.name} describes its result", "graph": document}
+    for fault, faulty in candidate_faults(call):
+        try:
+            check_graph(faulty.graph())
+        except InvalidError:
+            name = f"{call.name} refuses {fault}"
+            yield {"name": name, "graph": faulty.graph(), "throws": "TypeError"}
+
+
+def _operator_tests(draw: Draw, name: str) -> list[Test]:
+    calls: list[Call] = []
+    tests: list[Test] = []
+    while len(calls) < FEWEST_CASES or not draw.has_dealt_everything:
+        calls.append(draw_call(draw, name))
+        tests.append(_computed(draw, calls[-1]))
+    return [*sorted(tests, key=lambda test: test["name"]), *_validations(calls)]
+
+
+def _extended_tests(draw: Draw) -> list[Test]:
+    calls = [draw_call(draw, n, Descriptor(DataType.FLOAT32, (0, 3))) for n in _ON_EMPTY_TENSORS]
+    for extended in EXTENSION_TYPES:
+        calls.append(draw_call(draw, "identity", Descriptor(extended, (3, 5))))
+        for usual in (DataType.FLOAT32, DataType.INT64, DataType.UINT8):
+            for source, target in ((usual, extended), (extended, usual)):
+                data = draw.anything(Descriptor(source, (3, 5)))
+                calls.append(Call("cast", {"input": data, "dataType": target.value}))
+    return [_computed(draw, call) for call in calls]
+
+
+def suite_names() -> list[str]:
+    return [*sorted(OPERATORS), EXTENDED_SUITE]
+
+
+def suite_text(name: str) -> str:
+    """One case a line. Each suite has a seed of its own, so changing one leaves the others."""
+    draw = Draw(np.random.default_rng([SEED, zlib.crc32(name.encode())]))
+    tests = _extended_tests(draw) if name == EXTENDED_SUITE else _operator_tests(draw, name)
+    titles = [test["name"] for test in tests]
+    for at, test in enumerate(tests):
+        if earlier := titles[:at].count(titles[at]):
+            test["name"] += f" ({earlier + 1})"
+    return '{"tests": [\n' + ",\n".join(map(_compact, tests)) + "\n]}\n"
