@@ -11,7 +11,7 @@ from shaders.target import Target
 
 # Shader compile time grows faster than shader size, so one kernel takes only so much.
 MAX_KERNEL_COST = 1500
-MIN_NODE_COST = 12
+MAX_KERNEL_NODES = 128
 # A function this small, in an expression this small, is repeated rather than stored.
 TRIVIAL_COST = 8
 TRIVIAL_NODES = 32
@@ -26,7 +26,8 @@ class _Budget:
     bindings: int
     is_constant: bool
     allows_loops: bool
-    cost: int = 0
+    cost: int
+    nodes: int
 
 
 class _Use(NamedTuple):
@@ -62,12 +63,16 @@ class _Fuser:
         self._trivial: dict[Value, int] = {}  # the size of each expression that may be repeated
         self._bindings: dict[Value, int] = {}  # what reading a value takes, at most
         for value in values:
-            nodes = 1 + sum(self._trivial.get(source, 0) for source in value.inputs)
+            nodes = self._nodes_with(value)
             if not value.must_store and self._is_trivial(value, nodes):
                 self._trivial[value] = nodes
                 self._bindings[value] = self._bindings_of(value.inputs)
             else:
                 self._bindings[value] = target.windows(value.buffer_bytes)
+
+    def _nodes_with(self, value: Value) -> int:
+        """A value and the trivial expressions that come with it."""
+        return 1 + sum(self._trivial.get(source, 0) for source in value.inputs)
 
     def _bindings_of(self, values: Iterable[Value]) -> int:
         return sum(self._bindings[value] for value in values)
@@ -86,17 +91,18 @@ class _Fuser:
         if value.must_store or len(self._uses[value]) != 1:
             return False
         ((kernel, _, is_repeated),) = self._uses[value]
-        cost = kernel.cost + max(_cost(value), MIN_NODE_COST)
+        cost, nodes = kernel.cost + _cost(value), kernel.nodes + self._nodes_with(value)
         bindings = kernel.bindings + self._bindings_of(value.inputs) - self._bindings[value]
         if (
             is_repeated
             or value.is_constant != kernel.is_constant
             or (_loops(value) and not kernel.allows_loops)
             or cost > MAX_KERNEL_COST
+            or nodes > MAX_KERNEL_NODES
             or bindings > self._target.max_bindings
         ):
             return False
-        kernel.cost, kernel.bindings = cost, bindings
+        kernel.cost, kernel.nodes, kernel.bindings = cost, nodes, bindings
         return True
 
     def _start_kernel(self, result: Value, reads: Iterable[Value], template: str) -> _Budget:
