@@ -137,7 +137,9 @@ class ExpressionWriter:
     def _compute(self, value: Value, index: _Index) -> str:
         if value in self._buffers and value is not self._result:
             return self._load(value, index)
-        self.origins.add(value.origin)
+        # An operator's closing reshape is no work of that operator.
+        if not (isinstance(value, View) and value.origin == value.source.origin):
+            self.origins.add(value.origin)
         if isinstance(value, Literal):
             return value.data_type.storage.literal(value.bits)
         if isinstance(value, Position):

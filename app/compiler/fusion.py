@@ -108,7 +108,7 @@ class _Fuser:
     def _start_kernel(self, result: Value, reads: Iterable[Value], template: str) -> _Budget:
         bindings = self._target.windows(result.buffer_bytes) + self._bindings_of(reads)
         return _Budget(
-            bindings, result.is_constant, template in _LOOP_FREE_TEMPLATES, _cost(result)
+            bindings, result.is_constant, template in _LOOP_FREE_TEMPLATES, _cost(result), nodes=1
         )
 
     def _pass_on(self, value: Value, uses: set[_Use]) -> None:

@@ -22,20 +22,66 @@ def problem(response, status):
         ([], "", "should be an object"),
         ({"inputs": {}}, "", "lacks 'operators'"),
         (document(X, call("rellu", "y", input="x")), "/operators/0/name", "did you mean relu?"),
-        (document(X, call("elu", "y", input="x", options={"alfa": 1})), "/operators/0/arguments/options/alfa", "allowed: label, alpha"),
-        (document(X, call("elu", "y", input="x", options={"alpha": "big"})), "/operators/0/arguments/options/alpha", "alpha is 'big'"),
+        (
+            document(X, call("elu", "y", input="x", options={"alfa": 1})),
+            "/operators/0/arguments/options/alfa",
+            "allowed: label, alpha",
+        ),
+        (
+            document(X, call("elu", "y", input="x", options={"alpha": "big"})),
+            "/operators/0/arguments/options/alpha",
+            "alpha is 'big'",
+        ),
         (document(X, call("softmax", "y", input="x")), "/operators/0/arguments", "axis is missing"),
-        (document(X, call("softmax", "y", input="x", axis=1.5)), "/operators/0/arguments/axis", "axis is 1.5"),
-        (document(X, call("reshape", "y", input="x", newShape=[6, -1])), "/operators/0/arguments/newShape/1", "newShape[1] is -1"),
-        (document(X, call("relu", "y", input="z"), call("relu", "z", input="x")), "/operators/0/arguments/input", "'z' is not an input"),
+        (
+            document(X, call("softmax", "y", input="x", axis=1.5)),
+            "/operators/0/arguments/axis",
+            "axis is 1.5",
+        ),
+        (
+            document(X, call("reshape", "y", input="x", newShape=[6, -1])),
+            "/operators/0/arguments/newShape/1",
+            "newShape[1] is -1",
+        ),
+        (
+            document(X, call("relu", "y", input="z"), call("relu", "z", input="x")),
+            "/operators/0/arguments/input",
+            "'z' is not an input",
+        ),
         (document(X, call("relu", "x", input="x")), "/operators/0/outputs", "'x' is defined twice"),
-        (document(X, call("relu", ["y", "z"], input="x")), "/operators/0/outputs", "it must have 1"),
-        (document(X, call("relu", "y", input="x"), outputs=["z"]), "/outputs/0", "no operator gives"),
-        (document(X, call("relu", "y", input="x"), outputs=["x"]), "/outputs/0", "through identity"),
-        (document(X, call("logicalNot", "y", a="x")), "/operators/0/arguments/a", "a is float32; allowed: uint8"),
+        (
+            document(X, call("relu", ["y", "z"], input="x")),
+            "/operators/0/outputs",
+            "it must have 1",
+        ),
+        (
+            document(X, call("relu", "y", input="x"), outputs=["z"]),
+            "/outputs/0",
+            "no operator gives",
+        ),
+        (
+            document(X, call("relu", "y", input="x"), outputs=["x"]),
+            "/outputs/0",
+            "through identity",
+        ),
+        (
+            document(X, call("logicalNot", "y", a="x")),
+            "/operators/0/arguments/a",
+            "a is float32; allowed: uint8",
+        ),
         (document(X, call("cosh", "y", input="x")), "/operators/0/name", '"extensions": true'),
-        (document(X, call("cast", "y", input="x", dataType="bool")), "/operators/0/outputs", '"extensions": true'),
-        (document(X, call("unique", "u", input="x"), call("relu", "y", input="u"), extensions=True), "/operators/1/arguments/input", "only be a graph output"),
+        (
+            document(X, call("cast", "y", input="x", dataType="bool")),
+            "/operators/0/outputs",
+            '"extensions": true',
+        ),
+        (
+            document(
+                X, call("unique", "u", input="x"), call("relu", "y", input="u"), extensions=True
+            ),
+            "/operators/1/arguments/input",
+            "only be a graph output",
+        ),
         (identity_of("int16", [1], 0), "/inputs/x/descriptor", '"extensions": true'),
         (identity_of("float32", [0], []), "/inputs/x/descriptor", '"extensions": true'),
         (identity_of("float64", [1], 0), "/inputs/x/descriptor/dataType", "'float64'"),
@@ -52,7 +98,7 @@ def problem(response, status):
         (identity_of("float32", [2], [1, None]), "/inputs/x/data", "value 1 is None"),
         (identity_of("float32", [1], [True]), "/inputs/x/data", "value 0 is True"),
     ],
-)  # fmt: skip
+)
 def test_an_invalid_graph_gets_its_place_and_cause(client, graph, pointer, cause):
     error = problem(client.post("/v1/compute", json=graph), 422)
     assert (error["name"], error["pointer"]) == ("TypeError", pointer)
