@@ -1,0 +1,148 @@
+"""What is fuzzed. `make(rng)` gives an input's bytes, and `check(data)` raises on a fault.
+
+`check` returns a word for how far the input got, which shows that the inputs are not all junk.
+"""
+
+import json
+import tempfile
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from fastapi.testclient import TestClient
+
+from app.api.application import create_app
+from app.compiler.compile import compile_graph
+from app.conformance.formats import read_suite
+from app.errors import ServiceError
+from app.graph import strict_json
+from app.graph.bundle import read_bundle, write_bundle
+from app.graph.check import check_graph
+from app.settings import Settings
+from app.store import content_id
+from tests.fuzz import seeds
+from tests.fuzz.graphs import mutate_graph
+from tests.fuzz.mutation import clone, encode, mutate_bytes, mutate_json, sometimes_damaged
+
+# Compiling shaders is slow, so one valid graph in this many goes on to the device.
+DEVICE_SHARE = 12
+# A graph may rightly take minutes. Larger ones than this stop short of the device.
+MAX_DEVICE_WORK = 1 << 27
+MAX_TENSOR_BYTES = 1 << 24
+
+
+@dataclass(frozen=True)
+class Target:
+    make: Callable
+    check: Callable
+
+
+@cache
+def _client():
+    app = create_app(Settings(store=tempfile.mkdtemp()))
+    return TestClient(app, base_url="http://127.0.0.1").__enter__()
+
+
+def _refused(error):
+    assert error.status < 500, error.detail
+    strict_json.dumps(error.to_problem())
+    assert len(error.detail) < 20_000, "the message quotes the input at length"
+    return "refused"
+
+
+def _check_graph(data, read, content_type):
+    target = _client().app.state.services.engine.target
+    try:
+        graph = read(data)
+        plan = compile_graph(graph, target)
+    except ServiceError as error:
+        return _refused(error)
+    strict_json.dumps(plan.to_json())
+    if any(d.byte_length > MAX_TENSOR_BYTES for d in graph.descriptors.values()):
+        return "compiled"
+    stored = b"".join(write_bundle(graph))
+    again = content_id(write_bundle(read_bundle(stored)))
+    assert again == content_id([stored]), "the stored bundle reads back as another graph"
+    # Chosen by the operators, so that an input keeps its fate as it is shrunk or replayed.
+    shapes = repr(
+        [(node.operator.name, graph.descriptors[node.outputs[0]]) for node in graph.nodes]
+    )
+    if zlib.crc32(shapes.encode()) % DEVICE_SHARE or plan.work + plan.setup_work > MAX_DEVICE_WORK:
+        return "compiled"
+    response = _client().post("/v1/compute", content=data, headers={"content-type": content_type})
+    assert response.status_code < 500, response.text
+    return "computed" if response.is_success else "compiled"
+
+
+def _graph(rng):
+    return mutate_graph(rng, seeds.pick(rng, seeds.graphs()), seeds.pick(rng, seeds.graphs()))
+
+
+def make_graph(rng):
+    return sometimes_damaged(rng, encode(_graph(rng)))
+
+
+def check_json_graph(data):
+    return _check_graph(data, lambda d: check_graph(strict_json.loads(d)), "application/json")
+
+
+def _valid_bundle(rng):
+    """The header, with its graph parsed, and the tensors' bytes."""
+    while True:
+        document = clone(seeds.pick(rng, seeds.graphs()))
+        for operand in document["inputs"].values():
+            operand["constant"] = True
+        with suppress(ServiceError):
+            bundle = b"".join(write_bundle(check_graph(document)))
+            end = 8 + int.from_bytes(bundle[:8], "little")
+            return json.loads(bundle[8:end]), bundle[end:]
+
+
+def make_bundle(rng):
+    header, tensors = _valid_bundle(rng)
+    donor, move = _valid_bundle(rng)[0], rng.random()
+    if move < 0.5:
+        for _ in range(rng.choice([1, 1, 2])):
+            mutate_json(rng, header, donor)
+    elif move < 0.75:
+        graph = json.loads(header["__metadata__"]["graph"])
+        mutate_json(rng, graph, json.loads(donor["__metadata__"]["graph"]))
+        header["__metadata__"]["graph"] = json.dumps(graph)
+    else:
+        tensors = rng.choice([rng.randbytes(len(tensors)), mutate_bytes(rng, tensors)])
+    text = encode(header)
+    return sometimes_damaged(rng, len(text).to_bytes(8, "little") + text + tensors)
+
+
+def check_bundle(data):
+    return _check_graph(data, read_bundle, "application/octet-stream")
+
+
+def make_fixture(rng):
+    # The first two groups are the formats that are rare among the files.
+    groups = rng.choice([seeds.fixtures(), seeds.fixtures()[:2]])
+    file, donor = clone(seeds.pick(rng, groups)), seeds.pick(rng, groups)
+    for _ in range(rng.choice([1, 1, 2, 3])):
+        mutate_json(rng, file, donor)
+    return sometimes_damaged(rng, encode(file))
+
+
+def check_fixture(data):
+    """Reads the file, and gives its cases as `GET /v1/wpt/{suite}` does."""
+    path = Path(tempfile.gettempdir(), "max.json")  # the older format takes its operator from here
+    path.write_bytes(data)
+    try:
+        strict_json.dumps([case.to_json() for case in read_suite(path).cases])
+    except ServiceError as error:
+        return _refused(error)
+    return "read"
+
+
+TARGETS = {
+    "graph": Target(make_graph, check_json_graph),
+    "bundle": Target(make_bundle, check_bundle),
+    "fixture": Target(make_fixture, check_fixture),
+}
