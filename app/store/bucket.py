@@ -28,6 +28,8 @@ def _as_os_errors() -> Iterator[None]:
     """The library's messages have the bucket's address, so they go to the log, not to clients."""
     try:
         yield
+    except FileNotFoundError:
+        raise OSError(errno.ENOENT, "the bucket or the object does not exist") from None
     except BaseError as error:
         log.error("the bucket failed: %s", _first_line(error))
         if isinstance(error, PermissionDeniedError | UnauthenticatedError):

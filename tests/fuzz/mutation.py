@@ -61,7 +61,7 @@ def clone(value):
 
 
 def places(node):
-    """Every (container, key) under `node`. Only the start of a long list, or data would dominate."""
+    """Every (container, key) under `node`, but only the start of a list: data would dominate."""
     if isinstance(node, dict | list):
         for key in list(node) if isinstance(node, dict) else range(min(len(node), 8)):
             yield node, key

@@ -1,0 +1,35 @@
+FROM debian:trixie-slim AS build
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates python3-venv \
+    && python3 -m venv /opt/webnn
+WORKDIR /source
+COPY . .
+ARG EXTRAS=s3
+RUN /opt/webnn/bin/pip install --no-cache-dir ".[${EXTRAS}]"
+
+FROM debian:trixie-slim
+# mesa-vulkan-drivers has the software, AMD and Intel drivers. NVIDIA's is mounted by its container
+# toolkit, and needs libegl1 and libxext6.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends \
+        ca-certificates libegl1 libvulkan1 libxext6 mesa-vulkan-drivers python3 \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 10001 --user-group --home-dir /data --no-create-home webnn \
+    && install -d -o webnn -g webnn /data
+COPY --from=build /opt/webnn /opt/webnn
+# Everything that is written goes under /data, so the root file system can be read-only.
+ENV PATH=/opt/webnn/bin:$PATH \
+    PYTHONUNBUFFERED=1 \
+    TMPDIR=/data \
+    XDG_CACHE_HOME=/data/cache \
+    WEBNN_STORE=/data/graphs \
+    WEBNN_HOST=0.0.0.0 \
+    WEBNN_PORT=8000
+USER 10001:10001
+WORKDIR /data
+VOLUME /data
+EXPOSE 8000
+HEALTHCHECK --interval=15s --timeout=10s --start-period=30s \
+    CMD ["python3", "-c", "import httpx, os; httpx.get(f'http://127.0.0.1:{os.environ[\"WEBNN_PORT\"]}/readyz', trust_env=False).raise_for_status()"]
+ENTRYPOINT ["webnn-server"]
+CMD ["serve"]
