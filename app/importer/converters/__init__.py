@@ -1,0 +1,17 @@
+"""The converters. Importing a family adds its converters to `CONVERTERS`."""
+
+from app.importer.converters import (  # noqa: F401
+    activation,
+    constants,
+    convolution,
+    elementwise,
+    indexing,
+    matrix,
+    movement,
+    normalization,
+    pooling,
+    reduction,
+)
+from app.importer.table import CONVERTERS
+
+__all__ = ["CONVERTERS"]

@@ -1,0 +1,122 @@
+"""Activations, and the functions that are built from exp and log."""
+
+import math
+
+from app.importer.table import Site, converts, in_float32
+from app.importer.values import Value, emit, where
+
+# Below this, 1 + x loses too many of the digits of x, and five terms of a series are exact.
+_SERIES_BELOW = 1 / 32
+# Above this, x² + 1 and x² - 1 are x² in float32.
+_HUGE = 2.0**14
+
+
+def log1p(x: Value) -> Value:
+    series = x * (x * (x * (x * (x * (1 / 5) - 1 / 4) + 1 / 3) - 1 / 2) + 1)
+    return where(emit("abs", x) < _SERIES_BELOW, series, emit("log", x + 1))
+
+
+@converts("Elu")
+def elu(site: Site, x: Value, *, alpha: float = 1.0) -> Value:
+    return emit("elu", x, alpha=alpha)
+
+
+@converts("LeakyRelu")
+def leaky_relu(site: Site, x: Value, *, alpha: float = 0.01) -> Value:
+    return emit("leakyRelu", x, alpha=alpha)
+
+
+@converts("HardSigmoid")
+def hard_sigmoid(site: Site, x: Value, *, alpha: float = 0.2, beta: float = 0.5) -> Value:
+    return emit("hardSigmoid", x, alpha=alpha, beta=beta)
+
+
+@converts("Celu")
+@in_float32
+def celu(site: Site, x: Value, *, alpha: float = 1.0) -> Value:
+    return where(x > 0, x, _expm1(x / alpha) * alpha)
+
+
+@converts("Selu")
+@in_float32
+def selu(site: Site, x: Value, *, alpha: float = 1.6732632, gamma: float = 1.050701) -> Value:
+    return emit("elu", x, alpha=alpha) * gamma
+
+
+@converts("Gelu")
+@in_float32
+def gelu(site: Site, x: Value, *, approximate: str = "none") -> Value:
+    if approximate != "tanh":
+        return emit("gelu", x)
+    # (1 + tanh(u)) / 2 is sigmoid(2u), which keeps its digits for negative x.
+    return x * emit("sigmoid", (x + x * x * x * 0.044715) * math.sqrt(8 / math.pi))
+
+
+@converts("Mish")
+@in_float32
+def mish(site: Site, x: Value) -> Value:
+    return x * emit("tanh", emit("softplus", x))
+
+
+@converts("Softmax")
+def softmax(site: Site, x: Value, *, axis: int = -1) -> Value:
+    return emit("softmax", x, axis % x.rank)
+
+
+@converts("LogSoftmax")
+@in_float32
+def log_softmax(site: Site, x: Value, *, axis: int = -1) -> Value:
+    along = {"axes": [axis % x.rank], "keep_dimensions": True}
+    shifted = x - emit("reduceMax", x, **along)
+    # Leaving one 1 out of the sum keeps the digits of a result near 0.
+    is_peak = emit("equal", shifted, 0)
+    ties = emit("reduceSum", is_peak.cast(x.data_type), **along) - 1
+    return shifted - log1p(
+        emit("reduceSum", where(is_peak, 0, emit("exp", shifted)), **along) + ties
+    )
+
+
+def _expm1(x: Value) -> Value:
+    return where(
+        emit("abs", x) < 1, emit("tanh", x * 0.5) * (emit("exp", x) + 1), emit("exp", x) - 1
+    )
+
+
+@converts("Expm1")
+@in_float32
+def exp_minus_one(site: Site, x: Value) -> Value:
+    return _expm1(x)
+
+
+@converts("Log1p")
+@in_float32
+def log_of_one_plus(site: Site, x: Value) -> Value:
+    return log1p(x)
+
+
+@converts("Sinh")
+@in_float32
+def sinh(site: Site, x: Value) -> Value:
+    root = emit("exp", emit("abs", x) * 0.5)  # exp(x) itself overflows before sinh(x) does
+    return emit("tanh", x) * (root * 0.5 + emit("exp", emit("abs", x) * -1.5) * 0.5) * root
+
+
+@converts("Asinh")
+@in_float32
+def asinh(site: Site, x: Value) -> Value:
+    size = emit("abs", x)
+    moderate = log1p(size + x * x / (emit("sqrt", x * x + 1) + 1))
+    return emit("sign", x) * where(size > _HUGE, emit("log", size) + math.log(2), moderate)
+
+
+@converts("Acosh")
+@in_float32
+def acosh(site: Site, x: Value) -> Value:
+    moderate = log1p(x - 1 + emit("sqrt", x - 1) * emit("sqrt", x + 1))
+    return where(x > _HUGE, emit("log", x) + math.log(2), moderate)
+
+
+@converts("Atanh")
+@in_float32
+def atanh(site: Site, x: Value) -> Value:
+    return (log1p(x) - log1p(-x)) * 0.5

@@ -1,0 +1,91 @@
+"""Convolutions. WebNN's are over two axes, so one axis gains a second, and three lose one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from app.importer.converters.movement import pad_with
+from app.importer.converters.windows import Window, read_windows, sliding_options, split_padding
+from app.importer.table import Site, converts
+from app.importer.values import Value, emit, require
+
+
+def _as_image(x: Value) -> Value:
+    return x.reshape(*x.shape[:2], 1, x.shape[2]) if x.rank == 3 else x
+
+
+def _convolve_volume(x: Value, weights: Value, windows: list[Window], group: int) -> Value:
+    """Depth joins the batch, and each depth of the filter adds one convolution."""
+    deep = windows[0]
+    x = pad_with(x, [0, 0, deep.before, 0, 0], [0, 0, deep.after, 0, 0])
+    total = None
+    for tap in range(deep.size):
+        planes = x.narrow(2, tap * deep.dilation, x.shape[2] - deep.reach + 1, deep.stride)
+        images = planes.transpose(0, 2, 1, 3, 4).reshape(-1, x.shape[1], *x.shape[3:])
+        kernel = weights.narrow(2, tap, 1).reshape(*weights.shape[:2], *weights.shape[3:])
+        part = emit("conv2d", images, kernel, groups=group, **sliding_options(*windows[1:]))
+        total = part if total is None else total + part
+    assert total is not None
+    return total.reshape(x.shape[0], -1, *total.shape[1:]).transpose(0, 2, 1, 3, 4)
+
+
+@converts("Conv", note="Over one to three axes.")
+def convolve(
+    site: Site,
+    x: Value,
+    weights: Value,
+    bias: Value | None = None,
+    *,
+    group: int = 1,
+    kernel_shape: Sequence[int] | None = None,
+    **sliding: Any,
+) -> Value:
+    require(x.rank <= 5, "it is over more than three axes")
+    windows = read_windows(x.shape[2:], weights.shape[2:], **sliding)
+    if x.rank == 5:
+        result = _convolve_volume(x, weights, windows, group)
+        return result + bias.along(1, 5) if bias else result
+    options = sliding_options(*[Window(), *windows][-2:])
+    result = emit("conv2d", _as_image(x), _as_image(weights), bias=bias, groups=group, **options)
+    return result.reshape(*site.shape)
+
+
+@converts("ConvTranspose", note="Over one or two axes.")
+def convolve_transposed(
+    site: Site,
+    x: Value,
+    weights: Value,
+    bias: Value | None = None,
+    *,
+    group: int = 1,
+    kernel_shape: Sequence[int] | None = None,
+    auto_pad: str = "NOTSET",
+    output_padding: Sequence[int] | None = None,
+    output_shape: Sequence[int] | None = None,
+    **sliding: Any,
+) -> Value:
+    require(x.rank <= 4, "it is over more than two axes")
+    windows, before, after = [Window()], [0, 0], [0, 0]
+    for axis, window in enumerate(read_windows(x.shape[2:], weights.shape[2:], **sliding)):
+        length = x.shape[axis + 2]
+        extra = output_padding[axis] if output_padding else 0
+        first, last = window.before, window.after
+        if output_shape or auto_pad.startswith("SAME"):
+            wanted = output_shape[axis + 2 - x.rank] if output_shape else length * window.stride
+            total = (length - 1) * window.stride + window.reach + extra - wanted
+            first, last = split_padding(total, auto_pad) if total > 0 else (0, total)
+        # Padding is taken off the full result. Where that is negative, the result gains zeros.
+        windows.append(replace(window, before=max(first, 0), after=max(last - extra, 0)))
+        before.append(max(-first, 0))
+        after.append(max(extra - last, 0))
+    grows = any(before + after)
+    result = emit(
+        "convTranspose2d",
+        _as_image(x),
+        _as_image(weights),
+        bias=None if grows else bias,
+        groups=group,
+        **sliding_options(*windows[-2:]),
+    )
+    result = pad_with(result.reshape(*result.shape[:2], *result.shape[2 - x.rank :]), before, after)
+    return result + bias.along(1, x.rank) if bias and grows else result

@@ -1,0 +1,150 @@
+"""Arithmetic, comparisons and casts."""
+
+import math
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from app.importer.table import Site, converts, in_float32
+from app.importer.values import Value, emit, require, webnn_type, where
+from ops.tensor import Array, DataType
+
+_SAME_IN_WEBNN = {
+    "Add": "add",
+    "And": "logicalAnd",
+    "Ceil": "ceil",
+    "Cos": "cos",
+    "Cosh": "cosh",
+    "Div": "div",
+    "Equal": "equal",
+    "Erf": "erf",
+    "Exp": "exp",
+    "Floor": "floor",
+    "Greater": "greater",
+    "GreaterOrEqual": "greaterOrEqual",
+    "HardSwish": "hardSwish",
+    "IsNaN": "isNaN",
+    "Less": "lesser",
+    "LessOrEqual": "lesserOrEqual",
+    "Log": "log",
+    "Mul": "mul",
+    "Neg": "neg",
+    "Not": "logicalNot",
+    "Or": "logicalOr",
+    "PRelu": "prelu",
+    "Reciprocal": "reciprocal",
+    "Relu": "relu",
+    "Round": "roundEven",
+    "Sigmoid": "sigmoid",
+    "Sign": "sign",
+    "Sin": "sin",
+    "Softplus": "softplus",
+    "Softsign": "softsign",
+    "Sqrt": "sqrt",
+    "Sub": "sub",
+    "Tan": "tan",
+    "Tanh": "tanh",
+    "Where": "where",
+    "Xor": "logicalXor",
+}
+_VARIADIC = {"Max": "max", "Min": "min", "Sum": "add"}
+
+
+def _register_same(op_type: str, name: str) -> None:
+    note = "Needs the extension `cosh`, which the bundle turns on." if name == "cosh" else ""
+    converts(op_type, note=note)(lambda site, *inputs: emit(name, *inputs))
+
+
+def _register_variadic(op_type: str, name: str) -> None:
+    converts(op_type)(lambda site, *inputs: reduce(lambda a, b: emit(name, a, b), inputs))
+
+
+for _pair in _SAME_IN_WEBNN.items():
+    _register_same(*_pair)
+for _pair in _VARIADIC.items():
+    _register_variadic(*_pair)
+
+
+@converts("Identity")
+def identity(site: Site, x: Value) -> Value:
+    return x
+
+
+@converts("Dropout", fixed="ratio training_mode", note="Not in training mode.")
+def dropout(
+    site: Site,
+    x: Value,
+    ratio: Array | None = None,
+    training_mode: Array | None = None,
+    *,
+    seed: int = 0,
+) -> list[Value]:
+    require(not training_mode or ratio == 0, "in training mode it is random")
+    return [x, site.draft.constant(np.broadcast_to(True, x.shape))]
+
+
+@converts("Cast", "CastLike")
+def cast(site: Site, x: Value, like: Value | None = None, **_: Any) -> Value:
+    """The attributes name the type, which ONNX has inferred, or concern 8-bit floats."""
+    if site.dtype == x.dtype:
+        return x
+    return emit("notEqual", x, 0) if site.dtype == bool else x.cast(webnn_type(site.dtype))
+
+
+@converts("Abs")
+def absolute(site: Site, x: Value) -> Value:
+    return x if x.dtype.kind == "u" else emit("abs", x)
+
+
+@converts("Mean")
+@in_float32
+def mean(site: Site, first: Value, *others: Value) -> Value:
+    return sum(others, first) / (1 + len(others))
+
+
+@converts("Pow")
+def power(site: Site, base: Value, exponent: Value) -> Value:
+    if base.data_type.is_float == exponent.data_type.is_float and (
+        base.dtype == exponent.dtype or not base.data_type.is_float
+    ):
+        return emit("pow", base, exponent.cast(base.data_type))
+    if (
+        not base.data_type.is_float
+        and exponent.array is not None
+        and not (exponent.array % 1).any()
+    ):
+        return emit("pow", base, exponent.cast(base.data_type))
+    floats = base.cast(DataType.FLOAT32), exponent.cast(DataType.FLOAT32)
+    return emit("pow", *floats).cast(base.data_type)
+
+
+@converts("Mod", note="Integers only.")
+def modulo(site: Site, a: Value, b: Value, *, fmod: int = 0) -> Value:
+    require(not a.data_type.is_float, "WebNN cannot compute an exact remainder of floats")
+    remainder = a - a / b * b
+    if fmod or not a.data_type.is_signed:
+        return remainder
+    is_opposite = emit("sign", remainder) * emit("sign", b) < 0
+    return where(is_opposite, remainder + b, remainder)
+
+
+@converts("Clip")
+def clip(site: Site, x: Value, low: Value | None = None, high: Value | None = None) -> Value:
+    bounds = {name: bound for name, bound in (("max", low), ("min", high)) if bound}
+    known = {name: b.array.item() for name, b in bounds.items() if b.array is not None}
+    least, most = known.get("max", -math.inf), known.get("min", math.inf)
+    if len(known) == len(bounds) and least <= most:
+        return emit("clamp", x, min_value=least, max_value=most)
+    for name, bound in bounds.items():
+        x = emit(name, x, bound.reshape())
+    return x
+
+
+@converts("IsInf")
+def is_inf(site: Site, x: Value, *, detect_negative: int = 1, detect_positive: int = 1) -> Value:
+    if detect_negative and detect_positive:
+        return emit("isInfinite", x)
+    if detect_negative or detect_positive:
+        return emit("equal", x, math.inf if detect_positive else -math.inf)
+    return site.draft.constant(np.broadcast_to(False, x.shape))

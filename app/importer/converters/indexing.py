@@ -1,0 +1,112 @@
+"""Gathers, scatters and Unique."""
+
+import numpy as np
+
+from app.importer.table import Site, converts
+from app.importer.values import Value, concat, emit, emit_many, require, where
+from ops.tensor import Array, DataType, Shape
+
+
+def positions(like: Value, shape: Shape, axis: int) -> Value:
+    """0, 1, 2, … along one axis of `shape`, in the type of `like`, shaped to broadcast."""
+    return like.like(np.arange(shape[axis])).along(axis, len(shape))
+
+
+@converts("Gather")
+def gather(site: Site, x: Value, indices: Value, *, axis: int = 0) -> Value:
+    if indices.array is not None and indices.size == 1:  # a slice is a view, and costs nothing
+        index, length = indices.array.item(), x.shape[axis]
+        require(-length <= index < length, f"the index {index} is outside an axis of {length}")
+        return x.narrow(axis, index % length, 1).reshape(*site.shape)
+    return emit("gather", x, indices, axis=axis % x.rank)
+
+
+@converts("GatherElements")
+def gather_elements(site: Site, x: Value, indices: Value, *, axis: int = 0) -> Value:
+    for other in range(x.rank):  # ONNX lets the indices cover only a corner of the data
+        if other != axis % x.rank:
+            x = x.narrow(other, 0, indices.shape[other])
+    return emit("gatherElements", x, indices, axis=axis % x.rank)
+
+
+@converts("GatherND")
+def gather_nd(site: Site, x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
+    column = (*indices.shape[:-1], 1)
+    batches = [positions(indices, column, axis).expand(column) for axis in range(batch_dims)]
+    return emit("gatherND", x, concat([*batches, indices], indices.rank - 1))
+
+
+_NO_REDUCTION = "WebNN's scatters cannot combine values"
+
+
+@converts("ScatterElements", note="Without `reduction`.")
+def scatter_elements(
+    site: Site, x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none"
+) -> Value:
+    require(reduction == "none", _NO_REDUCTION)
+    axis %= x.rank
+    if not indices.size:
+        return x
+    if all(indices.shape[other] == x.shape[other] for other in range(x.rank) if other != axis):
+        return emit("scatterElements", x, indices, updates, axis=axis)
+    columns = (
+        (indices if other == axis else positions(indices, indices.shape, other))
+        .expand(indices.shape)
+        .reshape(-1, 1)
+        for other in range(x.rank)
+    )
+    return emit("scatterND", x, concat(columns, 1), updates.reshape(-1))
+
+
+@converts("ScatterND", note="Without `reduction`.")
+def scatter_nd(
+    site: Site, x: Value, indices: Value, updates: Value, *, reduction: str = "none"
+) -> Value:
+    require(reduction == "none", _NO_REDUCTION)
+    return emit("scatterND", x, indices, updates) if updates.size else x
+
+
+@converts("TensorScatter")
+def tensor_scatter(
+    site: Site,
+    cache: Value,
+    update: Value,
+    starts: Value | None = None,
+    *,
+    axis: int = -2,
+    mode: str = "linear",
+) -> Value:
+    axis %= cache.rank
+    starts = starts or site.draft.constant(np.zeros(1, np.int64))
+    places = starts.along(0, cache.rank) + positions(starts, update.shape, axis)
+    if mode == "circular":
+        places -= places / cache.shape[axis] * cache.shape[axis]
+    return emit("scatterElements", cache, places.expand(update.shape), update, axis=axis)
+
+
+@converts("OneHot", fixed="depth")
+def one_hot(site: Site, indices: Value, depth: Array, values: Value, *, axis: int = -1) -> Value:
+    shape, axis = site.shape, axis % (indices.rank + 1)
+    indices = indices.cast(DataType.INT64).reshape(*shape[:axis], 1, *shape[axis + 1 :])
+    indices = where(indices < 0, indices + shape[axis], indices)
+    is_hot = emit("equal", indices, positions(indices, shape, axis))
+    return where(is_hot, values.narrow(0, 1, 1), values.narrow(0, 0, 1))
+
+
+@converts("ReverseSequence")
+def reverse_sequence(
+    site: Site, x: Value, lengths: Value, *, batch_axis: int = 1, time_axis: int = 0
+) -> Value:
+    times, lengths = positions(lengths, x.shape, time_axis), lengths.along(batch_axis, x.rank)
+    places = where(times < lengths, lengths - times - 1, times)
+    return emit("gatherElements", x, places.expand(x.shape), axis=time_axis)
+
+
+@converts(
+    "Unique",
+    note="Needs the extension `unique`. Values, indices and counts can only be outputs of the "
+    "model, and the last two are uint32.",
+)
+def unique(site: Site, x: Value, *, axis: int | None = None, sorted: int = 1) -> list[Value]:
+    results = emit_many("unique", len(site.shapes), x, axis=axis, sorted=bool(sorted))
+    return [y.cast(DataType.INT64) if at == 2 else y for at, y in enumerate(results)]

@@ -1,0 +1,76 @@
+"""Reductions, arg-extrema and running sums."""
+
+import math
+from collections.abc import Sequence
+
+from app.importer.converters.indexing import positions
+from app.importer.table import Site, converts
+from app.importer.values import Value, emit
+from ops.tensor import Array
+
+# Each with its result for no elements.
+_REDUCTIONS = {
+    "ReduceL1": ("reduceL1", 0),
+    "ReduceL2": ("reduceL2", 0),
+    "ReduceLogSum": ("reduceLogSum", -math.inf),
+    "ReduceLogSumExp": ("reduceLogSumExp", -math.inf),
+    "ReduceMax": ("reduceMax", -math.inf),
+    "ReduceMean": ("reduceMean", math.nan),
+    "ReduceMin": ("reduceMin", math.inf),
+    "ReduceProd": ("reduceProduct", 1),
+    "ReduceSum": ("reduceSum", 0),
+    "ReduceSumSquare": ("reduceSumSquare", 0),
+}
+
+
+def _register_reduction(op_type: str, name: str, of_nothing: float) -> None:
+    @converts(op_type, fixed="axes")
+    def reduce(
+        site: Site,
+        x: Value,
+        axes: Array | None = None,
+        *,
+        keepdims: int = 1,
+        noop_with_empty_axes: int = 0,
+    ) -> Value:
+        if not x.size:
+            return x.full(x.data_type.convert(of_nothing), site.shape)
+        chosen: Sequence[int] = [] if axes is None else sorted({a % x.rank for a in axes.ravel()})
+        if not chosen and not noop_with_empty_axes:
+            chosen = range(x.rank)
+        if name == "reduceMean" and not x.data_type.is_float:
+            total = emit("reduceSum", x, axes=chosen, keep_dimensions=bool(keepdims))
+            return total / (x.size // total.size)
+        return emit(name, x, axes=chosen, keep_dimensions=bool(keepdims))
+
+
+def _register_arg_extremum(op_type: str, name: str) -> None:
+    @converts(op_type)
+    def arg_extremum(
+        site: Site, x: Value, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
+    ) -> Value:
+        axis %= x.rank
+        if select_last_index:
+            x = emit("reverse", x, axes=[axis])
+        index = emit(name, x, axis, keep_dimensions=bool(keepdims), output_data_type="int64")
+        return emit("sub", x.shape[axis] - 1, index) if select_last_index else index
+
+
+for _op_type, _entry in _REDUCTIONS.items():
+    _register_reduction(_op_type, *_entry)
+_register_arg_extremum("ArgMax", "argMax")
+_register_arg_extremum("ArgMin", "argMin")
+
+
+@converts("Hardmax")
+def hardmax(site: Site, x: Value, *, axis: int = -1) -> Value:
+    peaks = emit("argMax", x, axis % x.rank, keep_dimensions=True)
+    return emit("equal", peaks, positions(peaks, x.shape, axis % x.rank)).cast(x.data_type)
+
+
+@converts("CumSum", fixed="axis")
+def cumulative_sum(
+    site: Site, x: Value, axis: Array, *, exclusive: int = 0, reverse: int = 0
+) -> Value:
+    along = axis.item() % x.rank
+    return emit("cumulativeSum", x, along, exclusive=bool(exclusive), reversed=bool(reverse))

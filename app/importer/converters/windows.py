@@ -1,0 +1,56 @@
+"""The geometry that convolution and pooling share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ops.tensor import Shape
+
+
+@dataclass(frozen=True)
+class Window:
+    """How a window slides along one axis. The default leaves an axis as it is."""
+
+    size: int = 1
+    stride: int = 1
+    dilation: int = 1
+    before: int = 0
+    after: int = 0
+
+    @property
+    def reach(self) -> int:
+        return (self.size - 1) * self.dilation + 1
+
+
+def split_padding(total: int, auto_pad: str) -> tuple[int, int]:
+    """The padding before and after. Only SAME_UPPER puts the odd one at the end."""
+    half = total // 2
+    return (half, total - half) if auto_pad == "SAME_UPPER" else (total - half, half)
+
+
+def read_windows(
+    image: Shape,
+    kernel_shape: Sequence[int],
+    strides: Sequence[int] | None = None,
+    dilations: Sequence[int] | None = None,
+    pads: Sequence[int] | None = None,
+    auto_pad: str = "NOTSET",
+) -> list[Window]:
+    """A window for each of the image's axes, from ONNX's attributes."""
+    windows = []
+    for axis, (length, size) in enumerate(zip(image, kernel_shape, strict=True)):
+        stride, dilation = strides[axis] if strides else 1, dilations[axis] if dilations else 1
+        padding = (pads[axis], pads[axis + len(image)]) if pads else (0, 0)
+        if auto_pad.startswith("SAME"):
+            covered = (length - 1) // stride * stride + Window(size, stride, dilation).reach
+            padding = split_padding(max(covered - length, 0), auto_pad)
+        windows.append(Window(size, stride, dilation, *padding))
+    return windows
+
+
+def sliding_options(rows: Window, columns: Window) -> dict[str, Any]:
+    return {
+        "padding": (rows.before, rows.after, columns.before, columns.after),
+        "strides": (rows.stride, columns.stride),
+        "dilations": (rows.dilation, columns.dilation),
+    }

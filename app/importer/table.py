@@ -1,0 +1,118 @@
+"""The table of converters, one for each ONNX operator."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, wraps
+from typing import Any, TypeVar
+
+import numpy as np
+
+from app.importer.values import Draft, UnsupportedError, Value, require
+from ops.tensor import DataType, Shape
+
+Function = TypeVar("Function", bound=Callable[..., Value | list[Value]])
+
+
+@dataclass(frozen=True)
+class Site:
+    """What ONNX infers about the outputs of the node that is being converted."""
+
+    draft: Draft
+    dtypes: Sequence[np.dtype[Any] | None]
+    shapes: Sequence[Shape | None]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        if self.dtypes[0] is None:
+            raise UnsupportedError("ONNX cannot infer its output's type")
+        return self.dtypes[0]
+
+    @property
+    def shape(self) -> Shape:
+        if self.shapes[0] is None:
+            raise UnsupportedError("ONNX cannot infer its output's shape")
+        return self.shapes[0]
+
+
+@dataclass(frozen=True)
+class Converter:
+    """`function` takes a `Site`, the inputs in order, and the attributes as snake_case keywords.
+
+    The inputs that `fixed` names decide a shape or an option, and arrive as arrays.
+    """
+
+    function: Callable[..., Value | list[Value]]
+    fixed: tuple[str, ...]
+    note: str
+
+    @cached_property
+    def _parameters(self) -> list[inspect.Parameter]:
+        return list(inspect.signature(self.function).parameters.values())[1:]
+
+    @cached_property
+    def fixed_places(self) -> list[int]:
+        return [at for at, parameter in enumerate(self._parameters) if parameter.name in self.fixed]
+
+    def __call__(
+        self, site: Site, inputs: Sequence[Value | None], attributes: dict[str, Any]
+    ) -> Value | list[Value]:
+        known = {p.name for p in self._parameters if p.kind is p.KEYWORD_ONLY}
+        if not any(p.kind is p.VAR_KEYWORD for p in self._parameters):
+            for name in attributes:
+                require(name in known, f"the attribute {name} is not supported")
+        arguments = [
+            value.array if value and at in self.fixed_places else value
+            for at, value in enumerate(inputs)
+        ]
+        return self.function(site, *arguments, **attributes)
+
+
+CONVERTERS: dict[str, Converter] = {}
+
+# These are replaced by the simpler operators that ONNX itself defines them with.
+EXPANDED = frozenset(
+    {
+        "AffineGrid",
+        "Attention",
+        "BlackmanWindow",
+        "CausalConvWithState",
+        "CenterCropPad",
+        "DynamicQuantizeLinear",
+        "GeGLU",
+        "GroupedMatMul",
+        "HammingWindow",
+        "HannWindow",
+        "MeanVarianceNormalization",
+        "NegativeLogLikelihoodLoss",
+        "RMSNormalization",
+        "RotaryEmbedding",
+        "Shrink",
+        "SoftmaxCrossEntropyLoss",
+        "SwiGLU",
+        "Swish",
+        "ThresholdedRelu",
+    }
+)
+
+
+def converts(*op_types: str, fixed: str = "", note: str = "") -> Callable[[Function], Function]:
+    """`note` tells the reader of the docs what is not covered."""
+
+    def register(function: Function) -> Function:
+        for op_type in op_types:
+            CONVERTERS[op_type] = Converter(function, tuple(fixed.split()), note)
+        return function
+
+    return register
+
+
+def in_float32(function: Callable[..., Value]) -> Callable[..., Value]:
+    """Compute in float32 and return the first input's type, so that only the result is rounded."""
+
+    @wraps(function)
+    def widened(site: Site, *inputs: Any, **attributes: Any) -> Value:
+        wide = (x.cast(DataType.FLOAT32) if isinstance(x, Value) else x for x in inputs)
+        return function(site, *wide, **attributes).cast(inputs[0].data_type)
+
+    return widened

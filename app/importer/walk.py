@@ -1,0 +1,223 @@
+"""Converts the nodes of an ONNX graph in order, and notes each one that it cannot."""
+
+import math
+from collections import ChainMap
+from collections.abc import MutableMapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from pydantic.alias_generators import to_snake
+
+from app.errors import InvalidError, UnreadableError, shown
+from app.graph.model import as_list
+from app.importer import standard
+from app.importer.converters import CONVERTERS
+from app.importer.problems import DATA_DEPENDENT, UNSUPPORTED, Problems
+from app.importer.standard import Inputs, Opsets
+from app.importer.table import EXPANDED, Site
+from app.importer.values import Draft, UnsupportedError, Value, require, webnn_type
+from ops.tensor import Array
+
+# None stands for a value of unknown shape, which a problem further up has left behind.
+Scope = MutableMapping[str, Value | None]
+
+# Arithmetic on constants up to this size is done here. The device folds the larger ones, once.
+FOLDED_SIZE = 2**16
+MAX_NESTING = 64
+_SIZED_BY_DATA = {"Compress", "NonMaxSuppression", "NonZero"}
+_RANDOM = {"Bernoulli", "Dropout", "Multinomial"} | {
+    f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")
+}
+
+
+class DataDependentError(UnsupportedError):
+    pass
+
+
+class Walk:
+    def __init__(self, model: onnx.ModelProto, folder: Path, draft: Draft) -> None:
+        self.folder, self.draft, self.problems = folder, draft, Problems()
+        self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        self._callers: list[onnx.NodeProto] = []
+
+    def _read(self, tensor: onnx.TensorProto | onnx.SparseTensorProto) -> Array:
+        if isinstance(tensor, onnx.SparseTensorProto):
+            values, places = self._read(tensor.values), self._read(tensor.indices)
+            dense = np.zeros(tuple(tensor.dims), values.dtype)
+            (dense if places.ndim == 2 else dense.reshape(-1))[tuple(np.atleast_2d(places.T))] = (
+                values
+            )
+            return dense
+        try:
+            return numpy_helper.to_array(tensor, str(self.folder))
+        except (onnx.checker.ValidationError, OSError, ValueError, TypeError, KeyError) as error:
+            raise UnreadableError(f"cannot read the tensor {shown(tensor.name)}: {error}") from None
+
+    def _attributes(self, node: onnx.NodeProto) -> dict[str, Any]:
+        def plain(value: Any) -> Any:
+            if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
+                return self._read(value)
+            if isinstance(value, list):
+                return [plain(item) for item in value]
+            return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+        return {to_snake(a.name): plain(helper.get_attribute_value(a)) for a in node.attribute}
+
+    def add_initializers(self, graph: onnx.GraphProto, scope: Scope) -> None:
+        for tensor in graph.initializer:
+            scope[tensor.name] = self.draft.constant(self._read(tensor))
+        for sparse in graph.sparse_initializer:
+            scope[sparse.values.name] = self.draft.constant(self._read(sparse))
+
+    def add_node(self, node: onnx.NodeProto, scope: Scope, opsets: Opsets) -> None:
+        self._callers.append(node)
+        outermost = self._callers[0]
+        self.draft.label = outermost.name or next(filter(None, outermost.output), "")
+        try:
+            results = self._convert(node, scope, opsets)
+        except (UnsupportedError, InvalidError) as error:
+            kind = DATA_DEPENDENT if isinstance(error, DataDependentError) else UNSUPPORTED
+            names = dict.fromkeys(_full_name(caller) for caller in self._callers)
+            reason = str(error).removeprefix(f"[{self.draft.label}] ")
+            self.problems.add(kind, f"{' > '.join(names)}: {reason}", shown(self.draft.label))
+            results = self._stand_ins(node, scope, opsets)
+        self._callers.pop()
+        padded = [*results, *[None] * len(node.output)]
+        scope.update({name: x for name, x in zip(node.output, padded, strict=False) if name})
+
+    def _stand_ins(self, node: onnx.NodeProto, scope: Scope, opsets: Opsets) -> Inputs:
+        """Outputs for a node that failed, so that the nodes after it are checked too."""
+        schema, inputs = standard.schema_of(node, opsets), [scope.get(name) for name in node.input]
+        if schema is None or not _all_there(node, inputs):
+            return []
+        try:
+            return [
+                None if dtype is None or shape is None else self.draft.input(None, dtype, shape)
+                for dtype, shape in zip(*standard.infer(schema, node, inputs, opsets), strict=True)
+            ]
+        except (UnsupportedError, InvalidError):
+            return []
+
+    def _subgraph(self, graph: onnx.GraphProto, scope: Scope, opsets: Opsets) -> Inputs:
+        require(len(self._callers) < MAX_NESTING, f"it nests deeper than {MAX_NESTING} levels")
+        self.add_initializers(graph, scope)
+        for node in graph.node:
+            self.add_node(node, scope, opsets)
+        return [scope.get(output.name) for output in graph.output]
+
+    def _instead(
+        self, node: onnx.NodeProto, inputs: Inputs, graph: onnx.GraphProto, opsets: Opsets
+    ) -> Inputs:
+        """Convert a graph that stands for the node."""
+        given = zip(graph.input, filter(None, inputs), strict=False)
+        results = iter(self._subgraph(graph, {info.name: x for info, x in given}, opsets))
+        return [next(results) if name else None for name in node.output]
+
+    def _convert(self, node: onnx.NodeProto, scope: Scope, opsets: Opsets) -> Inputs:
+        for name in filter(None, node.input):
+            require(name in scope, f"no earlier node gives its input {shown(name)}")
+        inputs = [scope.get(name) for name in node.input]
+        if any(value and self.draft.has_dynamic_size(value) for value in inputs):
+            raise DataDependentError("it uses a result of Unique, which can only be an output")
+        is_ready = _all_there(node, inputs)
+        if local := self._functions.get((node.domain, node.op_type, node.overload)):
+            opsets = {**opsets, **standard.opsets_of(local)}
+            if not is_ready:
+                return []
+            return self._instead(node, inputs, standard.inline(node, inputs, opsets, local), opsets)
+        schema = standard.schema_of(node, opsets)
+        if schema is None:
+            raise UnsupportedError("not an operator of the ONNX standard in the model's opset")
+        if node.op_type == "If":
+            return self._branch(node, inputs[0], scope, opsets) if is_ready else []
+        if any(attribute.HasField("g") for attribute in node.attribute):
+            raise UnsupportedError("WebNN has no loops or subgraphs")
+        if node.op_type == "Constant":
+            site = Site(self.draft, [None], [None])
+            return as_list(CONVERTERS["Constant"](site, [], self._attributes(node)))
+        if is_ready and standard.is_outdated(schema, opsets):
+            newer = standard.upgrade(node, inputs, opsets)
+            return self._instead(node, inputs, newer, {**opsets, "": standard.BASE_OPSET})
+        is_constant = node.op_type not in _RANDOM and all(
+            value.array is not None for value in inputs if value
+        )
+        if not is_constant:
+            _check_convertible(schema, inputs)
+        if not is_ready:
+            return []
+        site = Site(self.draft, *standard.infer(schema, node, inputs, opsets))
+        if is_constant and _is_folded(node, inputs, site):
+            arrays = standard.evaluate(node, inputs, opsets)
+            if arrays is None:
+                raise UnsupportedError("WebNN has only tensors, not sequences or optionals")
+            return [
+                None if array is None else self.draft.constant(np.asarray(array, dtype))
+                for array, dtype in zip(arrays, site.dtypes, strict=True)
+            ]
+        if node.op_type in EXPANDED:
+            return self._instead(node, inputs, standard.inline(node, inputs, opsets, None), opsets)
+        if len(node.output) == 1 and 0 in (site.shapes[0] or ()):
+            return [self.draft.constant(np.zeros(site.shape, site.dtype))]
+        results = CONVERTERS[node.op_type](site, inputs, self._attributes(node))
+        return self._checked(node, as_list(results), site)
+
+    def _branch(
+        self, node: onnx.NodeProto, condition: Value | None, scope: Scope, opsets: Opsets
+    ) -> Inputs:
+        if condition is None or condition.array is None:
+            raise DataDependentError("its condition is not a constant, and WebNN cannot branch")
+        chosen = "then_branch" if condition.array.all() else "else_branch"
+        return self._subgraph(self._attributes(node)[chosen], ChainMap({}, scope), opsets)
+
+    def _checked(self, node: onnx.NodeProto, results: Sequence[Value], site: Site) -> Inputs:
+        """Hold a converter to ONNX's inference, and give its results their ONNX types."""
+        for name in node.output[len(results) :]:
+            require(
+                not name,
+                f"only its first {len(results)} of {len(node.output)} outputs can be computed",
+            )
+        checked = []
+        for value, dtype, shape in zip(results, site.dtypes, site.shapes, strict=False):
+            if dtype is not None and not self.draft.has_dynamic_size(value):
+                require(
+                    shape in (None, value.shape)
+                    and (dtype == value.dtype or webnn_type(dtype) == value.data_type),
+                    f"WebNN gives {value.dtype} {value.shape} where ONNX has {dtype} {shape}",
+                )
+                if dtype != value.dtype:
+                    array = None if value.array is None else value.array.astype(dtype)
+                    value = replace(value, dtype=dtype, array=array)
+            checked.append(value)
+        return checked
+
+
+def _full_name(node: onnx.NodeProto) -> str:
+    return ".".join(filter(None, (standard.domain_of(node.domain), node.op_type)))
+
+
+def _all_there(node: onnx.NodeProto, inputs: Inputs) -> bool:
+    return all(value or not name for name, value in zip(node.input, inputs, strict=True))
+
+
+def _check_convertible(schema: onnx.defs.OpSchema, inputs: Inputs) -> None:
+    if schema.name in _SIZED_BY_DATA:
+        raise DataDependentError("the size of its output depends on its input's values")
+    if schema.name in EXPANDED:
+        return
+    require(schema.name in CONVERTERS, "WebNN has no such operator")
+    for at in CONVERTERS[schema.name].fixed_places:
+        value = inputs[at] if at < len(inputs) else None
+        if value and value.array is None:
+            raise DataDependentError(f"its input {schema.inputs[at].name} must be a constant")
+
+
+def _is_folded(node: onnx.NodeProto, inputs: Inputs, site: Site) -> bool:
+    """Whether a node of constants is evaluated now."""
+    if node.op_type not in CONVERTERS and node.op_type not in EXPANDED:
+        return True
+    shapes = [*(value.shape for value in inputs if value), *filter(None, site.shapes)]
+    return all(math.prod(shape) <= FOLDED_SIZE for shape in shapes)
