@@ -1,0 +1,47 @@
+"""The WebSocket of one `MLContext`."""
+
+from contextlib import suppress
+
+from fastapi import APIRouter, WebSocket, WebSocketDisconnect, status
+
+from app.api.services import Provided
+from app.callers import Share
+from app.context.frames import SUBPROTOCOL, ProtocolError
+from app.context.session import serve_context
+from app.errors import GoneError
+
+router = APIRouter()
+_CLOSED = (WebSocketDisconnect, RuntimeError)  # the latter if the closing was seen before
+
+
+class _BinarySocket:
+    def __init__(self, socket: WebSocket) -> None:
+        self._socket = socket
+
+    async def receive(self) -> bytes:
+        event = await self._socket.receive()
+        if event["type"] == "websocket.disconnect":
+            raise GoneError("the socket closed")
+        message: bytes | None = event.get("bytes")
+        if message is None:
+            raise ProtocolError("a message is text; it must be binary")
+        return message
+
+    async def send(self, message: bytes) -> None:
+        try:
+            await self._socket.send_bytes(message)
+        except _CLOSED:
+            raise GoneError("the socket closed") from None
+
+
+@router.websocket("/v1/context")
+async def context(socket: WebSocket, services: Provided) -> None:
+    if SUBPROTOCOL not in socket.scope["subprotocols"]:
+        await socket.accept()
+        await socket.close(status.WS_1002_PROTOCOL_ERROR, f"offer the subprotocol {SUBPROTOCOL}")
+        return
+    await socket.accept(SUBPROTOCOL)
+    host_bytes = Share("bytes of host memory", "max_host_bytes", services.settings.max_host_bytes)
+    await serve_context(_BinarySocket(socket), services.engine, services.contexts, host_bytes)
+    with suppress(*_CLOSED):
+        await socket.close(status.WS_1008_POLICY_VIOLATION)

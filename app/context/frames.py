@@ -1,0 +1,142 @@
+"""The messages of a context's socket, which docs/protocol.md describes."""
+
+import struct
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from app.errors import ServiceError, shown
+from app.graph import strict_json
+from app.graph.documents import DescriptorDocument, Document
+from ops.parameters import Boolean
+
+SUBPROTOCOL = "webnn.v1"
+MAX_MESSAGE_BYTES = 16 << 20
+MAX_HEADER_BYTES = 4 << 20
+MAX_FRAMES = 4096  # in one message
+CHUNK_BYTES = 1 << 20
+_PREFIX = struct.Struct("<II")
+
+Whole = Annotated[int, Field(strict=True, ge=0, lt=2**53)]
+
+
+class ProtocolError(ServiceError):
+    """The client broke the protocol, which ends its context."""
+
+    status, name, title = 400, "DataError", "Bad frame"
+
+
+class Header(Document):
+    id: Whole | None = None  # with one, the request is answered
+
+
+class CreateTensor(Header):
+    op: Literal["createTensor"]
+    tensor: Whole
+    descriptor: DescriptorDocument
+    readable: Boolean = False
+    writable: Boolean = False
+
+
+class CreateConstant(Header):
+    op: Literal["createConstant"]
+    tensor: Whole
+    descriptor: DescriptorDocument
+
+
+class Write(Header):
+    op: Literal["write"]
+    tensor: Whole
+    offset: Whole = 0
+
+
+class Read(Header):
+    op: Literal["read"]
+    id: Whole
+    tensor: Whole
+
+
+class Build(Header):
+    op: Literal["build"]
+    graph: Whole
+    constants: dict[str, Whole] = {}
+
+
+class Dispatch(Header):
+    op: Literal["dispatch"]
+    graph: Whole
+    inputs: dict[str, Whole]
+    outputs: dict[str, Whole]
+
+
+class Destroy(Header):
+    op: Literal["destroy"]
+    handle: Whole
+
+
+Request = CreateTensor | CreateConstant | Write | Read | Build | Dispatch | Destroy
+_REQUEST: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="op")])
+
+
+class Frame(NamedTuple):
+    request: Request
+    payload: memoryview
+
+
+def encode(header: dict[str, Any], payload: bytes | memoryview = b"") -> bytes:
+    text = strict_json.dumps(header)
+    return b"".join((_PREFIX.pack(len(text), len(payload)), text, payload))
+
+
+def split(message: bytes) -> Iterator[tuple[memoryview, memoryview]]:
+    """Each frame's header and payload."""
+    rest = memoryview(message)
+    while rest:
+        if len(rest) < _PREFIX.size:
+            raise ProtocolError(f"a frame has only {len(rest)} bytes")
+        header_bytes, payload_bytes = _PREFIX.unpack_from(rest)
+        middle = _PREFIX.size + header_bytes
+        end = middle + payload_bytes
+        if end > len(rest):
+            raise ProtocolError(f"a frame claims {end} bytes, but {len(rest)} are left")
+        yield rest[_PREFIX.size : middle], rest[middle:end]
+        rest = rest[end:]
+
+
+def _request(header: memoryview) -> Request:
+    if len(header) > MAX_HEADER_BYTES:
+        raise ProtocolError(f"a header has {len(header)} bytes; the most is {MAX_HEADER_BYTES}")
+    try:
+        return _REQUEST.validate_json(bytes(header))
+    except ValidationError as error:
+        problem = error.errors(include_url=False, include_input=False)[0]
+        place = shown(".".join(map(str, problem["loc"])))
+        raise ProtocolError(f"a header is invalid at {place}: {problem['msg'][:300]}") from None
+
+
+def parse(message: bytes) -> list[Frame]:
+    if not 0 < len(message) <= MAX_MESSAGE_BYTES:
+        raise ProtocolError(
+            f"a message has {len(message)} bytes; allowed: 1 to {MAX_MESSAGE_BYTES}"
+        )
+    frames: list[Frame] = []
+    for header, payload in split(message):
+        if len(frames) == MAX_FRAMES:
+            raise ProtocolError(f"a message has more than {MAX_FRAMES} frames")
+        request = _request(header)
+        if payload and not isinstance(request, Write | Build):
+            raise ProtocolError(f"{request.op} takes no payload")
+        frames.append(Frame(request, payload))
+    return frames
+
+
+class Reply(NamedTuple):
+    header: dict[str, Any]
+    payload: memoryview = memoryview(b"")
+
+    def frames(self) -> Iterator[bytes]:
+        """A long payload goes in chunks, all but the last marked `more`."""
+        for start in range(0, max(len(self.payload), 1), CHUNK_BYTES):
+            more = {"more": True} if start + CHUNK_BYTES < len(self.payload) else {}
+            yield encode(self.header | more, self.payload[start : start + CHUNK_BYTES])

@@ -1,0 +1,136 @@
+"""The life of one context's socket."""
+
+import asyncio
+import logging
+from collections import deque
+from contextlib import suppress
+from dataclasses import replace
+from typing import Protocol
+
+from app.callers import CALLER, Share
+from app.context import frames
+from app.context.frames import CHUNK_BYTES, MAX_MESSAGE_BYTES, Frame, Reply
+from app.context.timeline import Timeline
+from app.errors import GoneError, ServiceError
+from app.graph.limits import support_limits
+from app.runtime.engine import Engine
+
+logger = logging.getLogger("webnn")
+# More than the polyfill sends ahead, so that its pongs and its closing are always seen at once.
+MAX_WAITING_BYTES = 12 << 20
+# Parsing more headers than this would hold up the event loop. Bulk data has few.
+_QUICK_HEADER_BYTES = 1 << 16
+
+
+class Socket(Protocol):
+    """Both methods raise `GoneError` once the client has gone."""
+
+    async def receive(self) -> bytes: ...
+    async def send(self, message: bytes) -> None: ...
+
+
+class Inbox:
+    """Messages that wait for their turn. When it is full, the socket is left unread."""
+
+    def __init__(self) -> None:
+        self._messages: deque[bytes] = deque()
+        self._bytes = 0
+        self._error: ServiceError | None = None
+        self._has_news, self._has_room = asyncio.Event(), asyncio.Event()
+
+    async def fill_from(self, socket: Socket) -> None:
+        """Returns when the socket has ended."""
+        try:
+            while True:
+                message = await socket.receive()
+                self._messages.append(message)
+                self._bytes += len(message) or 1
+                self._has_news.set()
+                while self._bytes > MAX_WAITING_BYTES:
+                    self._has_room.clear()
+                    await self._has_room.wait()
+        except ServiceError as error:
+            self._error = error
+            self._has_news.set()
+
+    def check_open(self) -> None:
+        if self._error:
+            raise self._error
+
+    async def take(self) -> list[Frame]:
+        """The next message's frames, with those of the small ones that have come behind it."""
+        while not self._messages:
+            self.check_open()
+            self._has_news.clear()
+            await self._has_news.wait()
+        taken: list[Frame] = []
+        size = 0
+        while self._messages and size < _QUICK_HEADER_BYTES:
+            message = self._messages.popleft()
+            size += len(message)
+            self._bytes -= len(message) or 1
+            if len(message) > CHUNK_BYTES + _QUICK_HEADER_BYTES:
+                taken += await asyncio.to_thread(frames.parse, message)
+            else:
+                taken += frames.parse(message)
+        self._has_room.set()
+        return taken
+
+
+async def _send_replies(socket: Socket, replies: list[Reply]) -> None:
+    message = b""
+    for reply in replies:
+        for frame in reply.frames():
+            if message and len(message) + len(frame) > CHUNK_BYTES:
+                await socket.send(message)
+                message = b""
+            message += frame
+    if message:
+        await socket.send(message)
+
+
+async def _converse(socket: Socket, engine: Engine, timeline: Timeline) -> None:
+    caller, inbox = CALLER.get(), Inbox()
+
+    async def listen() -> None:
+        await inbox.fill_from(socket)
+        caller.is_gone = True
+        engine.thread.drop(caller)
+
+    limits = support_limits(engine.max_tensor_bytes)
+    greeting = {"id": 0, "limits": limits, "maxMessageBytes": MAX_MESSAGE_BYTES}
+    await socket.send(frames.encode(greeting))
+    listener = asyncio.create_task(listen())
+    try:
+        while True:
+            waiting = deque(await inbox.take())
+            while waiting:
+                inbox.check_open()
+                await _send_replies(socket, await timeline.advance(waiting))
+    except GoneError:
+        inbox.check_open()  # the listener knows why the queued job was dropped
+        raise
+    finally:
+        listener.cancel()
+
+
+async def serve_context(socket: Socket, engine: Engine, contexts: Share, host_bytes: Share) -> None:
+    """Returns once the context has ended and all that it held is freed."""
+    CALLER.set(replace(CALLER.get()))  # its own, so that dropping its jobs drops no others
+    try:
+        with contexts.hold():
+            timeline = Timeline(engine, host_bytes)
+            try:
+                await _converse(socket, engine, timeline)
+            finally:
+                await timeline.close()
+    except GoneError:
+        return
+    except ServiceError as error:
+        reason = error.detail
+        logger.info("A context ended: %r", reason)
+    except Exception:
+        reason = "internal error; the server's log has the cause"
+        logger.exception("A context failed")
+    with suppress(GoneError):
+        await socket.send(frames.encode({"lost": reason}))

@@ -1,0 +1,210 @@
+// MLGraphBuilder. It checks each call here, and reaches the server only in build().
+
+import { attributed, convertArguments, inferResults } from "./calls.js";
+import { contexts } from "./context.js";
+import { checkByteLength, checkDimensions, checkViewType, toDescriptor } from "./descriptors.js";
+import { writeDocument } from "./document.js";
+import {
+  Slots,
+  check,
+  checkArgumentCount,
+  invalidState,
+  isObject,
+  shown,
+  toBytes,
+  toDataType,
+  toMLNumber,
+  toRecord,
+  toUSVString,
+} from "./idl.js";
+import { castNumber } from "./numbers.js";
+import { operands, wrapOperand } from "./operand.js";
+import { MLGraph, created, graphs, newResource, tensors } from "./resources.js";
+
+/** @import { Call, MLOperand, Operand } from "./operand.js" */
+/** @import { Context } from "./resources.js" */
+/** @typedef {{context: Context, hasBuilt: boolean, inputNames: Set<string>, callCount: number}} Builder */
+
+/** @type {Slots<Builder>} */
+const builders = new Slots("MLGraphBuilder");
+
+/** @param {Builder} builder */
+function checkCanBuild({ context, hasBuilt }) {
+  context.link.checkNotLost();
+  if (hasBuilt) throw invalidState("this MLGraphBuilder has already built its graph");
+}
+
+/**
+ * @param {Builder} builder
+ * @param {unknown} given
+ */
+function constantFromTensor(builder, given) {
+  const tensor = tensors.of(given, "tensor");
+  check(tensor.context === builder.context, "tensor is from another MLContext");
+  check(!tensor.isDestroyed, "tensor is destroyed");
+  check(tensor.constant, "tensor must come from createConstantTensor()");
+  checkCanBuild(builder);
+  return wrapOperand({ builder, descriptor: tensor.descriptor, tensor });
+}
+
+/**
+ * @param {Builder} builder
+ * @param {unknown} type
+ * @param {unknown} value
+ */
+function constantFromNumber(builder, type, value) {
+  const dataType = toDataType(type, "dataType");
+  const scalar = castNumber(toMLNumber(value), dataType);
+  checkCanBuild(builder);
+  return wrapOperand({ builder, descriptor: { dataType, shape: [] }, scalar });
+}
+
+/**
+ * @param {Builder} builder
+ * @param {unknown} given
+ * @param {unknown} buffer
+ */
+function constantFromBuffer(builder, given, buffer) {
+  const [descriptor, bytes] = [toDescriptor(given), toBytes(buffer, "buffer")];
+  checkCanBuild(builder);
+  checkDimensions("the constant", descriptor, builder.context.limits);
+  checkByteLength("buffer", bytes, descriptor);
+  checkViewType(buffer, descriptor.dataType);
+  return wrapOperand({ builder, descriptor, bytes: bytes.slice() });
+}
+
+/**
+ * Send the constants, the graph, and the release of those constants, without waiting in between.
+ * @param {Context} context
+ * @param {number} graph
+ * @param {Uint8Array} document
+ * @param {Map<string, Operand>} constants
+ */
+function sendGraph(context, graph, document, constants) {
+  const { link } = context;
+  /** @type {Record<string, number>} */
+  const handles = {};
+  for (const [name, operand] of constants) {
+    const tensor = (handles[name] = operand.tensor?.handle ?? ++context.lastHandle);
+    if (!operand.bytes) continue;
+    link.send({ op: "createConstant", tensor, descriptor: operand.descriptor });
+    link.write(tensor, operand.bytes);
+    operand.bytes = undefined; // a page may keep its operands for long
+  }
+  const reply = link.request({ op: "build", graph, constants: handles }, document);
+  for (const [name, { tensor }] of constants) {
+    if (!tensor) link.send({ op: "destroy", handle: handles[name] });
+  }
+  return reply;
+}
+
+export class MLGraphBuilder {
+  /** @param {unknown} context */
+  constructor(context) {
+    const state = contexts.of(context, "context");
+    state.link.checkNotLost();
+    builders.attach(this, { context: state, hasBuilt: false, inputNames: new Set(), callCount: 0 });
+  }
+
+  /**
+   * @param {unknown} name
+   * @param {unknown} descriptor
+   */
+  input(name, descriptor) {
+    const builder = builders.of(this);
+    const [inputName, checked] = [toUSVString(name), toDescriptor(descriptor)];
+    checkCanBuild(builder);
+    check(inputName, "an input's name must not be empty");
+    checkDimensions(`the input ${shown(inputName)}`, checked, builder.context.limits);
+    check(
+      !builder.inputNames.has(inputName),
+      () => `there is already an input ${shown(inputName)}`,
+    );
+    builder.inputNames.add(inputName);
+    return wrapOperand({ builder, descriptor: checked, inputName });
+  }
+
+  /**
+   * Takes (descriptor, buffer), (dataType, value) or (tensor).
+   * @param {unknown} first
+   * @param {unknown[]} rest
+   */
+  constant(first, ...rest) {
+    const builder = builders.of(this);
+    checkArgumentCount(arguments.length, 1, "constant");
+    if (!rest.length) return constantFromTensor(builder, first);
+    return (isObject(first ?? {}) ? constantFromBuffer : constantFromNumber)(
+      builder,
+      first,
+      rest[0],
+    );
+  }
+
+  /**
+   * @param {unknown} outputs
+   * @returns {Promise<MLGraph>}
+   */
+  async build(outputs) {
+    const builder = builders.of(this);
+    const named = toRecord(outputs, "outputs", operands.of);
+    checkCanBuild(builder);
+    check(named.size, "outputs is empty");
+    for (const [name, operand] of named) {
+      const place = `outputs[${shown(name)}]`;
+      check(name, "an output's name must not be empty");
+      check(operand.builder === builder, `${place} is from another MLGraphBuilder`);
+      check(operand.call, `${place} is an input or a constant; pass it through identity()`);
+    }
+    const { json, constants, ...ports } = writeDocument(named);
+    for (const { tensor } of constants.values()) {
+      check(!tensor?.isDestroyed, "a constant tensor of the graph is destroyed");
+    }
+    builder.hasBuilt = true;
+    const { context } = builder;
+    const document = new TextEncoder().encode(json);
+    // The other half is left for the frame's header, which is shorter than the graph.
+    if (document.length > context.maxMessageBytes / 2) {
+      const sizes = `${document.length} bytes as JSON; the most is ${context.maxMessageBytes / 2}`;
+      throw new DOMException(`without its constants, the graph is ${sizes}`, "OperationError");
+    }
+    const graph = newResource(context, ports);
+    await created(graph, sendGraph(context, graph.handle, document, constants));
+    return graphs.attach(Object.create(MLGraph.prototype), graph);
+  }
+}
+
+/**
+ * @param {Builder} builder
+ * @param {import("./calls.js").Signature} signature
+ * @param {unknown[]} given
+ * @returns {MLOperand | MLOperand[]}
+ */
+function addCall(builder, signature, given) {
+  /** @type {Call} */
+  const call = { order: builder.callCount++, signature, values: {}, results: [] };
+  try {
+    convertArguments(signature, given, call.values);
+    checkCanBuild(builder);
+    const descriptors = inferResults(signature, call.values, builder, builder.context.limits);
+    call.results = descriptors.map((descriptor) => ({ builder, descriptor, call }));
+  } catch (error) {
+    throw attributed(error, signature.name, call.values.label);
+  }
+  const results = call.results.map(wrapOperand);
+  return signature.returnsList ? results : results[0];
+}
+
+/** @param {import("./calls.js").Signature[]} table */
+export function defineOperators(table) {
+  for (const signature of table) {
+    const { name, parameters } = signature;
+    const { [name]: method } = {
+      /** @param {unknown[]} given */
+      [name](...given) {
+        return addCall(builders.of(this), signature, given);
+      },
+    };
+    Object.defineProperty(method, "length", { value: parameters.length });
+    Object.assign(MLGraphBuilder.prototype, { [name]: method });
+  }
+}

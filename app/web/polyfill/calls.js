@@ -1,0 +1,185 @@
+// One call of an operator, converted and checked as the server's operator table says.
+
+import { checkDimensions } from "./descriptors.js";
+import {
+  check,
+  checkArgumentCount,
+  isSequence,
+  shown,
+  toDataType,
+  toDictionary,
+  toEnum,
+  toFinite,
+  toInteger,
+  toMLNumber,
+  toSequence,
+  toUSVString,
+} from "./idl.js";
+import { operands } from "./operand.js";
+import { ARITHMETIC_RULES } from "./rules-arithmetic.js";
+import { IMAGE_RULES } from "./rules-images.js";
+import { MOVEMENT_RULES } from "./rules-movement.js";
+import { RECURRENT_RULES } from "./rules-recurrent.js";
+
+/** @import { Descriptor, Limits, TensorLimits } from "./descriptors.js" */
+/** @import { Type } from "./idl.js" */
+/** @import { Operand } from "./operand.js" */
+/** @typedef {Type & {name: string, default?: unknown, sameTypeAs?: string}} Parameter */
+
+/**
+ * @typedef {object} Signature
+ * @property {string} name
+ * @property {Parameter[]} parameters
+ * @property {Parameter[]} options
+ * @property {string[]} results The keys of the results in opSupportLimits().
+ * @property {boolean} returnsList
+ */
+
+const RULES = { ...ARITHMETIC_RULES, ...IMAGE_RULES, ...MOVEMENT_RULES, ...RECURRENT_RULES };
+
+/** @type {import("./shapes.js").Rule} */
+const likeInput = ({ input }) => input;
+
+/**
+ * @param {unknown} value
+ * @param {string} name
+ * @param {Type} type
+ * @returns {unknown}
+ */
+function convert(value, name, type) {
+  const { anyOf, items } = type;
+  if (anyOf) return convert(value, name, anyOf[isSequence(value) ? 1 : 0]);
+  if (items) return toSequence(value, name, (item, place) => convert(item, place, items));
+  if (type.enum) return toEnum(value, type.enum, name);
+  switch (type.type) {
+    case "operand":
+      return operands.of(value, name);
+    case "dataType":
+      return toDataType(value, name);
+    case "boolean":
+      return Boolean(value);
+    case "string":
+      return toUSVString(value);
+    case "integer":
+      return toInteger(value, name, type);
+    default:
+      return type.idl === "MLNumber" ? toMLNumber(value) : toFinite(value, name, type);
+  }
+}
+
+/**
+ * The arguments, and the options that were given, by name. `values` receives the label first,
+ * so that the caller can name the operator if another argument throws.
+ * @param {Signature} signature
+ * @param {unknown[]} given
+ * @param {Record<string, any>} values
+ */
+export function convertArguments({ parameters, options }, given, values) {
+  checkArgumentCount(given.length, parameters.length, "it");
+  const dictionary = toDictionary(given[parameters.length], "options");
+  for (const option of options) {
+    const value = dictionary[option.name];
+    if (value !== undefined) values[option.name] = convert(value, option.name, option);
+  }
+  parameters.forEach((parameter, index) => {
+    values[parameter.name] = convert(given[index], parameter.name, parameter);
+  });
+}
+
+/**
+ * The operands of a call, in lists by parameter.
+ * @param {Signature} signature
+ * @param {Record<string, any>} values
+ * @returns {[Parameter, Operand[]][]}
+ */
+export const operandArguments = ({ parameters, options }, values) =>
+  [...parameters, ...options]
+    .filter(({ name, type, items }) => name in values && (items?.type ?? type) === "operand")
+    .map((parameter) => [parameter, [values[parameter.name]].flat()]);
+
+/**
+ * The table's bounds that WebIDL does not know: lengths, and integers that must be positive.
+ * @param {any} value
+ * @param {string} name
+ * @param {Type} type
+ */
+function checkBounds(value, name, { anyOf, items, minItems, minimum }) {
+  if (anyOf) checkBounds(value, name, anyOf[Array.isArray(value) ? 1 : 0]);
+  if (minimum) check(value >= minimum, () => `${name} is ${value}; it must be at least ${minimum}`);
+  if (minItems) {
+    check(
+      value.length === minItems,
+      () => `${name} is ${shown(value)}; it must have ${minItems} items`,
+    );
+  }
+  if (items) [...value].forEach((item, index) => checkBounds(item, `${name}[${index}]`, items));
+}
+
+/**
+ * @param {string} name
+ * @param {Descriptor} descriptor
+ * @param {TensorLimits} limits
+ */
+function checkTensorLimits(name, { dataType, shape }, { dataTypes, rankRange: { min, max } }) {
+  check(
+    dataTypes.includes(dataType),
+    () => `${name} is ${dataType}; allowed: ${dataTypes.join(", ")}`,
+  );
+  check(
+    min <= shape.length && shape.length <= max,
+    () =>
+      `${name} has shape ${shown(shape)}, of rank ${shape.length}; ` +
+      `allowed rank: ${min === max ? min : `${min} to ${max}`}`,
+  );
+}
+
+/**
+ * Check a converted call, and describe its results.
+ * @param {Signature} signature
+ * @param {Record<string, any>} values
+ * @param {object} builder
+ * @param {Limits} limits
+ */
+export function inferResults(signature, values, builder, limits) {
+  const own = limits[signature.name];
+  check(own, "this server lacks the operator");
+  const call = { ...values };
+  for (const [{ name, items, sameTypeAs }, given] of operandArguments(signature, values)) {
+    const model = sameTypeAs && values[sameTypeAs].descriptor.dataType;
+    for (const { builder: owner, descriptor } of given) {
+      check(owner === builder, () => `${name} is from another MLGraphBuilder`);
+      checkTensorLimits(name, descriptor, own[name]);
+      check(
+        !model || descriptor.dataType === model,
+        () => `${name} is ${descriptor.dataType}; it must be ${model}, as ${sameTypeAs} is`,
+      );
+    }
+    call[name] = items ? given.map(({ descriptor }) => descriptor) : given[0].descriptor;
+  }
+  for (const parameter of [...signature.parameters, ...signature.options]) {
+    const { name, idl, default: fallback } = parameter;
+    if (name in values) checkBounds(values[name], name, parameter);
+    else call[name] = idl === "MLNumber" ? Number(fallback) : fallback;
+  }
+  const results = [(RULES[signature.name] ?? likeInput)(call)].flat();
+  results.forEach((result, index) => {
+    checkDimensions("the output", result, limits);
+    checkTensorLimits("the output", result, own[signature.results[index] ?? signature.results[0]]);
+  });
+  return results;
+}
+
+/**
+ * The same error, with the operator and its label in front. Characters that could disguise a
+ * message in a console are escaped.
+ * @param {unknown} error
+ * @param {string} method
+ */
+export function attributed(error, method, label = "") {
+  if (!(error instanceof TypeError)) return error;
+  const visible = label.replace(
+    /[\p{Control}\p{Bidi_Control}]/gu,
+    (character) => `\\u${character.charCodeAt(0).toString(16).toUpperCase().padStart(4, "0")}`,
+  );
+  return new TypeError(`${visible && `[${visible}] `}${method}: ${error.message}`);
+}

@@ -1,0 +1,205 @@
+// MLContext.
+
+import {
+  checkByteLength,
+  checkDimensions,
+  described,
+  sameShape,
+  toDescriptor,
+} from "./descriptors.js";
+import { concatenate } from "./frames.js";
+import { Slots, check, illegalConstructor, invalidState, shown, toBytes, toRecord } from "./idl.js";
+import { Link } from "./link.js";
+import { MLTensor, created, graphs, newResource, tensors } from "./resources.js";
+
+/** @import { Context, Resource, Tensor, Usage } from "./resources.js" */
+
+/** @type {Slots<Context>} */
+export const contexts = new Slots("MLContext");
+
+/** @type {FinalizationRegistry<Link>} */
+const dropped = new FinalizationRegistry((link) => link.abandon());
+
+/**
+ * @param {Context} context
+ * @param {Resource} resource
+ * @param {string} name
+ */
+function checkUsable(context, resource, name) {
+  check(resource.context === context, () => `${name} is from another MLContext`);
+  context.link.checkNotLost();
+  if (resource.isDestroyed) throw invalidState(`${name} is destroyed`);
+}
+
+/**
+ * The tensors' handles, by the names that the server knows.
+ * @param {Context} context
+ * @param {Map<string, Tensor>} given
+ * @param {import("./document.js").Ports} ports
+ * @param {string} side
+ */
+function bind(context, given, ports, side) {
+  for (const name of ports.keys()) check(given.has(name), () => `${side} lacks ${shown(name)}`);
+  const entries = Array.from(given, ([name, tensor]) => {
+    const [port, place] = [ports.get(name), `${side}[${shown(name)}]`];
+    check(port, () => `${place} is unknown; the graph's ${side} are ${shown([...ports.keys()])}`);
+    checkUsable(context, tensor, place);
+    check(!tensor.constant, () => `${place} is a constant tensor`);
+    const [actual, wanted] = [tensor.descriptor, port.descriptor];
+    check(
+      actual.dataType === wanted.dataType && sameShape(actual.shape, wanted.shape),
+      () => `${place} is ${described(actual)}; the graph takes ${described(wanted)}`,
+    );
+    return [port.wireName, tensor.handle];
+  });
+  return Object.fromEntries(entries);
+}
+
+/**
+ * @param {Context} context
+ * @param {Usage} usage
+ * @param {Uint8Array} [bytes] A constant's content.
+ * @returns {Promise<MLTensor>}
+ */
+async function newTensor(context, usage, bytes) {
+  const { link, limits } = context;
+  const { descriptor, readable, writable } = usage;
+  link.checkNotLost();
+  checkDimensions("the tensor", descriptor, limits);
+  if (bytes) checkByteLength("inputData", bytes, descriptor);
+  const tensor = newResource(context, { ...usage, pendingReads: new Set() });
+  const kind = bytes ? { op: "createConstant" } : { op: "createTensor", readable, writable };
+  const reply = link.request({ ...kind, tensor: tensor.handle, descriptor });
+  if (bytes) link.write(tensor.handle, bytes);
+  await created(tensor, reply);
+  return tensors.attach(Object.create(MLTensor.prototype), tensor);
+}
+
+/**
+ * @param {Tensor} tensor
+ * @returns {Promise<import("./link.js").Reply>}
+ */
+function read({ context, handle, pendingReads }) {
+  return new Promise((resolve, reject) => {
+    pendingReads.add(reject);
+    context.link
+      .request({ op: "read", tensor: handle })
+      .then(resolve, reject)
+      .finally(() => pendingReads.delete(reject));
+  });
+}
+
+export class MLContext {
+  constructor() {
+    illegalConstructor();
+  }
+
+  get accelerated() {
+    return contexts.of(this).accelerated;
+  }
+
+  get lost() {
+    try {
+      return contexts.of(this).link.lost;
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  opSupportLimits() {
+    return structuredClone(contexts.of(this).limits);
+  }
+
+  /** @param {any} descriptor */
+  async createTensor(descriptor) {
+    return newTensor(contexts.of(this), {
+      descriptor: toDescriptor(descriptor),
+      readable: Boolean(descriptor.readable),
+      writable: Boolean(descriptor.writable),
+      constant: false,
+    });
+  }
+
+  /**
+   * @param {unknown} descriptor
+   * @param {unknown} inputData
+   */
+  async createConstantTensor(descriptor, inputData) {
+    return newTensor(
+      contexts.of(this),
+      { descriptor: toDescriptor(descriptor), readable: false, writable: false, constant: true },
+      toBytes(inputData, "inputData"),
+    );
+  }
+
+  /**
+   * @param {unknown} tensor
+   * @param {unknown} inputData
+   */
+  writeTensor(tensor, inputData) {
+    const [context, target] = [contexts.of(this), tensors.of(tensor, "tensor")];
+    const bytes = toBytes(inputData, "inputData");
+    checkUsable(context, target, "tensor");
+    check(target.writable, "the tensor was created without writable: true");
+    checkByteLength("inputData", bytes, target.descriptor);
+    context.link.write(target.handle, bytes);
+  }
+
+  /**
+   * @param {unknown} tensor
+   * @param {unknown[]} outputData One buffer to fill, or none for a new one.
+   */
+  async readTensor(tensor, ...outputData) {
+    const [context, source] = [contexts.of(this), tensors.of(tensor, "tensor")];
+    const destination = () => {
+      const bytes = toBytes(outputData[0], "outputData");
+      checkByteLength("outputData", bytes, source.descriptor, { orMore: true });
+      return bytes;
+    };
+    checkUsable(context, source, "tensor");
+    check(source.readable, "the tensor was created without readable: true");
+    if (!outputData.length) return concatenate((await read(source)).pieces).buffer;
+    destination();
+    const { pieces } = await read(source);
+    concatenate(pieces, destination()); // checked again, as it may have been detached meanwhile
+    return undefined;
+  }
+
+  /**
+   * @param {unknown} graph
+   * @param {unknown} inputs
+   * @param {unknown} outputs
+   */
+  dispatch(graph, inputs, outputs) {
+    const [context, program] = [contexts.of(this), graphs.of(graph, "graph")];
+    const sources = toRecord(inputs, "inputs", tensors.of);
+    const targets = toRecord(outputs, "outputs", tensors.of);
+    checkUsable(context, program, "graph");
+    check(
+      new Set([...sources.values(), ...targets.values()]).size === sources.size + targets.size,
+      "a tensor appears twice among the inputs and outputs",
+    );
+    context.link.send({
+      op: "dispatch",
+      graph: program.handle,
+      inputs: bind(context, sources, program.inputs, "inputs"),
+      outputs: bind(context, targets, program.outputs, "outputs"),
+    });
+  }
+
+  destroy() {
+    contexts.of(this).link.lose("destroy() was called");
+  }
+}
+
+/**
+ * @param {import("./link.js").Address} address
+ * @param {boolean} accelerated
+ * @returns {Promise<MLContext>}
+ */
+export async function openContext(address, accelerated) {
+  const { link, greeting } = await Link.open(address);
+  const context = { ...greeting, link, accelerated, lastHandle: 0 };
+  dropped.register(context, link);
+  return contexts.attach(Object.create(MLContext.prototype), context);
+}

@@ -1,0 +1,97 @@
+// Operand descriptors, and whether a buffer fits one.
+
+import { check, shown, toDataType, toDictionary, toInteger, toSequence } from "./idl.js";
+import { bitsOf } from "./numbers.js";
+
+/** @typedef {readonly number[]} Shape */
+/** @typedef {{dataType: string, shape: Shape}} Descriptor */
+/** @typedef {{dataTypes: string[], rankRange: {min: number, max: number}}} TensorLimits */
+/** @typedef {{maxTensorByteLength: number, input: TensorLimits} & Record<string, any>} Limits */
+
+export const MAX_DIMENSION = 2 ** 31 - 1;
+
+/**
+ * Besides Uint8Array, which suits every type.
+ * @type {Record<string, string[]>}
+ */
+const VIEWS = {
+  float32: ["Float32Array"],
+  float16: ["Float16Array", "Uint16Array"],
+  int32: ["Int32Array"],
+  uint32: ["Uint32Array"],
+  int64: ["BigInt64Array"],
+  uint64: ["BigUint64Array"],
+  int8: ["Int8Array"],
+  int4: ["Int8Array"],
+};
+
+/** @param {Shape} shape */
+export const elementCount = (shape) => shape.reduce((count, size) => count * size, 1);
+
+/** @param {Descriptor} descriptor */
+export const byteLength = ({ dataType, shape }) =>
+  Math.ceil((elementCount(shape) * bitsOf(dataType)) / 8);
+
+/** @param {Descriptor} descriptor */
+export const described = ({ dataType, shape }) => `${dataType} ${shown(shape)}`;
+
+/**
+ * @param {Shape} a
+ * @param {Shape} b
+ */
+export const sameShape = (a, b) => a.length === b.length && a.every((size, at) => size === b[at]);
+
+/**
+ * @param {unknown} value
+ * @returns {Descriptor}
+ */
+export function toDescriptor(value) {
+  const given = toDictionary(value, "descriptor");
+  const dataType = toDataType(given.dataType, "dataType");
+  return { dataType, shape: Object.freeze(toSequence(given.shape, "shape", toInteger)) };
+}
+
+/**
+ * @param {string} name
+ * @param {Descriptor} descriptor
+ * @param {Limits} limits
+ */
+export function checkDimensions(name, descriptor, { input, maxTensorByteLength }) {
+  const { shape } = descriptor;
+  const fault = (/** @type {string} */ rule) => () =>
+    `${name} is ${described(descriptor)}; ${rule}`;
+  check(shape.length <= input.rankRange.max, fault(`allowed rank: 0 to ${input.rankRange.max}`));
+  check(!shape.includes(0), fault("WebNN has no dimension of size 0"));
+  check(elementCount(shape) <= MAX_DIMENSION, fault(`it may hold ${MAX_DIMENSION} elements`));
+  check(
+    byteLength(descriptor) <= maxTensorByteLength,
+    fault(`maxTensorByteLength is ${maxTensorByteLength}`),
+  );
+}
+
+/**
+ * @param {string} name
+ * @param {Uint8Array} bytes
+ * @param {Descriptor} descriptor
+ * @param {{orMore?: boolean}} options
+ */
+export function checkByteLength(name, bytes, descriptor, { orMore = false } = {}) {
+  const needed = byteLength(descriptor);
+  check(
+    orMore ? bytes.length >= needed : bytes.length === needed,
+    () => `${name} has ${bytes.length} bytes; ${described(descriptor)} takes ${needed}`,
+  );
+}
+
+/**
+ * @param {any} source
+ * @param {string} dataType
+ */
+export function checkViewType(source, dataType) {
+  const allowed = [...(VIEWS[dataType] ?? []), "Uint8Array"];
+  const kind = source[Symbol.toStringTag];
+  check(
+    !ArrayBuffer.isView(source) || allowed.includes(kind),
+    () => `buffer's type is ${kind}; allowed for ${dataType}: ${allowed.join(", ")}`,
+  );
+}

@@ -1,0 +1,53 @@
+// The specification's cast of an MLNumber, and numbers in the server's JSON.
+
+/** @param {string} dataType */
+export const bitsOf = (dataType) => Number(dataType.replace(/\D+/, ""));
+
+/** @param {number} number */
+function roundHalfToEven(number) {
+  const rounded = Math.round(number);
+  return rounded - number === 0.5 && rounded % 2 ? rounded - 1 : rounded;
+}
+
+/**
+ * Math.f16round, which Node lacks before version 24.
+ * @param {number} number
+ */
+function roundToFloat16(number) {
+  const size = Math.abs(number);
+  if (!(size < 65520)) return number * Infinity;
+  let spacing = 2 ** -24;
+  while (size >= spacing * 2048) spacing *= 2;
+  return Math.sign(number) * roundHalfToEven(size / spacing) * spacing;
+}
+
+/**
+ * Round to the nearest value of the type; integers clamp, and come back as bigints.
+ * @param {number | bigint} value
+ * @param {string} dataType
+ */
+export function castNumber(value, dataType) {
+  if (dataType === "float32") return Math.fround(Number(value));
+  if (dataType === "float16") return roundToFloat16(Number(value));
+  const count = 1n << BigInt(bitsOf(dataType));
+  const [low, high] = dataType.startsWith("u") ? [0n, count - 1n] : [-count / 2n, count / 2n - 1n];
+  if (value <= low) return low;
+  if (value >= high) return high;
+  return typeof value === "bigint" ? value : BigInt(roundHalfToEven(value) || 0);
+}
+
+/**
+ * A replacer for JSON.stringify that loses no number.
+ * @param {string} _key
+ * @param {unknown} value
+ */
+export function spellNumber(_key, value) {
+  if (typeof value === "bigint" && value === BigInt.asIntN(128, value)) return String(value);
+  if (typeof value !== "number" && typeof value !== "bigint") return value;
+  const number = Number(value);
+  if (!Number.isFinite(number)) return String(number);
+  // JSON.stringify writes -0 as 0. The double next to it rounds to -0 in both float types.
+  if (Object.is(number, -0)) return -Number.MIN_VALUE;
+  // It also pads the shortest digits of a large integer with zeros, which makes another integer.
+  return Math.abs(number) > 2 ** 53 && Math.abs(number) < 1e21 ? String(BigInt(number)) : number;
+}

@@ -1,0 +1,15 @@
+import js from "@eslint/js";
+import globals from "globals";
+
+export default [
+  { ignores: ["**/vendor/", ".venv/", ".drivers/", "build/", "dist/"] },
+  js.configs.recommended,
+  {
+    languageOptions: { globals: globals.browser },
+    rules: { eqeqeq: ["error", "smart"], "no-var": "error", "prefer-const": "error" },
+  },
+  {
+    files: ["tests/**", "benchmarks/**", "examples/**"],
+    languageOptions: { globals: { MLGraphBuilder: "readonly", MLContext: "readonly" } },
+  },
+];
