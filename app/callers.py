@@ -3,9 +3,10 @@
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 from app.errors import BusyError, GoneError
 from app.settings import flag
@@ -18,7 +19,9 @@ class Caller:
     client: str = ""
     request_id: str = ""
     is_gone: bool = False
+    host_bytes: int = 0
     seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    holdings: ExitStack = field(default_factory=ExitStack)  # given back when the request ends
 
     def require_present(self) -> None:
         if self.is_gone:
@@ -67,3 +70,21 @@ class Share:
             yield
         finally:
             self.give_back(client, amount)
+
+
+class Slots:
+    """Lets each client have a few threads at work. The rest wait, and hold up no other client."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._semaphores: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def hold(self) -> Iterator[None]:
+        caller = CALLER.get()
+        with self._lock:
+            slots = self._semaphores.setdefault(caller.client, threading.Semaphore(self._count))
+        with slots:
+            caller.require_present()
+            yield

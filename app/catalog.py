@@ -1,13 +1,34 @@
-"""Stored graphs by id, loaded onto the device when first needed."""
+"""Stored graphs by id, loaded onto the device when needed."""
 
 import asyncio
-from typing import Any
+import logging
+from collections import OrderedDict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
+from app.compiler.plan import Plan
+from app.errors import BusyError, InvalidError, NotFoundError, ServiceError, UnreadableError
 from app.graph.bundle import read_bundle, write_bundle
 from app.graph.model import Graph
 from app.runtime.engine import Engine
 from app.runtime.program import Program
-from app.store import DirectoryStore, content_id
+from app.store import Store, content_id, unknown_graph
+from app.store.base import CorruptBundleError, StoreUnavailableError
+
+T = TypeVar("T")
+logger = logging.getLogger("webnn")
+# Another replica may delete a graph. Asking the store on every compute would double a small one.
+TRUST_SECONDS = 1
+
+
+@dataclass
+class _Compiled:
+    plan: Plan
+    seen_in_store: float = field(default_factory=monotonic)
 
 
 def _describe(graph_id: str, graph: Graph) -> dict[str, Any]:
@@ -19,48 +40,114 @@ def _describe(graph_id: str, graph: Graph) -> dict[str, Any]:
 
 
 class Catalog:
-    def __init__(self, engine: Engine, store: DirectoryStore) -> None:
-        self._engine = engine
-        self._store = store
-        self._programs: dict[str, Program] = {}
-        self._changing = asyncio.Lock()
+    """The store is the truth. Plans here and programs in the engine are caches of it."""
 
-    def _read(self, graph_id: str) -> Graph:
-        return read_bundle(self._store.get(graph_id), self._engine.target.max_tensor_bytes)
+    def __init__(self, engine: Engine, store: Store) -> None:
+        self.store = store
+        self._engine = engine
+        self._compiled: OrderedDict[str, _Compiled] = OrderedDict()
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def add(self, graph: Graph) -> dict[str, Any]:
         """A graph is stored only once it has compiled."""
         graph_id = await asyncio.to_thread(lambda: content_id(write_bundle(graph)))
-        async with self._changing:
-            if graph_id not in self._programs:
-                self._programs[graph_id] = await asyncio.to_thread(self._engine.load, graph)
-            try:
-                await asyncio.to_thread(self._store.put, graph_id, write_bundle(graph))
-            except BaseException:
-                self._unload(graph_id)
-                raise
+        async with self._lock(graph_id):
+            plan = await self._compile(graph_id, graph)
+            await asyncio.to_thread(self.store.put, graph_id, write_bundle(graph))
+            with suppress(BusyError):  # it is stored, and loads when there is room
+                await self._load(graph_id, graph, plan, lambda program: None)
         return _describe(graph_id, graph)
 
     async def describe(self, graph_id: str) -> dict[str, Any]:
-        return _describe(graph_id, await asyncio.to_thread(self._read, graph_id))
+        return await asyncio.to_thread(self._outline, graph_id)
 
     async def describe_all(self) -> list[dict[str, Any]]:
-        async with self._changing:
-            return [await self.describe(graph_id) for graph_id in self._store.ids()]
+        def each() -> list[dict[str, Any]]:
+            described = []
+            for graph_id in self.store.ids():
+                try:
+                    described.append(self._outline(graph_id))
+                except (NotFoundError, CorruptBundleError) as error:
+                    logger.warning("Left out of the list: %s", error.detail)
+            return described
 
-    async def program(self, graph_id: str) -> Program:
-        if graph_id not in self._programs:
-            async with self._changing:
-                if graph_id not in self._programs:
-                    graph = await asyncio.to_thread(self._read, graph_id)
-                    self._programs[graph_id] = await asyncio.to_thread(self._engine.load, graph)
-        return self._programs[graph_id]
+        return await asyncio.to_thread(each)
 
-    def _unload(self, graph_id: str) -> None:
-        if program := self._programs.pop(graph_id, None):
-            self._engine.submit(program.destroy)
+    async def plan(self, graph_id: str) -> Plan:
+        if graph_id not in self._compiled:
+            async with self._lock(graph_id):
+                if graph_id not in self._compiled:
+                    return await self._reload(graph_id, lambda program: program.plan)
+        compiled = self._compiled[graph_id]
+        self._compiled.move_to_end(graph_id)
+        if monotonic() - compiled.seen_in_store > TRUST_SECONDS:
+            with suppress(StoreUnavailableError):  # what is loaded outlasts an outage
+                if not await asyncio.to_thread(self.store.__contains__, graph_id):
+                    await self._forget(graph_id)
+                    raise unknown_graph(graph_id)
+            compiled.seen_in_store = monotonic()
+        return compiled.plan
+
+    async def run(self, graph_id: str, action: Callable[[Program], T]) -> T:
+        """Do `action` on the device thread, loading the graph again if it has had to give way."""
+        residency = self._engine.residency
+
+        def if_loaded() -> list[T]:
+            program = residency.get(graph_id)
+            return [action(program)] if program else []
+
+        while not (results := await self._engine.run(if_loaded)):
+            async with self._lock(graph_id):
+                if graph_id not in residency:
+                    return await self._reload(graph_id, action)
+        return results[0]
 
     async def delete(self, graph_id: str) -> None:
-        async with self._changing:
-            self._unload(graph_id)
-            await asyncio.to_thread(self._store.delete, graph_id)
+        async with self._lock(graph_id):
+            try:
+                await asyncio.to_thread(self.store.delete, graph_id)
+            finally:
+                await self._forget(graph_id)
+
+    def _lock(self, graph_id: str) -> asyncio.Lock:
+        """One for each graph, so that it compiles once and holds up no other."""
+        return self._locks.setdefault(graph_id, asyncio.Lock())
+
+    def _outline(self, graph_id: str) -> dict[str, Any]:
+        try:
+            return _describe(graph_id, read_bundle(self.store.outline(graph_id)))
+        except (InvalidError, UnreadableError) as error:
+            raise CorruptBundleError(
+                f"the stored bundle of graph {graph_id} cannot be read: {error.detail}"
+            ) from None
+
+    async def _compile(self, graph_id: str, graph: Graph) -> Plan:
+        known = self._compiled.get(graph_id)
+        plan = known.plan if known else await asyncio.to_thread(self._engine.plan, graph)
+        await asyncio.to_thread(self._engine.compile_shaders, plan)
+        return plan
+
+    async def _reload(self, graph_id: str, action: Callable[[Program], T]) -> T:
+        graph = await asyncio.to_thread(
+            lambda: read_bundle(self.store.get(graph_id), self._engine.max_tensor_bytes)
+        )
+        return await self._load(graph_id, graph, await self._compile(graph_id, graph), action)
+
+    async def _load(
+        self, graph_id: str, graph: Graph, plan: Plan, action: Callable[[Program], T]
+    ) -> T:
+        """Loading and acting are one job, so that nothing can evict the program in between."""
+        engine = self._engine
+        self._compiled[graph_id] = _Compiled(plan)
+        while len(self._compiled) > engine.limits.max_loaded_graphs:
+            self._compiled.popitem(last=False)
+        return await engine.run(
+            lambda: action(
+                engine.residency.get_or_load(graph_id, lambda: engine.create_program(plan, graph))
+            )
+        )
+
+    async def _forget(self, graph_id: str) -> None:
+        self._compiled.pop(graph_id, None)
+        with suppress(ServiceError):  # the program would be evicted in its turn anyway
+            await self._engine.run(lambda: self._engine.residency.discard(graph_id))

@@ -2,6 +2,8 @@
 
 import os
 import re
+from functools import lru_cache
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -32,6 +34,14 @@ def flag(setting: str) -> str:
     return "--" + setting.replace("_", "-")
 
 
+@lru_cache(64)
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost" or host.lower().endswith(".localhost")
+
+
 def _setting(default: Any, description: str) -> Any:
     return Field(default, description=description)
 
@@ -41,7 +51,7 @@ class Limits(BaseModel):
 
     model_config = ConfigDict(validate_default=True)
 
-    max_body_bytes: Size = _setting("4GiB", "A binary request body: a bundle or tensors.")
+    max_body_bytes: Size = _setting("4GiB", "Any request body.")
     max_json_bytes: Size = _setting("512MiB", "A JSON request body.")
     max_json_values: Count = _setting(
         40_000_000, "Values in a JSON body or reply. A list or an object counts as four."
@@ -116,7 +126,7 @@ class Settings(BaseSettings, Limits):
         description="Where graphs are kept: a folder or an s3:// URL. Default: your data folder.",
     )
     adapter: str | None = _setting(
-        None, "Part of an adapter's name, as `info` lists it. OpenGL is taken only if named."
+        None, "Part of an adapter's name, or its #number, as `info` lists them."
     )
     variants: Variants | None = _setting(
         None, "Force the `cpu` or the `gpu` kernels. Default: by adapter."
@@ -145,6 +155,10 @@ class Settings(BaseSettings, Limits):
     log_level: Literal["debug", "info", "warning", "error"] = _setting(
         "info", "`debug`, `info`, `warning` or `error`. Requests are logged at info."
     )
+
+    @property
+    def lacks_token(self) -> bool:
+        return not (self.token or self.no_auth or is_loopback(self.host))
 
     @model_validator(mode="after")
     def _one_way_of_access(self) -> "Settings":

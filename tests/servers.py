@@ -1,6 +1,7 @@
 """Real `webnn-server` processes on loopback."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
+from prometheus_client.parser import text_string_to_metric_families
 
 COMMAND = [sys.executable, "-m", "app"]
 START_SECONDS = 120
@@ -22,6 +24,28 @@ class Server:
     client: httpx.Client
     process: subprocess.Popen
     log: Path
+
+    @property
+    def worker_pid(self):
+        """`process` is the supervisor; this child of it serves."""
+        pid = self.process.pid
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        return next(
+            int(c) for c in children if b"spawn_main" in Path(f"/proc/{c}/cmdline").read_bytes()
+        )
+
+    def memory(self, field="VmRSS"):
+        """A size in the worker's /proc status, in bytes."""
+        status = Path(f"/proc/{self.worker_pid}/status").read_text()
+        return int(re.search(rf"{field}:\s+(\d+) kB", status)[1]) << 10
+
+    def metric(self, name, **labels):
+        """The sum of the samples that have these labels."""
+        families = text_string_to_metric_families(self.client.get("/metrics").text)
+        samples = (sample for family in families for sample in family.samples)
+        return sum(
+            s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
+        )
 
 
 def free_port():

@@ -1,11 +1,15 @@
 """The FastAPI application."""
 
 from importlib.metadata import version
-from pathlib import Path
 
 from fastapi import FastAPI
+from fastapi.middleware import Middleware
 
 from app import api
+from app.api.access import Access
+from app.api.admission import Admission
+from app.api.lifespan import lifespan
+from app.api.observation import Observation
 from app.api.openapi import PROBLEMS, add_schemas
 from app.api.problems import install_handlers
 from app.api.services import Services
@@ -13,30 +17,54 @@ from app.callers import Share
 from app.catalog import Catalog
 from app.conformance.formats import BUILT_IN, find_suites, read_suite
 from app.discovery import exported
+from app.errors import UnauthorizedError
 from app.runtime.engine import Engine
 from app.settings import Settings
-from app.store import DirectoryStore
+from app.store import open_store
+
+
+def _create_services(settings: Settings, engine: Engine | None) -> Services:
+    for path in find_suites(settings.fixtures).values():
+        read_suite(path)
+    store = open_store(settings.store, settings.max_store_bytes)
+    engine = engine or Engine(settings.adapter, settings.variants, settings)
+    services = Services(
+        settings,
+        engine,
+        Catalog(engine, store),
+        find_suites([BUILT_IN, *settings.fixtures]),
+        Share("open contexts", "max_contexts", settings.max_contexts),
+        Share("requests in progress", "max_queue", settings.max_queue),
+        Share("bytes of host memory", "max_host_bytes", settings.max_host_bytes),
+    )
+    gauge = engine.metrics.gauge
+    gauge("contexts", "Open contexts.", lambda: services.contexts.total)
+    gauge("requests_in_progress", "Admitted HTTP requests.", lambda: services.requests.total)
+    gauge("host_bytes", "Memory set aside for requests.", lambda: services.host_bytes.total)
+    return services
 
 
 def create_app(settings: Settings, engine: Engine | None = None) -> FastAPI:
     """Raises a `ServiceError` if the settings cannot work, so that the server never half starts."""
-    for path in find_suites(settings.fixtures).values():
-        read_suite(path)
-    store = DirectoryStore(Path(settings.store).expanduser())
-    engine = engine or Engine(settings.adapter, settings.variants, settings)
+    if settings.lacks_token:
+        raise UnauthorizedError(f"{settings.host} is not loopback: set WEBNN_TOKEN, or --no-auth")
+    services = _create_services(settings, engine)
     app = FastAPI(
         title="webnn-server",
         version=version("webnn-server"),
         summary="WebNN graphs in over HTTP, computed as WGSL.",
         responses=PROBLEMS,
         redoc_url=None,
+        lifespan=lifespan,
+        middleware=[
+            Middleware(Observation, services.engine.metrics),
+            Middleware(Access, settings),
+            Middleware(Admission, services),
+        ],
     )
-    suites = find_suites([BUILT_IN, *settings.fixtures])
-    contexts = Share("open contexts", "max_contexts", settings.max_contexts)
-    engine.metrics.gauge("contexts", "Open contexts.", lambda: contexts.total)
-    app.state.services = Services(settings, engine, Catalog(engine, store), suites, contexts)
+    app.state.services = services
     for router in exported(api, "router"):
         app.include_router(router)
     install_handlers(app)
-    add_schemas(app)
+    add_schemas(app, has_token=settings.token is not None)
     return app

@@ -1,25 +1,33 @@
 """Request and response bodies: JSON, or safetensors as application/octet-stream."""
 
 import asyncio
+import os
 import tempfile
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
+from pydantic_core import to_json
 
+from app.errors import StorageError
 from app.graph import safetensors, strict_json
-from app.graph.tensors import Tensor
-from app.store import map_file
+from app.graph.tensors import Tensor, spell
+from app.store import DirectoryStore, Store, map_file
 
 BINARY = "application/octet-stream"
 # Work on fewer bytes or elements than this takes less time than handing it to a thread.
 SMALL = 1 << 12
+_PIECE_BYTES = 1 << 20
+_PIECE_VALUES = 1 << 15
+_LARGEST_UNSPOOLED = 4 << 20
 T = TypeVar("T")
 
 
-def is_binary(request: Request) -> bool:
-    return request.headers.get("content-type", "").partition(";")[0].strip().lower() == BINARY
+def is_binary(headers: Mapping[str, str]) -> bool:
+    return headers.get("content-type", "").partition(";")[0].strip().lower() == BINARY
 
 
 def wants_binary(request: Request) -> bool:
@@ -37,12 +45,41 @@ async def off_loop(size: int, work: Callable[[], T]) -> T:
     return work() if size < SMALL else await asyncio.to_thread(work)
 
 
-async def spooled_body(request: Request) -> Any:
-    """The body in a mapped temporary file, so that a large bundle never sits on the heap."""
-    with tempfile.TemporaryFile() as file:
-        async for chunk in request.stream():
-            file.write(chunk)
-        return map_file(file)
+async def binary_body(request: Request) -> bytes | memoryview:
+    """Where its length is known, the body is copied once, into its final place."""
+    length = int(request.headers.get("content-length", 0))
+    if length < _PIECE_BYTES:
+        return await request.body()
+    body, filled = np.empty(length, np.uint8).data, 0  # unlike a bytearray, not zeroed first
+    async for chunk in request.stream():
+        body[filled : filled + len(chunk)] = chunk
+        filled += len(chunk)
+    return body[:filled]
+
+
+def _spool_folder(store: Store) -> Path | None:
+    """The store's folder is on a disk, where the temporary one may be memory or read-only."""
+    if isinstance(store, DirectoryStore) and os.access(store.folder, os.W_OK):
+        return store.folder
+    return None
+
+
+async def spooled_body(request: Request, store: Store) -> Any:
+    """A large body goes to a mapped file without a name, which no kill can leave behind."""
+    if 0 < int(request.headers.get("content-length", 0)) <= _LARGEST_UNSPOOLED:
+        return await request.body()
+    try:
+        with tempfile.TemporaryFile(dir=_spool_folder(store)) as file:
+            pending = bytearray()
+            async for chunk in request.stream():
+                pending += chunk
+                if len(pending) >= _LARGEST_UNSPOOLED:
+                    await asyncio.to_thread(file.write, pending)
+                    pending.clear()
+            file.write(pending)
+            return map_file(file)
+    except OSError as error:
+        raise StorageError(f"the bundle could not be received: {error.strerror}") from None
 
 
 def json_response(
@@ -51,19 +88,39 @@ def json_response(
     return Response(strict_json.dumps(document), status, media_type=media_type)
 
 
-async def tensors_response(request: Request, tensors: Mapping[str, Tensor]) -> Response:
+def _json_pieces(tensors: Mapping[str, Tensor]) -> Iterator[bytes]:
+    """As Python numbers, a whole tensor would take many times its size."""
+    text = b'{"outputs":{'
+    for number, (name, tensor) in enumerate(tensors.items()):
+        text += b'%s%s:{"descriptor":%s,"data":[' % (
+            b"," if number else b"",
+            strict_json.dumps(name),
+            strict_json.dumps(tensor.descriptor.to_json()),
+        )
+        flat = tensor.array.reshape(-1)
+        for first in range(0, flat.size, _PIECE_VALUES):
+            values = to_json(spell(flat[first : first + _PIECE_VALUES]))[1:-1]
+            yield text + (b"," if first else b"") + values
+            text = b""
+        text += b"]}"
+    yield text + b"}}"
+
+
+async def _sliced(pieces: Iterable[bytes | memoryview]) -> AsyncIterator[memoryview]:
+    for piece in pieces:
+        for first in range(0, len(piece), _PIECE_BYTES):
+            yield memoryview(piece)[first : first + _PIECE_BYTES]
+
+
+def tensors_response(request: Request, tensors: Mapping[str, Tensor]) -> Response:
     size = sum(tensor.array.size for tensor in tensors.values())
     if not wants_binary(request):
-        return await off_loop(
-            size, lambda: json_response({"outputs": {n: t.to_json() for n, t in tensors.items()}})
-        )
+        if size < SMALL:
+            return Response(b"".join(_json_pieces(tensors)), media_type="application/json")
+        return StreamingResponse(_json_pieces(tensors), media_type="application/json")
     pieces = list(safetensors.write(tensors))
-    if size < SMALL:
+    length = sum(map(len, pieces))
+    if length < _PIECE_BYTES:
         return Response(b"".join(pieces), media_type=BINARY)
-
-    async def stream() -> AsyncIterator[bytes | memoryview]:
-        for piece in pieces:
-            yield piece
-
-    length = {"content-length": str(sum(map(len, pieces)))}
-    return StreamingResponse(stream(), headers=length, media_type=BINARY)
+    headers = {"content-length": str(length)}
+    return StreamingResponse(_sliced(pieces), headers=headers, media_type=BINARY)

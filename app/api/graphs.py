@@ -1,11 +1,22 @@
 """Routes that compile and compute graphs."""
 
 import asyncio
+from collections.abc import Collection
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Request, Response
 
-from app.api.bodies import is_binary, json_response, off_loop, spooled_body, tensors_response
+from app.api.access import is_guest
+from app.api.bodies import (
+    BINARY,
+    binary_body,
+    is_binary,
+    json_response,
+    off_loop,
+    spooled_body,
+    tensors_response,
+    wants_binary,
+)
 from app.api.openapi import (
     EXAMPLE_GRAPH,
     EXAMPLE_ID,
@@ -17,39 +28,56 @@ from app.api.openapi import (
 )
 from app.api.services import Provided, Services
 from app.compiler.plan import Plan
+from app.errors import ForbiddenError
 from app.graph import safetensors, strict_json
 from app.graph.bundle import open_bundle
-from app.graph.check import check_graph
+from app.graph.check import check_counts, check_graph
 from app.graph.documents import ComputeDocument, GraphDocument
 from app.graph.feeds import feeds_from_binary, feeds_from_graph, feeds_from_json
 from app.graph.model import Graph
 from app.graph.tensors import Tensor
+from ops.tensor import Descriptor
 
 router = APIRouter(prefix="/v1", tags=["graphs"])
 GraphId = Annotated[str, Path(alias="id", examples=[EXAMPLE_ID])]
 
 
 async def _read_graph(request: Request, services: Services) -> tuple[Any, Graph]:
-    binary = is_binary(request)
-    body = await (spooled_body(request) if binary else request.body())
+    binary, engine = is_binary(request.headers), services.engine
+    body = await (spooled_body(request, services.catalog.store) if binary else request.body())
 
     def read() -> tuple[Any, Graph]:
-        document, attached = open_bundle(body) if binary else (strict_json.loads(body), None)
-        return document, check_graph(document, attached, services.engine.target.max_tensor_bytes)
+        with engine.slots.hold():
+            if binary:
+                document, attached = open_bundle(body, services.settings)
+            else:
+                document, attached = strict_json.loads(body, services.settings), None
+            check_counts(document, services.settings)
+            return document, check_graph(document, attached, engine.max_tensor_bytes)
 
     return await asyncio.to_thread(read)
 
 
-async def _read_feeds(request: Request, plan: Plan) -> dict[str, Tensor]:
-    body, inputs = (
-        await request.body(),
-        {name: port.descriptor for name, port in plan.inputs.items()},
-    )
-    if is_binary(request):
+async def _read_feeds(request: Request, services: Services, plan: Plan) -> dict[str, Tensor]:
+    inputs, limits = {n: port.descriptor for n, port in plan.inputs.items()}, services.settings
+    if is_binary(request.headers):
+        data = await binary_body(request)
         return await off_loop(
-            len(body), lambda: feeds_from_binary(safetensors.read(body)[0], inputs)
+            safetensors.header_length(data),
+            lambda: feeds_from_binary(safetensors.read(data, limits)[0], inputs),
         )
-    return await off_loop(len(body), lambda: feeds_from_json(strict_json.loads(body), inputs))
+    text = await request.body()
+    return await off_loop(
+        len(text), lambda: feeds_from_json(strict_json.loads(text, limits), inputs)
+    )
+
+
+def _admit_reply(request: Request, services: Services, outputs: Collection[Descriptor]) -> None:
+    if not wants_binary(request):
+        values = sum(descriptor.size for descriptor in outputs)
+        what = f"the reply has {{}} values, so ask for it with `Accept: {BINARY}`"
+        services.settings.require("max_json_values", values, what)
+    services.hold_memory(sum(descriptor.byte_length for descriptor in outputs))
 
 
 @router.post(
@@ -59,21 +87,22 @@ async def _read_feeds(request: Request, plan: Plan) -> dict[str, Tensor]:
 )
 async def compute(graph_id: GraphId, request: Request, services: Provided) -> Response:
     """Run a stored graph. `Content-Type` and `Accept` choose JSON or safetensors."""
-    program = await services.catalog.program(graph_id)
-    feeds = await _read_feeds(request, program.plan)
-    return await tensors_response(
-        request, await services.engine.run(lambda: program.compute(feeds))
-    )
+    plan = await services.catalog.plan(graph_id)
+    _admit_reply(request, services, [port.descriptor for port in plan.outputs.values()])
+    feeds = await _read_feeds(request, services, plan)
+    outputs = await services.catalog.run(graph_id, lambda program: program.compute(feeds))
+    return tensors_response(request, outputs)
 
 
 @router.post("/compute", responses=GIVES_TENSORS, openapi_extra=takes(GraphDocument, EXAMPLE_GRAPH))
 async def compute_once(request: Request, services: Provided) -> Response:
     """Run a graph whose inputs all carry `data`. Nothing is kept."""
     document, graph = await _read_graph(request, services)
+    _admit_reply(request, services, graph.outputs.values())
     outputs = await asyncio.to_thread(
         lambda: services.engine.compute_once(graph, feeds_from_graph(document, graph))
     )
-    return await tensors_response(request, outputs)
+    return tensors_response(request, outputs)
 
 
 @router.post(
@@ -92,7 +121,9 @@ async def create_graph(request: Request, services: Provided) -> Response:
 
 
 @router.get("/graphs", response_model=GraphList)
-async def list_graphs(services: Provided) -> Response:
+async def list_graphs(request: Request, services: Provided) -> Response:
+    if is_guest(request.scope):
+        raise ForbiddenError("a page from another origin may not list graphs, only use their ids")
     return json_response({"graphs": await services.catalog.describe_all()})
 
 
@@ -109,14 +140,14 @@ async def delete_graph(graph_id: GraphId, services: Provided) -> None:
 @router.get("/graphs/{id}/plan")
 async def show_plan(graph_id: GraphId, services: Provided) -> Response:
     """The kernels in order, with their WGSL and the operators fused into each, and the memory."""
-    program = await services.catalog.program(graph_id)
-    return await asyncio.to_thread(lambda: json_response(program.plan.to_json()))
+    plan = await services.catalog.plan(graph_id)
+    return await asyncio.to_thread(lambda: json_response(plan.to_json()))
 
 
 @router.post("/graphs/{id}/profile", openapi_extra=takes(ComputeDocument, EXAMPLE_INPUTS))
 async def profile(graph_id: GraphId, request: Request, services: Provided) -> Response:
     """Run a stored graph as `compute` does, and give each kernel's time instead of the outputs."""
-    program = await services.catalog.program(graph_id)
-    feeds = await _read_feeds(request, program.plan)
-    times = await services.engine.run(lambda: program.profile(feeds))
-    return json_response(program.plan.profile_to_json(times))
+    plan = await services.catalog.plan(graph_id)
+    feeds = await _read_feeds(request, services, plan)
+    times = await services.catalog.run(graph_id, lambda program: program.profile(feeds))
+    return json_response(plan.profile_to_json(times))

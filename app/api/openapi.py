@@ -6,6 +6,7 @@ from fastapi import FastAPI
 from pydantic import BaseModel, Field
 from pydantic.json_schema import models_json_schema
 
+from app.api.access import is_public
 from app.api.bodies import BINARY
 from app.api.problems import PROBLEM
 from app.graph.bundle import write_bundle
@@ -87,7 +88,7 @@ GIVES_TENSORS: dict[int | str, dict[str, Any]] = {
 }
 
 
-def add_schemas(app: FastAPI) -> None:
+def add_schemas(app: FastAPI, *, has_token: bool) -> None:
     """Call once every route is in."""
     generate = app.openapi
 
@@ -98,6 +99,12 @@ def add_schemas(app: FastAPI) -> None:
             ref_template="#/components/schemas/{model}",
         )
         document["components"]["schemas"].update(schemas["$defs"])
+        if has_token:
+            scheme = {"type": "http", "scheme": "bearer"}
+            document["components"]["securitySchemes"] = {"token": scheme}
+            for path, operations in document["paths"].items():
+                for operation in operations.values():
+                    operation["security"] = [] if is_public(path) else [{"token": []}]
         return document
 
     app.openapi = with_schemas  # type: ignore[method-assign]

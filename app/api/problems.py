@@ -36,9 +36,9 @@ async def _handle(request: Request, error: Exception) -> Response:
         response = json_response(problem, error.status_code, PROBLEM)
         response.headers.update(error.headers or {})
         return response
-    return problem_response(ServiceError("internal error; the server's log has the cause"))
+    raise error
 
 
 def install_handlers(app: FastAPI) -> None:
-    for kind in (ServiceError, RequestValidationError, ClientDisconnect, HTTPException, Exception):
+    for kind in (ServiceError, RequestValidationError, ClientDisconnect, HTTPException):
         app.add_exception_handler(kind, _handle)

@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import Depends
 from fastapi.requests import HTTPConnection
 
-from app.callers import Share
+from app.callers import CALLER, Share
 from app.catalog import Catalog
 from app.runtime.engine import Engine
 from app.settings import Settings
@@ -20,6 +20,15 @@ class Services:
     catalog: Catalog
     suites: dict[str, Path]
     contexts: Share
+    requests: Share
+    host_bytes: Share
+
+    def hold_memory(self, size: int) -> None:
+        """Count `size` bytes of host memory against this HTTP request until it ends."""
+        caller = CALLER.get()
+        caller.host_bytes += size
+        self.settings.require("max_host_bytes", caller.host_bytes, "this needs about {} bytes")
+        caller.holdings.enter_context(self.host_bytes.hold(size))
 
 
 async def _services(connection: HTTPConnection) -> Services:

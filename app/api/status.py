@@ -6,6 +6,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from app.api.bodies import json_response
 from app.api.services import Provided
+from app.errors import DeviceLostError
 from app.graph.limits import support_limits
 
 router = APIRouter(tags=["status"])
@@ -25,7 +26,9 @@ async def health() -> Response:
 
 @router.get("/readyz")
 async def readiness(services: Provided) -> Response:
-    """The device is open, and which adapter it is on."""
+    """The device is open, and which adapter it is on. 503 once the device is lost."""
+    if reason := services.engine.thread.lost:
+        raise DeviceLostError(f"the worker is restarting: {reason}")
     return json_response({"status": "ready", "adapter": services.engine.device.adapter.to_json()})
 
 

@@ -3,25 +3,27 @@
 from rich.table import Table
 
 from app.cli.options import AdapterOption, console, read_settings
-from app.runtime.adapters import list_adapters
+from app.runtime.adapters import choose_adapter, list_adapters
 from app.runtime.engine import Engine
 
 
 def info(adapter: AdapterOption = None) -> None:
     """List the adapters, the one that would be chosen, and its limits."""
     settings = read_settings(adapter=adapter)
-    engine = Engine(settings.adapter, settings.variants)
+    engine = Engine(settings.adapter, settings.variants, settings)
     adapters = Table("", "Adapter", "Driver", "Type", "Backend", box=None)
-    for found in engine.submit(list_adapters).result():
-        mark = "chosen" if str(found) == str(engine.device.adapter) else ""
-        adapters.add_row(mark, *found.to_json().values())
+    found = engine.submit(list_adapters).result()
+    chosen = choose_adapter(found, settings.adapter)
+    for number, each in enumerate(found):
+        adapters.add_row(f"#{number}{' chosen' * (each is chosen)}", *each.to_json().values())
     target = engine.target
     limits = Table(show_header=False, box=None)
     limits.add_row("Kernels", target.variants)
     limits.add_row("Subgroup size in use", str(target.subgroup_size or "none"))
-    limits.add_row("Largest tensor", f"{target.max_tensor_bytes:,} bytes")
+    limits.add_row("Largest tensor", f"{engine.max_tensor_bytes:,} bytes")
     limits.add_row("Largest binding", f"{target.max_binding_bytes:,} bytes")
     limits.add_row("Bindings in a kernel", str(target.max_bindings))
+    limits.add_row("Most work in a compute", f"{engine.max_work:.3g} operations")
     limits.add_row("Store", settings.store)
     console.print(adapters, "", limits)
 

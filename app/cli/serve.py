@@ -1,20 +1,33 @@
 """`webnn-server serve`."""
 
-import logging
+import secrets
 
-import uvicorn
+import typer
+from pydantic import SecretStr
 
-from app.api.application import create_app
 from app.cli.options import with_every_setting
 from app.settings import Settings
+from app.supervisor import listen, supervise
+
+
+def _address(host: str, port: int) -> str:
+    host = {"0.0.0.0": "localhost", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 @with_every_setting
 def serve(settings: Settings) -> None:
     """Start the server. Every option is also a WEBNN_* environment variable."""
-    logging.basicConfig(format="%(levelname)s:     %(message)s")
-    logging.getLogger("webnn").setLevel(logging.INFO)
-    uvicorn.run(create_app(settings), host=settings.host, port=settings.port)
+    listener = listen(settings)
+    address = _address(settings.host, listener.getsockname()[1])
+    print(f"Serving on {address}", flush=True)
+    if settings.lacks_token:
+        token = secrets.token_urlsafe(32)
+        settings = settings.model_copy(update={"token": SecretStr(token)})
+        print(f"Generated a token for this run: WEBNN_TOKEN={token}")
+        print(f"Console: {address}/#token={token}", flush=True)
+    if not supervise(settings, listener):
+        raise typer.Exit(1)
 
 
 COMMAND = "serve", serve

@@ -8,13 +8,16 @@ from app.errors import InvalidError, shown
 from app.graph import safetensors, strict_json
 from app.graph.check import NO_BYTE_LIMIT, check_graph
 from app.graph.model import Graph
+from app.settings import Limits
 
 FORMAT_VERSION = "1"
 
 
-def open_bundle(buffer: Any) -> tuple[Any, dict[str, safetensors.RawTensor]]:
+def open_bundle(
+    buffer: Any, limits: Limits | None = None
+) -> tuple[Any, dict[str, safetensors.RawTensor]]:
     """The graph's JSON, not yet checked, and the tensors, which are views of `buffer`."""
-    tensors, metadata = safetensors.read(buffer)
+    tensors, metadata = safetensors.read(buffer, limits)
     version = metadata.get("format", FORMAT_VERSION)
     if version != FORMAT_VERSION:
         raise InvalidError(
@@ -22,7 +25,7 @@ def open_bundle(buffer: Any) -> tuple[Any, dict[str, safetensors.RawTensor]]:
         )
     if not isinstance(metadata.get("graph"), str):
         raise InvalidError("not a bundle: the metadata key 'graph' must hold the graph's JSON")
-    return strict_json.loads(metadata["graph"]), tensors
+    return strict_json.loads(metadata["graph"], limits), tensors
 
 
 def read_bundle(buffer: Any, max_tensor_bytes: int = NO_BYTE_LIMIT) -> Graph:

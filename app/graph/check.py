@@ -10,6 +10,7 @@ from app.graph.documents import GraphDocument, OperatorDocument, TensorDocument,
 from app.graph.model import Graph, Node, as_list
 from app.graph.safetensors import RawTensor
 from app.graph.tensors import Tensor
+from app.settings import Limits
 from ops.operator import EXTENSION_HINT, EXTENSION_TYPES
 from ops.tensor import MAX_DIMENSION, MAX_RANK, Descriptor
 
@@ -136,6 +137,14 @@ def _add_operand(
         builder.add_constant(name, attached.to_tensor(name, descriptor))
     else:
         raise InvalidError(f"the constant {shown(name)} has no data, nor a tensor in a bundle")
+
+
+def check_counts(document: Any, limits: Limits) -> None:
+    """Quick, for use before `check_graph`, which takes time for each of them."""
+    for member in ("operators", "inputs"):
+        if isinstance(document, dict) and isinstance(document.get(member), list | dict):
+            count = len(document[member])
+            limits.require("max_operators", count, f"the graph has {{}} {member}", (member,))
 
 
 def check_graph(

@@ -15,6 +15,7 @@ from app.errors import InvalidError, UnreadableError, json_pointer, shown
 from app.graph import strict_json
 from app.graph.documents import explain
 from app.graph.tensors import Tensor
+from app.settings import Limits
 from ops.tensor import DataType, Descriptor, Shape
 
 METADATA = "__metadata__"
@@ -63,15 +64,21 @@ def _broken(reason: str) -> UnreadableError:
     return UnreadableError(f"not a valid safetensors file: {reason}")
 
 
-def read(buffer: Any) -> tuple[dict[str, RawTensor], dict[str, Any]]:
+def header_length(buffer: Any) -> int:
+    return 8 + int.from_bytes(buffer[:8], "little")
+
+
+def read(buffer: Any, limits: Limits | None = None) -> tuple[dict[str, RawTensor], dict[str, Any]]:
     """The tensors and the metadata."""
     whole = memoryview(buffer)
-    start = 8 + int.from_bytes(whole[:8], "little")
+    start = header_length(whole)
     if start > min(len(whole), MAX_HEADER_BYTES):
         raise _broken(f"it has {len(whole)} bytes, but its header alone claims {start}")
     try:
-        header = strict_json.loads(bytes(whole[8:start]))
+        header = strict_json.loads(bytes(whole[8:start]), limits)
         metadata = header.pop(METADATA, None) if isinstance(header, dict) else None
+        if limits and isinstance(header, dict):
+            limits.require("max_operators", len(header), "the file has {} tensors")
         entries = _ENTRIES.validate_python(header)
     except UnreadableError as error:
         raise _broken(f"its header is {error.detail}") from None

@@ -4,7 +4,14 @@ import json
 from collections import Counter
 from typing import Any
 
+import numpy as np
+
 from app.errors import InvalidError, UnreadableError, shown
+from app.settings import Limits
+
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+# A parsed list or object takes about as much memory as this many numbers.
+_CONTAINER_WEIGHT = 4
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -19,7 +26,27 @@ def _integer(text: str) -> float:
     return -0.0 if text == "-0" else int(text)
 
 
-def loads(text: str | bytes | bytearray) -> Any:
+def _depth(text: bytes | bytearray) -> int:
+    unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in text else text
+    marks = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), np.uint8)
+    is_quote = marks == ord('"')
+    brackets = marks[~(np.logical_xor.accumulate(is_quote) | is_quote)]
+    opens = (brackets == ord("[")) | (brackets == ord("{"))
+    return int(np.cumsum(opens.view(np.int8) * 2 - 1, dtype=np.int32).max(initial=0))
+
+
+def _measure(text: bytes | bytearray, limits: Limits) -> None:
+    """Refuse text that would swell past a limit, before any of it is parsed."""
+    containers = text.count(b"[") + text.count(b"{")
+    values = text.count(b",") + _CONTAINER_WEIGHT * containers
+    limits.require("max_json_values", values, "the JSON has about {} values")
+    if containers > limits.max_json_depth:
+        limits.require("max_json_depth", _depth(text), "the JSON is nested {} deep")
+
+
+def loads(text: str | bytes | bytearray, limits: Limits | None = None) -> Any:
+    if limits:
+        _measure(text.encode(errors="replace") if isinstance(text, str) else text, limits)
     try:
         return json.loads(text, object_pairs_hook=_object, parse_int=_integer)
     except ValueError as error:

@@ -1,7 +1,6 @@
 """Choosing an adapter. wgpu's own choice falls back to OpenGL without a word."""
 
 import os
-import tempfile
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,7 +42,7 @@ class Adapter:
 def list_adapters() -> list[Adapter]:
     """The best first."""
     # Without this variable, Mesa prints an alarming but harmless error on a headless machine.
-    os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())
+    os.environ.setdefault("XDG_RUNTIME_DIR", "/")
     adapters = [
         Adapter(
             a.info.device, a.info.description, a.info["adapter_type"], a.info["backend_type"], a
@@ -55,9 +54,14 @@ def list_adapters() -> list[Adapter]:
 
 
 def choose_adapter(adapters: list[Adapter], wanted: str | None = None) -> Adapter:
-    """`wanted` is any part of an adapter's description. OpenGL must be asked for by that name."""
+    """`wanted` is any part of an adapter's description, or "#0" for the first in the list.
+
+    OpenGL must be asked for by that name or by its number.
+    """
     text = (wanted or "").lower()
-    for adapter in adapters:
+    for number, adapter in enumerate(adapters):
+        if text == f"#{number}":
+            return adapter
         if text in str(adapter).lower() and (adapter.backend != "OpenGL" or "opengl" in text):
             return adapter
     found = "; ".join(map(str, adapters)) or "none"

@@ -8,7 +8,7 @@ from time import monotonic
 from typing import Any, NamedTuple, TypeVar
 
 from app.callers import CALLER, Caller
-from app.errors import BusyError, DeviceLostError, GoneError
+from app.errors import BusyError, DeviceLostError, GoneError, TooLargeError
 from app.metrics import Metrics
 from app.runtime.fair_queue import FairQueue
 
@@ -43,12 +43,6 @@ class DeviceThread:
         self._thread = threading.Thread(target=self._serve, name="device", daemon=True)
         self._thread.start()
 
-    @property
-    def busy_seconds(self) -> float:
-        """How long the present job has run."""
-        running = self._running
-        return monotonic() - running[1] if running else 0
-
     def submit(self, work: Callable[[], T]) -> Future[T]:
         job = _Job(work, Future(), CALLER.get(), monotonic())
         with self._losing:
@@ -63,6 +57,14 @@ class DeviceThread:
         for job in self._queue.remove(caller):
             self._metrics.dropped_jobs.inc()
             job.settle(error=GoneError("the client has gone"))
+
+    def enforce_deadline(self, seconds: float) -> None:
+        running = self._running
+        if running and monotonic() - running[1] > seconds:
+            overdue = f"ran on the device for over {seconds:g} s (--deadline-seconds)"
+            # Not a 503, which would invite the client to do it again.
+            running[0].settle(error=TooLargeError(f"this {overdue}"))
+            self.lose(f"a job {overdue}")
 
     def lose(self, reason: str) -> None:
         """Fail the running job, those that wait and all later ones."""

@@ -4,12 +4,13 @@ import asyncio
 import logging
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from functools import partial
 from time import monotonic
 from typing import TypeVar
 
 import wgpu
 
-from app.callers import CALLER
+from app.callers import CALLER, Slots
 from app.compiler.compile import compile_graph
 from app.compiler.plan import Plan
 from app.graph.model import Graph
@@ -18,6 +19,7 @@ from app.metrics import Metrics
 from app.runtime.adapters import choose_adapter, list_adapters
 from app.runtime.device import Device
 from app.runtime.device_thread import DeviceThread
+from app.runtime.precompile import precompile
 from app.runtime.program import Program
 from app.runtime.residency import Residency
 from app.settings import Limits
@@ -27,6 +29,7 @@ T = TypeVar("T")
 logger = logging.getLogger("webnn")
 SOFTWARE_MAX_WORK = 2.5e11
 GPU_MAX_WORK = 5e13
+_COMPILES_PER_CLIENT = 4
 # Dispatches are waited for once they add up to this part of the most work allowed.
 _UNAWAITED_PART = 1e-4
 
@@ -50,7 +53,9 @@ class Engine:
         self.max_work = limits.max_work or (SOFTWARE_MAX_WORK if is_software else GPU_MAX_WORK)
         self.limits = limits.model_copy(update={"max_work": self.max_work})
         self.residency = Residency(self.device, self.limits, self.metrics)
+        self.slots = Slots(_COMPILES_PER_CLIENT)
         self._unawaited_work = 0
+        self.metrics.gauge("pipelines", "Cached pipelines.", lambda: len(self.device._pipelines))
         logger.info("Adapter: %s, with the %s kernels", self.device.adapter, self.target.variants)
 
     def submit(self, job: Callable[[], T]) -> Future[T]:
@@ -63,9 +68,9 @@ class Engine:
     def plan(self, graph: Graph) -> Plan:
         """Compile a graph, unless it is past a limit. It is slow: call it from a worker thread."""
         caller, require, started = CALLER.get(), self.limits.require, monotonic()
-        caller.require_present()
         require("max_operators", len(graph.nodes), "the graph has {} operators", ("operators",))
-        plan = compile_graph(graph, self.target, max_values=self.limits.max_primitives)
+        with self.slots.hold():
+            plan = compile_graph(graph, self.target, max_values=self.limits.max_primitives)
         caller.seconds["compile"] += monotonic() - started
         self.metrics.compile_seconds.observe(monotonic() - started)
         require("max_work", plan.work, "one compute takes about {} operations")
@@ -78,6 +83,17 @@ class Engine:
         staging = 0 if self.device.shares_host_memory else plan.bytes_of("output")
         return max(plan.load_bytes, plan.resident_bytes + staging)
 
+    def compile_shaders(self, plan: Plan) -> None:
+        """One job a shader, so that other callers get their turns meanwhile. It blocks."""
+        caller = CALLER.get()
+        for kernel in {s.kernel.source: s.kernel for s in plan.setup + plan.steps}.values():
+            caller.require_present()
+            is_cached = self.device.has_pipeline(kernel)
+            self.metrics.cache.labels("pipelines", "hit" if is_cached else "miss").inc()
+            if not is_cached:
+                self.submit(partial(precompile, self.device, kernel)).result()
+        caller.require_present()
+
     def create_program(self, plan: Plan, graph: Graph) -> Program:
         """For the device thread."""
         self.residency.make_room(self.bytes_to_load(plan))
@@ -86,17 +102,13 @@ class Engine:
     def load(self, graph: Graph, plan: Plan | None = None) -> Program:
         """Compile a graph for repeated use. It blocks, so call it from a worker thread."""
         plan = plan or self.plan(graph)
-
-        def job() -> Program:
-            program = self.create_program(plan, graph)
-            program.warm()
-            return program
-
-        return self.submit(job).result()
+        self.compile_shaders(plan)
+        return self.submit(lambda: self.create_program(plan, graph)).result()
 
     def compute_once(self, graph: Graph, feeds: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Compile, compute and free. It blocks, so call it from a worker thread."""
         plan = self.plan(graph)
+        self.compile_shaders(plan)
 
         def job() -> dict[str, Tensor]:
             program = self.create_program(plan, graph)

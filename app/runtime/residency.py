@@ -1,6 +1,7 @@
 """The device's memory budget, and the programs that give way to it. For the device thread only."""
 
 from collections import OrderedDict
+from collections.abc import Callable
 
 from app.errors import BusyError
 from app.metrics import Metrics
@@ -25,16 +26,19 @@ class Residency:
         return key in self._programs
 
     def get(self, key: str) -> Program | None:
-        program = self._programs.get(key)
-        if program:
+        if program := self._programs.get(key):
             self._programs.move_to_end(key)
-        (self._hits if program else self._misses).inc()
+            self._hits.inc()
         return program
 
-    def keep(self, key: str, program: Program) -> None:
-        self._programs[key] = program
-        while len(self._programs) > self._limits.max_loaded_graphs:
+    def get_or_load(self, key: str, load: Callable[[], Program]) -> Program:
+        if program := self.get(key):
+            return program
+        self._misses.inc()
+        program = self._programs[key] = load()
+        if len(self._programs) > self._limits.max_loaded_graphs:
             self._evict()
+        return program
 
     def discard(self, key: str) -> None:
         if program := self._programs.pop(key, None):

@@ -1,0 +1,122 @@
+"""Who may call: the Host, the Origin and the token, for HTTP and for the socket."""
+
+import hmac
+from functools import lru_cache
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from app.api.problems import problem_response
+from app.errors import ForbiddenError, ServiceError, UnauthorizedError, shown
+from app.settings import Settings, is_loopback
+
+PROBES = ("/healthz", "/readyz")
+# These carry no user's data. A route that is not listed needs the token.
+_PUBLIC = {"/", "/console", "/webnn.js", "/webnn.mjs", "/docs", "/openapi.json", *PROBES}
+_SOCKET_TOKEN = "bearer."
+
+
+def route_path(scope: Scope) -> str:
+    path: str = scope["path"]
+    return path.removeprefix(scope.get("root_path", "")) or "/"
+
+
+def is_public(path: str) -> bool:
+    return path in _PUBLIC or path.startswith("/console/")
+
+
+def is_guest(scope: Scope) -> bool:
+    """Whether the caller is a page that only --allow-origin lets in."""
+    return "is_guest" in scope
+
+
+@lru_cache(64)
+def _host_name(url: str) -> str:
+    try:
+        return urlsplit(url).hostname or ""
+    except ValueError:
+        return ""
+
+
+def _is_address(name: str) -> bool:
+    try:
+        ip_address(name)
+    except ValueError:
+        return False
+    return True
+
+
+def _offered_tokens(scope: Scope, headers: Headers) -> list[str]:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    return ([token.strip()] if scheme.lower() == "bearer" else []) + [
+        protocol.removeprefix(_SOCKET_TOKEN)
+        for protocol in scope.get("subprotocols", ())
+        if protocol.startswith(_SOCKET_TOKEN)
+    ]
+
+
+class Access:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app, self._settings = app, settings
+        self._token = settings.token.get_secret_value().encode() if settings.token else None
+        # Elsewhere the server cannot know its own names unless it is told them.
+        self._checks_host = bool(settings.allow_host) or is_loopback(settings.host)
+        # Only allowed origins get this far. The token comes after: a preflight carries none.
+        self._cors = CORSMiddleware(
+            self._require_token,
+            allow_origin_regex=".*",
+            allow_methods=["GET", "HEAD", "POST", "DELETE"],
+            allow_headers=["Authorization", "Content-Type", "X-Request-ID"],
+            allow_private_network=True,
+            expose_headers=["Location", "Retry-After", "Server-Timing", "X-Request-ID"],
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        try:
+            self._check_source(scope)
+        except ServiceError as error:
+            return await problem_response(error)(scope, receive, send)
+        return await self._cors(scope, receive, send)
+
+    def _is_known_host(self, name: str) -> bool:
+        """An attacker's DNS can point a name at this server, but can own no address."""
+        allowed = self._settings.allow_host
+        return is_loopback(name) or name in allowed or "*" in allowed or _is_address(name)
+
+    def _check_source(self, scope: Scope) -> None:
+        headers = Headers(scope=scope)
+        host, origin = headers.get("host", ""), headers.get("origin")
+        name = _host_name(f"//{host}")
+        if self._checks_host and not self._is_known_host(name):
+            raise ForbiddenError(
+                f"the Host {shown(host)} is not this server; if it is, start it with --allow-host"
+            )
+        if origin is None or is_loopback(_host_name(origin)):
+            return
+        is_own_page = origin.partition("://")[2] == host.lower()
+        if is_own_page and (self._token or self._is_known_host(name)):
+            return
+        if not {origin, "*"}.intersection(self._settings.allow_origin):
+            raise ForbiddenError(
+                f"pages from {shown(origin)} may not call this server; "
+                "start it with --allow-origin to let them"
+            )
+        scope["is_guest"] = True
+
+    async def _require_token(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._token and not is_public(route_path(scope)):
+            offered = _offered_tokens(scope, Headers(scope=scope))
+            if not any(hmac.compare_digest(token.encode(), self._token) for token in offered):
+                error = UnauthorizedError(
+                    "the token is wrong"
+                    if offered
+                    else "send the server's token as `Authorization: Bearer TOKEN`, "
+                    "or on a socket as the subprotocol `bearer.TOKEN`"
+                )
+                return await problem_response(error)(scope, receive, send)
+        return await self._app(scope, receive, send)

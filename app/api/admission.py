@@ -1,0 +1,129 @@
+"""What one HTTP request may take of the server, from its first byte to its last."""
+
+import asyncio
+import logging
+from contextlib import ExitStack
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app.api.access import is_public, route_path
+from app.api.bodies import is_binary
+from app.api.problems import problem_response
+from app.api.services import Services
+from app.callers import CALLER
+from app.errors import BusyError, ServiceError, StalledError
+
+logger = logging.getLogger("webnn")
+# Parsed, the JSON `0.5,` takes 32 bytes.
+_JSON_SWELLING = 8
+# Most requests end sooner than this, and so are spared the cost of a watcher.
+_WATCH_AFTER_SECONDS = 0.02
+
+
+class _Exchange:
+    """Stands between a route and its connection."""
+
+    def __init__(self, services: Services, scope: Scope, receive: Receive, send: Send) -> None:
+        self.caller, self.has_replied = CALLER.get(), False
+        self._services, self._receive, self._send = services, receive, send
+        self._headers = Headers(scope=scope)
+        self._received = self._admitted = 0
+        self._is_body_read = False
+        self._watcher: asyncio.TimerHandle | asyncio.Task[None] | None = None
+
+    def admit(self) -> None:
+        self.caller.holdings.enter_context(self._services.requests.hold())
+        length = int(self._headers.get("content-length", 0))
+        self._admit_body(length)
+        if not length and "transfer-encoding" not in self._headers:
+            self._watch_soon()
+
+    def _admit_body(self, length: int) -> None:
+        if length <= self._admitted:
+            return
+        binary, settings = is_binary(self._headers), self._services.settings
+        settings.require("max_body_bytes", length, "the body has {} bytes or more")
+        if not binary:
+            settings.require("max_json_bytes", length, "the JSON body has {} bytes or more")
+        self._services.hold_memory((length - self._admitted) * (1 if binary else _JSON_SWELLING))
+        self._admitted = length
+
+    async def receive(self) -> Message:
+        if self._is_body_read:
+            return await self._receive()
+        if self._watcher:  # there is no body, and the watcher may have taken the word of that
+            self._is_body_read = True
+            return {"type": "http.request"}
+        seconds = self._services.settings.stall_seconds
+        try:
+            async with asyncio.timeout(seconds):
+                message = await self._receive()
+        except TimeoutError:
+            raise StalledError(f"the body paused for {seconds:g} s (--stall-seconds)") from None
+        self._received += len(message.get("body", b""))
+        self._admit_body(self._received)
+        if not message.get("more_body"):
+            self._is_body_read = True
+            self._watch_soon()
+        return message
+
+    async def send(self, message: Message) -> None:
+        self.has_replied = True
+        if not message.get("more_body"):
+            return await self._send(message)
+        try:
+            async with asyncio.timeout(self._services.settings.stall_seconds):
+                await self._send(message)
+        except TimeoutError:
+            self.caller.is_gone = True
+        if self.caller.is_gone:
+            raise ConnectionAbortedError
+        return None
+
+    def _watch_soon(self) -> None:
+        def start() -> None:
+            self._watcher = asyncio.create_task(self._watch())
+
+        self._watcher = asyncio.get_running_loop().call_later(_WATCH_AFTER_SECONDS, start)
+
+    async def _watch(self) -> None:
+        while (await self._receive())["type"] != "http.disconnect":
+            pass
+        self.caller.is_gone = True
+        self._services.engine.thread.drop(self.caller)
+
+    def stop_watching(self) -> None:
+        if self._watcher:
+            self._watcher.cancel()
+
+
+def _as_service_error(error: Exception) -> ServiceError:
+    if isinstance(error, ServiceError):
+        return error
+    logger.error("Internal error", exc_info=error)
+    if isinstance(error, MemoryError):
+        return BusyError("the server is out of memory; --max-host-bytes is too high for it")
+    return ServiceError("internal error; the server's log has the cause under this X-Request-ID")
+
+
+class Admission:
+    def __init__(self, app: ASGIApp, services: Services) -> None:
+        self._app, self._services = app, services
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or is_public(path := route_path(scope)) or path == "/metrics":
+            return await self._app(scope, receive, send)
+        exchange = _Exchange(self._services, scope, receive, send)
+        with ExitStack() as exchange.caller.holdings:
+            try:
+                exchange.admit()
+                await self._app(scope, exchange.receive, exchange.send)
+            except Exception as error:
+                if not exchange.has_replied:
+                    await problem_response(_as_service_error(error))(scope, receive, send)
+                elif not exchange.caller.is_gone:
+                    raise
+            finally:
+                exchange.stop_watching()
+        return None

@@ -1,0 +1,35 @@
+"""Compiling a shader before any program needs it. For the device thread only."""
+
+import wgpu
+
+from app.runtime.device import Device
+from shaders.kernel import Kernel
+
+_STAND_IN_BYTES = 256
+
+
+def precompile(device: Device, kernel: Kernel) -> None:
+    """Software drivers compile at the first dispatch, so dispatch with every parameter zero:
+    then there are no threads, and small stand-ins will do for the buffers."""
+    if device.has_pipeline(kernel):
+        return
+    pipeline, layout = device.pipeline(kernel)
+    parameters = device.allocate(
+        _STAND_IN_BYTES + 16 * len(kernel.parameters), wgpu.BufferUsage.UNIFORM
+    )
+    written, read = device.create_buffer(_STAND_IN_BYTES), device.create_buffer(_STAND_IN_BYTES)
+    try:
+        buffers = [parameters, *[written] * len(kernel.writes), *[read] * len(kernel.reads)]
+        entries = [{"binding": slot, "resource": buffer} for slot, buffer in enumerate(buffers)]
+        with device.commands() as encoder:
+            compute = encoder.begin_compute_pass()
+            compute.set_pipeline(pipeline)
+            compute.set_bind_group(
+                0, device.handle.create_bind_group(layout=layout, entries=entries)
+            )
+            compute.dispatch_workgroups(1)
+            compute.end()
+        device.wait()
+    finally:
+        for buffer in (parameters, written, read):
+            device.destroy_buffer(buffer)
