@@ -1,44 +1,94 @@
-"""Routes that serve and run test suites."""
+"""Routes that serve, run and judge test suites."""
 
 import asyncio
-from typing import Annotated
+import pathlib
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Response
+from fastapi import APIRouter, Path, Request, Response
 
 from app.api.bodies import json_response
 from app.api.services import Provided, Services
+from app.callers import CALLER
 from app.conformance.cases import Suite
-from app.conformance.formats import read_suite
 from app.conformance.implementations import InProcess
+from app.conformance.judge import Verdict
+from app.conformance.library import load_suite, read_source, summarize_suite
 from app.conformance.runner import run_case
+from app.conformance.script import suite_script
+from app.conformance.submissions import Submission, ThrownError, judge_submission
 from app.errors import NotFoundError, shown
+from app.graph import strict_json
 
 router = APIRouter(prefix="/v1/wpt", tags=["wpt"])
 SuiteName = Annotated[str, Path(examples=["max"])]
 
 
-async def _load(services: Services, name: str) -> Suite:
+def _submission_body() -> dict[str, Any]:
+    schema = Submission.model_json_schema()
+    del schema["$defs"]
+    schema["properties"]["errors"]["additionalProperties"] = ThrownError.model_json_schema()
+    content = {"application/json": {"schema": schema, "example": {"results": {}}}}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def _find(services: Services, name: str) -> pathlib.Path:
     if name not in services.suites:
         raise NotFoundError(f"no suite is named {shown(name)}; GET /v1/wpt lists them")
-    return await asyncio.to_thread(read_suite, services.suites[name], name)
+    return services.suites[name]
+
+
+async def _load(services: Services, name: str) -> Suite:
+    return await asyncio.to_thread(load_suite, name, _find(services, name))
+
+
+def _subtests(verdicts: list[Verdict]) -> Response:
+    return json_response({"subtests": [verdict.to_json() for verdict in verdicts]})
 
 
 @router.get("")
-async def list_suites(services: Provided) -> Response:
-    suites = [await _load(services, name) for name in services.suites]
-    return json_response({"suites": [{"name": s.name, "tests": len(s.cases)} for s in suites]})
+def list_suites(services: Provided) -> Response:
+    """`extensions` marks a suite that uses what WebNN lacks, which a strict client leaves out."""
+    return json_response({"suites": [summarize_suite(*item) for item in services.suites.items()]})
+
+
+@router.get(
+    "/{suite}.https.any.js",
+    response_class=Response,
+    responses={200: {"content": {"text/javascript": {"schema": {"type": "string"}}}}},
+)
+async def get_script(suite: SuiteName, services: Provided) -> Response:
+    """The suite as a script for a WPT checkout. It needs only testharness.js."""
+    script = await asyncio.to_thread(suite_script, await _load(services, suite))
+    return Response(script, media_type="text/javascript")
 
 
 @router.get("/{suite}")
 async def get_suite(suite: SuiteName, services: Provided) -> Response:
     """The suite in WPT's graph format, whatever its file's, with every expected value filled in."""
-    cases = (await _load(services, suite)).cases
-    return await asyncio.to_thread(lambda: json_response({"tests": [c.to_json() for c in cases]}))
+    loaded = await _load(services, suite)
+    return await asyncio.to_thread(lambda: json_response(loaded.to_json()))
+
+
+@router.get("/{suite}/source")
+def get_source(suite: SuiteName, services: Provided) -> Response:
+    """The suite's file, byte for byte."""
+    return Response(read_source(_find(services, suite)), media_type="application/json")
 
 
 @router.post("/{suite}/run")
 async def run_suite(suite: SuiteName, services: Provided) -> Response:
     """Run the suite on this server."""
-    engine, cases = InProcess(services.engine), (await _load(services, suite)).cases
-    verdicts = [await asyncio.to_thread(run_case, case, engine) for case in cases]
-    return json_response({"subtests": [verdict.to_json() for verdict in verdicts]})
+    engine, verdicts = InProcess(services.engine), []
+    for case in (await _load(services, suite)).cases:
+        CALLER.get().require_present()
+        verdicts.append(await asyncio.to_thread(run_case, case, engine))
+    return _subtests(verdicts)
+
+
+@router.post("/{suite}/check", openapi_extra=_submission_body())
+async def check_results(suite: SuiteName, request: Request, services: Provided) -> Response:
+    """Judge a client's own results. A test without one is `NOTRUN`."""
+    loaded, body = await _load(services, suite), await request.body()
+    return await asyncio.to_thread(
+        lambda: _subtests(judge_submission(loaded, strict_json.loads(body)))
+    )

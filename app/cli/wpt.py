@@ -1,7 +1,9 @@
 """`webnn-server wpt`."""
 
+import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import httpx
 import typer
@@ -9,29 +11,73 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Column, Table
 
 from app.cli.options import AdapterOption, VariantsOption, console, read_settings
+from app.conformance.cases import Case
 from app.conformance.formats import BUILT_IN, find_suites, read_suite
 from app.conformance.implementations import InProcess, Remote
 from app.conformance.judge import Verdict
+from app.conformance.reports import Run, SuiteResult, check_destination, printable, write_report
 from app.conformance.runner import Implementation, run_case
-from app.errors import NotFoundError
+from app.errors import InvalidError, NotFoundError, shown
 from app.runtime.engine import Engine
 
 REQUEST_SECONDS = 600
+T = TypeVar("T")
 
 
-def _summary(results: dict[str, list[Verdict]]) -> int:
-    """Print the table, and give the number of failures."""
-    table = Table(
-        "Suite", Column("Passed", justify="right"), Column("Failed", justify="right"), box=None
-    )
-    passed = failed = 0
-    for name, verdicts in results.items():
-        good = sum(verdict.status == "PASS" for verdict in verdicts)
-        bad = len(verdicts) - good
-        table.add_row(name, str(good), str(bad), style="red" if bad else None)
-        passed, failed = passed + good, failed + bad
-    console.print(table, f"{passed} passed, {failed} failed", sep="\n")
-    return failed
+def _with_progress(items: Iterable[T], total: int) -> Iterator[T]:
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, transient=True) as progress:
+        yield from progress.track(items, total, description="Running")
+
+
+def _record(suite: SuiteResult, verdict: Verdict) -> None:
+    suite.verdicts.append(verdict)
+    if verdict.status != "PASS":
+        heading = printable(f"{verdict.status} {suite.name}: {verdict.name}")
+        console.print(f"{heading}\n     {printable(verdict.message or '')}", soft_wrap=True)
+
+
+def _select(paths: list[Path], text: str) -> list[tuple[str, Case]]:
+    suites = [read_suite(path, name) for name, path in find_suites(paths).items()]
+    cases = [(s.name, c) for s in suites for c in s.cases if text in s.name or text in c.name]
+    if not cases:
+        raise NotFoundError(f"no case matches {shown(text)}" if text else "the files have no cases")
+    return cases
+
+
+def _connect(url: str, token: str | None) -> Remote:
+    headers = {b"authorization": f"Bearer {token}".encode()} if token else {}
+    try:
+        remote = Remote(httpx.Client(base_url=url, headers=headers, timeout=REQUEST_SECONDS))
+    except httpx.InvalidURL as error:
+        raise InvalidError(f"--url is {shown(url)}: {error}") from None
+    remote.check_access()
+    return remote
+
+
+def _run_cases(cases: list[tuple[str, Case]], implementation: Implementation, target: str) -> Run:
+    run = Run(target)
+    for name, case in _with_progress(cases, len(cases)):
+        if not run.suites or run.suites[-1].name != name:
+            run.suites.append(SuiteResult(name, f"/webnn/{name}.https.any.html"))
+        suite, started = run.suites[-1], time.perf_counter()
+        _record(suite, run_case(case, implementation))
+        suite.seconds += time.perf_counter() - started
+    return run
+
+
+def _print_summary(run: Run) -> None:
+    numbers = (Column(name, justify="right") for name in ("Passed", "Failed", "Tolerance used"))
+    table = Table("Suite", *numbers, box=None)
+    for suite in run.suites:
+        table.add_row(
+            printable(suite.name),
+            str(len(suite.verdicts) - suite.failed),
+            str(suite.failed),
+            "" if suite.tolerance_used is None else f"{suite.tolerance_used:.0%}",
+            style="red" if suite.failed else None,
+        )
+    console.print(table, f"{run.total - run.failed} passed, {run.failed} failed", sep="\n")
 
 
 def wpt(
@@ -40,34 +86,34 @@ def wpt(
         typer.Argument(help="Fixture files or folders. Default: the built-in ones."),
     ] = None,
     url: Annotated[str | None, typer.Option(help="Test this server, not this process.")] = None,
+    token: Annotated[
+        str | None, typer.Option(envvar="WEBNN_TOKEN", help="The token of the server at --url.")
+    ] = None,
     text: Annotated[
         str, typer.Option("--filter", help="Run only cases whose suite or name contains this.")
     ] = "",
+    report: Annotated[
+        Path | None,
+        typer.Option(help="Write the results here: JUnit if it ends in .xml, else wptreport JSON."),
+    ] = None,
     adapter: AdapterOption = None,
     variants: VariantsOption = None,
 ) -> None:
     """Run test suites. Exits with 1 if any case fails or cannot run."""
-    suites = [read_suite(path, name) for name, path in find_suites(paths or [BUILT_IN]).items()]
-    cases = [(s.name, c) for s in suites for c in s.cases if text in s.name or text in c.name]
-    if not cases:
-        raise NotFoundError(f"no case matches {text!r}")
     settings = read_settings(adapter=adapter, variants=variants)
-    implementation: Implementation
+    if report:
+        check_destination(report)
+    cases = _select(paths or [BUILT_IN], text)
     if url:
-        implementation = Remote(httpx.Client(base_url=url, timeout=REQUEST_SECONDS))
+        run = _run_cases(cases, _connect(url, token), url)
     else:
         engine = Engine(settings.adapter, settings.variants)
         console.print(f"Adapter: {engine.device.adapter}", soft_wrap=True)
-        implementation = InProcess(engine)
-    results: dict[str, list[Verdict]] = {}
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, transient=True) as progress:
-        for suite, case in progress.track(cases, description="Running"):
-            verdict = run_case(case, implementation)
-            results.setdefault(suite, []).append(verdict)
-            if verdict.status != "PASS":
-                console.print(f"FAIL {suite}: {case.name}\n     {verdict.message}", soft_wrap=True)
-    if _summary(results):
+        run = _run_cases(cases, InProcess(engine), str(engine.device.adapter))
+    _print_summary(run)
+    if report:
+        write_report(run, report)
+    if run.failed:
         raise typer.Exit(1)
 
 

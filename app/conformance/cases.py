@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
 from app.conformance.reference import evaluate
-from app.errors import InvalidError, shown
-from app.graph.check import check_graph
+from app.errors import InvalidError, TooLargeError, shown, within
+from app.graph.check import NO_BYTE_LIMIT, check_graph, descriptor_fault
 from app.graph.documents import Document, TensorDocument, read_document
 from app.graph.feeds import feeds_from_graph
 from app.graph.tensors import Tensor
+
+# The most elements that a few bytes of a fixture may stand for, where they must be written out.
+MAX_GENERATED_ELEMENTS = 1 << 23
 
 
 class Tolerance(Document):
@@ -37,6 +39,15 @@ class Tolerance(Document):
 class ExpectedOutput(TensorDocument):
     tolerance: Tolerance | None = None  # overrides the case's
 
+    def stated_tensor(self) -> Tensor | None:
+        if self.data is None:
+            return None
+        descriptor = self.descriptor.to_descriptor()
+        if fault := descriptor_fault(descriptor, extensions=True, max_bytes=NO_BYTE_LIMIT):
+            raise InvalidError(f"the output {fault}")
+        with within("data"):
+            return Tensor.from_wpt(descriptor, self.data)
+
 
 @dataclass(frozen=True)
 class Case:
@@ -52,21 +63,34 @@ class Case:
         outputs = self.graph.get("expectedOutputs") or {}
         return {name: read_document(ExpectedOutput, output) for name, output in outputs.items()}
 
+    @property
+    def uses_extensions(self) -> bool:
+        return self.graph.get("extensions") is True
+
+    def _reference_outputs(self) -> dict[str, Tensor]:
+        graph = check_graph(self.graph)
+        count = sum(descriptor.size for descriptor in graph.descriptors.values())
+        if count > MAX_GENERATED_ELEMENTS:
+            raise TooLargeError(
+                f"the graph's operands have {count} elements, and the reference fills in expected "
+                f"values for at most {MAX_GENERATED_ELEMENTS}; give the outputs their data"
+            )
+        return evaluate(graph, feeds_from_graph(self.graph, graph))
+
     def expected_tensors(self) -> dict[str, Tensor]:
         """An output without data takes its values from the reference; its shape still binds."""
-        computed = {}
-        if any(output.data is None for output in self.expected.values()):
-            graph = check_graph(self.graph)
-            computed = evaluate(graph, feeds_from_graph(self.graph, graph))
+        lacks_data = any(output.data is None for output in self.expected.values())
+        computed = self._reference_outputs() if lacks_data else {}
         tensors = {}
         for name, output in self.expected.items():
             descriptor = output.descriptor.to_descriptor()
-            if output.data is not None:
-                tensors[name] = Tensor.from_wpt(descriptor, output.data)
-            elif name not in computed or computed[name].descriptor != descriptor:
-                raise InvalidError(f"the reference does not give {shown(name)} as {descriptor}")
-            else:
-                tensors[name] = computed[name]
+            tensor = output.stated_tensor() or computed.get(name)
+            if tensor is None or tensor.descriptor != descriptor:
+                given = tensor.descriptor if tensor else "none"
+                raise InvalidError(
+                    f"the test expects {shown(name)} as {descriptor}; the reference gives {given}"
+                )
+            tensors[name] = tensor
         return tensors
 
     def to_json(self) -> dict[str, Any]:
@@ -87,5 +111,17 @@ class Case:
 @dataclass(frozen=True)
 class Suite:
     name: str
-    path: Path
     cases: tuple[Case, ...]
+
+    @property
+    def uses_extensions(self) -> bool:
+        return any(case.uses_extensions for case in self.cases)
+
+    def to_json(self) -> dict[str, Any]:
+        tests = []
+        for case in self.cases:
+            try:
+                tests.append(case.to_json())
+            except (InvalidError, TooLargeError) as error:
+                raise type(error)(f"the test {shown(case.name)}: {error.detail}") from None
+        return {"tests": tests}

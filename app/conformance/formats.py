@@ -1,6 +1,8 @@
 """Reading fixture files: WPT's graph format, its older per-operator format, and kernel tests."""
 
+from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +12,19 @@ import wpt_fixtures
 from app.conformance.cases import Case, ExpectedOutput, Suite, Tolerance
 from app.conformance.kernel_format import read_kernel_cases
 from app.conformance.tolerances import tolerance_for
-from app.errors import InvalidError, NotFoundError, ServiceError, json_pointer, shown, within
+from app.errors import (
+    InvalidError,
+    NotFoundError,
+    ServiceError,
+    UnreadableError,
+    json_pointer,
+    shown,
+    within,
+)
 from app.graph import strict_json
 from app.graph.check import check_graph
 from app.graph.documents import read_document
+from app.graph.tensors import spell_number
 from ops import OPERATORS
 
 BUILT_IN = Path(wpt_fixtures.__file__).parent
@@ -57,6 +68,9 @@ def _graph_case(entry: dict[str, Any]) -> Case:
     test = read_document(_GraphTest, entry)
     with within("graph"):
         expected = read_document(_Expectations, test.graph).expectedOutputs
+    for name, output in expected.items():
+        with within("graph", "expectedOutputs", name):
+            output.stated_tensor()
     if not expected and not test.throws:
         raise InvalidError("a test needs expectedOutputs in its graph, or throws")
     if test.tolerance is None and any(output.data is not None for output in expected.values()):
@@ -83,12 +97,20 @@ def _legacy_case(entry: dict[str, Any], stem: str) -> Case:
         "operators": [{"name": operator, "arguments": arguments, "outputs": test.expected.name}],
         "expectedOutputs": {test.expected.name: test.expected.to_json()},
     }
-    return Case(test.name, graph, tolerance_for(check_graph(graph)))
+    try:
+        case = Case(test.name, graph, tolerance_for(check_graph(graph)))
+    except InvalidError as error:  # its path is in our graph, which the file does not have
+        raise InvalidError(error.detail) from None
+    with within("expected"):
+        case.expected[test.expected.name].stated_tensor()
+    return case
 
 
 def _read_cases(document: Any, stem: str) -> list[Case]:
     if isinstance(document, dict) and "cases" in document:
         return read_kernel_cases(document, stem)
+    if not isinstance(document, dict) or "tests" not in document:
+        raise InvalidError('not a fixture: it should be an object with "tests" or "cases"')
     cases = []
     for index, entry in enumerate(read_document(_Tests, document).tests):
         with within("tests", index):
@@ -96,27 +118,60 @@ def _read_cases(document: Any, stem: str) -> list[Case]:
     return cases
 
 
+def _strictly_spelled(node: Any) -> Any:
+    """A file may hold a bare NaN or a 64-bit integer, which a client's JSON parser would lose."""
+    if isinstance(node, dict):
+        return {key: _strictly_spelled(value) for key, value in node.items()}
+    if isinstance(node, list):
+        return [_strictly_spelled(item) for item in node]
+    return spell_number(node) if type(node) in (int, float) else node
+
+
+def _uniquely_named(cases: list[Case]) -> tuple[Case, ...]:
+    """Results are keyed by name, so a repeated one gets a number."""
+    named: dict[str, Case] = {}
+    repeats: Counter[str] = Counter()
+    for case in cases:
+        name = case.name
+        while name in named:
+            repeats[case.name] += 1
+            name = f"{case.name} ({repeats[case.name] + 1})"
+        named[name] = replace(case, name=name)
+    return tuple(named.values())
+
+
+def _located(path: Path, error: ServiceError) -> str:
+    """The file and the JSON pointer, then the cause, which may begin with that pointer's end."""
+    place = f"{path.name}#{json_pointer(error.path)}" if error.path else path.name
+    for start in range(len(error.path) + 1):
+        subject = (json_pointer(error.path[start:]) or "the document") + " "
+        if error.detail.startswith(subject):
+            return f"{place} {error.detail.removeprefix(subject)}"
+    return f"{place}: {error.detail}"
+
+
 def read_suite(path: Path, name: str | None = None) -> Suite:
     try:
-        cases = _read_cases(strict_json.loads(path.read_bytes()), path.stem)
+        cases = _read_cases(_strictly_spelled(strict_json.loads(path.read_bytes())), path.stem)
+    except RecursionError:
+        raise UnreadableError(f"{path.name}: the JSON is nested too deeply") from None
     except OSError as error:
         raise NotFoundError(f"{path}: {error.strerror}") from None
     except ServiceError as error:
-        place = f"#{json_pointer(error.path)}" if error.path else ""
-        raise type(error)(f"{path.name}{place}: {error.detail}", error.path) from None
-    return Suite(name or path.stem, path, tuple(cases))
+        raise type(error)(_located(path, error), error.path) from None
+    return Suite(name or path.stem, _uniquely_named(cases))
 
 
 def find_suites(paths: Iterable[Path]) -> dict[str, Path]:
     """Fixture files by suite name: the file's, with its folder's in front if that is taken."""
     found: dict[str, Path] = {}
     for root in paths:
-        files = sorted(root.rglob("*.json")) if root.is_dir() else [root]
+        files = sorted(root.rglob("[!.]*.json")) if root.is_dir() else [root]
         if not root.exists() or (not files and root != BUILT_IN):
             raise NotFoundError(f"{root}: no .json fixture there")
         for path in files:
             name, folders = path.stem, list(path.resolve().parent.parts[1:])
-            while name in found and found[name] != path:
+            while name in found and found[name].resolve() != path.resolve():
                 name = f"{folders.pop() if folders else '_'}.{name}"
             found[name] = path
     return found

@@ -1,15 +1,33 @@
 """Comparing results with what a case expects."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from app.conformance.cases import Case, Tolerance
 from app.errors import shown
-from app.graph.tensors import Tensor
+from app.graph.tensors import Tensor, spell_number
 from ops.tensor import Array
+
+MOST_DIFFERENCES = 16
+# Tensors are compared a block at a time, so that a large wrong one costs little memory.
+_BLOCK = 1 << 20
+
+
+@dataclass(frozen=True)
+class Difference:
+    output: str
+    index: tuple[int, ...]
+    got: float
+    expected: float
+    distance: float
+
+    def to_json(self) -> dict[str, Any]:
+        numbers = {key: spell_number(getattr(self, key)) for key in ("got", "expected", "distance")}
+        return {"output": self.output, "index": self.index, **numbers}
 
 
 @dataclass(frozen=True)
@@ -18,14 +36,16 @@ class Verdict:
     status: Literal["PASS", "FAIL", "NOTRUN"]
     message: str | None = None
     tolerance_used: float | None = None  # the worst distance, as a share of what is allowed
+    differences: tuple[Difference, ...] = ()  # the first values beyond the tolerance
 
     def to_json(self) -> dict[str, object]:
+        differences = [difference.to_json() for difference in self.differences]
         return {
             "name": self.name,
             "status": self.status,
             "message": self.message,
             "toleranceUsed": self.tolerance_used,
-        }
+        } | ({"differences": differences} if differences else {})
 
 
 def _ordinals(array: Array) -> Array:
@@ -46,50 +66,99 @@ def ulp_distances(got: Array, expected: Array) -> Array:
     return np.where(nans == 2, 0, np.where(nans == 1, np.inf, distances))
 
 
+def _measure(got: Array, expected: Array, tolerance: Tolerance) -> tuple[Array, Array]:
+    """Each value's distance, and the share of the tolerance which that is."""
+    distances, allowed = ulp_distances(got, expected), np.full(got.size, tolerance.value)
+    with np.errstate(all="ignore"):
+        if tolerance.metric_type == "ATOL":
+            finite = np.where(np.isfinite(expected), expected, 0).astype(float)
+            allowed += tolerance.relative * np.abs(finite)
+            if got.dtype.kind == "f":
+                gaps = np.abs(got.astype(float) - expected)
+                distances = np.where(distances == 0, 0, np.where(np.isnan(gaps), np.inf, gaps))
+        return distances, np.where(distances == 0, 0, distances / allowed)
+
+
+def _unequal(got: Tensor, expected: Tensor) -> Iterator[tuple[Array, Array, Array]]:
+    """Flat indices at which the tensors differ, and the values of each there."""
+    actual, wanted = got.array.reshape(-1), expected.array.reshape(-1)
+    for start in range(0, actual.size, _BLOCK):
+        block = slice(start, start + _BLOCK)
+        places = start + np.flatnonzero(actual[block] != wanted[block])
+        if places.size:
+            yield places, actual[places], wanted[places]
+
+
+@dataclass
+class _Comparison:
+    """Of two tensors with the same descriptor."""
+
+    name: str
+    shape: tuple[int, ...]
+    tolerance: Tolerance
+    share: float = 0.0
+    wrong: int = 0
+    worst: Difference | None = None
+    first: tuple[Difference, ...] = ()
+
+    def add(self, places: Array, got: Array, expected: Array) -> None:
+        distances, shares = _measure(got, expected, self.tolerance)
+
+        def difference(at: int) -> Difference:
+            index = tuple(map(int, np.unravel_index(places[at], self.shape)))
+            numbers = (array[at].item() for array in (got, expected, distances))
+            return Difference(self.name, index, *numbers)
+
+        beyond, worst = np.flatnonzero(shares > 1), int(shares.argmax())
+        self.wrong += beyond.size
+        self.first += tuple(map(difference, beyond[: MOST_DIFFERENCES - len(self.first)]))
+        if shares[worst] > self.share:
+            self.share, self.worst = float(shares[worst]), difference(worst)
+
+    @property
+    def fault(self) -> str | None:
+        if not (self.wrong and self.worst):
+            return None
+        return (
+            f"at index {list(self.worst.index)}: got {self.worst.got!r}, "
+            f"expected {self.worst.expected!r}, distance {self.worst.distance:.10g}, "
+            f"tolerance {self.tolerance} "
+            f"({self.wrong} of {math.prod(self.shape)} values are beyond it)"
+        )
+
+
+def _compare(name: str, got: Tensor, expected: Tensor, tolerance: Tolerance) -> _Comparison:
+    comparison = _Comparison(name, got.array.shape, tolerance)
+    for block in _unequal(got, expected):
+        comparison.add(*block)
+    return comparison
+
+
 def compare(got: Tensor, expected: Tensor, tolerance: Tolerance) -> tuple[str | None, float]:
     """What is wrong, if anything, and the share of the tolerance that the worst value used."""
     if got.descriptor != expected.descriptor:
-        return f"is {got.descriptor}, expected {expected.descriptor}", np.inf
-    places = np.flatnonzero(got.array != expected.array)
-    if not places.size:
-        return None, 0.0
-    actual, wanted = got.array.flat[places], expected.array.flat[places]
-    distances, allowed = ulp_distances(actual, wanted), np.full(places.size, tolerance.value)
-    with np.errstate(all="ignore"):
-        if tolerance.metric_type == "ATOL":
-            allowed += tolerance.relative * np.abs(
-                np.where(np.isfinite(wanted), wanted, 0).astype(float)
-            )
-            if got.data_type.is_float:
-                gaps = np.nan_to_num(
-                    np.abs(actual.astype(float) - wanted), nan=np.inf, posinf=np.inf
-                )
-                distances = np.where(distances == 0, 0, gaps)
-        shares = np.where(distances == 0, 0, distances / allowed)
-    worst, wrong = int(shares.argmax()), int((distances > allowed).sum())
-    if not wrong:
-        return None, float(shares[worst])
-    index = [int(i) for i in np.unravel_index(places[worst], got.array.shape)]
-    fault = (
-        f"at index {index}: got {actual[worst].item()!r}, expected {wanted[worst].item()!r}, "
-        f"distance {distances[worst]:.6g}, tolerance {tolerance} "
-        f"({wrong} of {got.array.size} values are beyond it)"
-    )
-    return fault, float(shares[worst])
+        return f"is {got.descriptor}, expected {expected.descriptor}", math.inf
+    comparison = _compare("", got, expected, tolerance)
+    return comparison.fault, comparison.share
 
 
 def judge_outputs(case: Case, outputs: Mapping[str, Tensor]) -> Verdict:
     assert case.tolerance is not None
-    used = 0.0
+    comparisons = []
     for name, expected in case.expected_tensors().items():
         if name not in outputs:
             return Verdict(case.name, "FAIL", f"the output {shown(name)} is missing")
-        fault, share = compare(
-            outputs[name], expected, case.expected[name].tolerance or case.tolerance
-        )
-        if fault:
-            return Verdict(
-                case.name, "FAIL", f"{shown(name)} {fault}", share if np.isfinite(share) else None
-            )
-        used = max(used, share)
-    return Verdict(case.name, "PASS", None, used)
+        if (descriptor := outputs[name].descriptor) != expected.descriptor:
+            message = f"{shown(name)} is {descriptor}, expected {expected.descriptor}"
+            return Verdict(case.name, "FAIL", message)
+        tolerance = case.expected[name].tolerance or case.tolerance
+        comparisons.append(_compare(name, outputs[name], expected, tolerance))
+    faults = "; ".join(f"{shown(c.name)} {c.fault}" for c in comparisons if c.fault)
+    used = max(comparison.share for comparison in comparisons)
+    return Verdict(
+        case.name,
+        "FAIL" if faults else "PASS",
+        faults or None,
+        used if math.isfinite(used) else None,
+        tuple(difference for comparison in comparisons for difference in comparison.first),
+    )

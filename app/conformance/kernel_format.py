@@ -1,20 +1,31 @@
 """The format of published WebGPU kernel tests: one ONNX operator, with generated inputs."""
 
 import math
+from itertools import cycle, islice
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, StrictStr
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+)
 from pydantic.alias_generators import to_camel
 
-from app.conformance.cases import Case, Tolerance
+from app.conformance.cases import MAX_GENERATED_ELEMENTS, Case, ExpectedOutput, Tolerance
 from app.errors import InvalidError, TooLargeError, shown, within
 from app.graph.documents import read_document
 from app.graph.tensors import spell
+from ops import OPERATORS
+from ops.operator import EXTENSION_TYPES
 from ops.parameters import Sizes
 from ops.tensor import DataType
 
-MAX_GENERATED_ELEMENTS = 1 << 22
 DEFAULT_FLOAT_TOLERANCE = 1e-5
 _REFERENCE_PREFIX = "#/fixtureArrays/"
 _UNIQUE_OUTPUTS = ("y", "indices", "inverse_indices", "counts")
@@ -40,16 +51,12 @@ class _Listed(_Model):
             if name not in arrays:
                 raise InvalidError(f"{shown(values.target)} is not in fixtureArrays", ("values",))
             values = arrays[name]
-        return (
-            values
-            if self.kind == "values"
-            else (values * (count // max(len(values), 1) + 1))[:count]
-        )
+        return values if self.kind == "values" else list(islice(cycle(values), count))
 
 
 class _Constant(_Model):
     kind: Literal["constant"]
-    value: Any
+    value: StrictBool | StrictInt | StrictFloat | StrictStr
 
     def generate(self, count: int, data_type: DataType, arrays: _Arrays) -> Any:
         return self.value
@@ -89,17 +96,22 @@ class _Tensor(_Model):
     tolerance: NonNegativeFloat | None = None
     rel_tolerance: NonNegativeFloat | None = None
 
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_extension(self) -> bool:
+        return self.dtype in EXTENSION_TYPES or self.size == 0
+
     def to_json(self, arrays: _Arrays) -> dict[str, Any]:
         tensor: dict[str, Any] = {
             "descriptor": {"dataType": self.dtype.value, "shape": list(self.shape)}
         }
         if self.data is not None:
-            if (count := math.prod(self.shape)) > MAX_GENERATED_ELEMENTS:
-                raise TooLargeError(
-                    f"the data has {count} elements; the limit is {MAX_GENERATED_ELEMENTS}"
-                )
             with within("data"):
-                tensor["data"] = self.data.generate(count, self.dtype, arrays)
+                tensor["data"] = self.data.generate(self.size, self.dtype, arrays)
+        ExpectedOutput.model_validate(tensor).stated_tensor()
         return tensor
 
     def allowed_error(self, fallback: float | None) -> Tolerance:
@@ -145,21 +157,42 @@ def _convert(case: _Case, operator: str, arrays: _Arrays) -> Case:
     outputs: str | list[str] = next(iter(expected))
     if operator == "unique":
         outputs = list(_UNIQUE_OUTPUTS)
-        options["sorted"] = bool(options.get("sorted", True))
+        if options.get("sorted") in (0, 1):  # ONNX has no boolean attributes
+            options["sorted"] = bool(options["sorted"])
     arguments = [{name: name} for name in case.inputs] + ([{"options": options}] if options else [])
-    graph = {
+    graph: dict[str, Any] = {
         "inputs": tensors("inputs"),
         "operators": [{"name": operator, "arguments": arguments, "outputs": outputs}],
         "expectedOutputs": expected,
-        "extensions": True,
     }
+    operands = (*case.inputs.values(), *case.outputs.values())
+    if OPERATORS[operator].is_extension or any(tensor.is_extension for tensor in operands):
+        graph["extensions"] = True
     return Case(case.name, graph, first)
+
+
+def _check_size(file: _File) -> None:
+    total = 0
+    for index, case in enumerate(file.cases):
+        for side in ("inputs", "outputs"):
+            for name, tensor in getattr(case, side).items():
+                total += 0 if isinstance(tensor.data, _Constant) else tensor.size
+                if total > MAX_GENERATED_ELEMENTS:
+                    raise TooLargeError(
+                        f"with this tensor the file stands for {total} elements; "
+                        f"the limit is {MAX_GENERATED_ELEMENTS}",
+                        ("cases", index, side, name, "shape"),
+                    )
 
 
 def read_kernel_cases(document: Any, stem: str) -> list[Case]:
     file = read_document(_File, document)
+    _check_size(file)
     name = (file.op or stem).removeprefix("ai.onnx.")
     operator = "roundEven" if name.lower() == "round" else name[:1].lower() + name[1:]
+    if operator not in OPERATORS:
+        source = '"op"' if file.op else 'without "op", the file\'s name'
+        raise InvalidError(f"{source} is the operator, but {shown(name)} is none")
     cases = []
     for index, case in enumerate(file.cases):
         with within("cases", index):

@@ -1,11 +1,14 @@
 """Running cases on an implementation."""
 
+import logging
 from typing import Any, Protocol
 
 from app.conformance.cases import Case
 from app.conformance.judge import Verdict, judge_outputs
 from app.errors import ServiceError, shown
 from app.graph.tensors import Tensor
+
+logger = logging.getLogger("webnn")
 
 
 class RefusedError(Exception):
@@ -45,14 +48,15 @@ def judge_descriptors(case: Case, described: dict[str, Any]) -> Verdict:
         return Verdict(case.name, "FAIL", f"the graph was accepted; expected {case.throws}")
     for name, output in case.expected.items():
         expected = output.descriptor.to_descriptor().to_json()
-        if described.get(name) != expected:
-            return Verdict(
-                case.name, "FAIL", f"{shown(name)} is {described.get(name)}, expected {expected}"
-            )
+        if name not in described:
+            return Verdict(case.name, "FAIL", f"the output {shown(name)} is missing")
+        if described[name] != expected:
+            got, wanted = (f"{d['dataType']} {d['shape']}" for d in (described[name], expected))
+            return Verdict(case.name, "FAIL", f"{shown(name)} is {got}, expected {wanted}")
     return Verdict(case.name, "PASS")
 
 
-def run_case(case: Case, implementation: Implementation) -> Verdict:
+def run_case(case: Case, implementation: Implementation, mishap: str = "could not run") -> Verdict:
     """A case that cannot run, for whatever reason, fails."""
     try:
         if case.tolerance is None:
@@ -61,4 +65,7 @@ def run_case(case: Case, implementation: Implementation) -> Verdict:
     except RefusedError as error:
         return judge_refusal(case, error.name, error.detail)
     except ServiceError as error:
-        return Verdict(case.name, "FAIL", f"could not run: {error.detail}")
+        return Verdict(case.name, "FAIL", f"{mishap}: {error.detail}")
+    except Exception as error:
+        logger.exception("The case %s could not run", shown(case.name))
+        return Verdict(case.name, "FAIL", f"{mishap}: {type(error).__name__}: {error}")

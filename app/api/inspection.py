@@ -1,0 +1,63 @@
+"""The route that shows what a graph compiles to, without storing it."""
+
+import asyncio
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from app.api.bodies import json_response
+from app.api.graphs import _read_graph
+from app.api.openapi import EXAMPLE_GRAPH, takes
+from app.api.services import Provided
+from app.graph.documents import GraphDocument
+from app.graph.feeds import feeds_from_graph
+from app.graph.model import Graph
+from app.runtime.engine import Engine
+
+router = APIRouter(prefix="/v1", tags=["graphs"])
+
+
+def _structure(graph: Graph) -> dict[str, Any]:
+    return {
+        "inputs": {name: descriptor.to_json() for name, descriptor in graph.inputs.items()},
+        "outputs": {name: descriptor.to_json() for name, descriptor in graph.outputs.items()},
+        "operators": [
+            {
+                "name": node.operator.name,
+                "label": node.operator.label,
+                "inputs": node.operand_names,
+                "outputs": node.outputs,
+            }
+            for node in graph.nodes
+        ],
+    }
+
+
+def _profiled(engine: Engine, document: Any, graph: Graph) -> dict[str, Any]:
+    plan, feeds = engine.plan(graph), feeds_from_graph(document, graph)
+
+    def job() -> list[float]:
+        program = engine.create_program(plan, graph)
+        try:
+            program.warm()
+            return program.profile(feeds)
+        finally:
+            program.destroy()
+
+    return {"plan": plan.to_json(), "profile": plan.profile_to_json(engine.submit(job).result())}
+
+
+@router.post("/inspect", openapi_extra=takes(GraphDocument, EXAMPLE_GRAPH))
+async def inspect(request: Request, services: Provided, profile: bool = False) -> Response:
+    """Check and compile a graph, and give its descriptors, operators and plan. Nothing is kept.
+
+    With `profile`, it is also run on the data that its inputs carry, for each kernel's time.
+    """
+    document, graph = await _read_graph(request, services)
+
+    def describe() -> Response:
+        if profile:
+            return json_response(_structure(graph) | _profiled(services.engine, document, graph))
+        return json_response(_structure(graph) | {"plan": services.engine.plan(graph).to_json()})
+
+    return await asyncio.to_thread(describe)

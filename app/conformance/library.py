@@ -1,0 +1,49 @@
+"""Fixture files as the server offers them: read once, and again when they change."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from app.conformance.cases import Suite
+from app.conformance.formats import read_suite
+from app.errors import NotFoundError, ServiceError
+
+_Version = tuple[int, int] | None
+
+
+def _version(path: Path) -> _Version:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size
+
+
+@lru_cache(maxsize=8)
+def _suite(name: str, path: Path, _: _Version) -> Suite:
+    return read_suite(path, name)
+
+
+@lru_cache(maxsize=1 << 14)
+def _summary(name: str, path: Path, version: _Version) -> dict[str, Any]:
+    try:
+        suite = _suite(name, path, version)
+    except ServiceError as error:
+        return {"name": name, "tests": 0, "extensions": False, "error": error.detail}
+    return {"name": name, "tests": len(suite.cases), "extensions": suite.uses_extensions}
+
+
+def load_suite(name: str, path: Path) -> Suite:
+    return _suite(name, path, _version(path))
+
+
+def summarize_suite(name: str, path: Path) -> dict[str, Any]:
+    """A file that has been broken or removed is listed with its `error`, and hides no other."""
+    return _summary(name, path, _version(path))
+
+
+def read_source(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise NotFoundError(f"{path.name}: {error.strerror}") from None

@@ -1,0 +1,87 @@
+"""Judging the results that a client got from its own implementation."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import Field, StrictStr
+
+from app.conformance.cases import Case, Suite
+from app.conformance.judge import Verdict
+from app.conformance.runner import RefusedError, run_case
+from app.errors import InvalidError, shown
+from app.graph.check import read_data
+from app.graph.documents import Document, TensorDocument, read_document
+from app.graph.tensors import Tensor
+
+
+class ThrownError(Document):
+    name: StrictStr = Field(description="Such as TypeError.")
+    message: StrictStr = ""
+
+
+class Submission(Document):
+    results: dict[str, dict[str, Any] | None] = Field(
+        {},
+        description="By test name, then by output name: `{descriptor, data}`, or bare data. "
+        "A test without a tolerance needs only `{descriptor}`.",
+    )
+    errors: dict[str, ThrownError] = Field(
+        {}, description="By test name: what the implementation threw instead."
+    )
+
+
+@dataclass(frozen=True)
+class _Replay:
+    """An implementation that answers with what the client sent."""
+
+    case: Case
+    outputs: dict[str, Any]
+    error: ThrownError | None
+
+    def _expected_outputs(self) -> dict[str, TensorDocument]:
+        if self.error:
+            raise RefusedError(self.error.name, self.error.message)
+        documents = {}
+        for name in self.case.expected.keys() & self.outputs.keys():
+            given, descriptor = self.outputs[name], self.case.expected[name].descriptor
+            if not isinstance(given, dict):
+                given = {"data": given}
+            # Bare data takes the expected descriptor, unless descriptors are all that is tested.
+            implied = {"descriptor": descriptor} if self.case.tolerance else {}
+            try:
+                documents[name] = read_document(TensorDocument, implied | given)
+            except InvalidError as error:
+                raise InvalidError(f"{shown(name)}: {error.detail}") from None
+        return documents
+
+    def describe(self, graph: dict[str, Any]) -> dict[str, Any]:
+        outputs = self._expected_outputs()
+        return {name: x.descriptor.to_descriptor().to_json() for name, x in outputs.items()}
+
+    def compute(self, graph: dict[str, Any]) -> dict[str, Tensor]:
+        tensors = {}
+        for name, output in self._expected_outputs().items():
+            stated = output.descriptor.to_descriptor()
+            expected = self.case.expected[name].descriptor.to_descriptor()
+            if stated != expected:
+                raise InvalidError(f"{shown(name)} is {stated}, expected {expected}")
+            tensors[name] = read_data(name, expected, output.data)
+        return tensors
+
+
+def judge_submission(suite: Suite, document: Any) -> list[Verdict]:
+    submission = read_document(Submission, document)
+    names = {case.name for case in suite.cases}
+    for member in ("results", "errors"):
+        for name in getattr(submission, member):
+            if name not in names:
+                message = f"the suite {shown(suite.name)} has no test named {shown(name)}"
+                raise InvalidError(message, (member, name))
+
+    def judge(case: Case) -> Verdict:
+        outputs, error = submission.results.get(case.name), submission.errors.get(case.name)
+        if outputs is None and error is None:
+            return Verdict(case.name, "NOTRUN", "no result was given")
+        return run_case(case, _Replay(case, outputs or {}, error), "could not be accepted")
+
+    return [judge(case) for case in suite.cases]
