@@ -1,0 +1,55 @@
+"""The console's page and static files."""
+
+from pathlib import Path
+
+from fastapi import APIRouter, Response
+from fastapi.responses import HTMLResponse
+
+from app.api.bodies import json_response
+from app.conformance.script import signatures
+from app.errors import NotFoundError, shown
+
+router = APIRouter(include_in_schema=False)
+
+_FOLDER = Path(__file__).parents[1] / "web" / "console"
+_MEDIA_TYPES = {
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+# A request only ever picks from this list, so it cannot name a file elsewhere.
+_FILES = {
+    path.relative_to(_FOLDER).as_posix(): path
+    for path in _FOLDER.rglob("*")
+    if path.suffix in _MEDIA_TYPES
+}
+_POLICY = (
+    "default-src 'none'",
+    *(f"{kind}-src 'self'" for kind in ("script", "style", "img", "connect")),
+    *(f"{directive} 'none'" for directive in ("base-uri", "form-action", "frame-ancestors")),
+    "require-trusted-types-for 'script'",
+)
+_HEADERS = {
+    "content-security-policy": "; ".join(_POLICY),
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "no-referrer",
+    "cache-control": "no-cache",
+}
+
+
+@router.get("/")
+def page() -> Response:
+    return HTMLResponse((_FOLDER / "index.html").read_bytes(), headers=_HEADERS)
+
+
+@router.get("/console/signatures.json")
+def operator_signatures() -> Response:
+    return json_response(signatures())
+
+
+@router.get("/console/{name:path}")
+def static_file(name: str) -> Response:
+    if name not in _FILES:
+        raise NotFoundError(f"the console has no file {shown(name)}; its page is /")
+    path = _FILES[name]
+    return Response(path.read_bytes(), headers=_HEADERS, media_type=_MEDIA_TYPES[path.suffix])

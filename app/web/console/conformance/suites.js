@@ -1,0 +1,93 @@
+// The server's suites, with each case's place in the matrix.
+
+import { get } from "../api.js";
+
+/**
+ * @typedef {import('../harness/drive.js').Test} Test
+ * @typedef {{output: string, index: number[], got: number | string, expected: number | string, distance: number | string}} Difference
+ * @typedef {{name: string, status: string, message: string | null, toleranceUsed?: number | null, differences?: Difference[]}} Verdict
+ * @typedef {{suite: string, test: Test, row: string, column: string, verdicts: Map<string, Verdict>}} Case
+ * @typedef {{name: string, cases: Case[], error?: string}} Suite
+ */
+
+export const INVALID = "invalid";
+export const OTHER = "other";
+export const TYPES = [
+  "float32",
+  "float16",
+  "int64",
+  "uint64",
+  "int32",
+  "uint32",
+  "int8",
+  "uint8",
+  "int4",
+  "uint4",
+];
+// For these the first input, a condition or a float, says little about the case.
+const KNOWN_BY_OUTPUT = ["where", "quantizeLinear"];
+
+/**
+ * @param {string} suite
+ * @param {string} [rest]
+ */
+export function suitePath(suite, rest = "") {
+  return `v1/wpt/${encodeURIComponent(suite)}${rest}`;
+}
+
+/**
+ * A graph of several operators goes under its suite's name. So does a malformed one.
+ * @param {string} suite
+ * @param {Test} test
+ * @returns {Case}
+ */
+function place(suite, test) {
+  const { operators, inputs, expectedOutputs } = test.graph;
+  const names = new Set([operators].flat().map((operator) => operator?.name));
+  const [only] = names;
+  const row = names.size === 1 && typeof only === "string" ? only : suite;
+  const [first] = Object.values((KNOWN_BY_OUTPUT.includes(row) ? expectedOutputs : inputs) ?? {});
+  const type = first?.descriptor?.dataType;
+  const column = test.throws ? INVALID : TYPES.includes(type) ? type : OTHER;
+  return { suite, test, row, column, verdicts: new Map() };
+}
+
+/**
+ * @param {string} name
+ * @returns {Promise<Suite>}
+ */
+async function loadSuite(name) {
+  try {
+    /** @type {{tests: Test[]}} */
+    const { tests } = await get(suitePath(name));
+    return { name, cases: tests.map((test) => place(name, test)) };
+  } catch (error) {
+    return { name, cases: [], error: /** @type {Error} */ (error).message };
+  }
+}
+
+/** @param {(loaded: number, total: number) => void} onProgress */
+export async function loadSuites(onProgress) {
+  /** @type {{suites: {name: string}[]}} */
+  const { suites } = await get("v1/wpt");
+  let loaded = 0;
+  return Promise.all(
+    suites.map(({ name }) => loadSuite(name).finally(() => onProgress(++loaded, suites.length))),
+  );
+}
+
+/**
+ * @param {Case[]} cases
+ * @param {string} target
+ */
+export function tally(cases, target) {
+  const counts = { passed: 0, failed: 0, skipped: 0, waiting: 0 };
+  for (const { verdicts } of cases) {
+    const status = verdicts.get(target)?.status;
+    if (status === "PASS") counts.passed++;
+    else if (status === "FAIL") counts.failed++;
+    else if (status) counts.skipped++;
+    else counts.waiting++;
+  }
+  return counts;
+}

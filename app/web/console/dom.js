@@ -1,0 +1,135 @@
+// Building elements. Text only ever becomes text nodes, so a name from a graph is never markup.
+
+/**
+ * @typedef {Node | string | false | null | undefined} Child
+ * @typedef {Record<string, string | number | boolean | undefined | ((event: any) => unknown)>} Attributes
+ */
+
+/**
+ * @param {Element} parent
+ * @param {...(Child | Child[])} children
+ */
+export function fill(parent, ...children) {
+  parent.replaceChildren();
+  for (const child of children.flat()) if (child) parent.append(child);
+}
+
+/**
+ * @template {Element} T
+ * @param {T} node
+ * @param {Attributes} attributes A function listens to the event of that name.
+ * @param {(Child | Child[])[]} children
+ */
+function furnish(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") node.addEventListener(name, value);
+    else if (value !== undefined && value !== false) {
+      node.setAttribute(name, value === true ? "" : String(value));
+    }
+  }
+  fill(node, ...children);
+  return node;
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Attributes} attributes
+ * @param {...(Child | Child[])} children
+ */
+export function html(tag, attributes = {}, ...children) {
+  return furnish(document.createElement(tag), attributes, children);
+}
+
+/**
+ * @param {keyof SVGElementTagNameMap} tag
+ * @param {Attributes} attributes
+ * @param {...(Child | Child[])} children
+ */
+export function svg(tag, attributes = {}, ...children) {
+  return furnish(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+/**
+ * An element that index.html has.
+ * @param {string} id
+ * @returns {any}
+ */
+export function byId(id) {
+  return document.getElementById(id);
+}
+
+/**
+ * @param {string[]} headings
+ * @param {Child[][]} rows
+ */
+export function table(headings, rows) {
+  const head = html(
+    "tr",
+    {},
+    headings.map((text) => html("th", { scope: "col" }, text)),
+  );
+  const body = rows.map((row) =>
+    html(
+      "tr",
+      {},
+      row.map((cell) => html("td", {}, cell)),
+    ),
+  );
+  const content = html("table", {}, html("thead", {}, head), html("tbody", {}, body));
+  return html("div", { class: "scrolls", tabindex: 0 }, content);
+}
+
+/**
+ * A <details> whose content is made when it is first opened.
+ * @param {Attributes} attributes
+ * @param {Child[]} summary
+ * @param {() => Child[]} content
+ */
+export function disclosure(attributes, summary, content) {
+  const details = html("details", attributes, html("summary", {}, summary));
+  const open = () => details.append(html("div", { class: "disclosed" }, content()));
+  details.addEventListener("toggle", open, { once: true });
+  return details;
+}
+
+/** @param {unknown} error */
+export function problemNotice(error) {
+  const text = error instanceof Error ? error.message : String(error);
+  return html("p", { class: "notice", role: "alert" }, text);
+}
+
+/** @type {ReturnType<typeof setTimeout> | undefined} */
+let toastTimer;
+
+/** @param {string} text */
+function toast(text) {
+  byId("toast").textContent = text;
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => fill(byId("toast")), 2500);
+}
+
+/**
+ * Browsers keep the clipboard from pages on plain HTTP, so there the text is selected instead.
+ * @param {Element} source
+ */
+export async function copyText(source) {
+  try {
+    await navigator.clipboard.writeText(source.textContent ?? "");
+    toast("Copied");
+  } catch {
+    getSelection()?.selectAllChildren(source);
+    toast("Selected. Copy it with your keyboard.");
+  }
+}
+
+/**
+ * @param {string} name
+ * @param {unknown} content
+ */
+export function downloadJson(name, content) {
+  const file = new Blob([JSON.stringify(content, null, 1)], { type: "application/json" });
+  const href = URL.createObjectURL(file);
+  html("a", { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}

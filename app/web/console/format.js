@@ -1,0 +1,79 @@
+// Numbers, shapes and JSON as text.
+
+import { readValue } from "./harness/tensors.js";
+
+const LINE_WIDTH = 72;
+
+/**
+ * @param {number} count
+ * @param {string} noun
+ */
+export function counted(count, noun) {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** @param {number} count */
+export function formatBytes(count) {
+  const power = Math.min(Math.floor(Math.log2(count || 1) / 10), 3);
+  return `${Number((count / 1024 ** power).toPrecision(4))} ${["B", "KiB", "MiB", "GiB"][power]}`;
+}
+
+/** @param {number} milliseconds */
+export function formatTime(milliseconds) {
+  const [amount, unit] = milliseconds < 1 ? [milliseconds * 1000, "µs"] : [milliseconds, "ms"];
+  return `${Number(amount.toPrecision(3))} ${unit}`;
+}
+
+/** @param {{dataType: string, shape: (number | null)[]}} descriptor */
+export function formatDescriptor({ dataType, shape }) {
+  return `${dataType} [${shape.map((size) => size ?? "?").join(", ")}]`;
+}
+
+/**
+ * With the fewest digits that tell it from its neighbours in its type.
+ * @param {string} dataType
+ * @param {number | string} value
+ */
+export function formatValue(dataType, value) {
+  if (Object.is(value, -0)) return "-0";
+  if (typeof value === "string" || !dataType.startsWith("float")) return String(value);
+  const candidates = Array.from({ length: 9 }, (_, at) => Number(value.toPrecision(at + 1)));
+  return String(candidates.find((short) => readValue(dataType, short) === value) ?? value);
+}
+
+/**
+ * @param {any} value
+ * @param {(item: any) => string} write
+ */
+function members(value, write) {
+  return Array.isArray(value)
+    ? value.map((item) => write(item))
+    : Object.entries(value).map(([key, item]) => `${JSON.stringify(key)}: ${write(item)}`);
+}
+
+/**
+ * On one line. Unlike JSON.stringify, it keeps the sign of -0.
+ * @param {any} value
+ * @returns {string}
+ */
+export function compactJson(value) {
+  if (Object.is(value, -0)) return "-0.0";
+  if (value === null || typeof value !== "object") return JSON.stringify(value);
+  const inner = members(value, compactJson).join(", ");
+  return Array.isArray(value) ? `[${inner}]` : `{${inner}}`;
+}
+
+/**
+ * Indented, with short parts and lists of numbers on one line.
+ * @param {any} value
+ * @returns {string}
+ */
+export function readableJson(value, indent = "") {
+  const line = compactJson(value);
+  const isList = Array.isArray(value);
+  const isFlat = typeof value !== "object" || (isList && typeof value[0] !== "object");
+  if (isFlat || value === null || indent.length + line.length <= LINE_WIDTH) return line;
+  const deeper = `${indent}  `;
+  const lines = members(value, (item) => readableJson(item, deeper)).join(`,\n${deeper}`);
+  return `${isList ? "[" : "{"}\n${deeper}${lines}\n${indent}${isList ? "]" : "}"}`;
+}
