@@ -1,17 +1,26 @@
-"""The system's Chromium, driven by Playwright."""
+"""Starting the system's Chromium under Playwright, and a server for it to call."""
 
 import os
 import shutil
-from collections.abc import Iterator
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from app.errors import NotFoundError
+import httpx
+
+from app.errors import NotFoundError, ServiceError
 
 if TYPE_CHECKING:
     from playwright.sync_api import Browser
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
+_START_SECONDS = 120
 
 
 def find_chromium() -> str:
@@ -39,3 +48,37 @@ def chromium(*flags: str) -> Iterator["Browser"]:
             yield browser
         finally:
             browser.close()
+
+
+def _is_ready(url: str) -> bool:
+    try:
+        return httpx.get(f"{url}/readyz", trust_env=False).is_success
+    except httpx.TransportError:
+        return False
+
+
+@contextmanager
+def own_server(env: Mapping[str, str] | None = None) -> Iterator[str]:
+    """A server process on loopback with an empty store, and its URL."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    url, deadline = f"http://127.0.0.1:{port}", time.monotonic() + _START_SECONDS
+    with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w+") as log:
+        flags = ["--host", "127.0.0.1", "--port", str(port), "--store", f"{folder}/store"]
+        with subprocess.Popen(
+            # Run from the package's parent, so that a user's own `app` is not taken for it.
+            [sys.executable, "-m", "app", "serve", *flags],
+            cwd=Path(__file__).parents[2],
+            env={**os.environ, **(env or {})},
+            stdout=log,
+            stderr=log,
+        ) as process:
+            try:
+                while not _is_ready(url):
+                    if process.poll() is not None or time.monotonic() > deadline:
+                        log.seek(0)
+                        raise ServiceError(f"the server did not start:\n{log.read()}")
+                    time.sleep(0.1)
+                yield url
+            finally:
+                process.terminate()
