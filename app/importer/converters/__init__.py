@@ -10,7 +10,10 @@ from app.importer.converters import (  # noqa: F401
     movement,
     normalization,
     pooling,
+    quantization,
+    recurrent,
     reduction,
+    resize,
 )
 from app.importer.table import CONVERTERS
 

@@ -1,0 +1,174 @@
+"""Quantized operators. WebNN multiplies only floats, so integer products are made of those."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from app.importer.converters.convolution import convolve
+from app.importer.converters.matrix import as_matrices
+from app.importer.table import Site, converts
+from app.importer.values import Value, emit, require, webnn_type
+from ops.tensor import DataType, Shape
+
+FLOAT32, INT32 = DataType.FLOAT32, DataType.INT32
+# float32 holds any sum of this many products of 8-bit differences exactly: 256 × 255² < 2²⁴.
+EXACT_TERMS = 256
+
+
+def _spread(parameter: Value, shape: Shape, axis: int, block_size: int) -> Value:
+    """A scale or zero point at the input's rank, with sizes that divide the input's."""
+    if parameter.size == 1:
+        return parameter.reshape(*[1] * len(shape))
+    axis %= len(shape)
+    if not block_size:
+        return parameter.along(axis, len(shape))
+    if parameter.shape[axis] * block_size == shape[axis]:
+        return parameter
+    blocks = np.arange(shape[axis]) // block_size  # the last one is short
+    if parameter.array is not None:  # gather takes no 4-bit types
+        return parameter.draft.constant(parameter.array.take(blocks, axis))
+    return parameter.take(blocks, axis)
+
+
+def _zeros(scale: Value, dtype: np.dtype[Any]) -> Value:
+    return scale.draft.constant(np.broadcast_to(np.zeros((), dtype), scale.shape))
+
+
+@converts("QuantizeLinear", note="To 4, 8 or 32 bits.")
+def quantize(
+    site: Site,
+    x: Value,
+    scale: Value,
+    zero_point: Value | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    saturate: int = 1,
+    precision: int = 0,
+) -> Value:
+    zero_point = zero_point or _zeros(scale, site.dtype)
+    if x.dtype != scale.dtype or not x.data_type.is_float:
+        x, scale = x.cast(FLOAT32), scale.cast(FLOAT32)
+    parameters = (_spread(p, x.shape, axis, block_size) for p in (scale, zero_point))
+    return emit("quantizeLinear", x, *parameters)
+
+
+@converts("DequantizeLinear", note="From 4, 8 or 32 bits.")
+def dequantize(
+    site: Site,
+    x: Value,
+    scale: Value,
+    zero_point: Value | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Value:
+    zero_point = zero_point or _zeros(scale, x.dtype)
+    if site.dtype != scale.dtype:
+        scale = scale.cast(FLOAT32)
+    parameters = (_spread(p, x.shape, axis, block_size) for p in (scale, zero_point))
+    return emit("dequantizeLinear", x, *parameters).cast(webnn_type(site.dtype))
+
+
+def _along(parameter: Value, axis: int, rank: int) -> Value:
+    """A scalar stays as it is, and so does a parameter that has its axes already."""
+    return parameter.along(axis % rank, rank) if parameter.rank == 1 else parameter
+
+
+def _centred(x: Value, zero_point: Value | None, axis: int) -> Value:
+    wide = x.cast(FLOAT32)
+    return wide - _along(zero_point, axis, x.rank).cast(FLOAT32) if zero_point else wide
+
+
+def _sum_in_parts(length: int, most: int, part: Callable[[int, int], Value]) -> Value:
+    """The int32 sum of `part(start, size)` over a range that is cut evenly."""
+    size = math.ceil(length / math.ceil(length / most))
+    first, *others = (
+        part(start, min(size, length - start)).cast(INT32) for start in range(0, length, size)
+    )
+    return sum(others, first)
+
+
+def _integer_product(a: Value, b: Value, a_zero: Value | None, b_zero: Value | None) -> Value:
+    a, b = as_matrices(a, b)
+    a, b = _centred(a, a_zero, -2), _centred(b, b_zero, -1)
+    return _sum_in_parts(
+        a.shape[-1],
+        EXACT_TERMS,
+        lambda *span: emit("matmul", a.narrow(-1, *span), b.narrow(-2, *span)),
+    )
+
+
+@converts("MatMulInteger")
+def matmul_integer(
+    site: Site, a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None
+) -> Value:
+    return _integer_product(a, b, a_zero, b_zero).reshape(*site.shape)
+
+
+@converts("ConvInteger", note=f"With a window of up to {EXACT_TERMS} elements.")
+def convolve_integer(
+    site: Site,
+    x: Value,
+    weights: Value,
+    x_zero: Value | None = None,
+    weights_zero: Value | None = None,
+    **attributes: Any,
+) -> Value:
+    x, weights = _centred(x, x_zero, 1), _centred(weights, weights_zero, 0)
+    channels, window = weights.shape[1], math.prod(weights.shape[2:])
+    require(window <= EXACT_TERMS, f"a window of over {EXACT_TERMS} elements would not be exact")
+    grouped = x.reshape(x.shape[0], -1, channels, *x.shape[2:])
+
+    def part(start: int, size: int) -> Value:
+        image = grouped.narrow(2, start, size).reshape(x.shape[0], -1, *x.shape[2:])
+        return convolve(site, image, weights.narrow(1, start, size), **attributes)
+
+    return _sum_in_parts(channels, EXACT_TERMS // window, part)
+
+
+def _requantize(site: Site, total: Value, unit: Value, scale: Value, zero_point: Value) -> Value:
+    """`unit` is the real value of one step of the int32 `total`."""
+    steps = total.cast(FLOAT32) * (unit / scale.cast(FLOAT32))
+    return quantize(site, steps, steps.like(1), zero_point).reshape(*site.shape)
+
+
+@converts("QLinearMatMul")
+def qlinear_matmul(
+    site: Site,
+    a: Value,
+    a_scale: Value,
+    a_zero: Value,
+    b: Value,
+    b_scale: Value,
+    b_zero: Value,
+    scale: Value,
+    zero_point: Value,
+) -> Value:
+    require(scale.size == 1, "its output has more than one scale")
+    unit = _along(a_scale, -2, 2).cast(FLOAT32) * b_scale.cast(FLOAT32)
+    return _requantize(site, _integer_product(a, b, a_zero, b_zero), unit, scale, zero_point)
+
+
+@converts("QLinearConv", note=f"With a window of up to {EXACT_TERMS} elements.")
+def qlinear_convolve(
+    site: Site,
+    x: Value,
+    x_scale: Value,
+    x_zero: Value,
+    weights: Value,
+    weights_scale: Value,
+    weights_zero: Value,
+    scale: Value,
+    zero_point: Value,
+    bias: Value | None = None,
+    **attributes: Any,
+) -> Value:
+    total = convolve_integer(site, x, weights, x_zero, weights_zero, **attributes)
+    total = total + bias.along(1, x.rank) if bias else total
+    unit = x_scale * _along(weights_scale, 1, x.rank)
+    return _requantize(site, total, unit, scale, zero_point)

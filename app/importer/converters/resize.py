@@ -1,0 +1,139 @@
+"""Resize. Where it is not WebNN's resample2d, each axis is a weighted sum of gathers."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.importer.table import Site, converts
+from app.importer.values import UnsupportedError, Value, emit, require, where
+from ops.tensor import Array, DataType
+
+_ROUNDINGS = {
+    "round_prefer_floor": lambda at: np.ceil(at - 0.5),
+    "round_prefer_ceil": lambda at: np.floor(at + 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
+}
+
+
+@dataclass(frozen=True)
+class _Axis:
+    index: int
+    old: int
+    new: int
+    scale: float
+    crop: tuple[float, float]
+
+    def sources(self, mode: str) -> Array:
+        """Where in the input each output element lies."""
+        out, last = np.arange(self.new), self.old - 1
+        # With a scale of new / old, dividing last keeps a tie between two elements exact.
+        steps, per = (self.old, self.new) if self.scale == self.new / self.old else (1, self.scale)
+        centres: Array = (out + 0.5) * steps / per - 0.5
+        match mode:
+            case "half_pixel":
+                return centres
+            case "half_pixel_symmetric":
+                return centres + (self.old - self.new * steps / per) / 2
+            case "pytorch_half_pixel":
+                return centres if self.new > 1 else np.zeros(1)
+            case "align_corners":
+                return out * last / max(self.new - 1, 1)
+            case "asymmetric":
+                return out * steps / per
+            case "tf_half_pixel_for_nn":
+                return centres + 0.5
+            case "tf_crop_and_resize":
+                ends = np.multiply(self.crop, last)
+                return np.linspace(*ends, self.new) if self.new > 1 else ends.mean(keepdims=True)
+        raise UnsupportedError(f"the coordinate transformation {mode} is not supported")
+
+
+def _filter(distance: Array, mode: str, a: float) -> Array:
+    if mode == "linear":
+        return np.maximum(1 - distance, 0)
+    near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
+    far = a * (distance - 1) * (distance - 2) ** 2
+    return np.select([distance <= 1, distance < 2], [near, far])
+
+
+def _blend(x: Value, axis: _Axis, places: Array, weights: Array) -> Value:
+    """`places` and `weights` have a row for each tap."""
+    first, *others = (
+        x.take(row.clip(0, axis.old - 1), axis.index) * x.like(share).along(axis.index, x.rank)
+        for row, share in zip(places, weights / weights.sum(0), strict=True)
+        if share.any()
+    )
+    return sum(others, first)
+
+
+@converts("Resize", fixed="roi scales sizes", note="Integers only in the mode `nearest`.")
+def resize(
+    site: Site,
+    x: Value,
+    roi: Array | None = None,
+    scales: Array | None = None,
+    sizes: Array | None = None,
+    *,
+    antialias: int = 0,
+    axes: Sequence[int] | None = None,
+    coordinate_transformation_mode: str = "half_pixel",
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: int = 0,
+    extrapolation_value: float = 0.0,
+    keep_aspect_ratio_policy: str = "stretch",
+    mode: str = "nearest",
+    nearest_mode: str = "round_prefer_floor",
+) -> Value:
+    require(mode == "nearest" or x.data_type.is_float, "ONNX leaves open how integers are rounded")
+    chosen = [axis % x.rank for axis in axes or range(x.rank)]
+    is_cropped = coordinate_transformation_mode == "tf_crop_and_resize"
+    crops = roi.reshape(2, -1).T.tolist() if is_cropped and roi is not None else [(0, 1)] * x.rank
+    if sizes is not None and sizes.size:
+        scales = sizes / np.take(x.shape, chosen)
+        if keep_aspect_ratio_policy != "stretch":
+            scales[:] = scales.min() if keep_aspect_ratio_policy == "not_larger" else scales.max()
+    assert scales is not None
+    changes = [
+        (axis, at)
+        for index, scale, crop in zip(chosen, scales.tolist(), crops, strict=False)
+        for axis in [_Axis(index, x.shape[index], site.shape[index], scale, crop)]
+        for at in [axis.sources(coordinate_transformation_mode)]
+        if not np.array_equal(at, np.arange(axis.old))
+    ]
+
+    def is_centred(axis: _Axis, at: Array) -> bool:
+        centres = (np.arange(axis.new) + 0.5) * axis.old / axis.new - 0.5
+        if mode == "nearest":
+            return np.array_equal(_ROUNDINGS[nearest_mode](at), np.ceil(centres - 0.5))
+        return mode == "linear" and not antialias and np.array_equal(at, centres)
+
+    is_image = x.rank == 4 and x.data_type.is_float and len(changes) == 2 and not is_cropped
+    if is_image and all(is_centred(*change) for change in changes):
+        return emit(
+            "resample2d",
+            x,
+            mode="linear" if mode == "linear" else "nearest-neighbor",
+            axes=[axis.index for axis, _ in changes],
+            sizes=[axis.new for axis, _ in changes],
+        )
+
+    y = x if mode == "nearest" else x.cast(DataType.FLOAT32)
+    for axis, at in changes:
+        if mode == "nearest":
+            y = y.take(_ROUNDINGS[nearest_mode](at).clip(0, axis.old - 1), axis.index)
+            continue
+        squeeze = min(axis.scale, 1) if antialias else 1
+        radius = math.ceil((1 if mode == "linear" else 2) / squeeze)
+        places = np.floor(at) + np.arange(1 - radius, radius + 1)[:, None]
+        weights = _filter(abs(places - at) * squeeze, mode, cubic_coeff_a)
+        if exclude_outside:
+            is_outside = (places < 0) | (places >= axis.old)
+            weights[is_outside & ~is_outside.all(0)] = 0
+        y = _blend(y, axis, places, weights)
+    for axis, at in changes if is_cropped else []:
+        beyond = site.draft.constant((at < 0) | (at > axis.old - 1))
+        y = where(beyond.along(axis.index, x.rank), extrapolation_value, y)
+    return y.cast(x.data_type)

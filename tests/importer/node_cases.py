@@ -1,0 +1,113 @@
+"""ONNX's own backend node tests, through import and compute.
+
+`python -m tests.importer.node_cases [TEXT ...]` runs those whose names hold a TEXT, or all.
+"""
+
+import sys
+import warnings
+from collections import Counter
+from functools import cache
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+from onnx.backend.test.loader import load_model_tests
+
+from app.errors import InvalidError
+from app.importer.converters import CONVERTERS
+from app.importer.problems import DATA_DEPENDENT
+from app.runtime.engine import Engine
+from tests.importer.models import computed, imported
+
+PASSED, FOLDED, REFUSED = "passed", "passed, with every input a constant", "refused"
+
+
+@cache
+def node_cases():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the cases overflow on purpose
+        return load_model_tests(kind="node")
+
+
+def _array(data):
+    return numpy_helper.to_array(data) if isinstance(data, onnx.TensorProto) else data
+
+
+def _with_constants(model, feeds, names):
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    for name in names:
+        copy.graph.initializer.append(numpy_helper.from_array(np.asarray(feeds[name]), name))
+    return copy
+
+
+def _import(model, feeds):
+    """Inputs that decide shapes become constants. Data inputs stay, so the device computes."""
+    tensors = {name for name, x in feeds.items() if isinstance(x, np.ndarray | np.generic)}
+    fixed = {
+        node.input[at]
+        for node in model.graph.node
+        if node.op_type in CONVERTERS
+        for at in CONVERTERS[node.op_type].fixed_places
+        if at < len(node.input)
+    }
+    dimensions = {
+        size.dim_param or f"{info.name}:{axis}": length
+        for info in model.graph.input
+        if info.name in tensors - fixed
+        for axis, (size, length) in enumerate(
+            zip(info.type.tensor_type.shape.dim, feeds[info.name].shape, strict=False)
+        )
+        if not size.HasField("dim_value")
+    }
+    try:
+        return imported(_with_constants(model, feeds, fixed & tensors), **dimensions)
+    except InvalidError as error:
+        # Inside a function or an expanded case, a shape arrives by way of other nodes.
+        vectors = {
+            name for name in tensors if feeds[name].dtype.kind == "i" and feeds[name].ndim < 2
+        }
+        if DATA_DEPENDENT not in error.detail or vectors <= fixed:
+            raise
+    return imported(_with_constants(model, feeds, (fixed | vectors) & tensors), **dimensions)
+
+
+def _compare(case, actual, expected):
+    assert actual.shape == expected.shape, f"shape {actual.shape}, not {expected.shape}"
+    if expected.dtype.kind == "f":
+        assert actual.dtype == expected.dtype
+        np.testing.assert_allclose(actual, expected, rtol=case.rtol, atol=case.atol)
+    else:
+        np.testing.assert_array_equal(actual, expected.astype(actual.dtype))
+
+
+def run_case(engine, case):
+    """The outcome and, for a refusal, the reason. A wrong answer raises an AssertionError."""
+    for inputs, outputs in case.data_sets:
+        feeds = {i.name: _array(x) for i, x in zip(case.model.graph.input, inputs, strict=False)}
+        try:
+            graph = _import(case.model, feeds)
+        except InvalidError as error:
+            return REFUSED, error.detail.splitlines()[-1].strip()
+        results = computed(engine, graph, feeds)
+        for info, expected in zip(case.model.graph.output, outputs, strict=True):
+            _compare(case, results[info.name], np.asarray(_array(expected)))
+    return PASSED if graph.inputs else FOLDED, ""
+
+
+def main(texts):
+    engine, counts = Engine(), Counter()
+    for case in node_cases():
+        if not texts or any(text in case.name for text in texts):
+            try:
+                outcome, reason = run_case(engine, case)
+            except Exception as error:
+                outcome, reason = "WRONG", " ".join(repr(error).split())[:600]
+            counts[outcome] += 1
+            print(f"{case.name}: {outcome}{reason and ': '}{reason}", flush=True)
+    print(*(f"{count} {outcome}" for outcome, count in counts.most_common()), sep="; ")
+    return counts["WRONG"] > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
