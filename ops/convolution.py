@@ -6,12 +6,13 @@ from typing import Literal
 import numpy as np
 
 from ops.errors import require
+from ops.ir import depthwise
 from ops.ir.arithmetic import add, call, choose, div, mul, sub, test
 from ops.ir.contraction import matmul
 from ops.ir.nodes import Value
 from ops.ir.reduction import fold
 from ops.ir.views import coordinate, fill, relayout, reshape, take, transpose
-from ops.ir.windows import pad_to_multiple
+from ops.ir.windows import pad, pad_to_multiple
 from ops.operator import FLOATS
 from ops.parameters import Positive, PositivePair, UnsignedPair
 from ops.shapes import check_shape, permutation, relabel, replace_axis
@@ -104,6 +105,9 @@ class Conv2d(Convolution, name="conv2d"):
     def convolve(self, target: Target, image: Value, weights: Value, shape: Shape) -> Value:
         groups, window, inputs = self.groups, weights.shape[:2], weights.shape[2]
         if inputs == 1 and shape[3] == groups:  # depthwise: nothing to contract but the window
+            if depthwise.suits(weights.shape):
+                padded = pad(image, (0, *self.padding[0::2], 0), (0, *self.padding[1::2], 0))
+                return depthwise.depthwise(padded, weights, shape, self.strides, self.dilations)
             patches = self.lower_windows(image, shape[1:3], window)
             products = mul(patches, reshape(weights, (*window, groups)))
             return reshape(fold(target, "add", products, (3, 4)), shape)

@@ -79,8 +79,14 @@ class KernelWriter:
         output: tuple[int, int, str],
         threads: int,
         workgroup_size: int,
+        turns: int | None = None,
     ) -> Kernel:
-        """Render the shader. `output` is a buffer, its size and the element to store."""
+        """Render the shader. `output` is a buffer, its size and the element to store.
+
+        With `turns`, each invocation does the work of that many threads, one after another.
+        """
+        if turns:
+            self.parameter(turns, "turns")
         self.parameter(threads, "threads")
         written = self._access("output", *output)
         source = ENVIRONMENT.get_template(f"kernels/{template}.wgsl").render(
@@ -97,7 +103,7 @@ class KernelWriter:
             parameters=tuple(self._parameters.values()),
             writes=written.windows,
             reads=tuple(window for read in self._reads.values() for window in read.windows),
-            groups=-(-threads // workgroup_size),
+            groups=-(-threads // (workgroup_size * (turns or 1))),
         )
 
     def _access(self, name: str, buffer: int, size: int, element: str) -> _Access:

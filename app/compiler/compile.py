@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from app.compiler.expressions import ExpressionWriter
-from app.compiler.fusion import choose_stored
+from app.compiler.fusion import LOOP_FREE_TEMPLATES, choose_stored
 from app.compiler.lowering import Lowered, lower, past_capacity
 from app.compiler.memory import Lifetime, peak_live_bytes, share_buffers
 from app.compiler.plan import Buffer, OperatorRef, Plan, Port, Role, Step
@@ -14,16 +14,26 @@ from ops.ir.writing import map_stage
 from shaders.kernel import Binding, KernelWriter
 from shaders.target import Target
 
-# Past this many shaders, sizes are passed at run time, so that further kernels share theirs.
+# Sizes written into a shader make it faster, but it is then shared less. That pays only for
+# kernels of this many elements, and only for so many shaders.
+LARGE_STEP = 1 << 15
+LARGE_SETUP = 1 << 22
 MAX_SPECIALISED_SHADERS = 256
 # The compiler's own time and memory grow with the primitives that a graph lowers to.
 MAX_VALUES = 1_000_000
+MAX_TURNS = 32
 
 
 def _stages(value: Value) -> tuple[Stage, ...]:
     if isinstance(value, Computed):
         return value.stages
     return () if isinstance(value, Source) or not value.size else (map_stage(value),)
+
+
+def _turns(stage: Stage, target: Target) -> int | None:
+    if target.variants == "gpu" or stage.template not in LOOP_FREE_TEMPLATES:
+        return None
+    return min(max(stage.threads // (4 * target.busy_threads), 1), MAX_TURNS)
 
 
 class _StepWriter:
@@ -33,7 +43,9 @@ class _StepWriter:
 
     def write(self, value: Value, stage: Stage) -> Step:
         target, writer = self._target, KernelWriter(self._target)
-        bake_sizes = len(self._shaders) < MAX_SPECIALISED_SHADERS
+        elements = max(read.value.size for read in stage.reads.values())
+        is_large = elements >= (LARGE_SETUP if value.is_constant else LARGE_STEP)
+        bake_sizes = is_large and len(self._shaders) < MAX_SPECIALISED_SHADERS
         expressions = ExpressionWriter(writer, self._numbers, value, bake_sizes=bake_sizes)
         for name, number in stage.parameters.items():
             writer.parameter(number, name)
@@ -45,6 +57,7 @@ class _StepWriter:
             output=(self._numbers[value], value.buffer_bytes, stage.stores),
             threads=stage.threads,
             workgroup_size=stage.workgroup_size,
+            turns=None if expressions.has_loops else _turns(stage, target),
         )
         bindings = len(kernel.writes) + len(kernel.reads)
         if value.buffer_bytes > target.max_buffer_bytes or bindings > target.max_bindings:
@@ -114,11 +127,7 @@ def compile_graph(
     buffers = _describe_buffers(numbers, lowered, steps)
     lifetimes = _lifetimes(buffers, steps)
     owners = share_buffers(lifetimes)
-    for number, owner in owners.items():
-        if number != owner:
-            buffers[owner] = Buffer(
-                "intermediate", max(buffers.pop(number).size, buffers[owner].size)
-            )
+    buffers = {n: buffer for n, buffer in buffers.items() if owners.get(n, n) == n}
     counts = {name: numbers[value] for name, value in lowered.counts.items()}
     return Plan(
         buffers,

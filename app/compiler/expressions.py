@@ -28,6 +28,7 @@ class ExpressionWriter:
         """`buffers` numbers the stored values; `result` is the one that this kernel computes."""
         self.origins: set[int | None] = {result.origin}
         self.work = 0  # roughly, in scalar operations
+        self.has_loops = False
         self._kernel = kernel
         self._buffers = buffers
         self._result = result
@@ -44,10 +45,13 @@ class ExpressionWriter:
             returned, result = form.quad, f"{form.quad}({lanes})"
         else:
             returned, result = form.scalar, self._element(read.value, _Index("i"))
-        costs = (
-            library.cost(v.function) for v, _ in self._known if isinstance(v, Call) and v.function
+        called = [v.function for v, _ in self._known if isinstance(v, Call) and v.function]
+        self.has_loops |= any(map(library.loops, called))
+        self.work += (
+            (len(self._lines) + sum(map(library.cost, called)))
+            * read.value.size
+            // (4 if read.quads else 1)
         )
-        self.work += (len(self._lines) + sum(costs)) * read.value.size // (4 if read.quads else 1)
         body = "".join(f"    let {local} = {text};\n" for text, local in self._lines.items())
         self._kernel.define(f"fn {name}(i: u32) -> {returned} {{\n{body}    return {result};\n}}")
 
@@ -59,11 +63,11 @@ class ExpressionWriter:
             self._parameters[key] = self._kernel.parameter(number)
         return self._parameters[key]
 
-    def _size(self, number: int) -> str:
+    def _size(self, number: int, *role: object) -> str:
         """Dividing by a literal is faster, but every new literal is a new shader."""
         if self._bake_sizes:
             return f"{number & 0xFFFFFFFF}u"
-        return self._parameter(number, number)
+        return self._parameter((number, *role), number)
 
     def _flat(self, index: _Index) -> str:
         return index.text if index.lane is None else self._let(f"{index.text} * 4u + {index.lane}u")
@@ -75,10 +79,12 @@ class ExpressionWriter:
             size, stride = dimensions[axis]
             digit = place
             if axis > 0 and size > 1:
-                place = self._let(f"{digit} / {self._size(size)}")
-                digit = f"({digit} - {place} * {self._size(size)})"
+                place = self._let(f"{digit} / {self._size(size, 'size', axis)}")
+                digit = f"({digit} - {place} * {self._size(size, 'size', axis)})"
             if stride and (size > 1 or axis == 0):
-                terms.append(digit if stride == 1 else f"{digit} * {self._size(stride)}")
+                terms.append(
+                    digit if stride == 1 else f"{digit} * {self._size(stride, 'stride', axis)}"
+                )
         return self._let(" + ".join(terms) or "params.zero")
 
     def _follow(self, layout: Layout, index: _Index) -> _Index:
@@ -95,7 +101,7 @@ class ExpressionWriter:
         if in_quads:
             return _Index(first, index.lane)
         step = stride * index.lane
-        return _Index(self._let(f"{first} + {self._size(step)}") if step else first)
+        return _Index(self._let(f"{first} + {self._size(step, 'lane')}") if step else first)
 
     def _source_index(self, view: View, index: _Index) -> _Index:
         fixed = self._follow(view.layout, index)
@@ -109,7 +115,7 @@ class ExpressionWriter:
             for value, stride in view.coordinates
         )
         unit = 4 if in_quads else 1
-        terms = [f"{place} * {self._size(stride // unit)}" for place, stride in places]
+        terms = [f"{place} * {self._size(stride // unit, 'gather')}" for place, stride in places]
         total = self._let(" + ".join([fixed.text if in_quads else self._flat(fixed), *terms]))
         return _Index(total, fixed.lane if in_quads else None)
 

@@ -18,7 +18,7 @@ TRIVIAL_NODES = 32
 # Reading a value more than this many times over makes it worth storing.
 MAX_REREADS = 2
 # Kernels in which an expression runs once a thread, so that it may itself hold a loop.
-_LOOP_FREE_TEMPLATES = ("map", "scatter")
+LOOP_FREE_TEMPLATES = ("map", "scatter")
 
 
 @dataclass(eq=False)
@@ -108,7 +108,7 @@ class _Fuser:
     def _start_kernel(self, result: Value, reads: Iterable[Value], template: str) -> _Budget:
         bindings = self._target.windows(result.buffer_bytes) + self._bindings_of(reads)
         return _Budget(
-            bindings, result.is_constant, template in _LOOP_FREE_TEMPLATES, _cost(result), nodes=1
+            bindings, result.is_constant, template in LOOP_FREE_TEMPLATES, _cost(result), nodes=1
         )
 
     def _pass_on(self, value: Value, uses: set[_Use]) -> None:

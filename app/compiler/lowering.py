@@ -33,8 +33,8 @@ def past_capacity(graph: Graph, index: int | None, reason: object) -> TooLargeEr
 
 def _constant(name: str, tensor: Tensor) -> Value:
     if tensor.is_filled:
-        return fill(tensor.data_type, tensor.array.flat[0], tensor.array.shape)
-    return Source(tensor.data_type, tensor.array.shape, name, is_constant=True)
+        return fill(tensor.data_type, tensor.array.flat[0], tensor.descriptor.shape)
+    return Source(tensor.data_type, tensor.descriptor.shape, name, is_constant=True)
 
 
 def _mark_origin(results: Iterable[Value], index: int) -> int:

@@ -1,12 +1,14 @@
 """Sharing buffers between values that are never alive together."""
 
 import bisect
+import heapq
+import itertools
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-# A buffer this many times larger than a value is left for a value that needs it.
-MAX_WASTE = 4
+# Searching every larger buffer for a gap would take quadratic time.
+MAX_BUFFERS_SEARCHED = 32
 
 
 class Lifetime(NamedTuple):
@@ -17,26 +19,31 @@ class Lifetime(NamedTuple):
     last: int
 
 
-def share_buffers(lifetimes: Mapping[int, Lifetime]) -> dict[int, int]:
-    """For each value, the value whose buffer it uses. That buffer grows to its largest user.
+def _is_free(busy: list[tuple[int, int]], life: Lifetime) -> bool:
+    before = bisect.bisect_left(busy, (life.last + 1,))
+    return before == 0 or busy[before - 1][1] < life.first
 
-    Whole buffers are shared, not ranges of one arena, because WebGPU forbids reading and
-    writing one buffer in the same dispatch.
+
+def share_buffers(lifetimes: Mapping[int, Lifetime]) -> dict[int, int]:
+    """For each value, the value whose buffer it uses, which is at least as large.
+
+    The largest values are placed first, and smaller ones fill the gaps between them. Whole
+    buffers are shared, not ranges of one arena, because WebGPU forbids reading and writing
+    one buffer in the same dispatch.
     """
     owners: dict[int, int] = {}
-    free: list[tuple[int, int]] = []  # size and owner, sorted
-    released: dict[int, list[tuple[int, int]]] = defaultdict(list)
-    step = 0
-    for value, life in sorted(lifetimes.items(), key=lambda item: item[1].first):
-        while step < life.first:
-            for entry in released.pop(step, ()):
-                bisect.insort(free, entry)
-            step += 1
-        at = bisect.bisect_left(free, (life.size, -1))
-        if at == len(free) or free[at][0] > MAX_WASTE * life.size:
-            at -= 1  # grow the largest that is too small
-        size, owners[value] = free.pop(at) if at >= 0 else (0, value)
-        released[life.last].append((max(size, life.size), owners[value]))
+    busy: dict[int, list[tuple[int, int]]] = {}
+    largest_first = sorted(lifetimes.items(), key=lambda item: (-item[1].size, item[1].first))
+    for _, same_size in itertools.groupby(largest_first, key=lambda item: item[1].size):
+        larger = list(itertools.islice(reversed(busy), MAX_BUFFERS_SEARCHED))
+        own: list[tuple[int, int]] = []  # buffers of this size, by when they come free
+        for value, life in same_size:
+            owner = next((other for other in larger if _is_free(busy[other], life)), None)
+            if owner is None:
+                owner = heapq.heappop(own)[1] if own and own[0][0] < life.first else value
+                heapq.heappush(own, (life.last, owner))
+            owners[value] = owner
+            bisect.insort(busy.setdefault(owner, []), (life.first, life.last))
     return owners
 
 

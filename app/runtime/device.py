@@ -11,6 +11,7 @@ import wgpu
 from wgpu.backends.wgpu_native import lib
 
 from app.runtime.adapters import Adapter
+from app.runtime.copying import copy_bytes
 from shaders.kernel import Kernel
 from shaders.target import Target, Variants
 from shaders.templates import ENVIRONMENT
@@ -112,7 +113,8 @@ class Device:
         if buffer.usage & _Usage.MAP_WRITE and len(data) >= SMALLEST_MAPPED_WRITE:
             self.handle.queue.submit([])  # a mapping does not wait for writes still queued
             buffer.map_sync(wgpu.MapMode.WRITE)
-            buffer.write_mapped(data, offset)
+            # write_mapped would copy on one core, holding the GIL.
+            copy_bytes(buffer._experimental_get_mapped_range(offset, len(data)), data)
             buffer.unmap()
         elif len(data):
             self.handle.queue.write_buffer(buffer, offset, data)
@@ -124,9 +126,14 @@ class Device:
         copies = []
         for buffer, mapping in zip(buffers, mappings, strict=True):
             mapping.sync_wait()
-            copies.append(np.array(buffer.read_mapped(copy=False), np.uint8))
+            copies.append(np.empty(buffer.size, np.uint8))
+            copy_bytes(copies[-1].data, buffer.read_mapped(copy=False))
             buffer.unmap()
         return copies
+
+    @property
+    def pipeline_count(self) -> int:
+        return len(self._pipelines)
 
     def has_pipeline(self, kernel: Kernel) -> bool:
         return kernel.source in self._pipelines

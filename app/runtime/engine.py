@@ -55,7 +55,7 @@ class Engine:
         self.residency = Residency(self.device, self.limits, self.metrics)
         self.slots = Slots(_COMPILES_PER_CLIENT)
         self._unawaited_work = 0
-        self.metrics.gauge("pipelines", "Cached pipelines.", lambda: len(self.device._pipelines))
+        self.metrics.gauge("pipelines", "Cached pipelines.", lambda: self.device.pipeline_count)
         logger.info("Adapter: %s, with the %s kernels", self.device.adapter, self.target.variants)
 
     def submit(self, job: Callable[[], T]) -> Future[T]:

@@ -57,9 +57,18 @@ fn main(
     @builtin(local_invocation_index) lane: u32,
 ) {
     let group = group_id.y * grid.x + group_id.x;
+{% if "turns" in parameters %}
+    // Starting an invocation is costly on a software driver, so each plays several threads.
+    let first = group * params.turns * {{ workgroup_size }}u + lane / 8u * params.turns * 8u + lane % 8u;
+    let last = min(first + params.turns * 8u, params.threads);
+    for (var thread = first; thread < last; thread += 8u) {
+{{ self.body() }}
+    }
+{% else %}
     let thread = group * {{ workgroup_size }}u + lane;
 {% block guard %}
     if (thread >= params.threads) { return; }
 {% endblock %}
 {% block body %}{% endblock %}
+{% endif %}
 }

@@ -1,0 +1,200 @@
+"""The engines under test. Each has a fresh process, and so its own shader caches and memory."""
+
+import http.client
+import json
+import multiprocessing
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import httpx
+import numpy as np
+
+from app.graph import safetensors
+from app.graph.tensors import Tensor
+from ops.tensor import Array, DataType, Descriptor
+
+BINARY = "application/octet-stream"
+COLD_CACHES = {"MESA_SHADER_CACHE_DISABLE": "true"}
+START_SECONDS = 60
+Arrays = dict[str, Array]
+Compute = Callable[[Arrays], Arrays]
+
+
+@dataclass(frozen=True)
+class Job:
+    """One model in both formats, with its inputs."""
+
+    onnx: Path
+    dimensions: dict[str, int]
+    bundle: Path
+    feeds: Arrays
+
+
+@dataclass(frozen=True)
+class Contender:
+    """`load` builds a job and gives its first outputs; `run` computes again. Both are timed."""
+
+    load: Callable[[Job], tuple[float, Arrays]]
+    run: Callable[[], float]
+    pid: int
+
+    def peak_bytes(self) -> int:
+        """The peak resident memory of the process, or of its largest child."""
+        children = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()
+        statuses = (Path(f"/proc/{pid}/status").read_text() for pid in (self.pid, *children))
+        return max(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) * 1024
+
+
+class _Timer:
+    def __init__(self, build: Callable[[Job], Compute]) -> None:
+        self._build = build
+
+    def load(self, job: Job) -> tuple[float, Arrays]:
+        start = time.perf_counter()
+        self._compute, self._feeds = self._build(job), job.feeds
+        outputs = self._compute(job.feeds)
+        return time.perf_counter() - start, outputs
+
+    def run(self) -> float:
+        start = time.perf_counter()
+        self._compute(self._feeds)
+        return time.perf_counter() - start
+
+
+def _tensors(arrays: Arrays) -> dict[str, Tensor]:
+    return {name: Tensor(DataType(array.dtype.name), array) for name, array in arrays.items()}
+
+
+def in_process() -> Callable[[Job], Compute]:
+    # Imported here to keep wgpu out of the peer's process.
+    from app.graph.bundle import read_bundle
+    from app.runtime.engine import Engine
+    from app.store import map_file
+
+    engine = Engine()
+
+    def build(job: Job) -> Compute:
+        with job.bundle.open("rb") as file:
+            program = engine.load(read_bundle(map_file(file)))
+
+        def compute(feeds: Arrays) -> Arrays:
+            outputs = engine.submit(lambda: program.compute(_tensors(feeds))).result()
+            return {name: tensor.array for name, tensor in outputs.items()}
+
+        return compute
+
+    return build
+
+
+def _answer(pipe: Connection, start: Callable[[], Callable[[Job], Compute]]) -> None:
+    os.environ.update(COLD_CACHES)
+    timer = _Timer(start())
+    while request := pipe.recv():
+        pipe.send(getattr(timer, request[0])(*request[1:]))
+
+
+@contextmanager
+def child(start: Callable[[], Callable[[Job], Compute]]) -> Iterator[Contender]:
+    """An engine timed inside its own process, from host arrays to host arrays."""
+    ours, theirs = multiprocessing.Pipe()
+    process = multiprocessing.get_context("spawn").Process(target=_answer, args=(theirs, start))
+    process.start()
+    theirs.close()
+
+    def ask(*request: object) -> Any:
+        ours.send(request)
+        return ours.recv()
+
+    try:
+        assert process.pid is not None
+        yield Contender(lambda job: ask("load", job), lambda: ask("run"), process.pid)
+    finally:
+        process.kill()
+        process.join()
+
+
+@contextmanager
+def listening(command: list[str], environment: Mapping[str, str]) -> Iterator[tuple[int, int]]:
+    """Start a server with `--port` added. Gives the port and the pid, once it answers."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    with (
+        tempfile.TemporaryFile() as log,
+        subprocess.Popen(
+            [*command, "--port", str(port)], env=environment, stdout=log, stderr=log
+        ) as process,
+    ):
+        try:
+            retrying = httpx.HTTPTransport(retries=8)
+            with httpx.Client(transport=retrying, timeout=START_SECONDS) as client:
+                client.get(f"http://127.0.0.1:{port}/readyz")
+            yield port, process.pid
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def our_server(environment: Mapping[str, str]) -> Iterator[tuple[int, int]]:
+    with tempfile.TemporaryDirectory() as store:
+        command = [sys.executable, "-m", "app", "serve", "--store", store]
+        with listening(command, {**environment, **COLD_CACHES}) as server:
+            yield server
+
+
+class Client:
+    """The standard library's client, which unlike httpx does not copy large bodies."""
+
+    def __init__(self, port: int) -> None:
+        self._connection = http.client.HTTPConnection("127.0.0.1", port)
+
+    def reconnect(self) -> None:
+        """The server closes a connection that idles while the others take their turns."""
+        self._connection.close()
+
+    def post(self, path: str, pieces: list[Any], media_type: str = BINARY) -> memoryview:
+        length = sum(map(len, pieces))
+        headers = {"content-type": media_type, "accept": media_type, "content-length": str(length)}
+        self._connection.request("POST", path, pieces[0] if len(pieces) == 1 else pieces, headers)
+        response = self._connection.getresponse()
+        body = np.empty(response.length or 0, np.uint8).data
+        response.readinto(body)
+        if response.status >= 300:
+            raise RuntimeError(bytes(body).decode())
+        return body
+
+
+@contextmanager
+def over_http(environment: Mapping[str, str]) -> Iterator[Contender]:
+    """Our server, timed by a client on loopback from its arrays to its arrays."""
+    with our_server(environment) as (port, pid):
+        client = Client(port)
+
+        def build(job: Job) -> Compute:
+            client.reconnect()
+            graph = json.loads(bytes(client.post("/v1/graphs", [job.bundle.read_bytes()])))
+            outputs = {
+                name: Descriptor(DataType(output["dataType"]), tuple(output["shape"]))
+                for name, output in graph["outputs"].items()
+            }
+
+            def compute(feeds: Arrays) -> Arrays:
+                client.reconnect()
+                request = list(safetensors.write(_tensors(feeds)))
+                raw, _ = safetensors.read(client.post(f"/v1/graphs/{graph['id']}/compute", request))
+                return {name: raw[name].to_tensor(name, d).array for name, d in outputs.items()}
+
+            return compute
+
+        timer = _Timer(build)
+        yield Contender(timer.load, timer.run, pid)

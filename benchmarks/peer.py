@@ -1,0 +1,77 @@
+"""ONNX Runtime's WebGPU and CPU providers."""
+
+import json
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import onnxruntime
+import onnxruntime_ep_webgpu
+
+from benchmarks.contenders import Arrays, Compute, Job
+
+WEBGPU = onnxruntime_ep_webgpu.get_ep_name()
+_QUIET = 3
+
+
+def _options(job: Job) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _QUIET
+    # Spinning threads would take the cores from whichever engine runs next.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    for name, size in job.dimensions.items():
+        options.add_free_dimension_override_by_name(name, size)
+    return options
+
+
+def _compute_with(session: Any) -> Compute:
+    names = [output.name for output in session.get_outputs()]
+
+    def compute(feeds: Arrays) -> Arrays:
+        return dict(zip(names, session.run(names, feeds), strict=True))
+
+    return compute
+
+
+def _webgpu_sessions() -> Callable[[Job, Any], Any]:
+    os.environ["ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"] = "1"
+    onnxruntime.register_execution_provider_library(
+        WEBGPU, onnxruntime_ep_webgpu.get_library_path()
+    )
+    devices = [device for device in onnxruntime.get_ep_devices() if device.ep_name == WEBGPU]
+    sessions = []  # the device lives as long as one of these
+
+    def open_session(job: Job, options: Any) -> Any:
+        options.add_provider_for_devices(devices[:1], {})
+        sessions.append(onnxruntime.InferenceSession(job.onnx, options))
+        return sessions[-1]
+
+    return open_session
+
+
+def webgpu() -> Callable[[Job], Compute]:
+    open_session = _webgpu_sessions()
+    return lambda job: _compute_with(open_session(job, _options(job)))
+
+
+def cpu() -> Callable[[Job], Compute]:
+    return lambda job: _compute_with(
+        onnxruntime.InferenceSession(job.onnx, _options(job), providers=["CPUExecutionProvider"])
+    )
+
+
+def nodes_off_webgpu(job: Job) -> Counter[str]:
+    """The operators that the provider's own profile shows running elsewhere."""
+    with tempfile.TemporaryDirectory() as folder:
+        options = _options(job)
+        options.enable_profiling, options.profile_file_prefix = True, f"{folder}/profile"
+        session = _webgpu_sessions()(job, options)
+        session.run(None, job.feeds)
+        events = json.loads(Path(session.end_profiling()).read_bytes())
+    nodes = [event["args"] for event in events if "provider" in event.get("args", {})]
+    if not any(node["provider"] == WEBGPU for node in nodes):
+        raise RuntimeError(f"ONNX Runtime ran no node of {job.onnx.name} on WebGPU")
+    return Counter(node["op_name"] for node in nodes if node["provider"] != WEBGPU)

@@ -1,0 +1,84 @@
+"""Results as the tables and the chart of docs/performance.md."""
+
+import math
+import re
+import statistics
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from jinja2 import Template
+
+from benchmarks.race import CPU, DIRECT, HTTP, SYSTEM, WEBGPU, Result
+
+DOCS = Path(__file__).parents[1] / "docs"
+_SECTION = re.compile(r"(<!-- results -->\n).*(<!-- end of results -->)", re.DOTALL)
+
+
+def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [heads, ["---", *["---:"] * (len(heads) - 1)], *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _milliseconds(seconds: float) -> str:
+    return f"{seconds * 1000:.{0 if seconds >= 0.1 else 1}f}"
+
+
+def warm_row(result: Result) -> list[str]:
+    times = (_milliseconds(result.timings[e].warm) for e in (HTTP, DIRECT, WEBGPU, CPU, SYSTEM))
+    return [
+        result.workload.name,
+        f"**{result.speedup(HTTP):.1f}×**",
+        f"{result.speedup(DIRECT):.1f}×",
+        *times,
+    ]
+
+
+def cold_row(result: Result) -> list[str]:
+    ours, theirs = result.timings[HTTP], result.timings[WEBGPU]
+    return [
+        result.workload.name,
+        f"{ours.first:.2f}",
+        f"{theirs.first:.2f}",
+        f"{ours.first / theirs.first:.2f}×",
+        *(f"{result.timings[e].peak_bytes / 1e6:.0f}" for e in (HTTP, WEBGPU, CPU)),
+        "none" if result.memory_ratio is None else f"{result.memory_ratio:.2f}×",
+    ]
+
+
+def markdown(machine: str, results: Sequence[Result], notes: Sequence[str]) -> str:
+    listed = [result for result in results if result.workload.is_listed] or results
+    others = [result for result in results if result not in listed]
+    warm = ["Median ms", "Speed-up, HTTP", "In process", HTTP, DIRECT, WEBGPU, CPU, SYSTEM]
+    cold = ["", "First result, s", WEBGPU, "Ratio", "Peak MB", WEBGPU, CPU, "Intermediates"]
+    means = [statistics.geometric_mean(r.speedup(ours) for r in listed) for ours in (HTTP, DIRECT)]
+    behind = statistics.geometric_mean(r.timings[DIRECT].warm / r.timings[CPU].warm for r in listed)
+    placement = "; ".join(
+        f"{r.workload.name}: {', '.join(f'{n} {op}' for op, n in r.peer_nodes_on_cpu.items())}"
+        for r in results
+        if r.peer_nodes_on_cpu
+    )
+    parts = [
+        machine,
+        _table(warm, map(warm_row, listed)),
+        f"The geometric mean of the speed-up is **{means[0]:.1f}×** through HTTP and "
+        f"{means[1]:.1f}× "
+        f"in process. ONNX Runtime's CPU provider is {behind:.1f}× as fast as we are in process.",
+        "Outside the mean, the add and sizes that nothing was tuned on:",
+        _table(warm, map(warm_row, others)),
+        "Cold start and memory:",
+        _table(cold, map(cold_row, results)),
+        f"Nodes that ONNX Runtime's profile shows off its WebGPU provider: {placement or 'none'}.",
+        "\n".join(f"- {note}" for note in notes),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def publish(text: str, results: Sequence[Result]) -> None:
+    page = DOCS / "performance.md"
+    page.write_text(_SECTION.sub(lambda found: found[1] + text + found[2], page.read_text()))
+    bars = [(r.workload.name, r.speedup(HTTP)) for r in results if r.workload.is_listed]
+    chart = Template(
+        Path(__file__).with_name("chart.svg.jinja").read_text(), autoescape=True, trim_blocks=True
+    )
+    (DOCS / "images").mkdir(exist_ok=True)
+    (DOCS / "images" / "speedup.svg").write_text(chart.render(bars=bars, log2=math.log2))

@@ -1,0 +1,175 @@
+"""Benchmarks that need no peer engine: request overhead, unique, and compile time."""
+
+import json
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import wgpu
+from fastapi import FastAPI, Response
+
+from app.graph.check import check_graph
+from app.graph.tensors import Tensor
+from app.runtime.engine import Engine
+from benchmarks.contenders import Client, listening, our_server
+from ops.tensor import DataType
+
+JSON = "application/json"
+TINY = 24
+_BARE_ADD = """
+@group(0) @binding(0) var<storage, read_write> data: array<f32>;
+@compute @workgroup_size(24)
+fn main(@builtin(local_invocation_index) i: u32) { data[i] += data[i + 24u]; }
+"""
+
+empty_app = FastAPI()
+
+
+@empty_app.post("/")
+async def _empty() -> Response:
+    return Response(b"{}")
+
+
+def interleaved(tasks: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """Each task's median, in milliseconds, after one round to warm up."""
+    times: dict[str, list[float]] = {name: [] for name in tasks}
+    for _ in range(rounds + 1):
+        for name, task in tasks.items():
+            start = time.perf_counter()
+            task()
+            times[name].append(time.perf_counter() - start)
+    return {name: 1000 * statistics.median(samples[1:]) for name, samples in times.items()}
+
+
+def _operand(data_type: str, *shape: int) -> dict[str, Any]:
+    return {"descriptor": {"dataType": data_type, "shape": shape}}
+
+
+def _bare_round_trip(engine: Engine) -> Callable[[], object]:
+    """Write, add and read with nothing of ours in between, and every object made beforehand."""
+    device, usage = engine.device.handle, wgpu.BufferUsage
+    data = np.ones(2 * TINY, np.float32)
+    storage = device.create_buffer(
+        size=data.nbytes, usage=usage.STORAGE | usage.COPY_DST | usage.COPY_SRC
+    )
+    staging = device.create_buffer(size=4 * TINY, usage=usage.MAP_READ | usage.COPY_DST)
+    module = device.create_shader_module(code=_BARE_ADD)
+    pipeline = device.create_compute_pipeline(layout="auto", compute={"module": module})
+    group = device.create_bind_group(
+        layout=pipeline.get_bind_group_layout(0), entries=[{"binding": 0, "resource": storage}]
+    )
+
+    def round_trip() -> None:
+        device.queue.write_buffer(storage, 0, data)
+        encoder = device.create_command_encoder()
+        compute = encoder.begin_compute_pass()
+        compute.set_pipeline(pipeline)
+        compute.set_bind_group(0, group)
+        compute.dispatch_workgroups(1)
+        compute.end()
+        encoder.copy_buffer_to_buffer(storage, 0, staging, 0, staging.size)
+        device.queue.submit([encoder.finish()])
+        staging.map_sync("READ_NOSYNC")
+        staging.read_mapped()
+        staging.unmap()
+
+    return round_trip
+
+
+def request_overhead(engine: Engine) -> str:
+    graph = {
+        "inputs": dict.fromkeys("ab", _operand("float32", TINY)),
+        "operators": [{"name": "add", "arguments": {"a": "a", "b": "b"}, "outputs": "y"}],
+        "outputs": ["y"],
+    }
+    body = [json.dumps({"inputs": dict.fromkeys("ab", tuple(range(TINY)))}).encode()]
+    bare_server = [
+        sys.executable,
+        "-m",
+        "uvicorn",
+        "--no-access-log",
+        "benchmarks.scaling:empty_app",
+    ]
+    with our_server(os.environ) as (port, _), listening(bare_server, os.environ) as (bare_port, _):
+        ours, bare = Client(port), Client(bare_port)
+        created = json.loads(bytes(ours.post("/v1/graphs", [json.dumps(graph).encode()], JSON)))
+        path = f"/v1/graphs/{created['id']}/compute"
+        answer = json.loads(bytes(ours.post(path, body, JSON)))
+        np.testing.assert_array_equal(answer["outputs"]["y"]["data"], 2 * np.arange(TINY))
+        tasks = {
+            "ours": lambda: ours.post(path, body, JSON),
+            "route": lambda: bare.post("/", body, JSON),
+            "wgpu": _bare_round_trip(engine),
+        }
+        ms = interleaved(tasks, rounds=1000)
+    return (
+        f"A {TINY}-element add over loopback takes {ms['ours']:.2f} ms: "
+        f"{ms['ours'] / (ms['route'] + ms['wgpu']):.2f}× an empty FastAPI route "
+        f"({ms['route']:.2f} ms) plus a bare wgpu round trip ({ms['wgpu']:.2f} ms)."
+    )
+
+
+def _unique_tasks(engine: Engine, count: int) -> dict[str, Callable[[], object]]:
+    names = ["values", "indices", "inverse", "counts"]
+    graph = {
+        "inputs": {"x": _operand("int32", count)},
+        "operators": [{"name": "unique", "arguments": {"input": "x"}, "outputs": names}],
+        "outputs": names,
+        "extensions": True,
+    }
+    program = engine.load(check_graph(graph))
+    x = np.random.default_rng(0).integers(-count, count, count, np.int32)
+
+    def ours() -> dict[str, Tensor]:
+        return engine.submit(lambda: program.compute({"x": Tensor(DataType.INT32, x)})).result()
+
+    for got, expected in zip(ours().values(), np.unique_all(x), strict=True):
+        np.testing.assert_array_equal(got.array, expected)
+    return {f"ours {count}": ours, f"numpy {count}": lambda: np.unique_all(x)}
+
+
+def unique_growth(engine: Engine) -> str:
+    ms = interleaved(
+        {k: v for n in (10**5, 10**6, 10**7) for k, v in _unique_tasks(engine, n).items()}, 5
+    )
+    small, middle, large = (ms[f"ours {n}"] for n in (10**5, 10**6, 10**7))
+    return (
+        f"`unique` of 1M int32 with all four outputs takes {middle:.0f} ms, and NumPy "
+        f"{ms['numpy 1000000']:.0f} ms. That is {middle / small:.1f}× the time of 100,000; "
+        f"10M take {large / middle:.1f}× the time of 1M."
+    )
+
+
+def _deep_graph(operators: int) -> dict[str, Any]:
+    calls: list[dict[str, Any]] = []
+    for i in range(operators // 5):
+        steps = {
+            f"p{i}": ("matmul", {"a": f"x{i}", "b": "w"}),
+            f"t{i}": ("transpose", {"input": f"p{i}"}),
+            f"g{i}": ("gelu", {"input": f"t{i}"}),
+            f"s{i}": ("add", {"a": f"g{i}", "b": f"x{i}"}),
+            f"x{i + 1}": ("softmax", {"input": f"s{i}", "axis": 1}),
+        }
+        calls += [{"name": n, "arguments": a, "outputs": out} for out, (n, a) in steps.items()]
+    inputs = dict.fromkeys(("x0", "w"), _operand("float32", 32, 32))
+    return {"inputs": inputs, "operators": calls, "outputs": [calls[-1]["outputs"]]}
+
+
+def compile_growth(engine: Engine) -> str:
+    def compiling(operators: int) -> Callable[[], object]:
+        graph = _deep_graph(operators)
+        return lambda: engine.submit(engine.load(check_graph(graph)).destroy).result()
+
+    ms = interleaved({"small": compiling(1000), "large": compiling(10_000)}, rounds=3)
+    return (
+        f"Checking, compiling and loading 1,000 operators takes {ms['small'] / 1000:.2f} s, and "
+        f"10,000 take {ms['large'] / 1000:.2f} s: {ms['large'] / ms['small']:.1f}× as long."
+    )
+
+
+def measure_all(engine: Engine) -> list[str]:
+    return [measure(engine) for measure in (request_overhead, unique_growth, compile_growth)]

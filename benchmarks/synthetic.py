@@ -1,0 +1,137 @@
+"""Generated ONNX models with seeded random weights."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from ops.tensor import Array
+
+# MobileNetV2's stages: expansion, channels, repeats, stride.
+_STAGES = (
+    (1, 16, 1, 1),
+    (6, 24, 2, 2),
+    (6, 32, 3, 2),
+    (6, 64, 4, 2),
+    (6, 96, 3, 1),
+    (6, 160, 3, 2),
+    (6, 320, 1, 1),
+)
+
+
+@dataclass
+class Network:
+    """The last node's result is the output."""
+
+    feeds: dict[str, Array] = field(default_factory=dict)
+    _nodes: list[onnx.NodeProto] = field(default_factory=list)
+    _weights: list[onnx.TensorProto] = field(default_factory=list)
+    _random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+
+    def input(self, *shape: int) -> str:
+        name = f"input{len(self.feeds)}"
+        self.feeds[name] = self._random.standard_normal(shape, np.float32)
+        return name
+
+    def constant(self, value: Any) -> str:
+        self._weights.append(
+            numpy_helper.from_array(np.asarray(value, np.float32), f"weight{len(self._weights)}")
+        )
+        return self._weights[-1].name
+
+    def weight(self, *shape: int, scale: float = 1) -> str:
+        return self.constant(self._random.standard_normal(shape, np.float32) * scale)
+
+    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        name = f"node{len(self._nodes)}"
+        self._nodes.append(helper.make_node(operator, inputs, [name], **attributes))
+        return name
+
+    def conv(
+        self, x: str, inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1
+    ) -> str:
+        shape = (outputs, inputs // groups, size, size)
+        filters = self.weight(*shape, scale=math.sqrt(2 / math.prod(shape[1:])))
+        bias = self.weight(outputs, scale=0.1)
+        return self.node(
+            "Conv", x, filters, bias, pads=[size // 2] * 4, strides=[stride] * 2, group=groups
+        )
+
+    def model(self) -> onnx.ModelProto:
+        inputs = [
+            helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, x.shape)
+            for n, x in self.feeds.items()
+        ]
+        output = helper.make_tensor_value_info(
+            self._nodes[-1].output[0], onnx.TensorProto.FLOAT, None
+        )
+        graph = helper.make_graph(self._nodes, "benchmark", inputs, [output], self._weights)
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
+        return onnx.shape_inference.infer_shapes(model)
+
+
+def matmul(net: Network, rows: int, depth: int, columns: int) -> None:
+    net.node("MatMul", net.input(rows, depth), net.input(depth, columns))
+
+
+def matrix_vector(net: Network, depth: int, columns: int) -> None:
+    net.node("MatMul", net.input(1, depth), net.weight(depth, columns))
+
+
+def convolution(
+    net: Network, inputs: int, outputs: int, image: int, size: int, groups: int = 1
+) -> None:
+    net.conv(net.input(1, inputs, image, image), inputs, outputs, size, groups=groups)
+
+
+def softmax(net: Network, *shape: int) -> None:
+    net.node("Softmax", net.input(*shape))
+
+
+def layer_normalization(net: Network, rows: int, width: int) -> None:
+    net.node("LayerNormalization", net.input(rows, width), net.weight(width), net.weight(width))
+
+
+def negation(net: Network) -> None:
+    net.node("Neg", net.input(4))
+
+
+def add(net: Network, count: int) -> None:
+    net.node("Add", net.input(count), net.input(count))
+
+
+def chain(net: Network, rows: int, width: int) -> None:
+    """tanh(max(sigmoid(s) * s, -0.1) - x), where s = x * scale + shift."""
+    x = net.input(rows, width)
+    s = net.node("Add", net.node("Mul", x, net.weight(width)), net.weight(width))
+    gated = net.node("Max", net.node("Mul", net.node("Sigmoid", s), s), net.constant(-0.1))
+    net.node("Tanh", net.node("Sub", gated, x))
+
+
+def mobilenet(net: Network, image: int) -> None:
+    low, high = net.constant(0), net.constant(6)
+
+    def relu6(x: str) -> str:
+        return net.node("Clip", x, low, high)
+
+    x, channels = relu6(net.conv(net.input(1, 3, image, image), 3, 32, 3, stride=2)), 32
+    for expansion, outputs, repeats, first_stride in _STAGES:
+        for stride in (first_stride, *[1] * (repeats - 1)):
+            wide = channels * expansion
+            y = relu6(net.conv(x, channels, wide, 1)) if expansion > 1 else x
+            y = net.conv(relu6(net.conv(y, wide, wide, 3, stride, groups=wide)), wide, outputs, 1)
+            x, channels = (
+                net.node("Add", x, y) if stride == 1 and channels == outputs else y,
+                outputs,
+            )
+    pooled = net.node("GlobalAveragePool", relu6(net.conv(x, channels, 1280, 1)))
+    net.node(
+        "Gemm",
+        net.node("Flatten", pooled),
+        net.weight(1000, 1280, scale=0.03),
+        net.weight(1000),
+        transB=1,
+    )

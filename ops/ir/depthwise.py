@@ -1,0 +1,54 @@
+"""A kernel for the usual depthwise convolutions, with far fewer loads than a reduction."""
+
+from ops.ir.nodes import Computed, Read, Stage, Value
+from ops.ir.views import stored
+from ops.tensor import DataType, Shape
+
+STRIP = 7
+LARGEST_WINDOW = 9
+
+
+def suits(weights: Shape) -> bool:
+    return max(weights[:2]) <= LARGEST_WINDOW and weights[-1] % 4 == 0
+
+
+def depthwise(
+    image: Value, weights: Value, shape: Shape, strides: Shape, dilations: Shape
+) -> Value:
+    """`image` is [n, h, w, c] and already padded; `weights` is [h, w, 1, c]."""
+    batch, height, width, channels = shape
+    rows, taps = weights.shape[:2]
+    quads, length = channels // 4, min(STRIP, width)
+    strips, image_row = -(-width // length), image.shape[2] * quads
+    # A stride or a dilation that is never taken may be any size, even too large for WGSL.
+    stride, dilation = strides[1] if width > 1 else 1, dilations[1] if taps > 1 else 1
+    stage = Stage(
+        "depthwise",
+        threads=batch * height * strips * quads,
+        reads={
+            "pixel": Read(stored(image), quads=True),
+            "weight": Read(stored(weights), quads=True),
+        },
+        stores="vec4<f32>",
+        parameters={
+            "channels": quads,
+            "height": height,
+            "width": width,
+            "strips": strips,
+            "window_height": rows,
+            "image_step": image.shape[1] * image_row,
+            "line_step": strides[0] * image_row,
+            "row_step": dilations[0] * image_row,
+        },
+        constants={
+            "length": length,
+            "taps": taps,
+            "stride": stride,
+            "dilation": dilation,
+            "columns": sorted(
+                {i * stride + j * dilation for i in range(length) for j in range(taps)}
+            ),
+        },
+        multiplications=batch * height * width * weights.size,
+    )
+    return Computed(DataType.FLOAT32, shape, [stage])
