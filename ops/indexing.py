@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ops.errors import require
-from ops.ir.arithmetic import call
+from ops.ir.arithmetic import add, call, mul
 from ops.ir.nodes import Position, Value
 from ops.ir.views import fill, narrow, reshape, take, take_along
 from ops.ir.writing import scatter
@@ -105,11 +105,14 @@ class GatherND(Gathering, name="gatherND"):
 
     def lower(self, target: Target, input: Value, indices: Value) -> Value:
         depth = indices.shape[-1]
-        count, inner = indices.size // depth, math.prod(input.shape[depth:])
-        rows = reshape(indices, (count, depth))
-        places = {a: _place(narrow(rows, 1, a, 1), input.shape[a]) for a in range(depth)}
-        slices = reshape(input, (*input.shape[:depth], inner))
-        taken = take(slices, (*(1,) * (depth - 1), count, inner), places)
+        rows = reshape(indices, (indices.size // depth, depth))
+        # One place for all the axes, because each coordinate of a gather may take a binding.
+        place = _place(narrow(rows, 1, 0, 1), input.shape[0])
+        for axis in range(1, depth):
+            size = input.shape[axis]
+            place = add(mul(place, size), _place(narrow(rows, 1, axis, 1), size))
+        slices = reshape(input, (math.prod(input.shape[:depth]), math.prod(input.shape[depth:])))
+        taken = take_along(slices, 0, place)
         return reshape(taken, self._shape(input.shape, indices.shape))
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from typing import Annotated, Any
 
 from pydantic import (
@@ -52,6 +53,18 @@ def _in_operand_type(value: float, info: ValidationInfo) -> float:
     return data_type.convert(value)
 
 
+def _finite_in_operand_type(value: float, info: ValidationInfo) -> float:
+    """The largest double stands for one that overflows, so that the call can be read back."""
+    return min(max(_in_operand_type(value, info), -sys.float_info.max), sys.float_info.max)
+
+
+def _single(value: object) -> float:
+    number = DataType.FLOAT32.convert(_finite(value))
+    if math.isinf(number):
+        raise ValueError("expected a number within the range of float32")
+    return number
+
+
 def _idl(name: str) -> Any:
     return WithJsonSchema({"type": "number", "idl": name})
 
@@ -68,12 +81,12 @@ Sizes = tuple[Unsigned, ...]
 PositivePair = Annotated[tuple[Positive, ...], Field(min_length=2, max_length=2)]
 UnsignedPair = Annotated[Sizes, Field(min_length=2, max_length=2)]
 Padding = Annotated[Sizes, Field(min_length=4, max_length=4)]
-Float = Annotated[
-    float, PlainValidator(_finite), AfterValidator(DataType.FLOAT32.convert), _idl("float")
-]
+Float = Annotated[float, PlainValidator(_single), _idl("float")]
 
 # The specification casts these two to the type of the operator's first operand.
-Double = Annotated[float, PlainValidator(_finite), AfterValidator(_in_operand_type), _idl("double")]
+Double = Annotated[
+    float, PlainValidator(_finite), AfterValidator(_finite_in_operand_type), _idl("double")
+]
 Number = Annotated[
     float, PlainValidator(read_number), AfterValidator(_in_operand_type), _idl("MLNumber")
 ]

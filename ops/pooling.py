@@ -15,7 +15,7 @@ from ops.operator import ANY, FLOATS
 from ops.parameters import PositivePair
 from ops.shapes import permutation, relabel
 from ops.sliding import Sliding
-from ops.tensor import Array, DataType, Descriptor, Shape
+from ops.tensor import Array, DataType, Descriptor, Shape, bounds_of
 from shaders.target import Target
 
 # A larger window is folded along the width and then the height, which does less work.
@@ -122,8 +122,7 @@ class MaxPool2d(Pooling, name="maxPool2d"):
     operands = {"input": ANY.at_rank(4)}
 
     def formula(self, patches: Array, inside: Array) -> Array:
-        lowest = -np.inf if patches.dtype.kind == "f" else np.iinfo(patches.dtype).min
-        peaks = patches.max(_WINDOW_AXES, where=inside, initial=lowest)
+        peaks = patches.max(_WINDOW_AXES, where=inside, initial=bounds_of(patches)[0])
         return np.where(inside.any(_WINDOW_AXES), peaks, 0)
 
     def pool(self, target: Target, image: Value) -> Value:

@@ -14,7 +14,7 @@ from ops.ir.views import coordinate, reshape, reverse
 from ops.operator import ANY, FLOATS, SUMMABLE, Formula, Operand, Operator
 from ops.parameters import Boolean, Sizes, Unsigned
 from ops.shapes import check_axes, check_axis
-from ops.tensor import MAX_DIMENSION, Array, DataType, Descriptor, Shape
+from ops.tensor import MAX_DIMENSION, Array, DataType, Descriptor, Shape, bounds_of
 from shaders.target import Target
 
 
@@ -114,15 +114,11 @@ class Extreme(Reduction):
 
 
 class ReduceMax(Extreme, name="reduceMax"):
-    formula = staticmethod(
-        lambda x, axes: x.max(axes, initial=x.min() if x.dtype.kind != "f" else -np.inf)
-    )
+    formula = staticmethod(lambda x, axes: x.max(axes, initial=bounds_of(x)[0]))
 
 
 class ReduceMin(Extreme, name="reduceMin"):
-    formula = staticmethod(
-        lambda x, axes: x.min(axes, initial=x.max() if x.dtype.kind != "f" else np.inf)
-    )
+    formula = staticmethod(lambda x, axes: x.min(axes, initial=bounds_of(x)[1]))
 
 
 class ReduceMean(Reduction, name="reduceMean"):

@@ -73,6 +73,10 @@ class DataType(StrEnum):
         return 0 if number != number else round(min(max(number, low), high))
 
 
+def bounds_of(array: Array) -> tuple[float, float]:
+    return (DataType.FLOAT32 if array.dtype.kind == "f" else DataType(array.dtype.name)).bounds
+
+
 @dataclass(frozen=True)
 class Descriptor:
     """Where the data decides one size, `dynamic_axis` names it and `shape` holds its maximum."""

@@ -33,9 +33,13 @@ def invoke(function: str | None, data_type: DataType, *arguments: Value) -> Valu
     return Call(data_type, function, inputs)
 
 
+def _literal(data_type: DataType, number: float) -> Value:
+    return fill(data_type, data_type.convert(number) if data_type.is_float else number)
+
+
 def call(name: str, first: Value, *rest: Value | float, result: DataType | None = None) -> Value:
     """Apply the version of a function that suits the first argument's type."""
-    others = [x if isinstance(x, Value) else fill(first.data_type, x) for x in rest]
+    others = [x if isinstance(x, Value) else _literal(first.data_type, x) for x in rest]
     function = f"{name}_{first.data_type.storage.register}"
     return invoke(function, result or first.data_type, first, *others)
 

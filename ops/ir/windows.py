@@ -1,13 +1,17 @@
 """Padding and sliding windows."""
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 
-from ops.ir.arithmetic import add, call, choose, sub, test
+from ops.ir.arithmetic import add, call, cast, choose, mul, sub, test
 from ops.ir.layout import contiguous_strides
 from ops.ir.nodes import Value
-from ops.ir.views import broadcast, coordinate, fill, strided, take
-from ops.tensor import Shape
+from ops.ir.views import broadcast, coordinate, fill, reshape, strided, take, take_along, transpose
+from ops.tensor import DataType, Shape
+
+# Windows that would leave most of a padded image unread are gathered from the image itself.
+MOST_PADDING = 16
 
 
 def _distance(place: Value, mark: int) -> Value:
@@ -50,6 +54,19 @@ def pad_to_multiple(source: Value, multiples: dict[int, int]) -> Value:
     return pad(source, [0] * source.rank, after)
 
 
+def _tap_places(output: int, window: int, stride: int, dilation: int, before: int) -> Value:
+    """Where along one axis each tap of each window falls. Before the start, it wraps."""
+    starts, taps = (cast(coordinate((output, window), a), DataType.UINT64) for a in (0, 1))
+    return sub(add(mul(starts, stride), mul(taps, dilation)), before)
+
+
+def _take_or_fill(source: Value, axis: int, places: Value, value: float) -> Value:
+    size = source.shape[axis]
+    taken = take_along(source, axis, cast(call("min", places, max(size - 1, 0)), DataType.UINT32))
+    trailing = (1,) * (source.rank - axis - 1)
+    return choose(reshape(test("less", places, size), places.shape + trailing), taken, value)
+
+
 def windows(
     image: Value,
     *,
@@ -66,6 +83,12 @@ def windows(
     for i in range(2):
         reach = (output[i] - 1) * strides[i] + (window[i] - 1) * dilations[i] + 1
         after[i + 1] = max(0, reach - before[i + 1] - image.shape[i + 1])
+    area = math.prod(before[axis] + image.shape[axis] + after[axis] for axis in (1, 2))
+    if area > MOST_PADDING * max(math.prod((*output, *window)), math.prod(image.shape[1:3])):
+        for i in (1, 0):
+            places = _tap_places(output[i], window[i], strides[i], dilations[i], padding[2 * i])
+            image = _take_or_fill(image, i + 1, places, value)
+        return transpose(image, (0, 1, 3, 2, *range(4, image.rank)))
     padded = pad(image, before, after, value)
     batch, row, column, *rest = contiguous_strides(padded.shape)
     return strided(
