@@ -88,7 +88,7 @@ def tolerance_for(graph: Graph) -> Tolerance:
     if call.name in _ABSOLUTE:
         return Tolerance(metric_type="ATOL", value=_ABSOLUTE[call.name][is_half])
     if count := _smooth_activations(call):
-        # WPT's figures for these operators are for relu. Each other function gets tanh's.
+        # A few ULP suit relu, but WPT allows a single tanh far more. Each function gets that.
         return Tolerance(metric_type="ATOL", value=count * _ABSOLUTE["tanh"][is_half])
     if not output.data_type.is_float:
         ulp = int(call.name == "quantizeLinear" or getattr(call, "mode", None) == "linear")

@@ -21,8 +21,8 @@ class Draw:
     portable: bool = True
     sizes: Sequence[int] = (1, 2, 2, 3, 3, 4, 5, 7)
     most_elements: int = 24
-    _decks: dict[str, list[Any]] = field(default_factory=dict)
-    _exhausted: set[str] = field(default_factory=set)
+    _decks: dict[tuple[str, int], list[int]] = field(default_factory=dict)
+    _exhausted: set[tuple[str, int]] = field(default_factory=set)
 
     @property
     def has_dealt_everything(self) -> bool:
@@ -30,11 +30,12 @@ class Draw:
 
     def deal(self, topic: str, choices: Sequence[T]) -> T:
         """Like cards: no choice on a topic comes up twice before all have come up."""
-        if not self._decks.get(topic):
-            self._decks[topic] = self.shuffled(choices)
-        choice: T = self._decks[topic].pop()
-        if not self._decks[topic]:
-            self._exhausted.add(topic)
+        deck = topic, len(choices)
+        if not self._decks.get(deck):
+            self._decks[deck] = self.shuffled(range(len(choices)))
+        choice = choices[self._decks[deck].pop()]
+        if not self._decks[deck]:
+            self._exhausted.add(deck)
         return choice
 
     def optional(self, topic: str, *choices: T) -> T | None:
