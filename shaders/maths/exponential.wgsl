@@ -10,11 +10,12 @@ const LN2_LOW = 1.4286068203094173e-06;
 struct Exponential { excess: f32, power: i32 }
 fn exponential(x: f32, correction: f32) -> Exponential {
     let bounded = clamp(x, -120.0, 120.0);
-    let k = round((bounded + correction) * 1.4426950408889634);
+    let doublings = nearest_whole((bounded + correction) * 1.4426950408889634);
+    let k = doublings.number;
     let r = opaque(opaque(bounded - k * LN2_HIGH) + opaque(correction - k * LN2_LOW));
     let series = 0.5 + r * (0.166666665 + r * (0.0416664656 + r * (0.00833337305
         + r * (0.00139335895 + r * 0.000198495944))));
-    return Exponential(opaque(r + opaque(r * r * series)), i32(k));
+    return Exponential(opaque(r + opaque(r * r * series)), doublings.integer);
 }
 fn power_of_two(power: i32) -> f32 { return bitcast<f32>(u32(clamp(power + 127, 0, 255)) << 23u); }
 

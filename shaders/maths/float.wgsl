@@ -35,6 +35,14 @@ fn parts(x: f32) -> Parts {
 }
 fn mantissa(p: Parts) -> f32 { return bitcast<f32>(p.significand + 0x3f000000u); }
 
+// The nearest integer to an |x| below 2^22, as both types. Adding 1.5 * 2^23 leaves it in the
+// low bits; a conversion takes Mesa 26 about 60 instructions.
+struct Whole { number: f32, integer: i32 }
+fn nearest_whole(x: f32) -> Whole {
+    let shifted = opaque(x + 12582912.0);
+    return Whole(opaque(shifted - 12582912.0), bitcast<i32>(shifted) - 0x4b400000);
+}
+
 fn shift_right_to_even(value: u32, shift: u32) -> u32 {
     return (value + (1u << (shift - 1u)) - 1u + ((value >> shift) & 1u)) >> shift;
 }
@@ -62,7 +70,8 @@ fn add_f32(a: f32, b: f32) -> f32 {
     // From 2^-100 up, neither a subnormal operand nor a subnormal result can matter.
     if (max(magnitude(a), magnitude(b)) - 1u < 0xd800000u) {
         let sum = opaque(in_quanta(a) + in_quanta(b));
-        let size = select(magnitude(sum) - 0x4a800000u, u32(i32(abs(sum))), abs(sum) < 8388608.0);
+        let quanta = bitcast<u32>(abs(sum) + 8388608.0) & 0x7fffffu;
+        let size = select(magnitude(sum) - 0x4a800000u, quanta, abs(sum) < 8388608.0);
         return bitcast<f32>(sign_bit(sum) | size);
     }
     return opaque(a + b);

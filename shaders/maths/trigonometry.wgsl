@@ -5,13 +5,14 @@ struct Reduced { sine: f32, cosine: f32, quadrant: u32 }
 
 // pi/2 in 16-bit pieces, whose products with at most 255 quarter turns are exact.
 fn reduce_small_angle(a: f32) -> Reduced {
-    let k = round(a * 0.6366197723675814);
+    let quarter_turns = nearest_whole(a * 0.6366197723675814);
+    let k = quarter_turns.number;
     let coarse = opaque(opaque(a - k * 0x1.922p+0f) + k * 0x1.2aeep-18f);
     let r = opaque(opaque(coarse + k * 0x1.e974p-35f) - k * 0x1.1a6264p-54f);
     let z = r * r;
     let odd = -1.0 / 6.0 + z * (1.0 / 120.0 + z * (-1.0 / 5040.0 + z * (1.0 / 362880.0)));
     let even = -0.5 + z * (1.0 / 24.0 + z * (-1.0 / 720.0 + z * (1.0 / 40320.0 + z * (-1.0 / 3628800.0))));
-    return Reduced(r + opaque(r * z * odd), 1.0 + z * even, u32(i32(k)));
+    return Reduced(r + opaque(r * z * odd), 1.0 + z * even, u32(quarter_turns.integer));
 }
 
 // Word `i` of the binary expansion of 2/pi, after one word of zeros.
