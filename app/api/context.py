@@ -5,7 +5,6 @@ from contextlib import suppress
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect, status
 
 from app.api.services import Provided
-from app.callers import Share
 from app.context.frames import SUBPROTOCOL, ProtocolError
 from app.context.session import serve_context
 from app.errors import GoneError
@@ -41,7 +40,8 @@ async def context(socket: WebSocket, services: Provided) -> None:
         await socket.close(status.WS_1002_PROTOCOL_ERROR, f"offer the subprotocol {SUBPROTOCOL}")
         return
     await socket.accept(SUBPROTOCOL)
-    host_bytes = Share("bytes of host memory", "max_host_bytes", services.settings.max_host_bytes)
-    await serve_context(_BinarySocket(socket), services.engine, services.contexts, host_bytes)
+    await serve_context(
+        _BinarySocket(socket), services.engine, services.contexts, services.host_bytes
+    )
     with suppress(*_CLOSED):
         await socket.close(status.WS_1008_POLICY_VIOLATION)

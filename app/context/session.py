@@ -5,6 +5,7 @@ import logging
 from collections import deque
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Protocol
 
 from app.callers import CALLER, Share
@@ -77,6 +78,12 @@ class Inbox:
         return taken
 
 
+@cache
+def _greeting(max_tensor_bytes: int) -> bytes:
+    limits = support_limits(max_tensor_bytes)
+    return frames.encode({"id": 0, "limits": limits, "maxMessageBytes": MAX_MESSAGE_BYTES})
+
+
 async def _send_replies(socket: Socket, replies: list[Reply]) -> None:
     message = b""
     for reply in replies:
@@ -97,9 +104,7 @@ async def _converse(socket: Socket, engine: Engine, timeline: Timeline) -> None:
         caller.is_gone = True
         engine.thread.drop(caller)
 
-    limits = support_limits(engine.max_tensor_bytes)
-    greeting = {"id": 0, "limits": limits, "maxMessageBytes": MAX_MESSAGE_BYTES}
-    await socket.send(frames.encode(greeting))
+    await socket.send(_greeting(engine.max_tensor_bytes))
     listener = asyncio.create_task(listen())
     try:
         while True:

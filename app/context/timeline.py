@@ -14,7 +14,7 @@ from app.context.frames import CHUNK_BYTES, Frame, ProtocolError, Reply
 from app.context.holdings import BuiltGraph, Constant, Cost, Holdings, Refused
 from app.errors import DeviceLostError, GoneError, InvalidError, ServiceError, shown
 from app.graph import strict_json
-from app.graph.check import check_graph, descriptor_fault
+from app.graph.check import check_counts, check_graph, descriptor_fault
 from app.graph.documents import DescriptorDocument
 from app.graph.model import Graph
 from app.graph.safetensors import RawTensor, _wire_form
@@ -186,11 +186,14 @@ class Timeline:
             for name, handle in request.constants.items():
                 constant = self._holdings.get_as(Constant, handle)
                 attached[name] = RawTensor(*_wire_form(constant.descriptor), constant.data)
-            document = strict_json.loads(bytes(text))
+            document = strict_json.loads(bytes(text), self._engine.limits)
+            check_counts(document, self._engine.limits)
             graph = check_graph(document, attached, self._engine.max_tensor_bytes)
             if graph.extensions:
                 raise InvalidError("a context takes only WebNN; use extensions over HTTP")
-            return graph, self._engine.plan(graph)
+            plan = self._engine.plan(graph)
+            self._engine.compile_shaders(plan)
+            return graph, plan
         except ServiceError as error:
             return error
 
@@ -203,4 +206,3 @@ class Timeline:
         program = self._engine.create_program(plan, graph)
         built = BuiltGraph(program, dict(graph.inputs), dict(graph.outputs))
         self._holdings.add(request.graph, built, Cost(plan.resident_bytes, operators=count))
-        program.warm()

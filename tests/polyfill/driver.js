@@ -1,0 +1,117 @@
+// The page's side of the tests. It uses nothing but WebNN.
+
+export const floats = (length, usage = {}) => ({ dataType: "float32", shape: [length], ...usage });
+export const BOTH = { readable: true, writable: true };
+
+/** The name of what a call throws or rejects with. */
+export async function failure(call) {
+  try {
+    await call();
+    return "none";
+  } catch (error) {
+    return error.name;
+  }
+}
+
+export const valuesOf = async (context, tensor) => [
+  ...new Float32Array(await context.readTensor(tensor)),
+];
+
+/** A context with the graph y = 2x + 1, and a tensor for each end. */
+export async function affine(length = 2, { ml = navigator.ml, MLGraphBuilder } = globalThis) {
+  const context = await ml.createContext();
+  const builder = new MLGraphBuilder(context);
+  const doubled = builder.mul(builder.input("x", floats(length)), builder.constant("float32", 2));
+  const ones = builder.constant(floats(length), new Float32Array(length).fill(1));
+  const graph = await builder.build({ y: builder.add(doubled, ones) });
+  const x = await context.createTensor(floats(length, BOTH));
+  const y = await context.createTensor(floats(length, BOTH));
+  async function run(values) {
+    context.writeTensor(x, new Float32Array(values));
+    context.dispatch(graph, { x }, { y });
+    return valuesOf(context, y);
+  }
+  return { context, graph, x, y, run };
+}
+
+// The rest runs graphs in the form that tests/polyfill/implementation.py gives them.
+
+function decode({ base64, times }) {
+  const piece = Uint8Array.fromBase64(base64);
+  const bytes = new Uint8Array(piece.length * times);
+  bytes.set(piece);
+  for (let done = piece.length; done < bytes.length; done *= 2) bytes.copyWithin(done, 0, done);
+  return bytes;
+}
+
+/** A large result of one repeated value would take long to leave the browser. */
+function encode(buffer) {
+  const words = buffer.byteLength % 4 ? [] : new Uint32Array(buffer);
+  let same = 0;
+  while (same < words.length && words[same] === words[0]) same++;
+  const times = same && same === words.length ? same : 1;
+  return { base64: new Uint8Array(buffer, 0, buffer.byteLength / times).toBase64(), times };
+}
+
+function record(context, graph) {
+  const builder = new MLGraphBuilder(context);
+  const operands = new Map();
+  for (const { name, descriptor, constant, data } of graph.inputs) {
+    const operand = constant
+      ? builder.constant(descriptor, decode(data))
+      : builder.input(name, descriptor);
+    operands.set(name, operand);
+  }
+  const revive = (_, value) =>
+    value?.$operand ? operands.get(value.$operand) : value?.$bigint ? BigInt(value.$bigint) : value;
+  for (const { name, json, outputs } of graph.operators) {
+    const results = [builder[name](...JSON.parse(json, revive))].flat();
+    results.forEach((result, index) => operands.set(outputs[index] ?? `extra ${index}`, result));
+  }
+  const names = graph.outputs ?? [...operands.keys()].slice(graph.inputs.length);
+  return { builder, outputs: Object.fromEntries(names.map((name) => [name, operands.get(name)])) };
+}
+
+const descriptorOf = ({ dataType, shape }) => ({ dataType, shape });
+const mapValues = (object, change) =>
+  Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value)]));
+
+const ACTIONS = {
+  describe: (context, graph) => mapValues(record(context, graph).outputs, descriptorOf),
+
+  async compute(context, graph) {
+    const { builder, outputs } = record(context, graph);
+    const built = await builder.build(outputs);
+    const [inputs, targets, results] = [{}, {}, {}];
+    for (const { name, descriptor, data } of graph.inputs.filter((input) => input.isFed)) {
+      inputs[name] = await context.createTensor({ ...descriptor, writable: true });
+      context.writeTensor(inputs[name], decode(data));
+    }
+    for (const [name, operand] of Object.entries(outputs)) {
+      targets[name] = await context.createTensor({ ...descriptorOf(operand), readable: true });
+    }
+    context.dispatch(built, inputs, targets);
+    for (const [name, tensor] of Object.entries(targets)) {
+      results[name] = { ...descriptorOf(tensor), ...encode(await context.readTensor(tensor)) };
+    }
+    for (const held of [built, ...Object.values(inputs), ...Object.values(targets)]) held.destroy();
+    return results;
+  },
+};
+
+let shared;
+
+/** From JSON to JSON, which crosses into the browser much faster than objects do. */
+export async function perform(json) {
+  const { action, graphs } = JSON.parse(json);
+  shared ??= await navigator.ml.createContext();
+  const outcomes = [];
+  for (const graph of graphs) {
+    try {
+      outcomes.push({ outputs: await ACTIONS[action](shared, graph) });
+    } catch ({ name, message }) {
+      outcomes.push({ name, message });
+    }
+  }
+  return JSON.stringify(outcomes);
+}

@@ -1,0 +1,47 @@
+"""The protocol, spoken without the polyfill."""
+
+import json
+import time
+from contextlib import contextmanager
+
+from websockets.sync.client import connect
+
+from app.context import frames
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def socket_url(server):
+    return f"{server.url.replace('http', 'ws')}/v1/context"
+
+
+class RawContext:
+    def __init__(self, socket):
+        self.socket = socket
+        self._replies = []
+        self.greeting, _ = self.receive()
+
+    def send(self, op, payload=b"", **members):
+        self.socket.send(frames.encode({"op": op, **members}, payload))
+
+    def receive(self):
+        self._replies = self._replies or list(frames.split(self.socket.recv(120)))
+        header, payload = self._replies.pop(0)
+        return json.loads(bytes(header)), bytes(payload)
+
+    def ask(self, op, payload=b"", **members):
+        self.send(op, payload, id=7, **members)
+        return self.receive()
+
+
+@contextmanager
+def raw_context(server):
+    with connect(
+        socket_url(server), subprotocols=[frames.SUBPROTOCOL], max_size=None, proxy=None
+    ) as socket:
+        yield RawContext(socket)
