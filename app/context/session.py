@@ -19,6 +19,7 @@ from app.runtime.engine import Engine
 logger = logging.getLogger("webnn")
 # More than the polyfill sends ahead, so that its pongs and its closing are always seen at once.
 MAX_WAITING_BYTES = 12 << 20
+_MESSAGE_OVERHEAD = 64
 # Parsing more headers than this would hold up the event loop. Bulk data has few.
 _QUICK_HEADER_BYTES = 1 << 16
 
@@ -36,7 +37,7 @@ class Inbox:
     def __init__(self) -> None:
         self._messages: deque[bytes] = deque()
         self._bytes = 0
-        self._error: ServiceError | None = None
+        self._error: Exception | None = None
         self._has_news, self._has_room = asyncio.Event(), asyncio.Event()
 
     async def fill_from(self, socket: Socket) -> None:
@@ -45,12 +46,12 @@ class Inbox:
             while True:
                 message = await socket.receive()
                 self._messages.append(message)
-                self._bytes += len(message) or 1
+                self._bytes += len(message) + _MESSAGE_OVERHEAD
                 self._has_news.set()
                 while self._bytes > MAX_WAITING_BYTES:
                     self._has_room.clear()
                     await self._has_room.wait()
-        except ServiceError as error:
+        except Exception as error:  # `take` raises it
             self._error = error
             self._has_news.set()
 
@@ -69,7 +70,7 @@ class Inbox:
         while self._messages and size < _QUICK_HEADER_BYTES:
             message = self._messages.popleft()
             size += len(message)
-            self._bytes -= len(message) or 1
+            self._bytes -= len(message) + _MESSAGE_OVERHEAD
             if len(message) > CHUNK_BYTES + _QUICK_HEADER_BYTES:
                 taken += await asyncio.to_thread(frames.parse, message)
             else:
@@ -104,7 +105,7 @@ async def _converse(socket: Socket, engine: Engine, timeline: Timeline) -> None:
         caller.is_gone = True
         engine.thread.drop(caller)
 
-    await socket.send(_greeting(engine.max_tensor_bytes))
+    await socket.send(_greeting(timeline.max_tensor_bytes))
     listener = asyncio.create_task(listen())
     try:
         while True:

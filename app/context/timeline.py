@@ -32,6 +32,9 @@ class Timeline:
         self._engine = engine
         self._holdings = Holdings(engine.limits, host_bytes)
         self._unsubmitted_bytes = 0
+        # WPT expects (limit + 1) / 4 floats to be too many, so 4 must divide limit + 1.
+        most = engine.max_tensor_bytes
+        self.max_tensor_bytes = most if engine.limits.max_tensor_bytes else (most + 1) // 4 * 4 - 1
 
     async def advance(self, waiting: deque[Frame]) -> list[Reply]:
         """Take some requests from the front of `waiting`, and carry them out as one device job."""
@@ -105,7 +108,7 @@ class Timeline:
         return {}
 
     def _checked(self, document: DescriptorDocument) -> Descriptor:
-        descriptor, most = document.to_descriptor(), self._engine.max_tensor_bytes
+        descriptor, most = document.to_descriptor(), self.max_tensor_bytes
         if fault := descriptor_fault(descriptor, extensions=False, max_bytes=most):
             raise InvalidError(f"the tensor {fault}")
         return descriptor
@@ -188,7 +191,7 @@ class Timeline:
                 attached[name] = RawTensor(*_wire_form(constant.descriptor), constant.data)
             document = strict_json.loads(bytes(text), self._engine.limits)
             check_counts(document, self._engine.limits)
-            graph = check_graph(document, attached, self._engine.max_tensor_bytes)
+            graph = check_graph(document, attached, self.max_tensor_bytes)
             if graph.extensions:
                 raise InvalidError("a context takes only WebNN; use extensions over HTTP")
             plan = self._engine.plan(graph)

@@ -117,8 +117,10 @@ def on_the_server(graph, max_bytes):
     return [result.to_json() for result in results]
 
 
-def test_both_sides_accept_the_same_calls_and_give_the_same_shapes(webnn, client):
-    max_bytes = client.get("/v1/limits").json()["maxTensorByteLength"]
+def test_both_sides_accept_the_same_calls_and_give_the_same_shapes(webnn):
+    max_bytes = webnn.evaluate(
+        "async () => (await navigator.ml.createContext()).opSupportLimits().maxTensorByteLength"
+    )
     graphs = list(generated_graphs())
     outcomes = perform(webnn, "describe", [for_driver(graph) for graph in graphs])
     disagreements, tally = [], Counter()

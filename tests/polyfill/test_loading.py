@@ -70,7 +70,20 @@ def test_options_and_a_gpu_device_are_checked(webnn, client):
       ];
     }""") == ["NotSupportedError", "TypeError", True, False]
     limits = webnn.evaluate("async () => (await navigator.ml.createContext()).opSupportLimits()")
-    assert limits == client.get("/v1/limits").json()
+    served = client.get("/v1/limits").json()
+    assert limits.pop("maxTensorByteLength") == served.pop("maxTensorByteLength") - 1
+    assert limits == served
+
+
+def test_loading_it_again_spares_the_open_contexts(webnn, server):
+    assert (
+        webnn.evaluate(f"""async () => {{
+      const context = await navigator.ml.createContext();
+      await import("{server.url}/webnn.mjs");
+      return failure(() => new MLGraphBuilder(context));
+    }}""")
+        == "none"
+    )
 
 
 def with_native(page, refuses):

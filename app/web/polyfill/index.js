@@ -3,7 +3,7 @@
 import { MLGraphBuilder, defineOperators } from "./builder.js";
 import { MLContext } from "./context.js";
 import { exposeInterface, toEnum } from "./idl.js";
-import { installGlobals } from "./install.js";
+import { installGlobals, isInstalled } from "./install.js";
 import { ML, newML } from "./ml.js";
 import { MLOperand } from "./operand.js";
 import { MLGraph, MLTensor } from "./resources.js";
@@ -44,6 +44,8 @@ export function start(table, scriptUrl) {
 
   const asked = source?.searchParams.get("install") ?? "auto";
   const mode = toEnum(asked, ["auto", "force", "never"], "?install");
-  if (source && mode !== "never") install({ force: mode === "force" });
+  if (mode === "force") install({ force: true });
+  // A second copy's classes would not know the contexts of the first.
+  if (mode === "auto" && source && !isInstalled()) install();
   return { ...INTERFACES, ml: createML(), createML, install };
 }

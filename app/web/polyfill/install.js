@@ -7,6 +7,8 @@ const scope = globalThis;
 // Marks an `ml` of any copy of this script, which a later install() may replace.
 const POLYFILLED = Symbol.for("webnn-server");
 
+export const isInstalled = () => Boolean(scope.navigator?.ml?.[POLYFILLED]);
+
 /**
  * @param {object} owner
  * @param {string} name
@@ -54,7 +56,7 @@ async function mustStay(createContext) {
  */
 export function installGlobals(ml, interfaces, force) {
   const native = scope.navigator?.ml;
-  if (force || !native || native[POLYFILLED]) return takeOver(ml, interfaces);
+  if (force || !native || isInstalled()) return takeOver(ml, interfaces);
   const original = Object.getOwnPropertyDescriptor(native, "createContext");
   const createNative = native.createContext.bind(native);
   const stepAside = () => {
