@@ -122,6 +122,15 @@ def test_names_may_repeat_and_unused_inputs_are_not_asked_for(webnn):
     }""") == [[-1, -2], [-1, -2]]
 
 
+def test_two_inputs_of_one_name_are_refused_once_a_graph_needs_both(webnn):
+    assert webnn.evaluate("""async () => {
+      const builder = new MLGraphBuilder(await navigator.ml.createContext());
+      const [a, b] = [builder.input("x", floats(2)), builder.input("x", floats(2))];
+      const build = (y) => failure(() => builder.build({ y }));
+      return [await build(builder.add(a, b)), await build(builder.add(b, b))];
+    }""") == ["TypeError", "none"]
+
+
 def test_numbers_reach_the_device_exactly_as_a_scalar_and_as_an_option(webnn):
     cases = {
         ("float32", "-0"): 0x80000000,

@@ -23,7 +23,7 @@ import { MLGraph, created, graphs, newResource, tensors } from "./resources.js";
 
 /** @import { Call, MLOperand, Operand } from "./operand.js" */
 /** @import { Context } from "./resources.js" */
-/** @typedef {{context: Context, hasBuilt: boolean, inputNames: Set<string>, callCount: number}} Builder */
+/** @typedef {{context: Context, hasBuilt: boolean, callCount: number}} Builder */
 
 /** @type {Slots<Builder>} */
 const builders = new Slots("MLGraphBuilder");
@@ -103,7 +103,7 @@ export class MLGraphBuilder {
   constructor(context) {
     const state = contexts.of(context, "context");
     state.link.checkNotLost();
-    builders.attach(this, { context: state, hasBuilt: false, inputNames: new Set(), callCount: 0 });
+    builders.attach(this, { context: state, hasBuilt: false, callCount: 0 });
   }
 
   /**
@@ -116,11 +116,6 @@ export class MLGraphBuilder {
     checkCanBuild(builder);
     check(inputName, "an input's name must not be empty");
     checkDimensions(`the input ${shown(inputName)}`, checked, builder.context.limits);
-    check(
-      !builder.inputNames.has(inputName),
-      () => `there is already an input ${shown(inputName)}`,
-    );
-    builder.inputNames.add(inputName);
     return wrapOperand({ builder, descriptor: checked, inputName });
   }
 

@@ -1,6 +1,7 @@
 // What a builder recorded, as the server's graph JSON.
 
 import { operandArguments } from "./calls.js";
+import { check, shown } from "./idl.js";
 import { spellNumber } from "./numbers.js";
 
 /** @import { Call, Operand } from "./operand.js" */
@@ -66,8 +67,10 @@ export function writeDocument(namedOutputs) {
   /** @type {Map<string, Operand>} */
   const constants = new Map();
   const declared = sources.map((operand) => {
-    const { descriptor, inputName, scalar } = operand;
+    const { descriptor, inputName = "", scalar } = operand;
     const wireName = define(operand);
+    // The specification refuses this in input(), but WPT repeats names in graphs it never builds.
+    check(!inputs.has(inputName), () => `two inputs are named ${shown(inputName)}`);
     if (inputName) inputs.set(inputName, { wireName, descriptor });
     else if (scalar === undefined) constants.set(wireName, operand);
     return [wireName, { descriptor, constant: !inputName, data: scalar }];
