@@ -129,8 +129,8 @@ def infer(
     )
 
 
-def evaluate(node: onnx.NodeProto, inputs: Inputs, opsets: Opsets) -> list[Array | None] | None:
-    """The outputs of a node whose inputs are all known, unless they are not all tensors."""
+def evaluate(node: onnx.NodeProto, inputs: Inputs, opsets: Opsets) -> list[Array | None]:
+    """The outputs of a node whose inputs are all known."""
     model = _alone(node, inputs, opsets)
     feeds = {f"in{at}": value.array for at, value in enumerate(inputs) if value}
     try:
@@ -139,5 +139,5 @@ def evaluate(node: onnx.NodeProto, inputs: Inputs, opsets: Opsets) -> list[Array
     except Exception as error:  # each operator's implementation raises what it likes
         raise UnsupportedError(f"ONNX cannot evaluate it: {error}") from None
     if not all(isinstance(result, np.ndarray | np.generic) for result in results):
-        return None
+        raise UnsupportedError("WebNN has only tensors, not sequences or optionals")
     return [np.asarray(results.pop(0)) if name else None for name in node.output]

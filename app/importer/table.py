@@ -65,7 +65,11 @@ class Converter:
             value.array if value and at in self.fixed_places else value
             for at, value in enumerate(inputs)
         ]
-        return self.function(site, *arguments, **attributes)
+        try:
+            return self.function(site, *arguments, **attributes)
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            # ONNX checks types and the names of attributes, but few of their values.
+            raise UnsupportedError(f"its inputs and attributes do not fit ({error!r})") from error
 
 
 CONVERTERS: dict[str, Converter] = {}

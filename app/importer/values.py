@@ -46,6 +46,9 @@ class Value:
     shape: Shape
     operand: str | None = None  # a constant has none until an operator uses it
     array: Array | None = None
+    origin: tuple[str, dict[str, Any]] | None = (
+        None  # the operator that gives it, and its arguments
+    )
 
     @property
     def data_type(self) -> DataType:
@@ -58,6 +61,10 @@ class Value:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    def arguments_of(self, operator: str) -> dict[str, Any] | None:
+        """The arguments of the call that gives this value, if it is a call of `operator`."""
+        return self.origin[1] if self.origin and self.origin[0] == operator else None
 
     def like(self, data: Any) -> "Value":
         """A constant of this type."""
@@ -143,7 +150,8 @@ def emit_many(name: str, count: int, *positional: Any, **options: Any) -> list[V
 
     spelled = {key: spell(key, value) for key, value in given.items()}
     arguments = {key: spelled.pop(key) for key in kind.positional}
-    return draft.call(name, arguments | {"options": spelled}, count)
+    results = draft.call(name, arguments | {"options": spelled}, count)
+    return [replace(result, origin=(name, given)) for result in results]
 
 
 def emit(name: str, *positional: Any, **options: Any) -> Value:

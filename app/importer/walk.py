@@ -48,9 +48,9 @@ class Walk:
         if isinstance(tensor, onnx.SparseTensorProto):
             values, places = self._read(tensor.values), self._read(tensor.indices)
             dense = np.zeros(tuple(tensor.dims), values.dtype)
-            (dense if places.ndim == 2 else dense.reshape(-1))[tuple(np.atleast_2d(places.T))] = (
-                values
-            )
+            dense[
+                tuple(places.T) if places.ndim == 2 else np.unravel_index(places, dense.shape)
+            ] = values
             return dense
         try:
             return numpy_helper.to_array(tensor, str(self.folder))
@@ -137,7 +137,7 @@ class Walk:
         if any(attribute.HasField("g") for attribute in node.attribute):
             raise UnsupportedError("WebNN has no loops or subgraphs")
         if node.op_type == "Constant":
-            site = Site(self.draft, [None], [None])
+            site = Site(self.draft, [None], [None])  # inference would copy the tensor
             return as_list(CONVERTERS["Constant"](site, [], self._attributes(node)))
         if is_ready and standard.is_outdated(schema, opsets):
             newer = standard.upgrade(node, inputs, opsets)
@@ -147,18 +147,28 @@ class Walk:
         )
         if not is_constant:
             _check_convertible(schema, inputs)
-        if not is_ready:
-            return []
+        return self._operator(schema, node, inputs, opsets, is_constant) if is_ready else []
+
+    def _operator(
+        self,
+        schema: onnx.defs.OpSchema,
+        node: onnx.NodeProto,
+        inputs: Inputs,
+        opsets: Opsets,
+        is_constant: bool,
+    ) -> Inputs:
+        """Fold, expand or convert a current operator whose inputs are all there."""
+        if node.op_type == "Range":  # exporters, and ONNX's own functions, give it vectors of one
+            inputs = [value.reshape() if value and value.size == 1 else value for value in inputs]
         site = Site(self.draft, *standard.infer(schema, node, inputs, opsets))
         if is_constant and _is_folded(node, inputs, site):
             arrays = standard.evaluate(node, inputs, opsets)
-            if arrays is None:
-                raise UnsupportedError("WebNN has only tensors, not sequences or optionals")
             return [
                 None if array is None else self.draft.constant(np.asarray(array, dtype))
                 for array, dtype in zip(arrays, site.dtypes, strict=True)
             ]
         if node.op_type in EXPANDED:
+            opsets = {**opsets, "": max(opsets[""], standard.BASE_OPSET)}
             return self._instead(node, inputs, standard.inline(node, inputs, opsets, None), opsets)
         if len(node.output) == 1 and 0 in (site.shapes[0] or ()):
             return [self.draft.constant(np.zeros(site.shape, site.dtype))]

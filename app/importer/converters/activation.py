@@ -1,9 +1,11 @@
 """Activations, and the functions that are built from exp and log."""
 
 import math
+from collections.abc import Sequence
 
 from app.importer.table import Site, converts, in_float32
 from app.importer.values import Value, emit, where
+from ops.tensor import DataType
 
 # Below this, 1 + x loses too many of the digits of x, and five terms of a series are exact.
 _SERIES_BELOW = 1 / 32
@@ -63,17 +65,30 @@ def softmax(site: Site, x: Value, *, axis: int = -1) -> Value:
     return emit("softmax", x, axis % x.rank)
 
 
+def _log_sum_exp(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
+    """As the peak and the rest. Leaving one 1 out of the sum keeps the digits of a small rest."""
+    along = {"axes": axes, "keep_dimensions": True}
+    peak = emit("reduceMax", x, **along)
+    is_peak = emit("equal", x, peak)
+    ties = emit("reduceSum", is_peak.cast(x.data_type), **along) - 1
+    others = emit("reduceSum", where(is_peak, 0, emit("exp", x - peak)), **along)
+    return peak, log1p(others + ties)
+
+
 @converts("LogSoftmax")
 @in_float32
 def log_softmax(site: Site, x: Value, *, axis: int = -1) -> Value:
-    along = {"axes": [axis % x.rank], "keep_dimensions": True}
-    shifted = x - emit("reduceMax", x, **along)
-    # Leaving one 1 out of the sum keeps the digits of a result near 0.
-    is_peak = emit("equal", shifted, 0)
-    ties = emit("reduceSum", is_peak.cast(x.data_type), **along) - 1
-    return shifted - log1p(
-        emit("reduceSum", where(is_peak, 0, emit("exp", shifted)), **along) + ties
-    )
+    peak, rest = _log_sum_exp(x, [axis % x.rank])
+    return x - peak - rest
+
+
+@converts("Log")
+def log(site: Site, x: Value) -> Value:
+    """The logarithm of a sum of exponentials is taken as one step, which loses no digits."""
+    if (total := x.arguments_of("reduceSum")) and (power := total["input"].arguments_of("exp")):
+        peak, rest = _log_sum_exp(power["input"].cast(DataType.FLOAT32), total["axes"])
+        return (peak + rest).reshape(*x.shape).cast(x.data_type)
+    return emit("log", x)
 
 
 def _expm1(x: Value) -> Value:

@@ -8,6 +8,7 @@ import numpy as np
 
 from app.importer.table import Site, converts, in_float32
 from app.importer.values import Value, emit, require, webnn_type, where
+from ops.operator import FOUR_BIT_TYPES
 from ops.tensor import Array, DataType
 
 _SAME_IN_WEBNN = {
@@ -27,7 +28,6 @@ _SAME_IN_WEBNN = {
     "IsNaN": "isNaN",
     "Less": "lesser",
     "LessOrEqual": "lesserOrEqual",
-    "Log": "log",
     "Mul": "mul",
     "Neg": "neg",
     "Not": "logicalNot",
@@ -45,7 +45,6 @@ _SAME_IN_WEBNN = {
     "Sub": "sub",
     "Tan": "tan",
     "Tanh": "tanh",
-    "Where": "where",
     "Xor": "logicalXor",
 }
 _VARIADIC = {"Max": "max", "Min": "min", "Sum": "add"}
@@ -89,7 +88,17 @@ def cast(site: Site, x: Value, like: Value | None = None, **_: Any) -> Value:
     """The attributes name the type, which ONNX has inferred, or concern 8-bit floats."""
     if site.dtype == x.dtype:
         return x
+    if x.data_type in FOUR_BIT_TYPES:  # only dequantizeLinear reads these
+        ones = (1,) * x.rank
+        x = emit("dequantizeLinear", x, np.ones(ones, np.float32), x.full(0, ones))
     return emit("notEqual", x, 0) if site.dtype == bool else x.cast(webnn_type(site.dtype))
+
+
+@converts("Where")
+def choose(site: Site, condition: Value, chosen: Value, other: Value) -> Value:
+    if condition.array is not None and condition.array.all() == condition.array.any():
+        return (chosen if condition.array.all() else other).expand(site.shape)
+    return where(condition, chosen, other)
 
 
 @converts("Abs")

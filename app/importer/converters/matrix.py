@@ -5,6 +5,7 @@ from collections import Counter
 
 from app.importer.table import Site, converts
 from app.importer.values import Value, emit
+from ops.tensor import DataType
 
 
 def as_matrices(a: Value, b: Value) -> tuple[Value, Value]:
@@ -14,7 +15,12 @@ def as_matrices(a: Value, b: Value) -> tuple[Value, Value]:
 
 @converts("MatMul", note="Floats only.")
 def matmul(site: Site, a: Value, b: Value) -> Value:
-    return emit("matmul", *as_matrices(a, b)).reshape(*site.shape)
+    data_type = a.data_type
+    if data_type is DataType.FLOAT16 and b.array is None and (scores := a.arguments_of("softmax")):
+        # Attention weights are small, and float16 would round away much of each.
+        a = emit("softmax", scores["input"].cast(DataType.FLOAT32), scores["axis"])
+        b = b.cast(DataType.FLOAT32)
+    return emit("matmul", *as_matrices(a, b)).reshape(*site.shape).cast(data_type)
 
 
 @converts("Gemm", note="Floats only.")

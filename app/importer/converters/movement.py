@@ -87,16 +87,21 @@ def pad(
 ) -> Value:
     widths = np.zeros((2, x.rank), np.int64)
     widths[:, slice(None) if axes is None else axes] = pads.reshape(2, -1)
-    for axis, (first, last) in enumerate(np.maximum(-widths, 0).T.tolist()):
-        x = x.narrow(axis, first, x.shape[axis] - first - last)
     before, after = np.maximum(widths, 0).tolist()
+
+    def cropped(y: Value) -> Value:
+        for axis, (first, last) in enumerate(np.maximum(-widths, 0).T.tolist()):
+            y = y.narrow(axis, first, y.shape[axis] - first - last)
+        return y
+
     if mode == "constant":
         if value is None or not value.size:
-            return pad_with(x, before, after)
+            return cropped(pad_with(x, before, after))
         if value.array is not None:
-            return pad_with(x, before, after, value.array.item() + 0)
+            return cropped(pad_with(x, before, after, value.array.item() + 0))
         inside = pad_with(site.draft.constant(np.broadcast_to(True, x.shape)), before, after)
-        return where(inside, pad_with(x, before, after), value.reshape())
+        return cropped(where(inside, pad_with(x, before, after), value.reshape()))
+    x = cropped(x)
     if mode == "edge" or (mode == "reflect" and (widths < x.shape).all()):
         return emit("pad", x, before, after, mode="edge" if mode == "edge" else "reflection")
     require(mode in ("reflect", "wrap"), f"the mode {mode} is not supported")

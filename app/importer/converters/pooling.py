@@ -7,7 +7,7 @@ from typing import Any
 from app.importer.converters.movement import pad_with
 from app.importer.converters.windows import Window, read_windows, sliding_options
 from app.importer.table import Site, converts, in_float32
-from app.importer.values import Value, emit
+from app.importer.values import Value, emit, require
 from ops.tensor import Shape
 
 
@@ -37,12 +37,20 @@ def max_pool(
     return _pool("maxPool2d", x, read_windows(x.shape[2:], **sliding), site.shape)
 
 
-@converts("AveragePool")
+@converts(
+    "AveragePool",
+    note="What `ceil_mode` adds beyond the padding never counts, as in ONNX Runtime and PyTorch.",
+)
 def average_pool(
     site: Site, x: Value, *, ceil_mode: int = 0, count_include_pad: int = 0, **sliding: Any
 ) -> Value:
     windows = read_windows(x.shape[2:], **sliding)
     if count_include_pad:
+        for w, length, count in zip(windows, x.shape[2:], site.shape[2:], strict=True):
+            require(
+                w.dilation == 1 or (count - 1) * w.stride + w.reach <= w.before + length + w.after,
+                "ONNX and ONNX Runtime disagree on the divisor of a dilated window past the padding",
+            )
         x = pad_with(x, [0, 0, *(w.before for w in windows)], [0, 0, *(w.after for w in windows)])
         windows = [replace(window, before=0, after=0) for window in windows]
     return _pool("averagePool2d", x, windows, site.shape)
