@@ -38,6 +38,7 @@ def _compute_with(session: Any) -> Compute:
 
 def _webgpu_sessions() -> Callable[[Job, Any], Any]:
     os.environ["ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"] = "1"
+    onnxruntime.set_default_logger_severity(_QUIET)
     onnxruntime.register_execution_provider_library(
         WEBGPU, onnxruntime_ep_webgpu.get_library_path()
     )

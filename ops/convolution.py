@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from ops.errors import require
-from ops.ir import depthwise
+from ops.ir import depthwise, winograd
 from ops.ir.arithmetic import add, call, choose, div, mul, sub, test
 from ops.ir.contraction import matmul
 from ops.ir.nodes import Value
@@ -111,6 +111,9 @@ class Conv2d(Convolution, name="conv2d"):
             patches = self.lower_windows(image, shape[1:3], window)
             products = mul(patches, reshape(weights, (*window, groups)))
             return reshape(fold(target, "add", products, (3, 4)), shape)
+        is_plain = groups == 1 and self.strides == self.dilations == (1, 1)
+        if is_plain and winograd.suits(target, weights.shape, shape):
+            return winograd.convolve(target, image, weights, self.padding, shape)
         # With channels in whole quads, the product reads its patches straight from the image.
         grouped = pad_to_multiple(reshape(image, (*image.shape[:3], groups, inputs)), {4: 4})
         patches = relayout(self.lower_windows(grouped, shape[1:3], window), "nyxhwgi", "gnyxhwi")
