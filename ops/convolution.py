@@ -7,7 +7,7 @@ import numpy as np
 
 from ops.errors import require
 from ops.ir import depthwise, winograd
-from ops.ir.arithmetic import add, call, choose, div, mul, sub, test
+from ops.ir.arithmetic import add, call, cast, choose, div, mul, sub, test
 from ops.ir.contraction import matmul
 from ops.ir.nodes import Value
 from ops.ir.reduction import fold
@@ -17,7 +17,7 @@ from ops.operator import FLOATS
 from ops.parameters import Positive, PositivePair, UnsignedPair
 from ops.shapes import check_shape, permutation, relabel, replace_axis
 from ops.sliding import Sliding
-from ops.tensor import Array, Descriptor, Shape
+from ops.tensor import Array, DataType, Descriptor, Shape
 from shaders.target import Target
 
 
@@ -105,7 +105,7 @@ class Conv2d(Convolution, name="conv2d"):
     def convolve(self, target: Target, image: Value, weights: Value, shape: Shape) -> Value:
         groups, window, inputs = self.groups, weights.shape[:2], weights.shape[2]
         if inputs == 1 and shape[3] == groups:  # depthwise: nothing to contract but the window
-            if depthwise.suits(weights.shape):
+            if depthwise.suits(image.shape, weights.shape, self.padding):
                 padded = pad(image, (0, *self.padding[0::2], 0), (0, *self.padding[1::2], 0))
                 return depthwise.depthwise(padded, weights, shape, self.strides, self.dilations)
             patches = self.lower_windows(image, shape[1:3], window)
@@ -202,8 +202,9 @@ class ConvTranspose2d(Convolution, name="convTranspose2d"):
     def _collect(self, target: Target, shares: Value, *, axis: int, i: int, size: int) -> Value:
         """Turn [..., input place, tap, ...] at `axis` into [..., output place, 1, ...]."""
         shape, count = replace_axis(shares.shape, axis, size), shares.shape[axis]
-        place = add(coordinate(shape, axis), self.padding[2 * i])
-        tap_offset = mul(coordinate(shape, axis + 1), self.dilations[i])
+        wide = DataType.UINT32 if size + self.total_padding(i) < 2**32 else DataType.UINT64
+        place = add(cast(coordinate(shape, axis), wide), self.padding[2 * i])
+        tap_offset = mul(cast(coordinate(shape, axis + 1), wide), self.dilations[i])
         distance = sub(place, tap_offset)
         source = call("min", div(distance, self.strides[i]), count - 1)
         lands = test(
@@ -212,5 +213,8 @@ class ConvTranspose2d(Convolution, name="convTranspose2d"):
             test("equal", mul(source, self.strides[i]), distance),
         )
         return fold(
-            target, "add", choose(lands, take(shares, shape, {axis: source}), 0), [axis + 1]
+            target,
+            "add",
+            choose(lands, take(shares, shape, {axis: cast(source, DataType.UINT32)}), 0),
+            [axis + 1],
         )

@@ -8,8 +8,10 @@ STRIP = 7
 LARGEST_WINDOW = 9
 
 
-def suits(weights: Shape) -> bool:
-    return max(weights[:2]) <= LARGEST_WINDOW and weights[-1] % 4 == 0
+def suits(image: Shape, weights: Shape, padding: Shape) -> bool:
+    """The padded image is stored, so it must not dwarf the image."""
+    is_padding_modest = max(padding) <= max(min(image[1:3]), LARGEST_WINDOW)
+    return max(weights[:2]) <= LARGEST_WINDOW and weights[-1] % 4 == 0 and is_padding_modest
 
 
 def depthwise(
