@@ -1,0 +1,90 @@
+"""Prints docs/operators.md from the operator table."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Literal, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+
+from app.graph.calls import option_names
+from app.graph.tensors import spell_number
+from ops import OPERATORS
+from ops.operator import ANY, FLOATS, INDICES, SIGNED, SUMMABLE, Operand, Operator
+from ops.tensor import MAX_RANK
+
+_TYPE_SETS = {"float": FLOATS, "signed": SIGNED, "summable": SUMMABLE, "any": ANY, "index": INDICES}
+_INTRODUCTION = f"""# Operators
+
+<!-- Written by: python -m app.conformance.operator_page > docs/operators.md -->
+
+The {sum(not kind.is_extension for kind in OPERATORS.values())} operators of \
+[WebNN](https://www.w3.org/TR/webnn/), and the extensions marked †, which need
+`"extensions": true` in the graph. `GET /v1/limits` gives the same types and ranks as JSON.
+[Conformance](conformance.md) has the accuracy, and the results that the specification leaves open.
+
+An operand without a rank may have any from 0 to {MAX_RANK}, and one marked `= x` has the type of
+`x`. Options are given with their default first. Every operator also takes the option `label`.
+"""
+
+
+def _table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
+    names = list(header)
+    lines = [names, ["---"] * len(names), *rows]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def _limits(operand: Operand) -> str:
+    names = [name for name, known in _TYPE_SETS.items() if known.data_types == operand.data_types]
+    types = "/".join([*(names or operand.data_types), *(f"{t}†" for t in operand.extension_types)])
+    types = f"= {operand.same_type_as}" if operand.same_type_as else types
+    ranks = sorted({operand.min_rank, operand.max_rank})
+    return types if ranks == [0, MAX_RANK] else f"{types}, rank {' to '.join(map(str, ranks))}"
+
+
+def _operands(operands: Iterable[tuple[str, Operand]]) -> str:
+    by_limits = defaultdict(list)
+    for name, operand in operands:
+        by_limits[_limits(operand)].append(f"`{name}`")
+    return "<br>".join(f"{', '.join(names)}: {limits}" for limits, names in by_limits.items())
+
+
+def _option(name: str, field: FieldInfo | None) -> str:
+    if field is None or field.default is None:
+        return f"`{name}`"
+    default = spell_number(field.default) if isinstance(field.default, float) else field.default
+    choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+    values = [default, *(choice for choice in choices if choice != default)]
+    return f"`{name}` {'/'.join(map(json.dumps, values))}".replace('"', "")
+
+
+def _columns(kind: type[Operator]) -> tuple[str, ...]:
+    fields = {field.alias or name: field for name, field in kind.model_fields.items()}
+    options = (_option(name, fields.get(name)) for name in option_names(kind) if name != "label")
+    return (
+        ", ".join(f"`{name}`" for name in kind.positional),
+        _operands(kind.operands.items()),
+        "<br>".join(options),
+        _operands(kind.result_limits().items()),
+    )
+
+
+def operator_page() -> str:
+    """A table for each family, in which operators with the same signature share a row."""
+    families: dict[str, dict[tuple[str, ...], list[str]]] = defaultdict(lambda: defaultdict(list))
+    for name, kind in sorted(OPERATORS.items()):
+        family = kind.__module__.removeprefix("ops.").capitalize()
+        families[family][_columns(kind)].append(f"**{name}**" + "†" * kind.is_extension)
+    sets = ((name, ", ".join(operand.data_types)) for name, operand in _TYPE_SETS.items())
+    parts = [_INTRODUCTION, _table(("Name", "Data types"), sets)]
+    for family, rows in sorted(families.items()):
+        table = _table(
+            ("Operator", "Arguments", "Operands", "Options", "Results"),
+            ((", ".join(names), *columns) for columns, names in rows.items()),
+        )
+        parts.append(f"## {family}\n\n{table}")
+    return "\n".join(parts)
+
+
+if __name__ == "__main__":
+    print(operator_page(), end="")
