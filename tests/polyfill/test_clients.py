@@ -70,4 +70,4 @@ def test_minilm_runs_on_the_server_and_agrees_with_wasm(library, example, page, 
     ours, theirs = (np.linalg.norm(x - exact) / np.linalg.norm(exact) for x in quantized)
     print(library, "quantized:", graphs, dispatches, ours, theirs)
     assert dispatches == graphs > 0
-    assert ours < 1.25 * theirs
+    assert ours == pytest.approx(theirs, rel=0.1)
