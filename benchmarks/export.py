@@ -1,4 +1,7 @@
-"""Exports a Hugging Face model to ONNX: `python -m benchmarks.export`. Needs the extra `export`."""
+"""Exports Hugging Face models to ONNX. It needs the extra `export`.
+
+`python -m benchmarks.export [NAME ...]` writes the named models, or else the missing ones.
+"""
 
 import sys
 from pathlib import Path
@@ -7,7 +10,7 @@ from typing import Any
 import torch  # type: ignore[import-not-found]
 import transformers  # type: ignore[import-not-found]
 
-from benchmarks.models import CACHED_TOKENS, EXPORTED, GPT2_LAYERS, cache_path
+from benchmarks.models import CACHED_TOKENS, GPT2_LAYERS, cache_path
 
 OPSET = 18
 
@@ -75,7 +78,8 @@ def distilgpt2_step(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or EXPORTED:
-        if not cache_path(name).exists():
-            globals()[name](cache_path(name))
-        print(cache_path(name))
+    for export in distilgpt2_step, distilgpt2, vit, whisper_encoder:
+        path = cache_path(export.__name__)
+        if export.__name__ in sys.argv[1:] or not (sys.argv[1:] or path.exists()):
+            export(path)
+            print(path)

@@ -1,5 +1,9 @@
-"""Pretrained models as ONNX files with sample inputs, fetched once into the user's cache folder."""
+"""Pretrained models as ONNX files with sample inputs, kept in the user's cache folder.
 
+`python -m benchmarks.models NAME` prints a model's path.
+"""
+
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,8 +15,6 @@ from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
-# These are written by `benchmarks.export`, which needs PyTorch.
-EXPORTED = ("distilgpt2_step", "distilgpt2", "vit", "whisper_encoder")
 GPT2_LAYERS = 6
 CACHED_TOKENS = 127
 
@@ -106,3 +108,9 @@ MODELS: dict[str, Callable[[], Model]] = {
     "distilgpt2": distilgpt2,
     "distilgpt2_step": distilgpt2_step,
 }
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2 or sys.argv[1] not in MODELS:
+        sys.exit(f"usage: python -m benchmarks.models {'|'.join(MODELS)}")
+    print(MODELS[sys.argv[1]]().path)

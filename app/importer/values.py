@@ -177,9 +177,14 @@ class Draft:
         self._shared: dict[tuple[DataType, Shape, bytes], str] = {}
         self.label = ""  # of the operators that are added next
 
-    def input(self, name: str | None, dtype: np.dtype[Any], shape: Shape) -> Value:
-        name = name or next(self._names)
+    def input(self, name: str, dtype: np.dtype[Any], shape: Shape) -> Value:
         self._builder.add_input(name, Descriptor(webnn_type(dtype), shape))
+        return Value(self, dtype, shape, name)
+
+    def stand_in(self, dtype: np.dtype[Any], shape: Shape) -> Value:
+        """An operand that nothing gives. A draft that has one can be checked but not finished."""
+        name = next(self._names)
+        self._builder.descriptors[name] = Descriptor(webnn_type(dtype), shape)
         return Value(self, dtype, shape, name)
 
     def constant(self, array: Array) -> Value:

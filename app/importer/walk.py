@@ -96,10 +96,10 @@ class Walk:
             return []
         try:
             return [
-                None if dtype is None or shape is None else self.draft.input(None, dtype, shape)
+                None if dtype is None or shape is None else self.draft.stand_in(dtype, shape)
                 for dtype, shape in zip(*standard.infer(schema, node, inputs, opsets), strict=True)
             ]
-        except (UnsupportedError, InvalidError):
+        except UnsupportedError:
             return []
 
     def _subgraph(self, graph: onnx.GraphProto, scope: Scope, opsets: Opsets) -> Inputs:

@@ -1,0 +1,75 @@
+"""How close in meaning each sentence is to the first, by MiniLM. docs/onnx.md has the steps."""
+
+import argparse
+import string
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+from client import Model
+from numpy.typing import NDArray
+
+
+def _spaced(character: str) -> str:
+    """As BERT reads it: accents vanish, and punctuation and ideographs are words of their own."""
+    category = unicodedata.category(character)
+    if category == "Mn" or (category in ("Cc", "Cf") and not character.isspace()):
+        return ""
+    is_ideograph = "IDEOGRAPH-" in unicodedata.name(character, "")
+    is_word = category[0] == "P" or character in string.punctuation or is_ideograph
+    return f" {character} " if is_word else character
+
+
+def _pieces(word: str, vocabulary: dict[str, int]) -> list[str]:
+    """WordPiece: the longest known start of the word, and so on."""
+    pieces: list[str] = []
+    while word:
+        prefix = "##" if pieces else ""
+        length = next((n for n in range(len(word), 0, -1) if prefix + word[:n] in vocabulary), 0)
+        if not length:
+            return ["[UNK]"]
+        pieces.append(prefix + word[:length])
+        word = word[length:]
+    return pieces
+
+
+def tokenize(text: str, vocabulary: dict[str, int], most: int) -> list[int]:
+    words = "".join(map(_spaced, unicodedata.normalize("NFD", text.lower()))).split()
+    pieces = [piece for word in words for piece in _pieces(word, vocabulary)]
+    return [vocabulary[piece] for piece in ("[CLS]", *pieces[: most - 2], "[SEP]")]
+
+
+def embed(model: Model, sentences: list[str], vocabulary: dict[str, int]) -> NDArray[np.float32]:
+    """A unit vector for each sentence: the mean of its tokens' states."""
+    batch, length = model.shapes["input_ids"]
+    vectors = []
+    for start in range(0, len(sentences), batch):
+        rows = [tokenize(text, vocabulary, length) for text in sentences[start : start + batch]]
+        ids, mask, types = np.zeros((3, batch, length), np.int64)
+        for at, row in enumerate(rows):
+            ids[at, : len(row)], mask[at, : len(row)] = row, 1
+        inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": types}
+        states = model.compute(inputs)["last_hidden_state"]
+        vectors += [states[at, : len(row)].mean(0) for at, row in enumerate(rows)]
+    return np.array([vector / np.linalg.norm(vector) for vector in vectors])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bundle", type=Path)
+    parser.add_argument("vocabulary", type=Path, help="the model's vocab.txt")
+    parser.add_argument("query")
+    parser.add_argument("sentences", nargs="+")
+    parser.add_argument("--url", default="http://127.0.0.1:8000")
+    given = parser.parse_args()
+
+    lines = given.vocabulary.read_text("utf-8-sig").split("\n")
+    vocabulary = {token: number for number, token in enumerate(lines)}
+    vectors = embed(Model(given.url, given.bundle), [given.query, *given.sentences], vocabulary)
+    scored = zip(vectors[1:] @ vectors[0], given.sentences, strict=True)
+    for score, sentence in sorted(scored, reverse=True):
+        print(f"{score:6.3f}  {sentence}")
+
+
+if __name__ == "__main__":
+    main()
