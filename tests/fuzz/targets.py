@@ -9,28 +9,22 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
-from fastapi.testclient import TestClient
-
-from app.api.application import create_app
 from app.compiler.compile import compile_graph
 from app.conformance.formats import read_suite
 from app.errors import ServiceError
 from app.graph import strict_json
 from app.graph.bundle import read_bundle, write_bundle
 from app.graph.check import check_graph
-from app.settings import Settings
 from app.store import content_id
-from tests.fuzz import seeds
+from tests.fuzz import seeds, subject
+from tests.fuzz.frames import check_message, make_message
 from tests.fuzz.graphs import mutate_graph
 from tests.fuzz.mutation import clone, encode, mutate_bytes, mutate_json, sometimes_damaged
 
 # Compiling shaders is slow, so one valid graph in this many goes on to the device.
 DEVICE_SHARE = 12
-# A graph may rightly take minutes. Larger ones than this stop short of the device.
-MAX_DEVICE_WORK = 1 << 27
 MAX_TENSOR_BYTES = 1 << 24
 
 
@@ -40,39 +34,28 @@ class Target:
     check: Callable
 
 
-@cache
-def _client():
-    app = create_app(Settings(store=tempfile.mkdtemp()))
-    return TestClient(app, base_url="http://127.0.0.1").__enter__()
-
-
-def _refused(error):
-    assert error.status < 500, error.detail
-    strict_json.dumps(error.to_problem())
-    assert len(error.detail) < 20_000, "the message quotes the input at length"
-    return "refused"
-
-
 def _check_graph(data, read, content_type):
-    target = _client().app.state.services.engine.target
+    engine = subject.engine()
     try:
-        graph = read(data)
-        plan = compile_graph(graph, target)
+        graph = read(data, engine.max_tensor_bytes)
+        plan = compile_graph(graph, engine.target)
     except ServiceError as error:
-        return _refused(error)
+        return subject.refused(error)
     strict_json.dumps(plan.to_json())
     if any(d.byte_length > MAX_TENSOR_BYTES for d in graph.descriptors.values()):
         return "compiled"
     stored = b"".join(write_bundle(graph))
     again = content_id(write_bundle(read_bundle(stored)))
     assert again == content_id([stored]), "the stored bundle reads back as another graph"
-    # Chosen by the operators, so that an input keeps its fate as it is shrunk or replayed.
+    # Not by chance, so that an input meets the same fate when it is replayed.
     shapes = repr(
         [(node.operator.name, graph.descriptors[node.outputs[0]]) for node in graph.nodes]
     )
-    if zlib.crc32(shapes.encode()) % DEVICE_SHARE or plan.work + plan.setup_work > MAX_DEVICE_WORK:
+    if zlib.crc32(shapes.encode()) % DEVICE_SHARE:
         return "compiled"
-    response = _client().post("/v1/compute", content=data, headers={"content-type": content_type})
+    response = subject.client().post(
+        "/v1/compute", content=data, headers={"content-type": content_type}
+    )
     assert response.status_code < 500, response.text
     return "computed" if response.is_success else "compiled"
 
@@ -86,7 +69,10 @@ def make_graph(rng):
 
 
 def check_json_graph(data):
-    return _check_graph(data, lambda d: check_graph(strict_json.loads(d)), "application/json")
+    def read(text, max_tensor_bytes):
+        return check_graph(strict_json.loads(text), None, max_tensor_bytes)
+
+    return _check_graph(data, read, "application/json")
 
 
 def _valid_bundle(rng):
@@ -137,7 +123,7 @@ def check_fixture(data):
     try:
         strict_json.dumps([case.to_json() for case in read_suite(path).cases])
     except ServiceError as error:
-        return _refused(error)
+        return subject.refused(error)
     return "read"
 
 
@@ -145,4 +131,5 @@ TARGETS = {
     "graph": Target(make_graph, check_json_graph),
     "bundle": Target(make_bundle, check_bundle),
     "fixture": Target(make_fixture, check_fixture),
+    "frame": Target(make_message, check_message),
 }

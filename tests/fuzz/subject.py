@@ -1,0 +1,30 @@
+"""The application under test, in this process."""
+
+import tempfile
+from functools import cache
+
+from fastapi.testclient import TestClient
+
+from app.api.application import create_app
+from app.graph import strict_json
+from app.settings import Settings
+
+# A graph may rightly take minutes, which would look like a hang. Larger ones are refused.
+MAX_DEVICE_WORK = 1 << 27
+
+
+@cache
+def client():
+    settings = Settings(store=tempfile.mkdtemp(), max_work=MAX_DEVICE_WORK)
+    return TestClient(create_app(settings), base_url="http://localhost").__enter__()
+
+
+def engine():
+    return client().app.state.services.engine
+
+
+def refused(error):
+    assert error.status < 500, error.detail
+    strict_json.dumps(error.to_problem())
+    assert len(error.detail) < 20_000, "the message quotes the input at length"
+    return "refused"
