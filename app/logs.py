@@ -9,7 +9,7 @@ from app.callers import CALLER
 from app.settings import Settings
 
 
-class _Formatter(logging.Formatter):
+class LineFormatter(logging.Formatter):
     """Values are written as JSON in both forms, so a client's text cannot start a line."""
 
     def __init__(self, as_json: bool) -> None:
@@ -34,7 +34,7 @@ class _Formatter(logging.Formatter):
 def configure_logging(settings: Settings) -> None:
     handler = logging.StreamHandler()
     chosen = settings.log_format or ("text" if sys.stderr.isatty() else "json")
-    handler.setFormatter(_Formatter(chosen == "json"))
+    handler.setFormatter(LineFormatter(chosen == "json"))
     # Libraries stay at warnings: below that, uvicorn logs queries and headers, and so tokens.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("webnn").setLevel(settings.log_level.upper())

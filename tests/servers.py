@@ -65,10 +65,11 @@ def run_command(*arguments, env=None):
 
 
 @contextmanager
-def running_server(store, *flags, env=None):
-    port = free_port()
+def running_server(store, *flags, env=None, port=None, launcher=()):
+    port = port or free_port()
     url = f"http://127.0.0.1:{port}"
-    command = [*COMMAND, "serve", "--port", str(port), "--store", str(store), *map(str, flags)]
+    serve = ["serve", "--port", port, "--store", store, *flags]
+    command = list(map(str, [*launcher, *COMMAND, *serve]))
     with (
         tempfile.NamedTemporaryFile() as log,
         httpx.Client(base_url=url, timeout=600) as client,

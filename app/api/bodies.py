@@ -1,6 +1,7 @@
 """Request and response bodies: JSON, or safetensors as application/octet-stream."""
 
 import asyncio
+import mmap
 import os
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
@@ -12,6 +13,7 @@ from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic_core import to_json
 
+from app.callers import CALLER
 from app.errors import StorageError
 from app.graph import safetensors, strict_json
 from app.graph.tensors import Tensor, spell
@@ -23,6 +25,7 @@ SMALL = 1 << 12
 _PIECE_BYTES = 1 << 20
 _PIECE_VALUES = 1 << 15
 _LARGEST_UNSPOOLED = 4 << 20
+_SHED_SECONDS = 0.025
 T = TypeVar("T")
 
 
@@ -64,6 +67,13 @@ def _spool_folder(store: Store) -> Path | None:
     return None
 
 
+async def _shed_pages(mapping: mmap.mmap) -> None:
+    """Each page is read about once, so keeping it would only add the bundle to our memory."""
+    while True:
+        await asyncio.sleep(_SHED_SECONDS)
+        mapping.madvise(mmap.MADV_DONTNEED)
+
+
 async def spooled_body(request: Request, store: Store) -> Any:
     """A large body goes to a mapped file without a name, which no kill can leave behind."""
     if 0 < int(request.headers.get("content-length", 0)) <= _LARGEST_UNSPOOLED:
@@ -77,9 +87,12 @@ async def spooled_body(request: Request, store: Store) -> Any:
                     await asyncio.to_thread(file.write, pending)
                     pending.clear()
             file.write(pending)
-            return map_file(file)
+            body = map_file(file)
     except OSError as error:
         raise StorageError(f"the bundle could not be received: {error.strerror}") from None
+    if isinstance(body, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        CALLER.get().holdings.callback(asyncio.create_task(_shed_pages(body)).cancel)
+    return body
 
 
 def json_response(
@@ -113,7 +126,7 @@ async def _sliced(pieces: Iterable[bytes | memoryview]) -> AsyncIterator[memoryv
 
 
 def tensors_response(request: Request, tensors: Mapping[str, Tensor]) -> Response:
-    size = sum(tensor.array.size for tensor in tensors.values())
+    size = sum(tensor.descriptor.size for tensor in tensors.values())
     if not wants_binary(request):
         if size < SMALL:
             return Response(b"".join(_json_pieces(tensors)), media_type="application/json")

@@ -42,7 +42,7 @@ router = APIRouter(prefix="/v1", tags=["graphs"])
 GraphId = Annotated[str, Path(alias="id", examples=[EXAMPLE_ID])]
 
 
-async def _read_graph(request: Request, services: Services) -> tuple[Any, Graph]:
+async def read_graph(request: Request, services: Services) -> tuple[Any, Graph]:
     binary, engine = is_binary(request.headers), services.engine
     body = await (spooled_body(request, services.catalog.store) if binary else request.body())
 
@@ -97,7 +97,7 @@ async def compute(graph_id: GraphId, request: Request, services: Provided) -> Re
 @router.post("/compute", responses=GIVES_TENSORS, openapi_extra=takes(GraphDocument, EXAMPLE_GRAPH))
 async def compute_once(request: Request, services: Provided) -> Response:
     """Run a graph whose inputs all carry `data`. Nothing is kept."""
-    document, graph = await _read_graph(request, services)
+    document, graph = await read_graph(request, services)
     _admit_reply(request, services, graph.outputs.values())
     outputs = await asyncio.to_thread(
         lambda: services.engine.compute_once(graph, feeds_from_graph(document, graph))
@@ -113,7 +113,7 @@ async def compute_once(request: Request, services: Provided) -> Response:
 )
 async def create_graph(request: Request, services: Provided) -> Response:
     """Compile and store a graph or a bundle. The same content always gets the same id."""
-    _, graph = await _read_graph(request, services)
+    _, graph = await read_graph(request, services)
     description = await services.catalog.add(graph)
     response = json_response(description, 201)
     response.headers["location"] = f"/v1/graphs/{description['id']}"

@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from app.api.bodies import json_response
-from app.api.graphs import _read_graph
+from app.api.graphs import read_graph
 from app.api.openapi import EXAMPLE_GRAPH, takes
 from app.api.services import Provided
 from app.graph.documents import GraphDocument
@@ -35,11 +35,11 @@ def _structure(graph: Graph) -> dict[str, Any]:
 
 def _profiled(engine: Engine, document: Any, graph: Graph) -> dict[str, Any]:
     plan, feeds = engine.plan(graph), feeds_from_graph(document, graph)
+    engine.compile_shaders(plan)
 
     def job() -> list[float]:
         program = engine.create_program(plan, graph)
         try:
-            program.warm()
             return program.profile(feeds)
         finally:
             program.destroy()
@@ -53,7 +53,7 @@ async def inspect(request: Request, services: Provided, profile: bool = False) -
 
     With `profile`, it is also run on the data that its inputs carry, for each kernel's time.
     """
-    document, graph = await _read_graph(request, services)
+    document, graph = await read_graph(request, services)
 
     def describe() -> Response:
         if profile:

@@ -90,5 +90,5 @@ async def check_results(suite: SuiteName, request: Request, services: Provided) 
     """Judge a client's own results. A test without one is `NOTRUN`."""
     loaded, body = await _load(services, suite), await request.body()
     return await asyncio.to_thread(
-        lambda: _subtests(judge_submission(loaded, strict_json.loads(body)))
+        lambda: _subtests(judge_submission(loaded, strict_json.loads(body, services.settings)))
     )

@@ -48,6 +48,10 @@ class RawTensor:
     shape: Shape
     data: memoryview
 
+    @classmethod
+    def of(cls, descriptor: Descriptor, data: memoryview) -> "RawTensor":
+        return cls(*_wire_form(descriptor), data)
+
     def to_tensor(self, name: str, descriptor: Descriptor) -> Tensor:
         dtype, shape = _wire_form(descriptor)
         if (self.dtype, self.shape) != (dtype, shape):

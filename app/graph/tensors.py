@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,15 +31,13 @@ class Tensor:
 
     @classmethod
     def from_bytes(cls, descriptor: Descriptor, data: Any) -> "Tensor":
-        """View a buffer of at least the descriptor's byte length. Only packed types are copied."""
+        """View a buffer of at least the descriptor's byte length. Only booleans are copied."""
         data_type = descriptor.data_type
         raw: Array = np.frombuffer(
             data, data_type.numpy, descriptor.byte_length // data_type.numpy.itemsize
         )
         if data_type.bits == 4:
-            high_aligned = np.stack([raw << 4, raw], axis=1)
-            nibbles = (high_aligned >> 4).ravel()[: descriptor.size]
-            return cls(data_type, nibbles.reshape(descriptor.shape))
+            return _PackedTensor(descriptor, raw)
         if data_type is DataType.BOOL:
             raw = raw.view(np.uint8) != 0
         return cls(data_type, raw.reshape(descriptor.shape))
@@ -76,6 +75,34 @@ class Tensor:
         else:
             data = spell(self.array.ravel())
         return {"descriptor": self.descriptor.to_json(), "data": data}
+
+
+class _PackedTensor(Tensor):
+    """4-bit values as they came. A quantized model's weights never need to be unpacked."""
+
+    def __init__(self, descriptor: Descriptor, packed: Array) -> None:
+        object.__setattr__(self, "data_type", descriptor.data_type)
+        self._descriptor, self._packed = descriptor, packed
+
+    @cached_property
+    def array(self) -> Array:
+        high_aligned = np.stack([self._packed << 4, self._packed], axis=1)
+        values: Array = (high_aligned >> 4).ravel()[: self._descriptor.size]
+        return values.reshape(self._descriptor.shape)
+
+    @property
+    def descriptor(self) -> Descriptor:
+        return self._descriptor
+
+    @property
+    def is_filled(self) -> bool:
+        return self._descriptor.size == 1
+
+    def to_bytes(self) -> memoryview:
+        raw = self._packed.view(np.uint8)
+        if self._descriptor.size % 2 and raw[-1] >> 4:  # the spare nibble must not change the id
+            raw = np.append(raw[:-1], raw[-1:] & 0xF)
+        return raw.data
 
 
 def spell_number(number: float) -> float | str:

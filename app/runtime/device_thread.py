@@ -39,6 +39,7 @@ class DeviceThread:
         self._is_open = True
         self._losing = threading.Lock()
         metrics.gauge("queue_length", "Jobs waiting for the device.", self._queue.__len__)
+        metrics.gauge("running_job_seconds", "The age of the job on the device.", self._job_age)
         # A daemon, so that a kernel which never ends cannot keep the process alive.
         self._thread = threading.Thread(target=self._serve, name="device", daemon=True)
         self._thread.start()
@@ -79,6 +80,10 @@ class DeviceThread:
         if self._is_open and not self.lost:
             self.submit(lambda: setattr(self, "_is_open", False))
             self._thread.join()
+
+    def _job_age(self) -> float:
+        running = self._running
+        return monotonic() - running[1] if running else 0
 
     def _serve(self) -> None:
         while self._is_open:

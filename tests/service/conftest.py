@@ -1,0 +1,19 @@
+from contextlib import ExitStack
+
+import pytest
+
+from app.api.application import create_app
+from app.settings import Settings
+from tests.service.support import served_in_process
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Starts apps in this process, all on one store. Without `engine`, each has its own."""
+    with ExitStack() as stack:
+
+        def start(engine=None, **settings):
+            app = create_app(Settings(store=str(tmp_path), **settings), engine)
+            return stack.enter_context(served_in_process(app))
+
+        yield start

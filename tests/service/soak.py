@@ -1,0 +1,159 @@
+"""Many HTTP and socket clients against one server, with every answer checked.
+
+python -m tests.service.soak [--seconds 300] [--clients 32]
+"""
+
+import json
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
+from threading import Event
+
+import httpx
+import numpy as np
+import safetensors.numpy
+import typer
+from websockets.sync.client import connect
+
+from app.context import frames
+from tests.servers import running_server
+from tests.service.support import (
+    BINARY,
+    adder,
+    adder_bundle,
+    compute,
+    matmul_chain,
+    upload,
+    wait_until,
+)
+
+SIZES = (6, 20_000)
+# Fewer graphs fit than are in use, so that they keep leaving the device and coming back.
+FLAGS = ("--max-loaded-graphs=6", "--log-level=warning")
+MOST_GROWTH = 0.05
+SLOWEST_PROBE_SECONDS = 1
+
+
+def numbers(random, size):
+    """Whole numbers, so that every sum is exact."""
+    return random.integers(-(10**6), 10**6, size).astype(np.float32)
+
+
+def stored_graph(client, random):
+    weights = numbers(random, random.choice(SIZES))
+    graph_id = upload(client, adder_bundle(weights))
+    path = f"/v1/graphs/{graph_id}"
+    try:
+        for _ in range(10):
+            x = numbers(random, weights.size)
+            yield np.array_equal(compute(client, graph_id, float(x[0])), x[0] + weights)
+            x = numbers(random, weights.size)
+            feeds, accept = safetensors.numpy.save({"x": x}), {"accept": BINARY["content-type"]}
+            reply = client.post(f"{path}/compute", content=feeds, headers=BINARY | accept)
+            yield np.array_equal(safetensors.numpy.load(reply.content)["y"], x + weights)
+    finally:
+        client.delete(path).raise_for_status()
+
+
+def one_shot(client, random):
+    weights, x = numbers(random, SIZES[0]), numbers(random, SIZES[0])
+    reply = client.post("/v1/compute", json=adder(weights.tolist(), x.size, data=x.tolist()))
+    yield np.array_equal(reply.raise_for_status().json()["outputs"]["y"]["data"], x + weights)
+
+
+def context(client, random):
+    """The socket closes with nothing destroyed, as when a page is left."""
+    weights = numbers(random, random.choice(SIZES))
+    url = str(client.base_url.copy_with(scheme="ws", path="/v1/context"))
+    descriptor = {"descriptor": {"dataType": "float32", "shape": [weights.size]}}
+    with connect(url, subprotocols=[frames.SUBPROTOCOL], open_timeout=None) as socket:
+        socket.recv()
+        socket.send(
+            frames.encode({"op": "createTensor", "tensor": 1, "writable": True} | descriptor)
+            + frames.encode({"op": "createTensor", "tensor": 2, "readable": True} | descriptor)
+            + frames.encode({"op": "createConstant", "tensor": 3} | descriptor)
+            + frames.encode({"op": "write", "tensor": 3}, weights.tobytes())
+            + frames.encode(
+                {"op": "build", "graph": 4, "constants": {"k": 3}},
+                json.dumps(adder(None, weights.size)).encode(),
+            )
+        )
+        for request_id in range(1, 21):
+            x = numbers(random, weights.size)
+            socket.send(
+                frames.encode({"op": "write", "tensor": 1}, x.tobytes())
+                + frames.encode(
+                    {"op": "dispatch", "graph": 4, "inputs": {"x": 1}, "outputs": {"y": 2}}
+                )
+                + frames.encode({"op": "read", "tensor": 2, "id": request_id})
+            )
+            ((header, payload),) = frames.split(socket.recv())
+            is_ours = json.loads(bytes(header)) == {"id": request_id}
+            yield is_ours and bytes(payload) == (x + weights).tobytes()
+
+
+def long_compute(client, random):
+    reply = client.post("/v1/compute", json=matmul_chain(1024, 8)).raise_for_status()
+    yield reply.json()["outputs"]["y"]["data"] == [1 / 1024]
+
+
+def repeat(url, story, seed, stop, pause=0):
+    """Counts of (story, is right). Every client gives at least one answer, however slow."""
+    answers, random = Counter(), np.random.default_rng(seed)
+    # Three origins make three clients of the fair queue.
+    headers = {"origin": f"http://localhost:{seed % 3 + 1}"}
+    limits = httpx.Limits(keepalive_expiry=1)  # well within the server's 5 s
+    with httpx.Client(base_url=url, headers=headers, limits=limits, timeout=600) as client:
+        while not (answers and stop.wait(pause)):
+            for is_right in story(client, random):
+                answers[story.__name__, is_right] += 1
+                if stop.is_set():
+                    break
+    return answers
+
+
+def soak(server, seconds, clients):
+    stop, memory, probes = Event(), [], []
+    stories = zip(range(clients), cycle([stored_graph, context] * 3 + [one_shot, context]))
+    with ThreadPoolExecutor(clients + 1) as pool:
+        running = [pool.submit(repeat, server.url, story, n, stop) for n, story in stories]
+        running.append(pool.submit(repeat, server.url, long_compute, 0, stop, pause=10))
+        try:
+            end = time.monotonic() + seconds
+            while time.monotonic() < end:
+                is_busy = server.metric("webnn_running_job_seconds") > 0.1
+                probe = server.client.get("/healthz").raise_for_status()
+                probes += [probe.elapsed.total_seconds()] * is_busy
+                memory.append(server.memory())
+                time.sleep(0.25)
+        finally:
+            stop.set()
+    answers = sum((future.result() for future in running), Counter())
+    for gauge in ("contexts", "device_bytes", "host_bytes", "queue_length"):
+        wait_until(lambda gauge=gauge: server.metric(f"webnn_{gauge}") == 0)
+    return answers, memory, probes
+
+
+def main(seconds: float = 300, clients: int = 32):
+    with tempfile.TemporaryDirectory() as store, running_server(store, *FLAGS) as server:
+        worker = server.worker_pid
+        answers, memory, probes = soak(server, seconds, clients)
+        restarts = server.worker_pid != worker
+        evictions = server.metric("webnn_cache_total", event="eviction")
+    wrong = sum(count for (_, is_right), count in answers.items() if not is_right)
+    fifths = [np.median(part) / 2**20 for part in np.array_split(memory, 5)]
+    print("Right answers:", {name: n for (name, is_right), n in answers.items() if is_right})
+    print(f"Wrong answers: {wrong}. Evictions: {evictions:.0f}. Restarted: {restarts}.")
+    print("Resident MiB, median of each fifth:", *(f"{size:.0f}" for size in fifths))
+    print(
+        f"/healthz during long jobs, {len(probes)} times: median {1e3 * np.median(probes):.1f} ms, "
+        f"slowest {1e3 * max(probes):.0f} ms"
+    )
+    has_grown = fifths[-1] > fifths[1] * (1 + MOST_GROWTH)  # the first fifth fills the caches
+    raise typer.Exit(int(wrong or restarts or has_grown or max(probes) > SLOWEST_PROBE_SECONDS))
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,174 @@
+"""Faults cost only what is in flight, and no acknowledged graph is lost."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import httpx
+import pytest
+
+from tests.servers import run_command, running_server
+from tests.service.support import (
+    BINARY,
+    adder,
+    adder_bundle,
+    assert_problem,
+    begin_post,
+    compute,
+    matmul_chain,
+    post_compute,
+    ramp,
+    read_reply,
+    upload,
+    wait_until,
+)
+
+ENDLESS = matmul_chain(2048, 200)
+NO_WORK_LIMIT = "--max-work=1e18"
+
+
+def wait_for_new_worker(server, old):
+    def is_replaced():
+        with suppress(httpx.TransportError):
+            return server.client.get("/readyz").is_success and server.worker_pid != old
+
+    wait_until(is_replaced)
+
+
+def stored_ids(server):
+    return {graph["id"] for graph in server.client.get("/v1/graphs").json()["graphs"]}
+
+
+def is_refused(url):
+    address = httpx.URL(url)
+    try:
+        socket.create_connection((address.host, address.port)).close()
+    except ConnectionError:
+        return True
+    return False
+
+
+def test_an_abort_during_a_compute_costs_only_that_request(tmp_path):
+    with running_server(tmp_path, NO_WORK_LIMIT) as server, ThreadPoolExecutor() as pool:
+        client, worker = server.client, server.worker_pid
+        graph_id, endless = upload(client, adder(1)), upload(client, ENDLESS)
+        doomed = pool.submit(
+            client.post, f"/v1/graphs/{endless}/compute", json={"inputs": {"m0": 0}}
+        )
+        wait_until(lambda: server.metric("webnn_running_job_seconds") > 0.2)
+        assert client.get("/healthz").is_success and not doomed.done()
+        os.kill(worker, signal.SIGABRT)  # as wgpu does
+        assert isinstance(doomed.exception(), httpx.TransportError)
+        wait_for_new_worker(server, worker)
+        assert compute(client, graph_id) == [2] * 4
+        assert stored_ids(server) == {graph_id, endless}
+
+
+@pytest.mark.parametrize("phase", ["receiving", "storing"])
+def test_a_kill_during_an_upload_leaves_the_store_whole(tmp_path, phase):
+    weights = ramp(6 << 20)
+    bundle = adder_bundle(weights)
+    with running_server(tmp_path) as server:
+        graph_id, worker = upload(server.client, adder(1)), server.worker_pid
+        before = set(tmp_path.glob("*.safetensors"))
+        sent = bundle[: len(bundle) // 2] if phase == "receiving" else bundle
+        with begin_post(server.url, "/v1/graphs", len(bundle), sent, BINARY):
+            # With no pause in this loop, the kill nearly always comes in the middle of the write.
+            while phase == "storing" and set(tmp_path.iterdir()) - {tmp_path / ".lock"} == before:
+                pass
+            os.kill(worker, signal.SIGKILL)
+        wait_for_new_worker(server, worker)
+        survivors = stored_ids(server)
+        assert not list(tmp_path.glob(".partial*"))
+        assert compute(server.client, graph_id) == [2] * 4
+        retried = upload(server.client, bundle)
+        assert survivors - {retried} == {graph_id}
+
+
+def test_a_kernel_past_its_deadline_restarts_the_worker(tmp_path):
+    flags = NO_WORK_LIMIT, "--deadline-seconds=8"
+    with running_server(tmp_path, *flags) as server, ThreadPoolExecutor() as pool:
+        client, worker = server.client, server.worker_pid
+        graph_id, endless = upload(client, adder(1)), upload(client, ENDLESS)
+        overdue = pool.submit(
+            client.post, f"/v1/graphs/{endless}/compute", json={"inputs": {"m0": 0}}
+        )
+        wait_until(lambda: server.metric("webnn_running_job_seconds") > 0.2)
+        assert_problem(post_compute(client, graph_id), 503, "--deadline-seconds")
+        assert_problem(overdue.result(), 413, "--deadline-seconds")
+        wait_for_new_worker(server, worker)
+        assert compute(client, graph_id) == [2] * 4
+
+
+def test_a_lost_device_is_not_ready(serve):
+    client = serve()
+    engine, graph_id = client.services.engine, upload(client, adder(1))
+    engine.submit(engine.device.handle.destroy).result()
+    assert_problem(post_compute(client, graph_id), 503, "device is lost")
+    assert_problem(client.get("/readyz"), 503, "device is lost")
+    assert client.get("/healthz").is_success
+
+
+def test_a_full_disk_is_a_clear_error_and_loses_nothing(tmp_path):
+    # The small disk exists only in the server's own mount namespace.
+    script = 'mount -t tmpfs -o size=3m store "$0" && exec "$@"'
+    launcher = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, tmp_path]
+    if subprocess.run(["sh", "-c", '"$@"', "-", *launcher, "true"]).returncode:
+        pytest.skip("needs user namespaces, to mount a small disk")
+    with running_server(tmp_path, launcher=launcher) as server:
+        client, worker = server.client, server.worker_pid
+        first = upload(client, adder_bundle(ramp(1 << 19)))
+        for size in (1 << 19, 1 << 21):  # fails while storing, and while receiving
+            response = client.post(
+                "/v1/graphs", content=adder_bundle(ramp(size, 1)), headers=BINARY
+            )
+            assert_problem(response, 507, "No space left")
+        small = upload(client, adder(1))
+        os.kill(worker, signal.SIGKILL)
+        wait_for_new_worker(server, worker)
+        assert stored_ids(server) == {first, small}
+        assert compute(client, first)[-1] == 1 << 19
+        client.delete(f"/v1/graphs/{first}")
+        upload(client, adder_bundle(ramp(1 << 19, 1)))
+
+
+@pytest.mark.parametrize("place", [20, -1], ids=["header", "weights"])
+def test_a_corrupt_bundle_is_reported_not_computed(serve, engine, tmp_path, place):
+    bundle = adder_bundle(ramp(4))
+    uploader, client = serve(engine), serve()
+    graph_id, sound = upload(uploader, bundle), upload(uploader, adder(1))
+    file = tmp_path / f"{graph_id}.safetensors"
+    damaged = bytearray(file.read_bytes())
+    damaged[place] ^= 0x80
+    file.write_bytes(damaged)
+    assert_problem(post_compute(client, graph_id), 409, "corrupt")
+    assert sound in client.get("/v1/graphs").text
+    upload(client, bundle)
+    assert compute(client, graph_id) == [1, 2, 3, 4]
+
+
+def test_sigterm_finishes_what_has_begun_and_refuses_the_rest(tmp_path):
+    body = json.dumps(adder(1, data=2)).encode()
+    with (
+        running_server(tmp_path) as server,
+        begin_post(server.url, "/v1/compute", len(body), body[:9]) as connection,
+    ):
+        wait_until(lambda: server.metric("webnn_requests_in_progress") == 1)
+        server.process.terminate()
+        wait_until(lambda: is_refused(server.url))
+        connection.sendall(body[9:])
+        assert read_reply(connection).json()["outputs"]["y"]["data"] == [3] * 4
+        assert server.process.wait() == 0
+        assert "Traceback" not in server.log.read_text()
+
+
+def test_the_port_is_the_servers_only_while_it_lives(tmp_path):
+    with running_server(tmp_path) as server:
+        second = run_command("serve", "--port", httpx.URL(server.url).port, "--store", tmp_path)
+        assert second.returncode == 1 and "already in use" in second.stderr
+        server.process.kill()
+        wait_until(lambda: is_refused(server.url))

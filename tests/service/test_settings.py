@@ -1,0 +1,85 @@
+"""Flags, variables and their page in the docs."""
+
+import re
+from pathlib import Path
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from app.cli.options import with_every_setting
+from app.errors import InvalidError
+from app.runtime.adapters import choose_adapter, list_adapters
+from app.settings import Settings, flag
+
+MANUAL = Path(__file__).parents[2] / "docs" / "operations.md"
+
+
+def read(*flags, **variables):
+    given, cli = [], typer.Typer()
+    cli.command()(with_every_setting(given.append))
+    CliRunner().invoke(cli, list(flags), env=variables, catch_exceptions=False)
+    return given[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "value"),
+    [
+        ("max_body_bytes", "1.5 GiB", 3 << 29),
+        ("max_store_bytes", "500mb", 500_000_000),
+        ("max_work", "1e12", 10**12),
+        ("max_queue", "2.0", 2),
+        (
+            "allow_origin",
+            "https://A.example/, http://b.example:80",
+            ["https://a.example", "http://b.example"],
+        ),
+        ("allow_host", "GPU.example:8000", ["gpu.example"]),
+    ],
+)
+def test_a_flag_and_its_variable_are_read_alike(name, text, value):
+    assert getattr(read(flag(name), text), name) == value
+    assert getattr(read(**{f"WEBNN_{name.upper()}": text}), name) == value
+
+
+def test_a_flag_wins_and_an_absent_one_does_not():
+    settings = read("--port=1", WEBNN_PORT="2", WEBNN_NO_AUTH="true")
+    assert (settings.port, settings.no_auth) == (1, True)
+    assert read("--allow-host=a", "--allow-host=b").allow_host == ["a", "b"]
+    assert read(WEBNN_TOKEN="abc\r\n").token.get_secret_value() == "abc"
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--max-queue=0"], "--max-queue or WEBNN_MAX_QUEUE is '0'"),
+        (["--max-body-bytes=lots"], "--max-body-bytes"),
+        (["--allow-origin=example.com"], "a scheme and a host"),
+        (["--allow-origin=https://*.example.com"], "a scheme and a host"),
+        (["--token=hunter2/="], "WEBNN_TOKEN is not usable: use only"),
+        (["--token=hunter2", "--no-auth"], "choose one"),
+    ],
+)
+def test_a_bad_setting_is_explained(flags, words):
+    with pytest.raises(InvalidError, match=words) as raised:
+        read(*flags)
+    assert "hunter2" not in raised.value.detail
+
+
+def test_an_adapter_can_be_chosen_by_its_number(engine):
+    adapters = engine.submit(list_adapters).result()
+    assert choose_adapter(adapters, f"#{len(adapters) - 1}") is adapters[-1]
+
+
+def test_the_manual_has_every_setting_with_its_default():
+    documented = dict(re.findall(r"^\| `(--[\w-]+)` \| (.*?) \|", MANUAL.read_text(), re.M))
+    assert set(documented) == set(map(flag, Settings.model_fields))
+    for name, field in Settings.model_fields.items():
+        if field.default and not field.default_factory:
+            assert documented[flag(name)].replace(",", "") == str(field.default)
+
+
+def test_the_manual_has_every_metric(client):
+    names = re.findall(r"^# TYPE (webnn_\w+)", client.get("/metrics").text, re.M)
+    manual = MANUAL.read_text()
+    assert [n for n in names if f"`{n}" not in manual and not n.endswith("_created")] == []

@@ -1,0 +1,177 @@
+"""Sharing one device: turns, busy answers, departed clients and eviction."""
+
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from contextvars import copy_context
+
+import pytest
+
+from app import catalog
+from app.callers import CALLER, Caller, Share
+from app.errors import BusyError
+from app.runtime import engine as engine_module
+from tests.service.support import (
+    adder,
+    adder_bundle,
+    assert_problem,
+    begin_post,
+    compute,
+    device_held,
+    post_compute,
+    ramp,
+    upload,
+    wait_until,
+)
+
+MIB = 1 << 20
+
+
+def sample(client, name, **labels):
+    return client.services.engine.metrics.registry.get_sample_value(name, labels) or 0
+
+
+def test_clients_take_turns_and_each_caller_keeps_its_order(engine):
+    ran = []
+
+    def submit(client, *names):
+        CALLER.set(Caller(client))
+        return [engine.submit(lambda name=name: ran.append(name)) for name in names]
+
+    with device_held(engine):
+        callers = [("a", "a1", "a2", "a3"), ("a", "A1"), ("b", "b1", "b2"), ("c", "c1")]
+        futures = [future for each in callers for future in copy_context().run(submit, *each)]
+    for future in futures:
+        future.result()
+    assert ran == ["a1", "b1", "c1", "A1", "b2", "a2", "a3"]
+
+
+def test_a_client_that_takes_everything_cannot_lock_out_the_others():
+    share = Share("places", "max_queue", 4)
+
+    def takes(client):
+        count = 0
+        with pytest.raises(BusyError, match="--max-queue"):
+            while True:
+                share.take(client)
+                count += 1
+        return count
+
+    assert [takes(client) for client in "abcde"] == [4, 2, 1, 1, 0]
+    share.give_back("a", 4)
+    share.give_back("b", 2)
+    assert takes("e") == 2
+
+
+def test_a_full_queue_says_to_retry_and_probes_still_answer(serve, engine):
+    client = serve(engine, max_queue=2)
+    graph_id = upload(client, adder(1))
+    with ThreadPoolExecutor() as pool:
+        with device_held(engine):
+            waiting = [pool.submit(compute, client, graph_id, x) for x in (1, 2)]
+            wait_until(lambda: sample(client, "webnn_queue_length") == 2)
+            assert_problem(post_compute(client, graph_id), 503, "--max-queue")
+            assert all(client.get(path).is_success for path in ("/healthz", "/readyz", "/metrics"))
+            other_page = client.get("/v1/graphs", headers={"origin": "http://localhost:1"})
+            assert other_page.is_success
+        assert [future.result() for future in waiting] == [[2] * 4, [3] * 4]
+
+
+def test_bodies_in_progress_share_the_host_memory(serve, engine):
+    client = serve(engine, max_host_bytes="1MB")
+    padded = json.dumps(adder(1, data=1)).ljust(100_000)
+    with begin_post(client.base_url, "/v1/compute", len(padded)):
+        wait_until(lambda: client.services.host_bytes.total)
+        assert_problem(client.post("/v1/compute", content=padded), 503, "--max-host-bytes")
+    wait_until(lambda: not client.services.host_bytes.total)
+    assert client.post("/v1/compute", content=padded).is_success
+
+
+@pytest.mark.parametrize("is_stored", [True, False])
+def test_work_whose_client_has_gone_is_dropped(serve, engine, is_stored):
+    client = serve(engine)
+    graph = adder(1, data=1)
+    path = f"/v1/graphs/{upload(client, graph)}/compute" if is_stored else "/v1/compute"
+    body = json.dumps({"inputs": {"x": 1}} if is_stored else graph).encode()
+    dropped = sample(client, "webnn_dropped_jobs_total")
+    with device_held(engine):
+        with begin_post(client.base_url, path, len(body), body):
+            wait_until(lambda: sample(client, "webnn_queue_length") == 1)
+        wait_until(lambda: client.services.requests.total == 0)
+        assert sample(client, "webnn_queue_length") == 0
+    assert sample(client, "webnn_dropped_jobs_total") == dropped + 1
+
+
+def test_a_slow_compile_holds_up_no_other_graph(serve, engine, monkeypatch):
+    client = serve(engine)
+    stored = upload(client, adder(1))
+    compile_graph, started, release = (
+        engine_module.compile_graph,
+        *(threading.Event() for _ in "12"),
+    )
+
+    def slow_once(*arguments, **options):
+        if not started.is_set():
+            started.set()
+            release.wait()
+        return compile_graph(*arguments, **options)
+
+    monkeypatch.setattr(engine_module, "compile_graph", slow_once)
+    with ThreadPoolExecutor() as pool, ExitStack() as stack:
+        stack.callback(release.set)
+        slow = pool.submit(upload, client, adder(2))
+        started.wait()
+        assert compute(client, stored) == [2] * 4
+        assert compute(client, upload(client, adder(3))) == [4] * 4
+        assert len(client.get("/v1/graphs").json()["graphs"]) == 2
+        assert client.delete(f"/v1/graphs/{stored}").is_success
+        release.set()
+        assert compute(client, slow.result()) == [3] * 4
+
+
+@pytest.mark.parametrize("limit", [{"max_device_bytes": 9 * MIB}, {"max_loaded_graphs": 2}])
+def test_the_least_recently_used_graph_leaves_and_comes_back_on_demand(serve, limit):
+    client = serve(**limit)
+    engine = client.services.engine
+    bundles = [adder_bundle(ramp(MIB // 4, start)) for start in range(3)]  # 3 or 4 MiB each
+    ids = [upload(client, bundle) for bundle in bundles[:2]]
+    compute(client, ids[0])
+    ids.append(upload(client, bundles[2]))
+    engine.submit(lambda: engine.residency.make_room(MIB)).result()
+    assert [graph_id in engine.residency for graph_id in ids] == [True, False, True]
+    with ThreadPoolExecutor(6) as pool:
+        answers = pool.map(lambda n: compute(client, ids[n % 3])[:2], range(6))
+        assert list(answers) == [[1, 2], [2, 3], [3, 4]] * 2
+    assert engine.device.live_bytes <= 9 * MIB + 4096
+    assert sample(client, "webnn_cache_total", cache="graphs", event="eviction") >= 2
+    for graph_id in ids:
+        client.delete(f"/v1/graphs/{graph_id}")
+    assert engine.device.live_bytes == 0
+
+
+def test_memory_that_contexts_hold_makes_the_server_busy_not_broken(serve):
+    client = serve(max_device_bytes=8 * MIB)
+    engine = client.services.engine
+    small = upload(client, adder(1))
+    held = engine.submit(lambda: engine.device.create_buffer(7 * MIB)).result()
+    large = upload(client, adder(1, MIB // 4))
+    assert_problem(post_compute(client, large), 503, "--max-device-bytes")
+    assert small in engine.residency
+    engine.submit(lambda: engine.device.destroy_buffer(held)).result()
+    assert set(compute(client, large)) == {2}
+    assert_problem(client.post("/v1/graphs", json=adder(1, 2 * MIB)), 413, "--max-device-bytes")
+
+
+def test_replicas_see_what_each_other_add_and_delete(serve, engine, monkeypatch):
+    monkeypatch.setattr(catalog, "TRUST_SECONDS", 0)
+    one, other = serve(engine), serve()
+    graph_id = upload(one, adder(5))
+    assert compute(other, graph_id) == [6] * 4
+    one.delete(f"/v1/graphs/{graph_id}")
+    assert_problem(post_compute(other, graph_id), 404, "no graph")
+    assert other.services.engine.device.live_bytes == 0
+    upload(other, adder(5))
+    one.delete(f"/v1/graphs/{graph_id}")
+    upload(other, adder(5))  # stored again, although it is still loaded
+    assert compute(one, graph_id) == [6] * 4
