@@ -1,5 +1,6 @@
 """`webnn-server wpt`."""
 
+import os
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Column, Table
 
 from app.cli.options import AdapterOption, VariantsOption, console, read_settings
+from app.conformance.browser import list_pages, run_pages
 from app.conformance.cases import Case
 from app.conformance.formats import BUILT_IN, find_suites, read_suite
 from app.conformance.implementations import InProcess, Remote
@@ -66,6 +68,18 @@ def _run_cases(cases: list[tuple[str, Case]], implementation: Implementation, ta
     return run
 
 
+def _run_in_browser(checkout: Path, url: str | None, text: str, env: dict[str, str]) -> Run:
+    total = len(list_pages(checkout, text))
+    run, started = Run("Chromium, through the polyfill"), time.perf_counter()
+    for page, verdicts in _with_progress(run_pages(checkout, url, text, env=env), total):
+        ended = time.perf_counter()
+        run.suites.append(SuiteResult(page, f"/webnn/{page}", seconds=ended - started))
+        started = ended
+        for verdict in verdicts:
+            _record(run.suites[-1], verdict)
+    return run
+
+
 def _print_summary(run: Run) -> None:
     numbers = (Column(name, justify="right") for name in ("Passed", "Failed", "Tolerance used"))
     table = Table("Suite", *numbers, box=None)
@@ -96,6 +110,13 @@ def wpt(
         Path | None,
         typer.Option(help="Write the results here: JUnit if it ends in .xml, else wptreport JSON."),
     ] = None,
+    browser: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="WPT_CHECKOUT",
+            help="Run this checkout's WebNN pages in Chromium, through the polyfill.",
+        ),
+    ] = None,
     adapter: AdapterOption = None,
     variants: VariantsOption = None,
 ) -> None:
@@ -103,8 +124,15 @@ def wpt(
     settings = read_settings(adapter=adapter, variants=variants)
     if report:
         check_destination(report)
-    cases = _select(paths or [BUILT_IN], text)
-    if url:
+    if browser and paths:
+        raise InvalidError("--browser runs the pages of a checkout, so it takes no PATH")
+    cases = [] if browser else _select(paths or [BUILT_IN], text)
+    if browser:
+        if token:
+            os.environ["WEBNN_TOKEN"] = token
+        flags = {"WEBNN_ADAPTER": adapter, "WEBNN_VARIANTS": variants}
+        run = _run_in_browser(browser, url, text, {k: v for k, v in flags.items() if v})
+    elif url:
         run = _run_cases(cases, _connect(url, token), url)
     else:
         engine = Engine(settings.adapter, settings.variants)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
@@ -87,12 +88,27 @@ class _Waves(_Model):
             )
 
 
+class _Kind(_Model):
+    kind: Literal["values", "cycle", "constant", "linspace", "fillFloat32"]
+
+
+def _with_known_kind(data: Any) -> Any:
+    """The union's own complaint about a wrong tag neither points at it nor reads well."""
+    _Kind.model_validate(data)
+    return data
+
+
+_Data = Annotated[
+    _Listed | _Constant | _Linspace | _Waves,
+    Field(discriminator="kind"),
+    BeforeValidator(_with_known_kind),
+]
+
+
 class _Tensor(_Model):
     dtype: DataType
     shape: Sizes
-    data: (
-        Annotated[_Listed | _Constant | _Linspace | _Waves, Field(discriminator="kind")] | None
-    ) = None
+    data: _Data | None = None
     tolerance: NonNegativeFloat | None = None
     rel_tolerance: NonNegativeFloat | None = None
 

@@ -65,6 +65,8 @@ class _Replay:
             expected = self.case.expected[name].descriptor.to_descriptor()
             if stated != expected:
                 raise InvalidError(f"{shown(name)} is {stated}, expected {expected}")
+            if output.data is None:
+                raise InvalidError(f"{shown(name)} has no data")
             tensors[name] = read_data(name, expected, output.data)
         return tensors
 

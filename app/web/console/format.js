@@ -64,16 +64,21 @@ export function compactJson(value) {
 }
 
 /**
- * Indented, with short parts and lists of numbers on one line.
+ * Indented, with short parts on one line, and lists of numbers in full lines.
  * @param {any} value
  * @returns {string}
  */
 export function readableJson(value, indent = "") {
   const line = compactJson(value);
-  const isList = Array.isArray(value);
-  const isFlat = typeof value !== "object" || (isList && typeof value[0] !== "object");
-  if (isFlat || value === null || indent.length + line.length <= LINE_WIDTH) return line;
-  const deeper = `${indent}  `;
-  const lines = members(value, (item) => readableJson(item, deeper)).join(`,\n${deeper}`);
-  return `${isList ? "[" : "{"}\n${deeper}${lines}\n${indent}${isList ? "]" : "}"}`;
+  if (typeof value !== "object" || !value || indent.length + line.length <= LINE_WIDTH) return line;
+  const [deeper, isList] = [`${indent}  `, Array.isArray(value)];
+  const isFlat = isList && typeof value[0] !== "object";
+  /** @type {string[]} */
+  const lines = [];
+  for (const member of members(value, (item) => readableJson(item, deeper))) {
+    const longer = `${lines.at(-1)}, ${member}`;
+    if (isFlat && lines.length && longer.length <= LINE_WIDTH) lines[lines.length - 1] = longer;
+    else lines.push(deeper + member);
+  }
+  return `${isList ? "[" : "{"}\n${lines.join(",\n")}\n${indent}${isList ? "]" : "}"}`;
 }

@@ -24,12 +24,15 @@ function coloured(text) {
 export class Editor {
   #input;
   #backdrop;
+  #gutter;
 
   /**
    * @param {HTMLTextAreaElement} input
    * @param {HTMLElement} backdrop
+   * @param {HTMLElement} gutter
    */
-  constructor(input, backdrop) {
+  constructor(input, backdrop, gutter) {
+    this.#gutter = gutter;
     this.#input = input;
     this.#backdrop = backdrop;
     input.addEventListener("input", () => this.mark(null));
@@ -48,10 +51,17 @@ export class Editor {
   /** @param {import('./locate.js').Span | null} span */
   mark(span) {
     const text = `${this.text}\n`;
+    fill(
+      this.#gutter,
+      this.text
+        .split("\n")
+        .map((_, at) => at + 1)
+        .join("\n"),
+    );
     if (!span) return fill(this.#backdrop, coloured(text));
     const mark = html("mark", {}, coloured(text.slice(span.start, span.end)));
     fill(this.#backdrop, coloured(text.slice(0, span.start)), mark, coloured(text.slice(span.end)));
-    mark.scrollIntoView({ block: "nearest" });
+    mark.scrollIntoView({ block: "nearest", inline: "start" });
   }
 
   /** @param {number} offset */

@@ -9,7 +9,7 @@ import { EXAMPLES } from "./examples.js";
 import { locateFault } from "./locate.js";
 import { kernelChart, kernelSummary, outputTable } from "./results.js";
 
-const editor = new Editor(byId("graph-text"), byId("graph-backdrop"));
+const editor = new Editor(byId("graph-text"), byId("graph-backdrop"), byId("graph-lines"));
 /** @type {HTMLSelectElement} */
 const examples = byId("examples");
 /** @type {AbortController | undefined} */

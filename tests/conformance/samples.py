@@ -1,0 +1,71 @@
+"""Small fixtures in each format."""
+
+import json
+
+from tests.graphs import call, operand
+
+EXACT = {"metricType": "ULP", "value": 0}
+MARKUP = "<img src=x onerror=\"document.title='hacked'\"></script>"
+
+
+def max_test(name, expected=(2, 2.5, 3, 4), tolerance=EXACT, names=("a", "b", "y")):
+    a, b, y = names
+    graph = {
+        "inputs": {
+            a: operand("float32", [2, 2], [1, 2.5, 3, 4]),
+            b: operand("float32", [2], [2, 2], constant=True),
+        },
+        "operators": [{"name": "max", "arguments": [{"a": a}, {"b": b}], "outputs": y}],
+        "expectedOutputs": {y: operand("float32", [2, 2], expected and list(expected))},
+    }
+    return {"name": name, "graph": graph} | ({"tolerance": tolerance} if tolerance else {})
+
+
+def descriptor_test(name):
+    return max_test(name, expected=None, tolerance=None)
+
+
+def refusal_test(name, shape=(4,)):
+    graph = {
+        "inputs": {"a": operand("float32", [2, 3]), "b": operand("float32", shape)},
+        "operators": [call("max", "y", a="a", b="b", options={"label": "mask"})],
+        "outputs": ["y"],
+    }
+    return {"name": name, "graph": graph, "throws": "TypeError"}
+
+
+def identity_test(name, data_type, data, expected, tolerance=EXACT):
+    graph = {
+        "inputs": {"x": operand(data_type, [len(data)], data)},
+        "operators": [call("identity", "y", input="x")],
+        "expectedOutputs": {"y": operand(data_type, [len(data)], expected)},
+    }
+    return {"name": name, "graph": graph, "tolerance": tolerance}
+
+
+def legacy_file(expected=(2, 5)):
+    def tensor(data, **more):
+        return {"shape": [2], "type": "float32", "data": list(data), **more}
+
+    inputs = {"a": tensor([1, 5]), "b": tensor([2, 2], constant=True)}
+    return {"tests": [{"name": "old", "inputs": inputs, "expected": tensor(expected, name="out")}]}
+
+
+def kernel_case(data, shape=(4,), dtype="float32", **output):
+    described = {"dtype": dtype, "shape": list(shape)}
+    return {
+        "name": "generated",
+        "inputs": {"x": described | {"data": data}},
+        "outputs": {"y": described | output},
+    }
+
+
+def kernel_file(*cases, op="ai.onnx.Round", **more):
+    return {"op": op, "cases": list(cases), **more}
+
+
+def write(path, content):
+    """A list is a file of those tests."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps({"tests": content} if isinstance(content, list) else content))
+    return path

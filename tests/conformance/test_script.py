@@ -1,0 +1,81 @@
+"""Served `.any.js` suites under upstream's testharness.js, in Chromium with the polyfill."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.browsers import browser, page  # noqa: F401
+from tests.conformance.conftest import JUDGED
+from tests.outside import outside
+
+STATUSES = ("PASS", "FAIL", "TIMEOUT", "NOTRUN", "PRECONDITION_FAILED")
+# What WPT's server wraps an .any.js file in, with the polyfill and a reporter of ours.
+WRAPPER = """<!doctype html><meta charset=utf-8>
+<script src="/webnn.js"></script>
+<script src="/resources/testharness.js"></script>
+<script>
+  setup({output: false, explicit_timeout: true});
+  add_completion_callback((tests, {status}) => {
+    self.report = [tests.map(({name, status, message}) => ({name, status, message})), status];
+  });
+  %s
+</script>
+<script src="/v1/wpt/%s.https.any.js"></script>"""
+
+
+@pytest.fixture
+def run(page, mounted):  # noqa: F811
+    """Gives each subtest's status and message, by its name."""
+    checkout = Path(os.environ.get("WPT_CHECKOUT") or outside("wpt-harness"))
+    url, harness = mounted.server.url, checkout / "resources" / "testharness.js"
+    page.context.grant_permissions(["local-network-access"])
+
+    def run_script(suite, prepare=""):
+        wrapper = WRAPPER % (prepare, suite)
+        page.route("**/*.any.html", lambda r: r.fulfill(body=wrapper, content_type="text/html"))
+        page.route("**/testharness.js", lambda r: r.fulfill(path=harness))
+        page.goto(f"{url}/{suite}.https.any.html")
+        tests, harness_status = page.wait_for_function("self.report").json_value()
+        assert harness_status == 0
+        return {test["name"]: (STATUSES[test["status"]], test["message"]) for test in tests}
+
+    return run_script
+
+
+@pytest.mark.parametrize(
+    "suite", ["right", "names", "kernel", "legacy.max", "max", "clamp", "dequantizeLinear", "split"]
+)
+def test_a_served_suite_passes(run, mounted, suite):
+    tests = mounted.server.client.get(f"/v1/wpt/{suite}").json()["tests"]
+    assert run(suite) == {test["name"]: ("PASS", None) for test in tests}
+
+
+def test_an_expected_value_altered_by_one_ulp_fails(run):
+    results = run("wrong")
+    assert [status for status, _ in results.values()] == ["FAIL", "FAIL"]
+    assert "at flat index 3: got 4, expected 4.000000476837158, distance 1" in results["altered"][1]
+    assert "the graph was accepted" in results["accepted"][1]
+
+
+def test_the_script_judges_values_as_the_server_does(run):
+    statuses = {name: status for name, (status, _) in run("judged").items()}
+    assert statuses == {name: name[:4] for name in JUDGED}
+
+
+def test_what_an_implementation_need_not_support_is_neither_passed_nor_failed(run):
+    without_half = """
+      const original = MLContext.prototype.opSupportLimits;
+      MLContext.prototype.opSupportLimits = function () {
+        const limits = original.call(this);
+        return {...limits, identity: {input: {dataTypes: ["float32", "int8", "int64", "uint64"]}}};
+      };"""
+    results = run("judged", without_half)
+    skipped = {name for name, (status, _) in results.items() if status == "PRECONDITION_FAILED"}
+    assert skipped == {name for name in JUDGED if "half" in name}
+    assert {status for status, _ in run("cosh").values()} == {"PRECONDITION_FAILED"}
+
+
+def test_a_missing_operator_fails(run):
+    results = run("right", "delete MLGraphBuilder.prototype.max;")
+    assert {status for status, _ in results.values()} == {"FAIL"}

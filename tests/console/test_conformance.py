@@ -1,0 +1,93 @@
+import json
+import re
+
+from playwright.sync_api import expect
+
+from tests.conformance.samples import MARKUP
+
+RED = "rgb(210, 40, 54)"
+# Debian's Chromium has no WebNN, so the polyfill stands in, with a max that computes the minimum.
+FAULTY_NATIVE = """;MLGraphBuilder.prototype.max = MLGraphBuilder.prototype.min;"""
+
+
+def run(page, target):
+    page.get_by_role("button", name=f"Run {target}").click()
+    card = page.get_by_role("region", name=target)
+    expect(card).to_have_attribute("aria-busy", "false")
+    return card
+
+
+def trials_page(console):
+    page = console("conformance")
+    page.wait_for_selector(".matrix")
+    page.get_by_role("searchbox").fill("trial")
+    return page
+
+
+def test_a_wrong_fixture_shows_red_and_opens_to_its_graph_and_values(console):
+    page = trials_page(console)
+    for target in ("Server", "Polyfill"):
+        expect(run(page, target)).to_contain_text("2 passed 1 failed")
+    cell = page.get_by_role("button", name="max float32,").first
+    expect(cell.locator(".lane")).to_have_text(["✕1", "✕1"])
+    expect(cell.locator(".lane").first).to_have_css("background-color", RED)
+    page.get_by_label("Failures only").check()
+    expect(page.locator(".matrix tbody th:visible")).to_have_text(["max"])
+
+    cell.click()
+    case = page.get_by_role("dialog").locator(".case[open]")
+    expect(case.locator(".name")).to_have_text(f"wrong {MARKUP}")
+    differing = case.locator("tbody").first.locator("td")
+    expect(differing).to_have_text([f"y{MARKUP}", "[1, 1]", "4", "5", "2097152"])
+    expect(case.locator("svg .input .title")).to_contain_text(MARKUP[:20])
+    case.get_by_role("button", name="Open in playground").click()
+    expect(page.locator("#outputs td")).to_have_text(["2", "2.5", "3", "4"])
+
+
+def test_the_report_is_downloaded(console):
+    page = trials_page(console)
+    run(page, "Server")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Report of Server").click()
+    results = json.loads(download.value.path().read_text())["results"]
+    assert {r["test"]: [s["status"] for s in r["subtests"]] for r in results} == {
+        "/webnn/trial right.https.any.html": ["PASS", "PASS"],
+        "/webnn/trial wrong.https.any.html": ["FAIL"],
+    }
+
+
+def test_the_native_lane_runs_on_the_browsers_own_navigator_ml(console, page, site):
+    # The script finds its server from its own URL, which an injected copy reads from a stack.
+    source = site.client.get("/webnn.js").text
+    page.add_init_script(
+        f"eval({json.dumps(f'{source}{FAULTY_NATIVE}//# sourceURL={site.url}/webnn.js')})"
+    )
+    trials_page(console).get_by_role("searchbox").fill("trial right")
+    expect(run(page, "Polyfill")).to_contain_text("2 passed 0 failed")
+    expect(run(page, "Native")).to_contain_text("1 passed 1 failed")
+    expect(page.locator("#matrix-lanes")).to_have_text("Each cell: Polyfill | Native")
+
+
+def test_results_appear_suite_by_suite_and_a_run_can_be_stopped(console):
+    page = trials_page(console)
+    page.route("**/trial%20wrong/run", lambda route: None)
+    page.get_by_role("button", name="Run Server").click()
+    card = page.get_by_role("region", name="Server")
+    expect(card).to_contain_text("2 passed 0 failed 1 to go")
+    page.get_by_role("button", name="Stop Server").click()
+    expect(card).to_contain_text("2 passed 0 failed 1 not run")
+
+
+def test_the_matrix_works_by_keyboard(console):
+    page = console("conformance")
+    expect(page.locator(".matrix tbody th").first).to_have_text("abs")
+    assert page.locator(".matrix tbody tr").count() >= 97
+    page.get_by_label("Failures only").focus()
+    for key in ("Tab", "ArrowDown", "ArrowRight", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("dialog").get_by_role("heading")).to_contain_text("add · float16")
+    for key in ("Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator(".case[open] svg")).to_be_visible()
+    page.keyboard.press("Escape")
+    expect(page.locator(":focus")).to_have_accessible_name(re.compile("^add float16"))
