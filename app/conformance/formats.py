@@ -167,7 +167,7 @@ def find_suites(paths: Iterable[Path]) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for root in paths:
         files = sorted(root.rglob("[!.]*.json")) if root.is_dir() else [root]
-        if not root.exists() or (not files and root != BUILT_IN):
+        if not root.exists() or not files:
             raise NotFoundError(f"{root}: no .json fixture there")
         for path in files:
             name, folders = path.stem, list(path.resolve().parent.parts[1:])

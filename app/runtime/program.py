@@ -54,7 +54,6 @@ class Program:
             self._create(
                 (n for n, buffer in plan.buffers.items() if buffer.role != "setup"), constants
             )
-            self._cold = {s.kernel.source for s in plan.steps if not device.has_pipeline(s.kernel)}
             slots = self._upload_parameters(plan.steps)
             self._dispatches = [
                 self._bind(s, slot) for s, slot in zip(plan.steps, slots, strict=True)
@@ -126,14 +125,6 @@ class Program:
         if self._dispatches is None:
             raise UnloadedError("the graph has been unloaded")
         return self._dispatches
-
-    def warm(self) -> None:
-        """Software drivers compile at a shader's first dispatch; get that over with now."""
-        pairs = zip(self.plan.steps, self._live_dispatches(), strict=True)
-        cold = {s.kernel.source: d for s, d in pairs if s.kernel.source in self._cold}
-        with self._device.commands() as encoder:
-            _encode(encoder, (dispatch._replace(grid=(1, 1)) for dispatch in cold.values()))
-        self._device.wait()
 
     def _write(self, feeds: Mapping[str, Tensor]) -> None:
         for name, port in self.plan.inputs.items():

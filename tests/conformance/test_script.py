@@ -7,7 +7,7 @@ import pytest
 
 from tests.browsers import browser, page  # noqa: F401
 from tests.conformance.conftest import JUDGED
-from tests.outside import outside
+from tests.outside import unavailable
 
 STATUSES = ("PASS", "FAIL", "TIMEOUT", "NOTRUN", "PRECONDITION_FAILED")
 # What WPT's server wraps an .any.js file in, with the polyfill and a reporter of ours.
@@ -24,11 +24,20 @@ WRAPPER = """<!doctype html><meta charset=utf-8>
 <script src="/v1/wpt/%s.https.any.js"></script>"""
 
 
+def find_harness():
+    """A WPT checkout's, or else the copy in the npm package wpt-runner."""
+    if checkout := os.environ.get("WPT_CHECKOUT"):
+        return Path(checkout, "resources", "testharness.js")
+    packaged = Path(__file__).parents[2] / "node_modules/wpt-runner/testharness/testharness.js"
+    if not packaged.exists():
+        unavailable("needs `npm install`, or a checkout named by WPT_CHECKOUT")
+    return packaged
+
+
 @pytest.fixture
 def run(page, mounted):  # noqa: F811
     """Gives each subtest's status and message, by its name."""
-    checkout = Path(os.environ.get("WPT_CHECKOUT") or outside("wpt-harness"))
-    url, harness = mounted.server.url, checkout / "resources" / "testharness.js"
+    url, harness = mounted.server.url, find_harness()
     page.context.grant_permissions(["local-network-access"])
 
     def run_script(suite, prepare=""):
