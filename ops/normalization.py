@@ -44,6 +44,8 @@ class Normalization(Operator):
     def reference(self, input: Array, **parameters: Array) -> Array:
         order, shape = self._alignment(input.shape)
         given = {name: x.transpose(order).reshape(shape) for name, x in parameters.items()}
+        if not input.size:
+            return input
         if "mean" not in given:
             axes = self.statistics_axes(input.ndim)
             given["mean"] = input.mean(axes, keepdims=True)

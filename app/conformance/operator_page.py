@@ -28,7 +28,7 @@ An operand without a rank may have any from 0 to {MAX_RANK}, and one marked `= x
 """
 
 
-def _table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
+def markdown_table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
     names = list(header)
     lines = [names, ["---"] * len(names), *rows]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
@@ -76,9 +76,9 @@ def operator_page() -> str:
         family = kind.__module__.removeprefix("ops.").capitalize()
         families[family][_columns(kind)].append(f"**{name}**" + "†" * kind.is_extension)
     sets = ((name, ", ".join(operand.data_types)) for name, operand in _TYPE_SETS.items())
-    parts = [_INTRODUCTION, _table(("Name", "Data types"), sets)]
+    parts = [_INTRODUCTION, markdown_table(("Name", "Data types"), sets)]
     for family, rows in sorted(families.items()):
-        table = _table(
+        table = markdown_table(
             ("Operator", "Arguments", "Operands", "Options", "Results"),
             ((", ".join(names), *columns) for columns, names in rows.items()),
         )

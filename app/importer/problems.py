@@ -11,7 +11,7 @@ DATA_DEPENDENT = (
 )
 UNSUPPORTED = (
     "Not supported. Export the model without these, or cut it around them "
-    "(onnx.utils.extract_model); docs/onnx.md lists what is supported:"
+    "(onnx.utils.extract_model); docs/onnx-operators.md lists what is supported:"
 )
 
 

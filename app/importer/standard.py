@@ -22,6 +22,8 @@ Inputs = Sequence[Value | None]
 BASE_OPSET = 22
 # Shape inference reads only short constants: shapes, axes and scales.
 INFERENCE_DATA_SIZE = 1024
+# How ONNX Runtime finds the nearest element before opset 11: up when shrinking, otherwise down.
+OLD_ROUNDING = "simple"
 
 
 def domain_of(name: str) -> str:
@@ -35,6 +37,8 @@ def opsets_of(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
 def schema_of(node: onnx.NodeProto, opsets: Opsets) -> onnx.defs.OpSchema | None:
     if domain_of(node.domain) or not onnx.defs.has(node.op_type, opsets.get("", 0)):
         return None
+    if node.op_type == "GroupNormalization":  # ONNX withdrew its first form; we convert both
+        return onnx.defs.get_schema(node.op_type, max(opsets[""], BASE_OPSET))
     return onnx.defs.get_schema(node.op_type, opsets[""])
 
 
@@ -75,7 +79,12 @@ def is_outdated(schema: onnx.defs.OpSchema, opsets: Opsets) -> bool:
 
 @lru_cache(maxsize=4096)
 def _upgraded(model: bytes) -> onnx.GraphProto:
-    return version_converter.convert_version(onnx.load_from_string(model), BASE_OPSET).graph
+    old = onnx.load_from_string(model)
+    graph = version_converter.convert_version(old, BASE_OPSET).graph
+    for attribute in (attribute for node in graph.node for attribute in node.attribute):
+        if attribute.name == "nearest_mode" and old.opset_import[0].version < 11:
+            attribute.s = OLD_ROUNDING.encode()  # the conversion always rounds down
+    return graph
 
 
 def upgrade(node: onnx.NodeProto, inputs: Inputs, opsets: Opsets) -> onnx.GraphProto:

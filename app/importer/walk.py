@@ -142,9 +142,8 @@ class Walk:
         if is_ready and standard.is_outdated(schema, opsets):
             newer = standard.upgrade(node, inputs, opsets)
             return self._instead(node, inputs, newer, {**opsets, "": standard.BASE_OPSET})
-        is_constant = node.op_type not in _RANDOM and all(
-            value.array is not None for value in inputs if value
-        )
+        is_known = is_ready and all(value.array is not None for value in inputs if value)
+        is_constant = is_known and node.op_type not in _RANDOM
         if not is_constant:
             _check_convertible(schema, inputs)
         return self._operator(schema, node, inputs, opsets, is_constant) if is_ready else []

@@ -37,8 +37,9 @@ def suits(target: Target, weights: Shape, shape: Shape) -> bool:
     )
 
 
-def _in_image(height: int, width: int, quads: int) -> Shape:
+def _in_image(shape: Shape) -> Shape:
     """The strides of tiles that start every two pixels of an [n, h, w, c] image."""
+    height, width, quads = shape[1], shape[2], shape[3] // 4
     return height * width * quads, 2 * width * quads, 2 * quads, width * quads, quads
 
 
@@ -79,7 +80,7 @@ def convolve(target: Target, image: Value, weights: Value, padding: Shape, shape
     batch, down, across = tiles
     after = (0, padding[1] + shape[1] % 2, padding[3] + shape[2] % 2, 0)
     padded = pad(image, (0, padding[0], padding[2], 0), after)
-    strides = _in_image(*padded.shape[1:3], inputs // 4), _in_planes(tiles, inputs // 4)
+    strides = _in_image(padded.shape), _in_planes(tiles, inputs // 4)
     planes = _transform(
         padded, _IMAGE, (*tiles, inputs // 4), strides, (16, batch * down * across, inputs)
     )
@@ -89,7 +90,7 @@ def convolve(target: Target, image: Value, weights: Value, padding: Shape, shape
     filters = _transform(weights, _FILTER, (*one, quads), strides, (16, inputs, outputs))
 
     whole = (batch, 2 * down, 2 * across, outputs)
-    strides = _in_planes(tiles, outputs // 4), _in_image(*whole[1:3], outputs // 4)
+    strides = _in_planes(tiles, outputs // 4), _in_image(whole)
     result = _transform(
         matmul(target, planes, filters), _RESULT, (*tiles, outputs // 4), strides, whole
     )

@@ -81,7 +81,10 @@ def test_pooling_window(either_engine, name):
     check(either_engine, call(name, "y", input="x", options=options), ulp(1), x=x)
 
 
-def test_a_dispatch_of_more_than_65535_groups_is_folded(engine):
+# The `cpu` set gives a group so many elements that no tensor needs folding.
+@pytest.mark.parametrize("either_engine", ["gpu"], indirect=True)
+def test_a_dispatch_of_more_than_65535_groups_is_folded(either_engine):
+    engine = either_engine
     x = np.resize(np.arange(251, dtype=np.uint8), 70_000_001)
     graph, feeds = graph_on({"x": x}, call("reverse", "y", input="x"))
     assert max(step.kernel.groups for step in engine.plan(graph).steps) > 65_535

@@ -93,9 +93,11 @@ def import_arguments(path, dimensions, bundle):
     return ["import", str(path), *flags, "-o", str(bundle)]
 
 
-def in_onnxruntime(model, arrays):
+def in_onnxruntime(model, arrays, fuses=True):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
+    if not fuses:  # some fusions quantize the activations too
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
     session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]

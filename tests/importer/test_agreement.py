@@ -19,7 +19,7 @@ from tests.importer.models import (
 
 def check(model, feeds, engine=None, within=1e-5):
     actual = computed(engine, imported(model), feeds)
-    assert difference(actual, in_onnxruntime(model, feeds)) <= within
+    assert difference(actual, in_onnxruntime(model, feeds, fuses=False)) <= within
 
 
 def each(draw, count, low, high):
@@ -155,6 +155,7 @@ X = noise(2, 4, 6)
         (10, "Resize", [X[None], [1, 1, 2.0, 1.5]], {"mode": "linear"}),
         (10, "Resize", [X[None], [1, 1, 2.5, 0.75]], {}),
         (9, "Upsample", [X[None], [1, 1, 2.0, 3.0]], {"mode": "linear"}),
+        (9, "Upsample", [X[None], [1, 1, 1.5, 3.0]], {}),
         (13, "GatherElements", [X, [[[5, -1]]]], {"axis": 2}),
         (13, "ScatterElements", [X, [[[5, -2]]], noise(1, 1, 2)], {"axis": 2}),
     ],

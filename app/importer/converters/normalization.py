@@ -51,8 +51,10 @@ def group_normalization(
     stash_type: int = 1,
 ) -> Value:
     groups = x.reshape(x.shape[0], num_groups, -1)
-    normal = emit("layerNormalization", groups, axes=[2], epsilon=epsilon).reshape(*x.shape)
-    return normal * scale.along(1, x.rank) + bias.along(1, x.rank)
+    normal = emit("layerNormalization", groups, axes=[2], epsilon=epsilon)
+    # Before opset 21, the scale and the bias have one value for each group.
+    rows = normal.reshape(x.shape[0], scale.size, -1)
+    return (rows * scale.along(1, 3) + bias.along(1, 3)).reshape(*x.shape)
 
 
 @converts("LayerNormalization")

@@ -49,7 +49,7 @@ def average_pool(
         for w, length, count in zip(windows, x.shape[2:], site.shape[2:], strict=True):
             require(
                 w.dilation == 1 or (count - 1) * w.stride + w.reach <= w.before + length + w.after,
-                "ONNX and ONNX Runtime disagree on the divisor of a dilated window past the padding",
+                "ONNX and ONNX Runtime disagree on how to average a dilated window past the pads",
             )
         x = pad_with(x, [0, 0, *(w.before for w in windows)], [0, 0, *(w.after for w in windows)])
         windows = [replace(window, before=0, after=0) for window in windows]

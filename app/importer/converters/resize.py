@@ -1,16 +1,17 @@
 """Resize. Where it is not WebNN's resample2d, each axis is a weighted sum of gathers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from app.importer.standard import OLD_ROUNDING
 from app.importer.table import Site, converts
 from app.importer.values import UnsupportedError, Value, emit, require, where
 from ops.tensor import Array, DataType
 
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda at: np.ceil(at - 0.5),
     "round_prefer_ceil": lambda at: np.floor(at + 0.5),
     "floor": np.floor,
@@ -24,7 +25,7 @@ class _Axis:
     old: int
     new: int
     scale: float
-    crop: tuple[float, float]
+    crop: Sequence[float]
 
     def sources(self, mode: str) -> Array:
         """Where in the input each output element lies."""
@@ -46,8 +47,9 @@ class _Axis:
             case "tf_half_pixel_for_nn":
                 return centres + 0.5
             case "tf_crop_and_resize":
-                ends = np.multiply(self.crop, last)
-                return np.linspace(*ends, self.new) if self.new > 1 else ends.mean(keepdims=True)
+                start, end = (share * last for share in self.crop)
+                middle = np.array([(start + end) / 2])
+                return np.linspace(start, end, self.new) if self.new > 1 else middle
         raise UnsupportedError(f"the coordinate transformation {mode} is not supported")
 
 
@@ -92,9 +94,10 @@ def resize(
     is_cropped = coordinate_transformation_mode == "tf_crop_and_resize"
     crops = roi.reshape(2, -1).T.tolist() if is_cropped and roi is not None else [(0, 1)] * x.rank
     if sizes is not None and sizes.size:
-        scales = sizes / np.take(x.shape, chosen)
+        ratios = sizes / np.take(x.shape, chosen)
         if keep_aspect_ratio_policy != "stretch":
-            scales[:] = scales.min() if keep_aspect_ratio_policy == "not_larger" else scales.max()
+            ratios[:] = ratios.min() if keep_aspect_ratio_policy == "not_larger" else ratios.max()
+        scales = ratios
     assert scales is not None
     changes = [
         (axis, at)
@@ -104,10 +107,15 @@ def resize(
         if not np.array_equal(at, np.arange(axis.old))
     ]
 
+    def nearest(axis: _Axis, at: Array) -> Array:
+        if nearest_mode == OLD_ROUNDING:
+            return np.ceil(at) if axis.scale < 1 else np.floor(at)
+        return _ROUNDINGS[nearest_mode](at)
+
     def is_centred(axis: _Axis, at: Array) -> bool:
         centres = (np.arange(axis.new) + 0.5) * axis.old / axis.new - 0.5
         if mode == "nearest":
-            return np.array_equal(_ROUNDINGS[nearest_mode](at), np.ceil(centres - 0.5))
+            return np.array_equal(nearest(axis, at), np.ceil(centres - 0.5))
         return mode == "linear" and not antialias and np.array_equal(at, centres)
 
     is_image = x.rank == 4 and x.data_type.is_float and len(changes) == 2 and not is_cropped
@@ -123,7 +131,7 @@ def resize(
     y = x if mode == "nearest" else x.cast(DataType.FLOAT32)
     for axis, at in changes:
         if mode == "nearest":
-            y = y.take(_ROUNDINGS[nearest_mode](at).clip(0, axis.old - 1), axis.index)
+            y = y.take(nearest(axis, at).clip(0, axis.old - 1), axis.index)
             continue
         squeeze = min(axis.scale, 1) if antialias else 1
         radius = math.ceil((1 if mode == "linear" else 2) / squeeze)

@@ -1,0 +1,51 @@
+"""Prints docs/onnx-operators.md from the table of converters."""
+
+import textwrap
+from collections.abc import Iterable
+
+import onnx
+
+from app.conformance.operator_page import markdown_table
+from app.importer.converters import CONVERTERS
+from app.importer.table import EXPANDED
+
+
+def _listed(names: Iterable[str]) -> str:
+    return textwrap.fill(", ".join(sorted(names)) + ".", 100)
+
+
+def _constant_inputs(name: str) -> str:
+    inputs = onnx.defs.get_schema(name).inputs
+    places = CONVERTERS[name].fixed_places
+    return ", ".join(f"`{inputs[at].name}`" for at in places if at < len(inputs))
+
+
+def operator_list() -> str:
+    conditions = (
+        (name, _constant_inputs(name), converter.note)
+        for name, converter in sorted(CONVERTERS.items())
+        if _constant_inputs(name) or converter.note
+    )
+    return f"""# ONNX operators
+
+<!-- Written by: python -m app.importer.operator_list > docs/onnx-operators.md -->
+
+[The importer](onnx.md) takes these {len(CONVERTERS) + len(EXPANDED)} operators, in the types that \
+WebNN has. It also takes `If` on a
+constant, a model's own functions, and any other operator whose inputs are all constants.
+
+## Converted
+
+{_listed(CONVERTERS)}
+
+## Replaced by ONNX's own definition
+
+{_listed(EXPANDED)}
+
+## Conditions
+
+{markdown_table(("Operator", "Inputs that must be constant", "Note"), conditions)}"""
+
+
+if __name__ == "__main__":
+    print(operator_list(), end="")
