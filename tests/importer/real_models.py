@@ -46,9 +46,8 @@ def import_measured(model, bundle):
 
 
 def tokenized(sentences):
-    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json"))
-    tokenizer.no_padding()
-    return [tokenizer.encode(sentence).ids for sentence in sentences]
+    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json")).compile()
+    return [list(tokenizer.encode(sentence, padding=None).ids) for sentence in sentences]
 
 
 def padded(rows):
