@@ -37,8 +37,6 @@ def opsets_of(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
 def schema_of(node: onnx.NodeProto, opsets: Opsets) -> onnx.defs.OpSchema | None:
     if domain_of(node.domain) or not onnx.defs.has(node.op_type, opsets.get("", 0)):
         return None
-    if node.op_type == "GroupNormalization":  # ONNX withdrew its first form; we convert both
-        return onnx.defs.get_schema(node.op_type, max(opsets[""], BASE_OPSET))
     return onnx.defs.get_schema(node.op_type, opsets[""])
 
 
@@ -71,7 +69,14 @@ def _alone(node: onnx.NodeProto, inputs: Inputs, opsets: Opsets) -> onnx.ModelPr
     return helper.make_model(graph, opset_imports=_ids(opsets))
 
 
+def _is_withdrawn(schema: onnx.defs.OpSchema) -> bool:
+    """ONNX neither converts nor infers this form, which is still found in models of opset 18."""
+    return schema.name == "GroupNormalization" and schema.deprecated
+
+
 def is_outdated(schema: onnx.defs.OpSchema, opsets: Opsets) -> bool:
+    if _is_withdrawn(schema):
+        return False
     return opsets[""] < BASE_OPSET and (
         schema.since_version != onnx.defs.get_schema(schema.name, BASE_OPSET).since_version
     )
@@ -115,6 +120,8 @@ def infer(
     schema: onnx.defs.OpSchema, node: onnx.NodeProto, inputs: Inputs, opsets: Opsets
 ) -> tuple[list[np.dtype[Any] | None], list[Shape | None]]:
     """The type and the shape of each output, where ONNX can tell."""
+    if _is_withdrawn(schema) and inputs and (first := inputs[0]):
+        return [first.dtype], [first.shape]
     given = {name: value for name, value in zip(node.input, inputs, strict=True) if value}
     data = {
         name: numpy_helper.from_array(value.array)
