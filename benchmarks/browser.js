@@ -1,4 +1,5 @@
-// The page's side of benchmarks/browser.py. Times are in milliseconds.
+// The browser's side of benchmarks/browser.py. Times are in milliseconds. It is a shared worker,
+// because Playwright records every frame of a page's sockets, which takes longer than sending them.
 
 const TINY = { dataType: "float32", shape: [24] };
 const CHUNK_BYTES = 1 << 20;
@@ -30,7 +31,7 @@ async function bareSocket(url) {
  * @param {number} uploadBytes
  * @returns {Promise<Record<string, (count: number) => Promise<number>>>}
  */
-export async function prepare(server, bare, uploadBytes) {
+async function prepare(server, bare, uploadBytes) {
   const { ml, MLGraphBuilder } = await import(`${server}/webnn.mjs?install=never`);
   const context = await ml.createContext();
   const builder = new MLGraphBuilder(context);
@@ -76,3 +77,21 @@ export async function prepare(server, bare, uploadBytes) {
     Object.entries(workloads).map(([name, once]) => [name, (count) => meanTime(count, once)]),
   );
 }
+
+const given = new URL(import.meta.url).searchParams;
+const prepared = prepare(
+  `${given.get("server")}`,
+  `${given.get("bare")}`,
+  Number(given.get("bytes")),
+);
+
+addEventListener("connect", (event) => {
+  const [port] = /** @type {MessageEvent} */ (event).ports;
+  port.onmessage = ({ data: [name, count] }) =>
+    prepared
+      .then((timed) => timed[name](count))
+      .then(
+        (time) => port.postMessage({ time }),
+        (error) => port.postMessage({ error: String(error) }),
+      );
+});

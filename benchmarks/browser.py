@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 import uvicorn
 import wgpu
@@ -22,6 +23,10 @@ from app.settings import Settings
 ROUNDS = 15
 TINY_REPEATS = 200
 UPLOAD_BYTES = 64 << 20
+_ASK = """({ port }, request) => new Promise((resolve, reject) => {
+  port.onmessage = ({ data }) => (data.error ? reject(new Error(data.error)) : resolve(data.time));
+  port.postMessage(request);
+})"""
 _DOUBLE = """
 @group(0) @binding(0) var<storage, read> x: array<f32>;
 @group(0) @binding(1) var<storage, read_write> y: array<f32>;
@@ -102,14 +107,13 @@ def measure() -> dict[str, list[float]]:
     ):
         page = browser.new_page()
         page.goto(origin)
-        script = page.evaluate_handle("import('/browser.js')")
-        script.evaluate(
-            "async ({ prepare }, given) => { self.timed = await prepare(...given) }",
-            [server, bare, UPLOAD_BYTES],
+        given = urlencode({"server": server, "bare": bare, "bytes": UPLOAD_BYTES})
+        worker = page.evaluate_handle(
+            "url => new SharedWorker(url, { type: 'module' })", f"/browser.js?{given}"
         )
         for _ in range(1 + ROUNDS):
             for name, count in repeats.items():
-                times[name].append(page.evaluate(f"timed.{name}({count})"))
+                times[name].append(worker.evaluate(_ASK, [name, count]))
             start = time.perf_counter()
             for _ in range(TINY_REPEATS):
                 round_trip()
