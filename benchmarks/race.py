@@ -5,7 +5,7 @@ import statistics
 import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from multiprocessing import get_context
 from pathlib import Path
@@ -15,19 +15,19 @@ import numpy as np
 from app.compiler.compile import compile_graph
 from app.graph.bundle import read_bundle
 from benchmarks import peer, synthetic
-from benchmarks.contenders import Arrays, Job, child, in_process, over_http
+from benchmarks.contenders import Arrays, Contender, Job, child, in_process, over_http
 from benchmarks.workloads import Workload, generated
 from shaders.target import Target
 
 HTTP, DIRECT, SYSTEM = "ours, HTTP", "ours, in process", "ours, system driver"
 WEBGPU, CPU = "ORT WebGPU", "ORT CPU"
 ALLOWED_ERROR = 1e-4  # of the largest output
+COLD_STARTS = 3
 
 
 @dataclass(frozen=True)
 class Timing:
     warm: float  # seconds, the median
-    first: float
     peak_bytes: int
 
 
@@ -35,6 +35,7 @@ class Timing:
 class Result:
     workload: Workload
     timings: dict[str, Timing]
+    first_results: dict[str, float]  # seconds
     peer_nodes_on_cpu: Counter[str]
     memory_ratio: float | None  # intermediate buffers over the most that is alive at once
 
@@ -50,7 +51,25 @@ def _check(engine: str, got: Arrays, expected: Arrays) -> None:
         )
 
 
-def _time_engines(job: Job, starter: Job, rounds: int) -> dict[str, Timing]:
+def _first_result(start: AbstractContextManager[Contender], job: Job, starter: Job) -> float:
+    with start as engine:
+        engine.load(starter)  # opens the device, which is no part of a model's first result
+        return engine.load(job)[0]
+
+
+def _cold_starts(job: Job, starter: Job) -> dict[str, float]:
+    """The median time to the first result, each in a fresh process."""
+    laps = [
+        {
+            WEBGPU: _first_result(child(peer.webgpu), job, starter),
+            HTTP: _first_result(over_http(os.environ), job, starter),
+        }
+        for _ in range(COLD_STARTS)
+    ]
+    return {name: statistics.median(lap[name] for lap in laps) for name in laps[0]}
+
+
+def _time_engines(job: Job, rounds: int) -> dict[str, Timing]:
     system = {name: value for name, value in os.environ.items() if name != "VK_DRIVER_FILES"}
     starts = {
         CPU: child(peer.cpu),
@@ -61,16 +80,12 @@ def _time_engines(job: Job, starter: Job, rounds: int) -> dict[str, Timing]:
     }
     with ExitStack() as stack:
         engines = {name: stack.enter_context(start) for name, start in starts.items()}
-        for engine in engines.values():
-            engine.load(starter)  # opens the device, which is no part of a model's first result
-        firsts = {name: engine.load(job) for name, engine in engines.items()}
-        for name, (_, outputs) in firsts.items():
-            _check(name, outputs, firsts[CPU][1])
+        outputs = {name: engine.load(job)[1] for name, engine in engines.items()}
+        for name, got in outputs.items():
+            _check(name, got, outputs[CPU])
         laps = [{name: engine.run() for name, engine in engines.items()} for _ in range(rounds)]
         return {
-            name: Timing(
-                statistics.median(lap[name] for lap in laps), firsts[name][0], engine.peak_bytes()
-            )
+            name: Timing(statistics.median(lap[name] for lap in laps), engine.peak_bytes())
             for name, engine in engines.items()
         }
 
@@ -85,4 +100,5 @@ def race(workload: Workload, target: Target, rounds: int) -> Result:
         ratio = (
             plan.bytes_of("intermediate") / plan.peak_live_bytes if plan.peak_live_bytes else None
         )
-        return Result(workload, _time_engines(job, starter, rounds), on_cpu, ratio)
+        timings = _time_engines(job, rounds)
+        return Result(workload, timings, _cold_starts(job, starter), on_cpu, ratio)

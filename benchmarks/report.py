@@ -34,12 +34,12 @@ def warm_row(result: Result) -> list[str]:
 
 
 def cold_row(result: Result) -> list[str]:
-    ours, theirs = result.timings[HTTP], result.timings[WEBGPU]
+    ours, theirs = result.first_results[HTTP], result.first_results[WEBGPU]
     return [
         result.workload.name,
-        f"{ours.first:.2f}",
-        f"{theirs.first:.2f}",
-        f"{ours.first / theirs.first:.2f}×",
+        f"{ours:.2f}",
+        f"{theirs:.2f}",
+        f"{ours / theirs:.2f}×",
         *(f"{result.timings[e].peak_bytes / 1e6:.0f}" for e in (HTTP, WEBGPU, CPU)),
         "none" if result.memory_ratio is None else f"{result.memory_ratio:.2f}×",
     ]

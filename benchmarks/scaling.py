@@ -160,14 +160,18 @@ def _deep_graph(operators: int) -> dict[str, Any]:
 
 
 def compile_growth(engine: Engine) -> str:
-    def compiling(operators: int) -> Callable[[], object]:
+    def compiling(operators: int, times: int) -> Callable[[], object]:
         graph = _deep_graph(operators)
-        return lambda: engine.submit(engine.load(check_graph(graph)).destroy).result()
+        return lambda: [
+            engine.submit(engine.load(check_graph(graph)).destroy).result() for _ in range(times)
+        ]
 
-    ms = interleaved({"small": compiling(1000), "large": compiling(10_000)}, rounds=3)
+    # Laps of equal length meet the machine's other load, and the garbage collector, alike.
+    ms = interleaved({"small": compiling(1000, 10), "large": compiling(10_000, 1)}, rounds=3)
+    small, large = ms["small"] / 10_000, ms["large"] / 1000
     return (
-        f"Checking, compiling and loading 1,000 operators takes {ms['small'] / 1000:.2f} s, and "
-        f"10,000 take {ms['large'] / 1000:.2f} s: {ms['large'] / ms['small']:.1f}× as long."
+        f"Checking, compiling and loading 1,000 operators takes {small:.2f} s, and "
+        f"10,000 take {large:.2f} s: {large / small:.1f}× as long."
     )
 
 
