@@ -1,8 +1,10 @@
 """Every error that a client can be given."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar
+from unicodedata import normalize
 
 Path = tuple[str | int, ...]
 
@@ -13,8 +15,16 @@ def json_pointer(path: Path) -> str:
 
 def shown(value: object) -> str:
     """A client's value as it appears in a message: quoted, and cut short."""
-    text = repr(value)
+    text = json.dumps(value) if value is None or isinstance(value, bool) else repr(value)
     return text if len(text) <= 80 else text[:77] + "..."
+
+
+def lookalike_hint(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name, where a known one looks the same."""
+    composed = normalize("NFC", name)
+    if any(normalize("NFC", other) == composed for other in known):
+        return "; a known name differs only in Unicode normalization, and names must match exactly"
+    return ""
 
 
 class ServiceError(Exception):

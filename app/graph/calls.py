@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from app.errors import InvalidError, Path, shown
+from app.errors import InvalidError, Path, lookalike_hint, shown
 from app.graph.documents import OperatorDocument, explain
 from app.graph.model import Node, as_keywords, as_list, message_prefix, resolve
 from ops import OPERATORS
@@ -93,6 +93,7 @@ class Call:
             for name in names:
                 if name not in defined:
                     message = "is not an input, nor the output of an earlier operator"
+                    message += lookalike_hint(name, defined)
                     raise self.error(f"{parameter}: {shown(name)} {message}", parameter)
                 if defined[name].dynamic_axis is not None:
                     message = (

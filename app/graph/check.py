@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from app.errors import InvalidError, shown, within
+from app.errors import InvalidError, lookalike_hint, shown, within
 from app.graph.calls import Call
 from app.graph.documents import GraphDocument, OperatorDocument, TensorDocument, read_document
 from app.graph.model import Graph, Node, as_list
@@ -99,7 +99,8 @@ class GraphBuilder:
         described: dict[str, Descriptor] = {}
         for index, name in enumerate(outputs):
             if name not in self.descriptors:
-                raise InvalidError(f"no operator gives the output {shown(name)}", (index,))
+                hint = lookalike_hint(name, self.descriptors)
+                raise InvalidError(f"no operator gives the output {shown(name)}{hint}", (index,))
             if name in self.inputs or name in self.constants:
                 message = "is an input or a constant; pass it through identity"
                 raise InvalidError(f"the output {shown(name)} {message}", (index,))

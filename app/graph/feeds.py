@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from app.errors import InvalidError, shown, within
+from app.errors import InvalidError, lookalike_hint, shown, within
 from app.graph.check import read_data
 from app.graph.documents import ComputeDocument, TensorDocument, read_document
 from app.graph.model import Graph
@@ -16,7 +16,7 @@ def _check_names(given: Collection[str], inputs: Mapping[str, Descriptor]) -> No
     for name in given:
         if name not in inputs:
             message = f"the graph has no input {shown(name)}; it has {shown(list(inputs))}"
-            raise InvalidError(message, ("inputs", name))
+            raise InvalidError(message + lookalike_hint(name, inputs), ("inputs", name))
     for name, descriptor in inputs.items():
         if name not in given:
             raise InvalidError(f"the input {shown(name)}, {descriptor}, has no data", ("inputs",))

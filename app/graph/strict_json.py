@@ -49,6 +49,10 @@ def loads(text: str | bytes | bytearray, limits: Limits | None = None) -> Any:
         _measure(text.encode(errors="replace") if isinstance(text, str) else text, limits)
     try:
         return json.loads(text, object_pairs_hook=_object, parse_int=_integer)
+    except json.JSONDecodeError as error:
+        rest = error.doc[error.pos : error.pos + 20]
+        found = shown(rest) if rest else "the end of the text"
+        raise UnreadableError(f"not valid JSON: {error}; found {found}") from None
     except ValueError as error:
         raise UnreadableError(f"not valid JSON: {error}") from None
     except RecursionError:

@@ -95,8 +95,8 @@ def problem(response, status):
         (identity_of("int32", [1], [1.5]), "/inputs/x/data", "value 0 is 1.5"),
         (identity_of("int32", [1], ["NaN"]), "/inputs/x/data", "holds integers"),
         (identity_of("float16", [1], [1e5]), "/inputs/x/data", "ends at ±65504"),
-        (identity_of("float32", [2], [1, None]), "/inputs/x/data", "value 1 is None"),
-        (identity_of("float32", [1], [True]), "/inputs/x/data", "value 0 is True"),
+        (identity_of("float32", [2], [1, None]), "/inputs/x/data", "value 1 is null"),
+        (identity_of("float32", [1], [True]), "/inputs/x/data", "value 0 is true"),
     ],
 )
 def test_an_invalid_graph_gets_its_place_and_cause(client, graph, pointer, cause):
@@ -117,6 +117,24 @@ def test_a_detail_starts_with_the_label(client):
 @pytest.mark.parametrize("body", [b"", b'{"inputs": ', b"\xff\xfe\xfd", b"{'inputs': {}}"])
 def test_broken_json_is_unreadable(client, body):
     assert "JSON" in problem(client.post("/v1/graphs", content=body), 400)["detail"]
+
+
+def test_broken_json_is_quoted_where_it_breaks(client):
+    detail = problem(client.post("/v1/graphs", content=b"{\n// note\n}"), 400)["detail"]
+    assert "line 2 column 1" in detail
+    assert "found '// note" in detail
+
+
+def test_a_name_in_another_unicode_form_is_explained(client):
+    composed, decomposed = "\u00f6", "o\u0308"
+    inputs = {composed: operand("float32", [1], 0)}
+    stored = create(client, document(inputs, call("relu", "y", input=composed)))
+    for path, body in [
+        ("/v1/graphs", document(inputs, call("relu", "y", input=decomposed))),
+        ("/v1/graphs", document(X, call("relu", composed, input="x"), outputs=[decomposed])),
+        (f"{stored}/compute", {"inputs": {decomposed: [1]}}),
+    ]:
+        assert "Unicode normalization" in problem(client.post(path, json=body), 422)["detail"]
 
 
 def test_an_input_defined_twice_is_refused(client):

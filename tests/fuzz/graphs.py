@@ -100,8 +100,8 @@ def mutate_graph(rng, seed, donor):
     for move in moves:
         try:
             move(rng, graph, donor)
-        except (IndexError, KeyError):
-            continue  # this graph has nothing for the move to change
+        except (LookupError, TypeError, AttributeError):
+            continue  # this graph has nothing for the move to change, or an earlier one broke it
     for _ in range(rng.choice([0, 0, 0, 1] if moves else [1, 1, 2, 4])):
         mutate_json(rng, graph, donor)
     return graph
