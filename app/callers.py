@@ -32,34 +32,57 @@ class Caller:
 CALLER: ContextVar[Caller] = ContextVar("caller", default=Caller())  # noqa: B039
 
 
+def address_of(client: str) -> str:
+    """A client can make up origins, but not addresses."""
+    return client.partition(" ")[0]
+
+
 class Share:
     """An amount that clients take from, up to the setting named `setting`.
 
     A client that took it all would lock the others out. So past the limit, a client may still
-    take up to an equal part of it, until the total is twice the limit.
+    take up to an equal part of it, until the total is twice the limit. The last half of that
+    margin is kept for other addresses.
     """
 
     def __init__(self, what: str, setting: str, limit: int) -> None:
         self.total = 0
-        self._refusal = f"the server is at its limit of {limit:,} {what} ({flag(setting)})"
+        self._refusal = (
+            f"this would pass the client's share of the {limit:,} {what} ({flag(setting)})"
+        )
         self._limit = limit
-        self._held: Counter[str] = Counter()
+        self._by_client: Counter[str] = Counter()
+        self._by_address: Counter[str] = Counter()
         self._lock = threading.Lock()
+
+    def _admits(self, client: str, amount: int) -> bool:
+        total, address = self.total + amount, address_of(client)
+        if total <= self._limit:
+            return True
+        clients = len(self._by_client) + (client not in self._by_client)
+        addresses = len(self._by_address) + (address not in self._by_address)
+        by_client, by_address = self._by_client[client] + amount, self._by_address[address] + amount
+        return total <= 2 * self._limit and (
+            by_address * addresses <= self._limit
+            or (by_client * clients <= self._limit and by_address <= 1.5 * self._limit)
+        )
+
+    def _add(self, client: str, amount: int) -> None:
+        self.total += amount
+        for held, key in ((self._by_client, client), (self._by_address, address_of(client))):
+            held[key] += amount
+            if not held[key]:
+                del held[key]
 
     def take(self, client: str, amount: int = 1) -> None:
         with self._lock:
-            total, held = self.total + amount, self._held[client] + amount
-            clients = len(self._held) + (client not in self._held)
-            if total > self._limit and (held * clients > self._limit or total > 2 * self._limit):
+            if amount and not self._admits(client, amount):
                 raise BusyError(self._refusal)
-            self.total, self._held[client] = total, held
+            self._add(client, amount)
 
     def give_back(self, client: str, amount: int = 1) -> None:
         with self._lock:
-            self.total -= amount
-            self._held[client] -= amount
-            if not self._held[client]:
-                del self._held[client]
+            self._add(client, -amount)
 
     @contextmanager
     def hold(self, amount: int = 1) -> Iterator[None]:
@@ -70,6 +93,17 @@ class Share:
             yield
         finally:
             self.give_back(client, amount)
+
+
+class HardShare(Share):
+    """A share with no margin past its limit. Instead, each client must leave some for the next."""
+
+    def _admits(self, client: str, amount: int) -> bool:
+        left = self._limit - self.total - amount
+        return (
+            self._by_client[client] + amount <= 7 * left
+            and self._by_address[address_of(client)] + amount <= 15 * left
+        )
 
 
 class Slots:

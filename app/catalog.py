@@ -1,7 +1,6 @@
 """Stored graphs by id, loaded onto the device when needed."""
 
 import asyncio
-import logging
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,6 +9,7 @@ from time import monotonic
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
+from app.callers import CALLER
 from app.compiler.plan import Plan
 from app.errors import BusyError, InvalidError, NotFoundError, ServiceError, UnreadableError
 from app.graph.bundle import read_bundle, write_bundle
@@ -20,7 +20,6 @@ from app.store import Store, content_id, unknown_graph
 from app.store.base import CorruptBundleError, StoreUnavailableError
 
 T = TypeVar("T")
-logger = logging.getLogger("webnn")
 # Another replica may delete a graph. Asking the store on every compute would double a small one.
 TRUST_SECONDS = 1
 
@@ -67,8 +66,11 @@ class Catalog:
             for graph_id in self.store.ids():
                 try:
                     described.append(self._outline(graph_id))
-                except (NotFoundError, CorruptBundleError) as error:
-                    logger.warning("Left out of the list: %s", error.detail)
+                except NotFoundError:
+                    continue  # deleted meanwhile
+                except CorruptBundleError as error:
+                    no_ports: dict[str, Any] = {"inputs": {}, "outputs": {}}
+                    described.append({"id": graph_id, **no_ports, "error": error.detail})
             return described
 
         return await asyncio.to_thread(each)
@@ -90,6 +92,7 @@ class Catalog:
 
     async def run(self, graph_id: str, action: Callable[[Program], T]) -> T:
         """Do `action` on the device thread, loading the graph again if it has had to give way."""
+        CALLER.get().require_present()
         residency = self._engine.residency
 
         def if_loaded() -> list[T]:
@@ -139,8 +142,10 @@ class Catalog:
         """Loading and acting are one job, so that nothing can evict the program in between."""
         engine = self._engine
         self._compiled[graph_id] = _Compiled(plan)
-        while len(self._compiled) > engine.limits.max_loaded_graphs:
+        self._compiled.move_to_end(graph_id)
+        while not engine.limits.may_cache([c.plan.host_bytes for c in self._compiled.values()]):
             self._compiled.popitem(last=False)
+        CALLER.get().require_present()
         return await engine.run(
             lambda: action(
                 engine.residency.get_or_load(graph_id, lambda: engine.create_program(plan, graph))

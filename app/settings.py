@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from ipaddress import ip_address
 from pathlib import Path
@@ -67,11 +68,16 @@ class Limits(BaseModel):
     )
     max_device_bytes: Size = _setting("8GiB", "Device memory in all.")
     max_context_bytes: Size = _setting("4GiB", "Device memory of one context or one graph.")
-    max_host_bytes: Size = _setting("8GiB", "Host memory for the bodies and replies in progress.")
+    max_host_bytes: Size = _setting("8GiB", "Host memory for requests in progress and contexts.")
     max_contexts: Count = _setting(256, "Open contexts.")
     max_queue: Count = _setting(256, "HTTP requests in progress or waiting for the device.")
     max_loaded_graphs: Count = _setting(256, "Stored graphs that are kept compiled.")
     max_store_bytes: Size = _setting("64GiB", "All the bundles in the store.")
+
+    def may_cache(self, host_bytes: Sequence[int]) -> bool:
+        """Whether stored graphs with plans of these sizes may all stay compiled."""
+        fits = len(host_bytes) == 1 or sum(host_bytes) <= self.max_host_bytes // 4
+        return fits and len(host_bytes) <= self.max_loaded_graphs
 
     def require(self, limit: str, amount: float, what: str, path: RequestPath = ()) -> None:
         """Refuse an `amount` past the setting named `limit`. `what` has a {} for the amount."""
@@ -101,8 +107,8 @@ def _host(text: str) -> str:
 
 def _token(secret: SecretStr) -> SecretStr:
     token = secret.get_secret_value().strip()
-    # Browsers send it as a WebSocket subprotocol, which takes no spaces, slashes or padding.
-    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", token, re.ASCII):
+    # Browsers send it as a WebSocket subprotocol and in the polyfill's URL, with no escapes.
+    if not re.fullmatch(r"[\w.~-]+", token, re.ASCII):
         raise ValueError("use only letters, digits and -._~, as `openssl rand -hex 32` does")
     return SecretStr(token)
 

@@ -13,6 +13,7 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
+from uvicorn.supervisors.multiprocess import Process
 
 from app.errors import ServiceError
 from app.logs import configure_logging
@@ -20,6 +21,7 @@ from app.settings import Settings
 
 logger = logging.getLogger("webnn")
 _LEAST_PATIENCE = 60  # seconds
+_RETRY_SECONDS = 2
 # A request takes the interpreter's lock dozens of times, and waits this long for each of them
 # while another thread compiles. Python's default is ten times as much.
 _SWITCH_SECONDS = 0.0005
@@ -79,12 +81,14 @@ class _Supervisor(Multiprocess):
                 self._answered_at = monotonic()
             if monotonic() - self._answered_at < self._patience:
                 return
-        if worker.exitcode == STARTUP_FAILURE:
-            self.has_failed = True
-            self.should_exit.set()
-            return
+        worker.kill()
+        worker.join()
         logger.error("Restarting the worker", extra={"fields": {"exit": worker.exitcode}})
-        super().keep_subprocess_alive()
+        # uvicorn would give up here. But one worker has run, so the store or adapter may return.
+        if worker.exitcode == STARTUP_FAILURE:
+            self.should_exit.wait(_RETRY_SECONDS)
+        self.processes[0] = Process(self.config, self.sockets)
+        self.processes[0].start()
         self._answered_at = monotonic()
 
     def terminate_all(self) -> None:
@@ -110,7 +114,7 @@ def listen(settings: Settings) -> socket.socket:
 
 
 def supervise(settings: Settings, listener: socket.socket) -> bool:
-    """Serve until told to stop. Gives False if a worker could not start."""
+    """Serve until told to stop. Gives False if the first worker could not start."""
     configure_logging(settings)
     config = uvicorn.Config(
         partial(_create_worker_app, settings),

@@ -15,7 +15,7 @@ from app.settings import Settings, is_loopback
 
 PROBES = ("/healthz", "/readyz")
 # These carry no user's data. A route that is not listed needs the token.
-_PUBLIC = {"/", "/console", "/webnn.js", "/webnn.mjs", "/docs", "/openapi.json", *PROBES}
+_PUBLIC = {"/", "/webnn.js", "/webnn.mjs", "/docs", "/openapi.json", *PROBES}
 _SOCKET_TOKEN = "bearer."
 
 
@@ -25,7 +25,7 @@ def route_path(scope: Scope) -> str:
 
 
 def is_public(path: str) -> bool:
-    return path in _PUBLIC or path.startswith("/console/")
+    return path in _PUBLIC or path.startswith(("/console/", "/docs/static/"))
 
 
 def is_guest(scope: Scope) -> bool:
@@ -104,7 +104,7 @@ class Access:
         if not {origin, "*"}.intersection(self._settings.allow_origin):
             raise ForbiddenError(
                 f"pages from {shown(origin)} may not call this server; "
-                "start it with --allow-origin to let them"
+                f"start it with {'--allow-host' if is_own_page else '--allow-origin'} to let them"
             )
         scope["is_guest"] = True
 

@@ -8,15 +8,13 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.api.access import is_public, route_path
-from app.api.bodies import is_binary
+from app.api.bodies import JSON_SWELLING, is_binary
 from app.api.problems import problem_response
 from app.api.services import Services
 from app.callers import CALLER
 from app.errors import BusyError, ServiceError, StalledError
 
 logger = logging.getLogger("webnn")
-# Parsed, the JSON `0.5,` takes 32 bytes.
-_JSON_SWELLING = 8
 # Most requests end sooner than this, and so are spared the cost of a watcher.
 _WATCH_AFTER_SECONDS = 0.02
 
@@ -46,7 +44,7 @@ class _Exchange:
         settings.require("max_body_bytes", length, "the body has {} bytes or more")
         if not binary:
             settings.require("max_json_bytes", length, "the JSON body has {} bytes or more")
-        self._services.hold_memory((length - self._admitted) * (1 if binary else _JSON_SWELLING))
+        self._services.hold_memory((length - self._admitted) * (1 if binary else JSON_SWELLING))
         self._admitted = length
 
     async def receive(self) -> Message:
@@ -119,6 +117,11 @@ class Admission:
             try:
                 exchange.admit()
                 await self._app(scope, exchange.receive, exchange.send)
+            except asyncio.CancelledError:
+                if exchange.has_replied:
+                    raise
+                stopping = BusyError("the server stopped before this was done (--drain-seconds)")
+                await problem_response(stopping)(scope, receive, send)
             except Exception as error:
                 if not exchange.has_replied:
                     await problem_response(_as_service_error(error))(scope, receive, send)

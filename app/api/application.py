@@ -4,6 +4,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 from fastapi.middleware import Middleware
+from fastapi_offline import FastAPIOffline
 
 from app import api
 from app.api.access import Access
@@ -13,9 +14,9 @@ from app.api.observation import Observation
 from app.api.openapi import PROBLEMS, add_schemas
 from app.api.problems import install_handlers
 from app.api.services import Services
-from app.callers import Share
+from app.callers import HardShare, Share
 from app.catalog import Catalog
-from app.conformance.formats import BUILT_IN, find_suites, read_suite
+from app.conformance.formats import BUILT_IN, find_suites
 from app.discovery import exported
 from app.errors import UnauthorizedError
 from app.runtime.engine import Engine
@@ -24,8 +25,6 @@ from app.store import open_store
 
 
 def _create_services(settings: Settings, engine: Engine | None) -> Services:
-    for path in find_suites(settings.fixtures).values():
-        read_suite(path)
     store = open_store(settings.store, settings.max_store_bytes)
     engine = engine or Engine(settings.adapter, settings.variants, settings)
     services = Services(
@@ -36,6 +35,7 @@ def _create_services(settings: Settings, engine: Engine | None) -> Services:
         Share("open contexts", "max_contexts", settings.max_contexts),
         Share("requests in progress", "max_queue", settings.max_queue),
         Share("bytes of host memory", "max_host_bytes", settings.max_host_bytes),
+        HardShare("bytes of device memory", "max_device_bytes", settings.max_device_bytes),
     )
     gauge = engine.metrics.gauge
     gauge("contexts", "Open contexts.", lambda: services.contexts.total)
@@ -49,7 +49,9 @@ def create_app(settings: Settings, engine: Engine | None = None) -> FastAPI:
     if settings.lacks_token:
         raise UnauthorizedError(f"{settings.host} is not loopback: set WEBNN_TOKEN, or --no-auth")
     services = _create_services(settings, engine)
-    app = FastAPI(
+    # Swagger UI from another host would fail offline, and could read the console's token.
+    app = FastAPIOffline(
+        static_url="/docs/static",
         title="webnn-server",
         version=version("webnn-server"),
         summary="WebNN graphs in over HTTP, computed as WGSL.",

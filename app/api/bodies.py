@@ -22,6 +22,8 @@ from app.store import DirectoryStore, Store, map_file
 BINARY = "application/octet-stream"
 # Work on fewer bytes or elements than this takes less time than handing it to a thread.
 SMALL = 1 << 12
+# Parsed, the JSON `0.5,` takes 32 bytes.
+JSON_SWELLING = 8
 _PIECE_BYTES = 1 << 20
 _PIECE_VALUES = 1 << 15
 _LARGEST_UNSPOOLED = 4 << 20

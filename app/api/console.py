@@ -37,6 +37,7 @@ _HEADERS = {
 }
 
 
+@router.head("/")
 @router.get("/")
 def page() -> Response:
     return HTMLResponse((_FOLDER / "index.html").read_bytes(), headers=_HEADERS)

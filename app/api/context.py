@@ -6,6 +6,7 @@ from fastapi import APIRouter, WebSocket, WebSocketDisconnect, status
 
 from app.api.services import Provided
 from app.context.frames import SUBPROTOCOL, ProtocolError
+from app.context.holdings import Memory
 from app.context.session import serve_context
 from app.errors import GoneError
 
@@ -40,8 +41,7 @@ async def context(socket: WebSocket, services: Provided) -> None:
         await socket.close(status.WS_1002_PROTOCOL_ERROR, f"offer the subprotocol {SUBPROTOCOL}")
         return
     await socket.accept(SUBPROTOCOL)
-    await serve_context(
-        _BinarySocket(socket), services.engine, services.contexts, services.host_bytes
-    )
+    memory = Memory(services.host_bytes, services.context_bytes)
+    await serve_context(_BinarySocket(socket), services.engine, services.contexts, memory)
     with suppress(*_CLOSED):
         await socket.close(status.WS_1008_POLICY_VIOLATION)

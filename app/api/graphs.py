@@ -9,6 +9,8 @@ from fastapi import APIRouter, Path, Request, Response
 from app.api.access import is_guest
 from app.api.bodies import (
     BINARY,
+    JSON_SWELLING,
+    SMALL,
     binary_body,
     is_binary,
     json_response,
@@ -42,9 +44,19 @@ router = APIRouter(prefix="/v1", tags=["graphs"])
 GraphId = Annotated[str, Path(alias="id", examples=[EXAMPLE_ID])]
 
 
+def _admit_header(body: Any, services: Services) -> None:
+    """The header of a safetensors file is JSON, and has its limits."""
+    length = safetensors.header_length(body)
+    if SMALL <= length <= len(body):  # if it is longer, the reader says so
+        services.settings.require("max_json_bytes", length, "the file's header has {} bytes")
+        services.hold_memory(length * JSON_SWELLING)
+
+
 async def read_graph(request: Request, services: Services) -> tuple[Any, Graph]:
     binary, engine = is_binary(request.headers), services.engine
     body = await (spooled_body(request, services.catalog.store) if binary else request.body())
+    if binary:
+        _admit_header(body, services)
 
     def read() -> tuple[Any, Graph]:
         with engine.slots.hold():
@@ -62,6 +74,7 @@ async def _read_feeds(request: Request, services: Services, plan: Plan) -> dict[
     inputs, limits = {n: port.descriptor for n, port in plan.inputs.items()}, services.settings
     if is_binary(request.headers):
         data = await binary_body(request)
+        _admit_header(data, services)
         return await off_loop(
             safetensors.header_length(data),
             lambda: feeds_from_binary(safetensors.read(data, limits)[0], inputs),

@@ -67,7 +67,7 @@ class Observation:
         if scope["type"] == "http":
             self._metrics.request_seconds.labels(route).observe(seconds)
         is_routine = route_path(scope) in (*PROBES, "/metrics") and status == 200
-        # Neither headers nor the query are logged, so no token can be.
+        # The query and the headers that can carry a token are left out.
         fields = {
             "method": method,
             "path": scope["path"][:256],

@@ -54,8 +54,12 @@ class GraphDescription(BaseModel):
     outputs: dict[str, CompiledDescriptor]
 
 
+class ListedGraph(GraphDescription):
+    error: str | None = Field(None, description="Only where the stored bundle cannot be read.")
+
+
 class GraphList(BaseModel):
-    graphs: list[GraphDescription]
+    graphs: list[ListedGraph]
 
 
 class OutputTensor(BaseModel):

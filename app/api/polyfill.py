@@ -17,12 +17,14 @@ def _served(script: str) -> Response:
     return ScriptResponse(script, headers=headers)
 
 
+@router.head("/webnn.js", include_in_schema=False)
 @router.get("/webnn.js", response_class=ScriptResponse)
 def classic() -> Response:
     """A classic script that gives a page or a worker `navigator.ml`, backed by this server."""
     return _served(classic_script())
 
 
+@router.head("/webnn.mjs", include_in_schema=False)
 @router.get("/webnn.mjs", response_class=ScriptResponse)
 def module() -> Response:
     """The same polyfill as an ES module."""

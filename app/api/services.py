@@ -22,6 +22,7 @@ class Services:
     contexts: Share
     requests: Share
     host_bytes: Share
+    context_bytes: Share  # on the device
 
     def hold_memory(self, size: int) -> None:
         """Count `size` bytes of host memory against this HTTP request until it ends."""

@@ -18,12 +18,14 @@ async def limits(services: Provided) -> Response:
     return json_response(support_limits(services.engine.max_tensor_bytes))
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz")
 async def health() -> Response:
     """The process is answering. This never waits for the device."""
     return json_response({"status": "ok"})
 
 
+@router.head("/readyz", include_in_schema=False)
 @router.get("/readyz")
 async def readiness(services: Provided) -> Response:
     """The device is open, and which adapter it is on. 503 once the device is lost."""

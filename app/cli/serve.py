@@ -6,6 +6,7 @@ import typer
 from pydantic import SecretStr
 
 from app.cli.options import with_every_setting
+from app.conformance.formats import find_suites, read_suite
 from app.settings import Settings
 from app.supervisor import listen, supervise
 
@@ -18,6 +19,9 @@ def _address(host: str, port: int) -> str:
 @with_every_setting
 def serve(settings: Settings) -> None:
     """Start the server. Every option is also a WEBNN_* environment variable."""
+    # Not in the worker: a file that breaks later must not keep it from restarting.
+    for path in find_suites(settings.fixtures).values():
+        read_suite(path)
     listener = listen(settings)
     address = _address(settings.host, listener.getsockname()[1])
     print(f"Serving on {address}", flush=True)

@@ -90,7 +90,7 @@ def lower(graph: Graph, target: Target, *, fuse: bool, max_values: int) -> Lower
             raise past_capacity(graph, index, error) from None
         made += _mark_origin(results, index)
         if made > max_values:
-            reason = f"the graph lowers to more than {max_values} primitives, which is the limit"
+            reason = f"the graph lowers to more than {max_values} primitives (--max-primitives)"
             raise past_capacity(graph, index, reason)
         for name, value in zip(node.outputs, results, strict=False):
             values[name] = value if fuse else stored(value)

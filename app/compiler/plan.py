@@ -1,5 +1,6 @@
 """What the compiler hands to the runtime."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,8 @@ from shaders.kernel import Kernel
 
 # Constants hold uploaded or folded data. Setup buffers are dropped once the folding is done.
 Role = Literal["input", "output", "constant", "intermediate", "setup"]
+_STEP_BYTES = 12 << 10
+_OPERAND_BYTES = 512
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,15 @@ class Plan:
             done = (self.buffers[number] for number in step.buffers if last_use[number] == at)
             held -= sum(buffer.size for buffer in done if buffer.role == "setup")
         return max(peak, self.resident_bytes)
+
+    @cached_property
+    def host_bytes(self) -> int:
+        """About what the plan and its program take on the host. Names can be of any length."""
+        steps = self.setup + self.steps
+        labels = {operator.index: operator.label for step in steps for operator in step.operators}
+        texts = (*self.operands, *labels.values(), *{step.kernel.source for step in steps})
+        items = _STEP_BYTES * len(steps) + _OPERAND_BYTES * len(self.operands)
+        return items + sum(map(sys.getsizeof, texts))
 
     @cached_property
     def work(self) -> int:

@@ -90,7 +90,7 @@ def _unequal(got: Tensor, expected: Tensor) -> Iterator[tuple[Array, Array, Arra
 
 
 @dataclass
-class _Comparison:
+class Comparison:
     """Of two tensors with the same descriptor."""
 
     name: str
@@ -127,19 +127,11 @@ class _Comparison:
         )
 
 
-def _compare(name: str, got: Tensor, expected: Tensor, tolerance: Tolerance) -> _Comparison:
-    comparison = _Comparison(name, got.array.shape, tolerance)
+def compare(name: str, got: Tensor, expected: Tensor, tolerance: Tolerance) -> Comparison:
+    comparison = Comparison(name, got.array.shape, tolerance)
     for block in _unequal(got, expected):
         comparison.add(*block)
     return comparison
-
-
-def compare(got: Tensor, expected: Tensor, tolerance: Tolerance) -> tuple[str | None, float]:
-    """What is wrong, if anything, and the share of the tolerance that the worst value used."""
-    if got.descriptor != expected.descriptor:
-        return f"is {got.descriptor}, expected {expected.descriptor}", math.inf
-    comparison = _compare("", got, expected, tolerance)
-    return comparison.fault, comparison.share
 
 
 def judge_outputs(case: Case, outputs: Mapping[str, Tensor]) -> Verdict:
@@ -152,7 +144,7 @@ def judge_outputs(case: Case, outputs: Mapping[str, Tensor]) -> Verdict:
             message = f"{shown(name)} is {descriptor}, expected {expected.descriptor}"
             return Verdict(case.name, "FAIL", message)
         tolerance = case.expected[name].tolerance or case.tolerance
-        comparisons.append(_compare(name, outputs[name], expected, tolerance))
+        comparisons.append(compare(name, outputs[name], expected, tolerance))
     faults = "; ".join(f"{shown(c.name)} {c.fault}" for c in comparisons if c.fault)
     used = max(comparison.share for comparison in comparisons)
     return Verdict(

@@ -1,6 +1,8 @@
 """What one context holds, by handle, and the budget that it draws on."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from app.callers import CALLER, Share
@@ -12,6 +14,10 @@ from app.settings import Limits
 from ops.tensor import Descriptor
 
 MAX_HANDLES = 1 << 18
+# These are not charged, so that there is room for one when memory is what was refused.
+MAX_REFUSED_HANDLES = 1 << 12
+# About what the objects behind any handle take, ours and the driver's.
+_HANDLE_HOST_BYTES = 2048
 
 
 @dataclass
@@ -48,14 +54,22 @@ Kind = TypeVar("Kind", TensorBuffer, Constant, BuiltGraph)
 _NOUNS = {TensorBuffer: "a tensor", Constant: "a constant", BuiltGraph: "a graph"}
 
 
+@dataclass(frozen=True)
+class Memory:
+    """What all contexts draw on."""
+
+    host: Share
+    device: Share
+
+
 class Holdings:
     """Change it only on the device thread."""
 
-    def __init__(self, limits: Limits, host_bytes: Share) -> None:
-        self._limits, self._host_bytes = limits, host_bytes
+    def __init__(self, limits: Limits, memory: Memory) -> None:
+        self._limits, self._memory = limits, memory
         self._client = CALLER.get().client
         self._held: dict[int, tuple[Held, Cost]] = {}
-        self._bytes = self._operators = 0
+        self._device_bytes = self._operators = self._refused = 0
 
     def require_unused(self, handle: int) -> None:
         if handle in self._held:
@@ -64,17 +78,35 @@ class Holdings:
             raise ProtocolError(f"a context may hold {MAX_HANDLES} tensors and graphs")
 
     def require_room(self, cost: Cost) -> None:
-        size = self._bytes + cost.device_bytes + cost.host_bytes
-        self._limits.require("max_context_bytes", size, "the context would hold {} bytes")
-        count = self._operators + cost.operators
-        self._limits.require("max_operators", count, "the context would hold {} operators")
+        require = self._limits.require
+        size, count = self._device_bytes + cost.device_bytes, self._operators + cost.operators
+        for limit in ("max_context_bytes", "max_device_bytes"):
+            require(limit, size, "the context would hold {} bytes")
+        require("max_operators", count, "the context would hold {} operators")
+        require("max_host_bytes", cost.host_bytes, "this needs about {} bytes of host memory")
 
-    def add(self, handle: int, held: Held, cost: Cost) -> None:
-        if cost.host_bytes:
-            self._host_bytes.take(self._client, cost.host_bytes)
-        self._held[handle] = held, cost
-        self._bytes += cost.device_bytes + cost.host_bytes
+    def add(self, handle: int, cost: Cost, create: Callable[[], Held]) -> None:
+        """`create` runs only once the cost is granted."""
+        cost = replace(cost, host_bytes=cost.host_bytes + _HANDLE_HOST_BYTES)
+        self.require_room(cost)
+        with ExitStack() as undo:
+            for share, amount in self._charges(cost):
+                share.take(self._client, amount)
+                undo.callback(share.give_back, self._client, amount)
+            self._held[handle] = create(), cost
+            undo.pop_all()
+        self._device_bytes += cost.device_bytes
         self._operators += cost.operators
+
+    def refuse(self, handle: int, error: ServiceError) -> None:
+        if self._refused >= MAX_REFUSED_HANDLES:
+            raise ProtocolError(f"a context may hold {MAX_REFUSED_HANDLES} refused handles")
+        # A copy, since the traceback would keep a whole graph alive.
+        self._held[handle] = Refused(type(error)(error.detail)), Cost()
+        self._refused += 1
+
+    def _charges(self, cost: Cost) -> tuple[tuple[Share, int], ...]:
+        return (self._memory.host, cost.host_bytes), (self._memory.device, cost.device_bytes)
 
     def get(self, handle: int) -> Held:
         if handle not in self._held:
@@ -92,10 +124,11 @@ class Holdings:
     def destroy(self, handle: int) -> None:
         held = self.get(handle)
         _, cost = self._held.pop(handle)
-        self._bytes -= cost.device_bytes + cost.host_bytes
+        self._device_bytes -= cost.device_bytes
         self._operators -= cost.operators
-        if cost.host_bytes:
-            self._host_bytes.give_back(self._client, cost.host_bytes)
+        self._refused -= isinstance(held, Refused)
+        for share, amount in self._charges(cost):
+            share.give_back(self._client, amount)
         if isinstance(held, TensorBuffer):
             held.destroy()
         elif isinstance(held, BuiltGraph):

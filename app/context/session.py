@@ -11,6 +11,7 @@ from typing import Protocol
 from app.callers import CALLER, Share
 from app.context import frames
 from app.context.frames import CHUNK_BYTES, MAX_MESSAGE_BYTES, Frame, Reply
+from app.context.holdings import Memory
 from app.context.timeline import Timeline
 from app.errors import GoneError, ServiceError
 from app.graph.limits import support_limits
@@ -120,12 +121,12 @@ async def _converse(socket: Socket, engine: Engine, timeline: Timeline) -> None:
         listener.cancel()
 
 
-async def serve_context(socket: Socket, engine: Engine, contexts: Share, host_bytes: Share) -> None:
+async def serve_context(socket: Socket, engine: Engine, contexts: Share, memory: Memory) -> None:
     """Returns once the context has ended and all that it held is freed."""
     CALLER.set(replace(CALLER.get()))  # its own, so that dropping its jobs drops no others
     try:
         with contexts.hold():
-            timeline = Timeline(engine, host_bytes)
+            timeline = Timeline(engine, memory)
             try:
                 await _converse(socket, engine, timeline)
             finally:

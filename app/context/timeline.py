@@ -7,17 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from app.callers import Share
 from app.compiler.plan import Plan
 from app.context import frames
 from app.context.frames import CHUNK_BYTES, Frame, ProtocolError, Reply
-from app.context.holdings import BuiltGraph, Constant, Cost, Holdings, Refused
+from app.context.holdings import BuiltGraph, Constant, Cost, Holdings, Memory, Refused
 from app.errors import DeviceLostError, GoneError, InvalidError, ServiceError, shown
 from app.graph import strict_json
 from app.graph.check import check_counts, check_graph, descriptor_fault
 from app.graph.documents import DescriptorDocument
 from app.graph.model import Graph
-from app.graph.safetensors import RawTensor, _wire_form
+from app.graph.safetensors import RawTensor
 from app.runtime.engine import Engine
 from app.runtime.tensor_buffer import TensorBuffer, device_bytes
 from ops.tensor import Descriptor
@@ -28,9 +27,9 @@ _FATAL = (ProtocolError, GoneError, DeviceLostError)
 
 
 class Timeline:
-    def __init__(self, engine: Engine, host_bytes: Share) -> None:
+    def __init__(self, engine: Engine, memory: Memory) -> None:
         self._engine = engine
-        self._holdings = Holdings(engine.limits, host_bytes)
+        self._holdings = Holdings(engine.limits, memory)
         self._unsubmitted_bytes = 0
         # WPT expects (limit + 1) / 4 floats to be too many, so 4 must divide limit + 1.
         most = engine.max_tensor_bytes
@@ -101,8 +100,7 @@ class Timeline:
         except _FATAL:
             raise
         except ServiceError as error:
-            # A copy, since the traceback would keep a whole graph alive.
-            self._holdings.add(handle, Refused(type(error)(error.detail)), Cost())
+            self._holdings.refuse(handle, error)
             name = error.name if isinstance(error, InvalidError) else error_name
             return {"error": {"name": name, "message": error.detail}}
         return {}
@@ -116,18 +114,22 @@ class Timeline:
     def _allocate(self, request: frames.CreateTensor | frames.CreateConstant) -> None:
         descriptor = self._checked(request.descriptor)
         if isinstance(request, frames.CreateConstant):
-            cost = Cost(host_bytes=descriptor.byte_length)
-            self._holdings.require_room(cost)
-            zeros = np.zeros(descriptor.byte_length, np.uint8)  # no memory until it is written
-            self._holdings.add(request.tensor, Constant(descriptor, zeros.data), cost)
+            size = descriptor.byte_length
+            self._holdings.add(
+                request.tensor,
+                Cost(host_bytes=size),
+                lambda: Constant(descriptor, np.zeros(size, np.uint8).data),
+            )
             return
-        cost = Cost(device_bytes(descriptor))
-        self._holdings.require_room(cost)
-        self._engine.residency.make_room(cost.device_bytes)
-        tensor = TensorBuffer(
-            self._engine.device, descriptor, readable=request.readable, writable=request.writable
-        )
-        self._holdings.add(request.tensor, tensor, cost)
+        size, engine = device_bytes(descriptor), self._engine
+
+        def create() -> TensorBuffer:
+            engine.residency.make_room(size)
+            return TensorBuffer(
+                engine.device, descriptor, readable=request.readable, writable=request.writable
+            )
+
+        self._holdings.add(request.tensor, Cost(device_bytes=size), create)
 
     def _write(self, request: frames.Write, data: memoryview) -> None:
         target = self._holdings.get(request.tensor)
@@ -188,7 +190,7 @@ class Timeline:
             attached = {}
             for name, handle in request.constants.items():
                 constant = self._holdings.get_as(Constant, handle)
-                attached[name] = RawTensor(*_wire_form(constant.descriptor), constant.data)
+                attached[name] = RawTensor.of(constant.descriptor, constant.data)
             document = strict_json.loads(bytes(text), self._engine.limits)
             check_counts(document, self._engine.limits)
             graph = check_graph(document, attached, self.max_tensor_bytes)
@@ -204,8 +206,11 @@ class Timeline:
         if isinstance(compiled, ServiceError):
             raise compiled
         graph, plan = compiled
-        count = len(graph.nodes)
-        self._holdings.require_room(Cost(self._engine.bytes_to_load(plan), operators=count))
-        program = self._engine.create_program(plan, graph)
-        built = BuiltGraph(program, dict(graph.inputs), dict(graph.outputs))
-        self._holdings.add(request.graph, built, Cost(plan.resident_bytes, operators=count))
+        self._holdings.require_room(Cost(device_bytes=self._engine.bytes_to_load(plan)))
+        self._holdings.add(
+            request.graph,
+            Cost(plan.resident_bytes, plan.host_bytes, len(graph.nodes)),
+            lambda: BuiltGraph(
+                self._engine.create_program(plan, graph), dict(graph.inputs), dict(graph.outputs)
+            ),
+        )

@@ -12,12 +12,15 @@ from ops.operator import Operator
 from ops.tensor import Descriptor
 
 T = TypeVar("T")
+_LONGEST_SHOWN_LABEL = 500
 _keyword = cache(to_snake)
 Operands = Mapping[str, str | tuple[str, ...]]  # from parameter to operand name or names
 
 
 def message_prefix(name: str, label: object) -> str:
-    return f"[{label}] {name}: " if label and isinstance(label, str) else f"{name}: "
+    if not (label and isinstance(label, str)):
+        return f"{name}: "
+    return f"[{label[:_LONGEST_SHOWN_LABEL]}{'...' * (len(label) > _LONGEST_SHOWN_LABEL)}] {name}: "
 
 
 def as_list(results: T | list[T]) -> list[T]:

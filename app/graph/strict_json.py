@@ -1,6 +1,8 @@
 """JSON in and out."""
 
 import json
+import math
+import sys
 from collections import Counter
 from typing import Any
 
@@ -22,7 +24,16 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
+def _float(text: str) -> float:
+    """Being Python, this also lets other threads run while a long list is parsed."""
+    if math.isinf(number := float(text)):
+        raise InvalidError(f'no type holds {shown(text)}; write "Infinity" if that is meant')
+    return number
+
+
 def _integer(text: str) -> float:
+    if len(text) > sys.float_info.max_10_exp:
+        return _float(text)
     return -0.0 if text == "-0" else int(text)
 
 
@@ -48,7 +59,7 @@ def loads(text: str | bytes | bytearray, limits: Limits | None = None) -> Any:
     if limits:
         _measure(text.encode(errors="replace") if isinstance(text, str) else text, limits)
     try:
-        return json.loads(text, object_pairs_hook=_object, parse_int=_integer)
+        return json.loads(text, object_pairs_hook=_object, parse_int=_integer, parse_float=_float)
     except json.JSONDecodeError as error:
         rest = error.doc[error.pos : error.pos + 20]
         found = shown(rest) if rest else "the end of the text"

@@ -2,21 +2,60 @@
 
 import threading
 from collections import deque
+from collections.abc import Hashable, Sequence
 from typing import Generic, TypeVar
 
-from app.callers import Caller
+from app.callers import Caller, address_of
 
 T = TypeVar("T")
 
 
-class FairQueue(Generic[T]):
-    """Clients take turns, and so do the callers of one client. A caller's items keep their order.
-
-    Dictionaries keep their order of insertion, so the next in turn is always the first.
-    """
+class _Lane(Generic[T]):
+    """Items in order, or lanes that take turns. The first in the dictionary is the next."""
 
     def __init__(self) -> None:
-        self._clients: dict[str, dict[Caller, deque[T]]] = {}
+        self.items: deque[T] = deque()
+        self.lanes: dict[Hashable, _Lane[T]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self.items or self.lanes)
+
+    def put(self, path: Sequence[Hashable], item: T) -> None:
+        if path:
+            self.lanes.setdefault(path[0], _Lane()).put(path[1:], item)
+        else:
+            self.items.append(item)
+
+    def take(self) -> T:
+        if self.items:
+            return self.items.popleft()
+        key = next(iter(self.lanes))
+        lane = self.lanes.pop(key)
+        item = lane.take()
+        if lane:
+            self.lanes[key] = lane
+        return item
+
+    def remove(self, path: Sequence[Hashable]) -> list[T]:
+        if not path:
+            return list(self.items)
+        if (lane := self.lanes.get(path[0])) is None:
+            return []
+        items = lane.remove(path[1:])
+        if len(path) == 1 or not lane:
+            del self.lanes[path[0]]
+        return items
+
+
+def _path(caller: Caller) -> Sequence[Hashable]:
+    return address_of(caller.client), caller.client, caller
+
+
+class FairQueue(Generic[T]):
+    """Addresses take turns, then their clients, then the callers, whose items keep their order."""
+
+    def __init__(self) -> None:
+        self._root: _Lane[T] = _Lane()
         self._length = 0
         self._filled = threading.Condition(threading.Lock())
 
@@ -25,7 +64,7 @@ class FairQueue(Generic[T]):
 
     def put(self, caller: Caller, item: T) -> None:
         with self._filled:
-            self._clients.setdefault(caller.client, {}).setdefault(caller, deque()).append(item)
+            self._root.put(_path(caller), item)
             self._length += 1
             self._filled.notify()
 
@@ -33,28 +72,16 @@ class FairQueue(Generic[T]):
         """Waits for an item."""
         with self._filled:
             self._filled.wait_for(self.__len__)
-            callers = self._clients.pop(next(iter(self._clients)))
-            caller = next(iter(callers))
-            items = callers.pop(caller)
-            item = items.popleft()
-            if items:
-                callers[caller] = items
-            if callers:
-                self._clients[caller.client] = callers
             self._length -= 1
-            return item
+            return self._root.take()
 
     def remove(self, caller: Caller) -> list[T]:
         with self._filled:
-            callers = self._clients.get(caller.client, {})
-            items = list(callers.pop(caller, ()))
-            if not callers:
-                self._clients.pop(caller.client, None)
+            items = self._root.remove(_path(caller))
             self._length -= len(items)
             return items
 
     def clear(self) -> list[T]:
         with self._filled:
-            lanes = [items for callers in self._clients.values() for items in callers.values()]
-            self._clients, self._length = {}, 0
-            return [item for items in lanes for item in items]
+            length, self._length = self._length, 0
+            return [self._root.take() for _ in range(length)]

@@ -36,7 +36,7 @@ class Residency:
             return program
         self._misses.inc()
         program = self._programs[key] = load()
-        if len(self._programs) > self._limits.max_loaded_graphs:
+        while not self._limits.may_cache([p.plan.host_bytes for p in self._programs.values()]):
             self._evict()
         return program
 

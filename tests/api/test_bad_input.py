@@ -125,6 +125,12 @@ def test_broken_json_is_quoted_where_it_breaks(client):
     assert "found '// note" in detail
 
 
+@pytest.mark.parametrize("number", ["1e999", "-1e999", "1" + "0" * 400])
+def test_a_number_that_no_type_holds_is_not_taken_as_infinity(client, number):
+    body = json.dumps(identity_of("float32", [1], [7.5])).replace("7.5", number)
+    assert "no type holds" in problem(client.post("/v1/compute", content=body), 422)["detail"]
+
+
 def test_a_name_in_another_unicode_form_is_explained(client):
     composed, decomposed = "\u00f6", "o\u0308"
     inputs = {composed: operand("float32", [1], 0)}

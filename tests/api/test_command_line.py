@@ -15,7 +15,11 @@ def test_info_marks_the_chosen_adapter(engine):
 def test_without_a_driver_the_server_exits_with_the_remedy(tmp_path):
     nothing = str(tmp_path / "none.json")
     result = run_command(
-        "serve", "--store", tmp_path, env={"VK_DRIVER_FILES": nothing, "VK_ICD_FILENAMES": nothing}
+        "serve",
+        "--port=0",
+        "--store",
+        tmp_path,
+        env={"VK_DRIVER_FILES": nothing, "VK_ICD_FILENAMES": nothing},
     )
     assert result.returncode != 0
     assert "apt-get install mesa-vulkan-drivers" in result.stderr

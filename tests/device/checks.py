@@ -75,7 +75,8 @@ def run(engine, graph, feeds, *, target=None, fuse=True, plan=None):
 def assert_close(outputs, expected, tolerance):
     assert outputs.keys() == expected.keys()
     for name, tensor in expected.items():
-        fault, _ = compare(outputs[name], tensor, tolerance)
+        assert outputs[name].descriptor == tensor.descriptor, name
+        fault = compare(name, outputs[name], tensor, tolerance).fault
         assert fault is None, f"{name} {fault}"
 
 

@@ -129,6 +129,16 @@ def test_a_wrong_token_is_refused(public, given):
     assert response.headers["www-authenticate"] == "Bearer"
 
 
+def test_the_api_reference_loads_nothing_from_elsewhere(public):
+    files = re.findall(r'(?:src|href)="(.*?)"', public.get("/docs").text)
+    assert files and all(file.startswith("/") and public.get(file).is_success for file in files)
+
+
+@pytest.mark.parametrize("path", ["/", "/healthz", "/readyz", "/webnn.js", "/webnn.mjs"])
+def test_pages_and_probes_answer_head(public, path):
+    assert public.head(path).is_success
+
+
 def test_the_token_opens_http_and_the_socket(public):
     assert public.get("/v1/graphs", headers={"authorization": f"bearer  {TOKEN}"}).is_success
     assert socket_status(public, f"bearer.{TOKEN}") == 101

@@ -142,7 +142,7 @@ def test_memory_that_the_system_refuses_is_a_clear_error(usual):
         (adder(1, 60_000, data=[1] * 60_000), 413, "--max-json-values"),
         (adder(1, 60_000, data=1), 413, "--max-json-values"),
         (chain("relu", 51), 413, "--max-operators"),
-        (recurrent(100), 413, "primitives"),
+        (recurrent(100), 413, "--max-primitives"),
         (adder(1, (4 << 20) + 1, data=1), 422, "maxTensorByteLength is 16777216"),
         (matmul_chain(1024, 1), 413, "--max-work"),
         (summed(3, 4 << 20), 413, "--max-context-bytes"),
@@ -174,6 +174,7 @@ def test_the_graph_in_a_bundle_has_the_same_limits(tight):
     for text, limit in (
         ("[" * 99, "--max-json-depth"),
         (json.dumps(chain("relu", 51)), "--max-op"),
+        (json.dumps(chain("relu", 1)).ljust(2 << 20), "--max-json-bytes"),
     ):
         bundle = safetensors.numpy.save({}, {"graph": text})
         assert_problem(tight.client.post("/v1/graphs", content=bundle, headers=BINARY), 413, limit)

@@ -11,6 +11,7 @@ from contextlib import suppress
 import httpx
 import pytest
 
+from app.conformance.formats import BUILT_IN
 from tests.servers import run_command, running_server
 from tests.service.support import (
     BINARY,
@@ -104,6 +105,19 @@ def test_a_kernel_past_its_deadline_restarts_the_worker(tmp_path):
         assert compute(client, graph_id) == [2] * 4
 
 
+def test_what_breaks_after_the_start_does_not_end_the_server(tmp_path):
+    suite = tmp_path / "mine.json"
+    suite.write_bytes((BUILT_IN / "relu.json").read_bytes())
+    with running_server(tmp_path / "store", "--fixtures", suite) as server:
+        graph_id, worker = upload(server.client, adder(1)), server.worker_pid
+        suite.unlink()
+        os.kill(worker, signal.SIGKILL)
+        wait_until(lambda: server.log.read_text().count("no .json fixture") >= 2)
+        suite.write_text('{"tests": [')
+        wait_for_new_worker(server, worker)
+        assert compute(server.client, graph_id) == [2] * 4
+
+
 def test_a_lost_device_is_not_ready(serve):
     client = serve()
     engine, graph_id = client.services.engine, upload(client, adder(1))
@@ -146,7 +160,8 @@ def test_a_corrupt_bundle_is_reported_not_computed(serve, engine, tmp_path, plac
     damaged[place] ^= 0x80
     file.write_bytes(damaged)
     assert_problem(post_compute(client, graph_id), 409, "corrupt")
-    assert sound in client.get("/v1/graphs").text
+    listed = {graph["id"]: "error" in graph for graph in client.get("/v1/graphs").json()["graphs"]}
+    assert listed == {sound: False, graph_id: place > 0}
     upload(client, bundle)
     assert compute(client, graph_id) == [1, 2, 3, 4]
 
@@ -162,6 +177,18 @@ def test_sigterm_finishes_what_has_begun_and_refuses_the_rest(tmp_path):
         wait_until(lambda: is_refused(server.url))
         connection.sendall(body[9:])
         assert read_reply(connection).json()["outputs"]["y"]["data"] == [3] * 4
+        assert server.process.wait() == 0
+        assert "Traceback" not in server.log.read_text()
+
+
+def test_a_request_that_outlasts_the_drain_is_told_to_retry(tmp_path):
+    with (
+        running_server(tmp_path, "--drain-seconds=1") as server,
+        begin_post(server.url, "/v1/compute", 100, b"{") as connection,
+    ):
+        wait_until(lambda: server.metric("webnn_requests_in_progress") == 1)
+        server.process.terminate()
+        assert_problem(read_reply(connection), 503, "--drain-seconds")
         assert server.process.wait() == 0
         assert "Traceback" not in server.log.read_text()
 

@@ -3,12 +3,13 @@
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from contextvars import copy_context
 
 import pytest
 
 from app import catalog
+from app.api import graphs
 from app.callers import CALLER, Caller, Share
 from app.errors import BusyError
 from app.runtime import engine as engine_module
@@ -64,6 +65,30 @@ def test_a_client_that_takes_everything_cannot_lock_out_the_others():
     assert takes("e") == 2
 
 
+def test_many_origins_give_an_address_no_more_turns(engine):
+    ran = []
+
+    def submit(client):
+        CALLER.set(Caller(client))
+        return engine.submit(lambda: ran.append(client))
+
+    with device_held(engine):
+        futures = [copy_context().run(submit, each) for each in ("a 1", "a 2", "a 3", "b 1")]
+    for future in futures:
+        future.result()
+    assert ran == ["a 1", "b 1", "a 2", "a 3"]
+
+
+def test_many_origins_cannot_lock_out_another_address():
+    share = Share("places", "max_queue", 16)
+    for origin in range(100):
+        with suppress(BusyError):
+            while True:
+                share.take(f"a {origin}")
+    assert share.total == 24
+    share.take("b", 8)
+
+
 def test_a_full_queue_says_to_retry_and_probes_still_answer(serve, engine):
     client = serve(engine, max_queue=2)
     graph_id = upload(client, adder(1))
@@ -101,6 +126,25 @@ def test_work_whose_client_has_gone_is_dropped(serve, engine, is_stored):
         wait_until(lambda: client.services.requests.total == 0)
         assert sample(client, "webnn_queue_length") == 0
     assert sample(client, "webnn_dropped_jobs_total") == dropped + 1
+
+
+def test_a_client_that_leaves_while_its_body_is_parsed_gets_no_turn(serve, engine, monkeypatch):
+    client, parsing = serve(engine), threading.Event()
+    path = f"/v1/graphs/{upload(client, adder(1))}/compute"
+    read_feeds = graphs.feeds_from_json
+
+    def until_gone(*arguments):
+        parsing.set()
+        wait_until(lambda: CALLER.get().is_gone)
+        return read_feeds(*arguments)
+
+    monkeypatch.setattr(graphs, "feeds_from_json", until_gone)
+    body = json.dumps({"inputs": {"x": 1}}).ljust(10_000).encode()
+    with device_held(engine):
+        with begin_post(client.base_url, path, len(body), body):
+            parsing.wait()
+        wait_until(lambda: client.services.requests.total == 0)
+        assert sample(client, "webnn_queue_length") == 0
 
 
 def test_a_slow_compile_holds_up_no_other_graph(serve, engine, monkeypatch):
