@@ -51,7 +51,7 @@ class KernelWriter:
     """Collects the buffers, parameters and functions that a template is filled with."""
 
     target: Target
-    _parameters: dict[str, int] = field(default_factory=lambda: {"zero": 0})
+    _parameters: dict[str, int] = field(default_factory=dict)
     _reads: dict[tuple[int, str], _Access] = field(default_factory=dict)
     _functions: list[str] = field(default_factory=list)
 

@@ -85,7 +85,7 @@ class ExpressionWriter:
                 terms.append(
                     digit if stride == 1 else f"{digit} * {self._size(stride, 'stride', axis)}"
                 )
-        return self._let(" + ".join(terms) or "params.zero")
+        return self._let(" + ".join(terms) or "hidden_zero")
 
     def _follow(self, layout: Layout, index: _Index) -> _Index:
         if layout.is_identity and layout.dimensions:

@@ -11,6 +11,8 @@
 {%- endmacro %}
 struct Params { {% for name in parameters %}{{ name }}: u32, {% endfor %}}
 @group(0) @binding(0) var<uniform> params: Params;
+{# Not a parameter: Mesa compiles in the value of a uniform that alone decides a branch. #}
+var<private> hidden_zero: u32;
 {% set slot = namespace(next=1) %}
 {% for access in [output] + inputs | list %}
 {% for window in access.windows %}
@@ -56,6 +58,7 @@ fn main(
     @builtin(num_workgroups) grid: vec3u,
     @builtin(local_invocation_index) lane: u32,
 ) {
+    hidden_zero = group_id.z;
     let group = group_id.y * grid.x + group_id.x;
 {% if "turns" in parameters %}
     // Starting an invocation is costly on a software driver, so each plays several threads.

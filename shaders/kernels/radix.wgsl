@@ -4,7 +4,7 @@
 {% block body %}
     var next: array<u32, {{ digits }}>;
 {% if placing %}
-    for (var digit = params.zero; digit < {{ digits }}u; digit++) {
+    for (var digit = hidden_zero; digit < {{ digits }}u; digit++) {
         next[digit] = start(digit * params.threads + thread);
     }
 {% endif %}
@@ -19,7 +19,7 @@
 {% endif %}
     }
 {% if not placing %}
-    for (var digit = params.zero; digit < {{ digits }}u; digit++) {
+    for (var digit = hidden_zero; digit < {{ digits }}u; digit++) {
         store(digit * params.threads + thread, next[digit]);
     }
 {% endif %}

@@ -1,9 +1,9 @@
 // IEEE 754 float32 arithmetic that survives drivers which flush subnormals, lose NaN
 // and rewrite expressions. Anything a driver may get wrong is decided on the bits.
 
-// Hides a value from the optimiser: `params.zero` is only known at run time.
-fn opaque(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) ^ params.zero); }
-fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits ^ params.zero); }
+// Hides a value from the optimiser: `hidden_zero` is only known at run time.
+fn opaque(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) ^ hidden_zero); }
+fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits ^ hidden_zero); }
 fn not_a_number() -> f32 { return from_bits(0x7fc00000u); }
 fn infinity() -> f32 { return from_bits(0x7f800000u); }
 

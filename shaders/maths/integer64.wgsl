@@ -35,7 +35,7 @@ fn div_u64(a: vec2u, b: vec2u) -> vec2u {
     // Long division: the quotient's bits enter as the dividend's leave.
     var digits = a;
     var remainder = vec2u();
-    for (var i = params.zero; i < 64u; i++) {
+    for (var i = hidden_zero; i < 64u; i++) {
         remainder = doubled(remainder, digits.y >> 31u);
         let fits = less_equal_u64(b, remainder);
         remainder = select(remainder, sub_u64(remainder, b), fits == 1u);

@@ -6,10 +6,13 @@ import operator
 import numpy as np
 import pytest
 
+from app.graph.check import check_graph
+from app.graph.feeds import feeds_from_graph
+from ops import OPERATORS
 from ops.operator import ANY
 from tests.device.accuracy import with_neighbours
 from tests.device.checks import assert_matches_reference, bits, ulp
-from tests.graphs import call, compute, graph_on
+from tests.graphs import call, compute, document, graph_on, operand
 
 TYPES = [data_type.value for data_type in ANY.data_types]
 INTEGERS = [name for name in TYPES if "int" in name]
@@ -98,6 +101,22 @@ def test_casts_round_once_saturate_floats_and_wrap_integers(engine, source):
     np.testing.assert_array_equal(bits(outputs[source].array), bits(x))
     for target in ("float32", "float16"):
         np.testing.assert_array_equal(np.signbit(outputs[target].array), np.signbit(x))
+
+
+# Each has a branch and a step that the optimiser must not see through.
+@pytest.mark.parametrize("name", ["sin", "cos", "tan", "erf", "elu", "gelu", "exp", "pow", "div"])
+@pytest.mark.parametrize("value", [1, -3.3])
+def test_a_filled_constant_gives_the_same_bits_as_an_input(engine, name, value):
+    first, *second = OPERATORS[name].operands
+
+    def result(constant):
+        inputs = {"x": operand("float32", [4], value, constant=constant)}
+        inputs["k"] = operand("float32", [4], 3, constant=constant)
+        given = document(inputs, call(name, "y", **{first: "x"}, **dict.fromkeys(second, "k")))
+        graph = check_graph(given)
+        return bits(engine.compute_once(graph, feeds_from_graph(given, graph))["y"].array)
+
+    np.testing.assert_array_equal(result(True), result(False))
 
 
 def test_a_cast_rounds_even_inside_a_fused_kernel(engine):

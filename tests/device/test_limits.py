@@ -15,7 +15,7 @@ from app.graph.check import check_graph
 from app.graph.model import as_list
 from ops import OPERATORS
 from ops.tensor import DataType
-from tests.device.checks import EFFORT, seeded
+from tests.device.checks import seeded
 from tests.device.specification import ALLOWED, ANY, FOUR_BIT, limit
 
 
@@ -50,17 +50,15 @@ def typed_operands(case):
 
 @pytest.mark.parametrize("name", sorted(ALLOWED))
 def test_every_listed_type_computes_correctly(engine, listed, name):
-    """Runs as few of our own fixtures as cover the types, or with more effort all of them."""
+    """Our own fixtures all pass, and cover the types."""
     missing = {
         (key, data_type) for key, (types, _, _) in listed[name].items() for data_type in types
     }
-    cases = {c.name: c for c in read_suite(BUILT_IN / f"{name}.json").cases if c.tolerance}
-    covers = {title: typed_operands(case) for title, case in cases.items()}
-    while cases and (missing or EFFORT > 1):
-        case = cases.pop(max(cases, key=lambda title: len(covers[title] & missing)))
+    for case in read_suite(BUILT_IN / f"{name}.json").cases:
         verdict = run_case(case, InProcess(engine))
         assert verdict.status == "PASS", verdict
-        missing -= covers[case.name]
+        if case.tolerance:
+            missing -= typed_operands(case)
     assert not missing
 
 
