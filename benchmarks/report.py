@@ -48,8 +48,18 @@ def cold_row(result: Result) -> list[str]:
 def markdown(machine: str, results: Sequence[Result], notes: Sequence[str]) -> str:
     listed = [result for result in results if result.workload.is_listed] or results
     others = [result for result in results if result not in listed]
-    warm = ["Median ms", "Speed-up, HTTP", "In process", HTTP, DIRECT, WEBGPU, CPU, SYSTEM]
-    cold = ["", "First result, s", WEBGPU, "Ratio", "Peak MB", WEBGPU, CPU, "Intermediates"]
+    warm = [
+        "Median ms",
+        "Speed-up, HTTP",
+        "Speed-up, in process",
+        HTTP,
+        DIRECT,
+        WEBGPU,
+        CPU,
+        SYSTEM,
+    ]
+    cold = ["", "First result, s: ours", f"s: {WEBGPU}", "Ratio"]
+    cold += ["Peak MB: ours", f"MB: {WEBGPU}", f"MB: {CPU}", "Intermediates"]
     means = [statistics.geometric_mean(r.speedup(ours) for r in listed) for ours in (HTTP, DIRECT)]
     behind = statistics.geometric_mean(r.timings[DIRECT].warm / r.timings[CPU].warm for r in listed)
     placement = "; ".join(

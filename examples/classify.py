@@ -19,6 +19,8 @@ _PPM_HEADER = re.compile(_GAP.join([b"P6", rb"(\d+)", rb"(\d+)", rb"(\d+)\s"]))
 
 def read_picture(path: Path) -> NDArray[Any]:
     """[height, width, 3], from 0 to 1. PPM is the one common format that needs no decoder."""
+    if not path.is_file():
+        sys.exit(f"there is no file {path}")
     data = path.read_bytes()
     if not (header := _PPM_HEADER.match(data)):
         sys.exit(f"{path} is not a binary PPM file; make one with `magick {path} picture.ppm`")

@@ -1,6 +1,8 @@
 """The `webnn-server` command, with one module for each subcommand."""
 
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -8,9 +10,24 @@ from app.discovery import exported
 from app.errors import ServiceError
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"webnn-server {version('webnn-server')}")
+        raise typer.Exit
+
+
+def _common_options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
     cli = typer.Typer(
         help="WebNN for every client: graphs in over HTTP, computed as WGSL.",
+        callback=_common_options,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,

@@ -64,9 +64,7 @@ def import_model(
 ) -> None:
     """Convert an ONNX model to a bundle for POST /v1/graphs."""
     if find_spec("onnx") is None:
-        raise ServiceError(
-            "import needs the extra `onnx`: run pip install '.[onnx]' in the project's folder"
-        )
+        raise ServiceError("import needs the extra `onnx`: in a checkout, pip install -e '.[onnx]'")
     from app.importer.model import convert_model, load_model
 
     dimensions = _read_dimensions(dim or [])

@@ -50,7 +50,7 @@ def _option(name: str, field: FieldInfo) -> Parameter:
     option = typer.Option(
         flag(name),
         help=text,
-        metavar=name.rpartition("_")[2].upper(),
+        metavar="" if kind is bool else name.rpartition("_")[2].upper(),
         rich_help_panel="Limits" if name in Limits.model_fields else "Options",
     )
     return Parameter(

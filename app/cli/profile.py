@@ -58,7 +58,7 @@ def profile(
     total = sum(time for time, _ in timed) or 1
 
     numbers = Column("ms", justify="right"), Column("Share", justify="right")
-    kernels = Table(*numbers, "Kernel", "Operators", box=None)
+    kernels = Table(*numbers, "Kernel", Column("Operators", overflow="fold"), box=None)
     for time, step in timed[:top]:
         kernels.add_row(f"{time:.3f}", f"{time / total:.1%}", step.kernel.name, _operators(step))
     kinds: Counter[str] = Counter()

@@ -48,6 +48,8 @@ def _select(paths: list[Path], text: str) -> list[tuple[str, Case]]:
 
 
 def _connect(url: str, token: str | None) -> Remote:
+    if not url.lower().startswith(("http://", "https://")):
+        raise InvalidError(f"--url is {shown(url)}; it should start with http:// or https://")
     headers = {b"authorization": f"Bearer {token}".encode()} if token else {}
     try:
         remote = Remote(httpx.Client(base_url=url, headers=headers, timeout=REQUEST_SECONDS))

@@ -82,8 +82,10 @@ class _Fuser:
             return not value.coordinates and nodes <= 2 * TRIVIAL_NODES
         if isinstance(value, Call):
             is_cheap = _cost(value) <= TRIVIAL_COST and not _loops(value) and nodes <= TRIVIAL_NODES
-            # A function of constant data is folded instead.
-            return is_cheap and self._bindings_of(value.inputs) <= (0 if value.is_constant else 1)
+            # A function of constant data is folded instead. But a narrow tensor that fits the
+            # bindings may not once it is widened, so fewer bindings always win.
+            most = max(0 if value.is_constant else 1, self._target.windows(value.buffer_bytes) - 1)
+            return is_cheap and self._bindings_of(value.inputs) <= most
         return isinstance(value, Literal | Position)
 
     def _claim_room(self, value: Value) -> bool:

@@ -38,7 +38,7 @@ def chromium(*flags: str) -> Iterator["Browser"]:
     try:
         from playwright.sync_api import sync_playwright
     except ImportError:
-        raise NotFoundError('this needs Playwright: pip install ".[browser]"') from None
+        raise NotFoundError('this needs Playwright: pip install -e ".[browser]"') from None
     path = find_chromium()
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(

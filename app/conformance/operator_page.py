@@ -34,10 +34,11 @@ def markdown_table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def _limits(operand: Operand) -> str:
+def _limits(own_name: str, operand: Operand) -> str:
     names = [name for name, known in _TYPE_SETS.items() if known.data_types == operand.data_types]
     types = "/".join([*(names or operand.data_types), *(f"{t}†" for t in operand.extension_types)])
-    types = f"= {operand.same_type_as}" if operand.same_type_as else types
+    if operand.same_type_as not in (None, own_name):
+        types = f"= {operand.same_type_as}"
     ranks = sorted({operand.min_rank, operand.max_rank})
     return types if ranks == [0, MAX_RANK] else f"{types}, rank {' to '.join(map(str, ranks))}"
 
@@ -45,7 +46,7 @@ def _limits(operand: Operand) -> str:
 def _operands(operands: Iterable[tuple[str, Operand]]) -> str:
     by_limits = defaultdict(list)
     for name, operand in operands:
-        by_limits[_limits(operand)].append(f"`{name}`")
+        by_limits[_limits(name, operand)].append(f"`{name}`")
     return "<br>".join(f"{', '.join(names)}: {limits}" for limits, names in by_limits.items())
 
 

@@ -154,6 +154,8 @@ def _element(data_type: DataType, index: int, value: object) -> float:
     low, high = data_type.bounds
     if not low <= number <= high or number != int(number):
         raise refuse(f"{data_type} holds integers from {low} to {high}")
+    if isinstance(number, float) and abs(number) > _LARGEST_EXACT_INTEGER:
+        raise refuse("it may have been rounded; write an integer beyond 2^53 as a decimal string")
     return int(number)
 
 

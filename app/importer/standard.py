@@ -12,7 +12,7 @@ import onnx
 from onnx import helper, inliner, numpy_helper, shape_inference, version_converter
 from onnx.reference import ReferenceEvaluator
 
-from app.importer.values import UnsupportedError, Value
+from app.importer.values import UnsupportedError, Value, require
 from ops.tensor import Array, Shape
 
 Opsets = Mapping[str, int]
@@ -41,6 +41,8 @@ def schema_of(node: onnx.NodeProto, opsets: Opsets) -> onnx.defs.OpSchema | None
 
 
 def numpy_type(element_type: int) -> np.dtype[Any]:
+    known = element_type in helper.get_all_tensor_dtypes()
+    require(known, f"this version of ONNX has no element type {element_type}")
     return helper.tensor_dtype_to_np_dtype(element_type)
 
 

@@ -20,7 +20,7 @@ class Site:
 
     draft: Draft
     dtypes: Sequence[np.dtype[Any] | None]
-    shapes: Sequence[Shape | None]
+    shapes: list[Shape | None]
 
     @property
     def dtype(self) -> np.dtype[Any]:

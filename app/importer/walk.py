@@ -20,13 +20,16 @@ from app.importer.problems import DATA_DEPENDENT, UNSUPPORTED, Problems
 from app.importer.standard import Inputs, Opsets
 from app.importer.table import EXPANDED, Site
 from app.importer.values import Draft, UnsupportedError, Value, require, webnn_type
-from ops.tensor import Array
+from ops.tensor import MAX_DIMENSION, Array
 
 # None stands for a value of unknown shape, which a problem further up has left behind.
 Scope = MutableMapping[str, Value | None]
 
 # Arithmetic on constants up to this size is done here. The device folds the larger ones, once.
 FOLDED_SIZE = 2**16
+# What shapes are computed with. ONNX's evaluator gets some pooling, quantization, recurrent and
+# OneHot nodes wrong, so all the rest go through our converters, and the device folds them.
+_FOLDED_FAMILIES = {"activation", "constants", "elementwise", "indexing", "movement", "reduction"}
 MAX_NESTING = 64
 _SIZED_BY_DATA = {"Compress", "NonMaxSuppression", "NonZero"}
 _RANDOM = {"Bernoulli", "Dropout", "Multinomial"} | {
@@ -133,6 +136,7 @@ class Walk:
         if schema is None:
             raise UnsupportedError("not an operator of the ONNX standard in the model's opset")
         if node.op_type == "If":
+            require(len(inputs) == 1, "it must have one input")
             return self._branch(node, inputs[0], scope, opsets) if is_ready else []
         if any(attribute.HasField("g") for attribute in node.attribute):
             raise UnsupportedError("WebNN has no loops or subgraphs")
@@ -170,6 +174,8 @@ class Walk:
             opsets = {**opsets, "": max(opsets[""], standard.BASE_OPSET)}
             return self._instead(node, inputs, standard.inline(node, inputs, opsets, None), opsets)
         if len(node.output) == 1 and 0 in (site.shapes[0] or ()):
+            is_addressable = math.prod(filter(None, site.shape)) <= MAX_DIMENSION
+            require(is_addressable, f"its output's shape {list(site.shape)} is too large")
             return [self.draft.constant(np.zeros(site.shape, site.dtype))]
         results = CONVERTERS[node.op_type](site, inputs, self._attributes(node))
         return self._checked(node, as_list(results), site)
@@ -180,7 +186,9 @@ class Walk:
         if condition is None or condition.array is None:
             raise DataDependentError("its condition is not a constant, and WebNN cannot branch")
         chosen = "then_branch" if condition.array.all() else "else_branch"
-        return self._subgraph(self._attributes(node)[chosen], ChainMap({}, scope), opsets)
+        branch: Any = self._attributes(node).get(chosen)
+        require(isinstance(branch, onnx.GraphProto), f"it has no {chosen}")
+        return self._subgraph(branch, ChainMap({}, scope), opsets)
 
     def _checked(self, node: onnx.NodeProto, results: Sequence[Value], site: Site) -> Inputs:
         """Hold a converter to ONNX's inference, and give its results their ONNX types."""
@@ -228,5 +236,9 @@ def _is_folded(node: onnx.NodeProto, inputs: Inputs, site: Site) -> bool:
     """Whether a node of constants is evaluated now."""
     if node.op_type not in CONVERTERS and node.op_type not in EXPANDED:
         return True
+    converter = CONVERTERS.get(node.op_type)
+    family = converter.function.__module__.rpartition(".")[2] if converter else None
+    if family not in _FOLDED_FAMILIES or node.op_type == "OneHot":
+        return False
     shapes = [*(value.shape for value in inputs if value), *filter(None, site.shapes)]
     return all(math.prod(shape) <= FOLDED_SIZE for shape in shapes)

@@ -28,5 +28,5 @@ def open_store(location: str, max_bytes: int | None = None) -> Store:
     try:
         from app.store.bucket import BucketStore
     except ModuleNotFoundError:
-        raise StorageError("an s3:// store needs the extra `s3`: pip install '.[s3]'") from None
+        raise StorageError("an s3:// store needs the extra `s3`: pip install -e '.[s3]'") from None
     return BucketStore(location, max_bytes)

@@ -74,7 +74,9 @@ def fold(target: Target, kind: str, source: Value, axes: Sequence[int]) -> Value
     """Combine with "add", "mul", "max" or "min" over `axes`, which remain with size 1."""
     shape = tuple(1 if axis in axes else size for axis, size in enumerate(source.shape))
     if not source.size:
-        return fill(source.data_type, identity(kind, source.data_type), shape)
+        return fill(
+            source.data_type, 0 if kind == "add" else identity(kind, source.data_type), shape
+        )
     folded = sorted(axis for axis in axes if source.shape[axis] > 1)
     if not folded:
         return source

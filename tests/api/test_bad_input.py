@@ -94,6 +94,7 @@ def problem(response, status):
         (identity_of("int4", [1], [8]), "/operators/0/arguments/input", "input is int4"),
         (identity_of("int32", [1], [1.5]), "/inputs/x/data", "value 0 is 1.5"),
         (identity_of("int32", [1], ["NaN"]), "/inputs/x/data", "holds integers"),
+        (identity_of("int64", [1], [2.0**60]), "/inputs/x/data", "as a decimal string"),
         (identity_of("float16", [1], [1e5]), "/inputs/x/data", "ends at ±65504"),
         (identity_of("float32", [2], [1, None]), "/inputs/x/data", "value 1 is null"),
         (identity_of("float32", [1], [True]), "/inputs/x/data", "value 0 is true"),

@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+from importlib.metadata import version
 from pathlib import Path
 
 from tests.api.test_graphs import MAX, Y
@@ -43,3 +44,7 @@ def test_the_readmes_curl_gives_what_it_shows(client):
     response = client.post(words[1].removeprefix("localhost:8000"), content=words[-1])
     assert response.json() == {"outputs": {"y": Y}}
     assert response.text in readme
+
+
+def test_the_version_is_the_packages():
+    assert run_command("--version").stdout == f"webnn-server {version('webnn-server')}\n"

@@ -44,6 +44,20 @@ def test_a_tensor_larger_than_a_binding_works_or_names_the_limit(engine, name, s
         assert f"bindings of {SMALL_BINDING} bytes" in error.detail
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16])
+@pytest.mark.parametrize("name", ["add", "argMax", "reduceMax"])
+def test_a_narrow_tensor_is_not_stored_widened(engine, name, dtype):
+    target = replace(fewest_bindings(engine), max_binding_bytes=SMALL_BINDING)
+    x = (np.arange(2 * SMALL_BINDING // dtype().itemsize) % 101).astype(dtype).reshape(8, -1)
+    arguments = {
+        "add": {"a": "x", "b": "z"},
+        "argMax": {"input": "x", "axis": 1},
+        "reduceMax": {"input": "x", "options": {"axes": [1]}},
+    }
+    graph, feeds = graph_on({"x": x, "z": x[::-1]}, call(name, "y", **arguments[name]))
+    assert_matches_reference(engine, graph, feeds, target=target)
+
+
 def test_an_embedding_table_of_154_megabytes(engine):
     random = np.random.default_rng(0)
     table = random.integers(-4, 5, (50_257, 768), np.int8).astype(np.float32)

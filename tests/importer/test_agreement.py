@@ -6,6 +6,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from ml_dtypes import int4
 
+from app.errors import ServiceError
 from tests.importer.models import (
     computed,
     difference,
@@ -90,12 +91,16 @@ def test_pooling(geometry, ceil_mode, kind):
     st.sampled_from(["nearest", "linear", "cubic"]),
     st.sampled_from(["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]),
     st.sampled_from(["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]),
-    st.lists(st.sampled_from([0.25, 0.5, 1.0, 2.0, 2.5, 4.0]), min_size=2, max_size=2),
+    st.lists(
+        st.sampled_from([0.25, 0.5, 0.7, 0.8, 1.0, 1.3, 2.0, 2.5, 4.0]), min_size=2, max_size=2
+    ),
+    st.none() | st.lists(st.integers(1, 40), min_size=2, max_size=2),
 )
-@settings(max_examples=100)
-def test_resizing(opset, mode, transformation, rounding, scales):
+@settings(max_examples=200)
+def test_resizing(opset, mode, transformation, rounding, scales, sizes):
     attributes = {"coordinate_transformation_mode": transformation, "nearest_mode": rounding}
-    inputs = noise(1, 2, 8, 9), [], [1, 1, *scales]
+    target = [[], [1, 2, *sizes]] if sizes else [[1, 1, *scales]]
+    inputs = noise(1, 2, 10, 21), [], *target
     check(*one_node("Resize", *inputs, opset=opset, mode=mode, **attributes))
 
 
@@ -162,6 +167,43 @@ X = noise(2, 4, 6)
 )
 def test_older_opsets_keep_their_meaning(opset, op_type, inputs, attributes):
     check(*one_node(op_type, *inputs, opset=opset, **attributes))
+
+
+COLUMN = np.arange(5.0).reshape(1, 1, 5, 1).tolist()
+WINDOW = {"kernel_shape": [3, 1], "strides": [3, 1]}
+
+
+@pytest.mark.parametrize(
+    ("op_type", "inputs", "attributes"),
+    [
+        ("MaxPool", [COLUMN], {**WINDOW, "auto_pad": "SAME_LOWER"}),
+        ("AveragePool", [COLUMN], {**WINDOW, "ceil_mode": 1, "pads": [2, 0, 0, 0]}),
+        ("QuantizeLinear", [[1e10, np.inf], [1.0]], {}),
+    ],
+)
+def test_nodes_of_constants_mean_the_same(op_type, inputs, attributes):
+    check(*one_node(op_type, *inputs, **attributes))
+
+
+@pytest.mark.parametrize(
+    ("node", "constant", "cause"),
+    [
+        ("If()", True, "one input"),
+        ("If(c)", True, "no then_branch"),
+        ("Expand(x, c)", [2**40, 2**40, 0], "too large"),
+    ],
+)
+def test_a_malformed_node_is_refused_with_its_cause(node, constant, cause):
+    model = from_text(f"g (float[0] x) => (float[0] y) {{ y = {node} }}", c=np.array(constant))
+    with pytest.raises(ServiceError, match=cause):
+        imported(model)
+
+
+def test_an_unknown_element_type_is_refused():
+    model, _ = one_node("Relu", X)
+    model.graph.input[0].type.tensor_type.elem_type = 99
+    with pytest.raises(ServiceError, match="no element type 99"):
+        imported(model)
 
 
 def test_an_integer_product_is_exact_past_the_integers_of_float32(engine):

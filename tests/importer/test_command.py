@@ -121,7 +121,7 @@ def test_an_output_that_cannot_be_used(path, name, message):
 
 def test_without_the_extra_it_says_how_to_install_it(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(ServiceError, match=r"pip install '\.\[onnx\]'"):
+    with pytest.raises(ServiceError, match=r"pip install -e '\.\[onnx\]'"):
         import_model(path, path.with_name("bundle"), [])
 
 

@@ -11,9 +11,10 @@ from app.importer.table import Site, converts
 from app.importer.values import UnsupportedError, Value, emit, require, where
 from ops.tensor import Array, DataType
 
+_TIE = 1e-6  # ONNX Runtime takes a place this near to halfway as halfway
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
-    "round_prefer_floor": lambda at: np.ceil(at - 0.5),
-    "round_prefer_ceil": lambda at: np.floor(at + 0.5),
+    "round_prefer_floor": lambda at: np.ceil(at.astype(float) - 0.5 - _TIE),
+    "round_prefer_ceil": lambda at: np.floor(at.astype(float) + 0.5 + _TIE),
     "floor": np.floor,
     "ceil": np.ceil,
 }
@@ -27,17 +28,21 @@ class _Axis:
     scale: float
     crop: Sequence[float]
 
-    def sources(self, mode: str) -> Array:
+    def sources(self, mode: str, *, is_nearest: bool) -> Array:
         """Where in the input each output element lies."""
-        out, last = np.arange(self.new), self.old - 1
-        # With a scale of new / old, dividing last keeps a tie between two elements exact.
-        steps, per = (self.old, self.new) if self.scale == self.new / self.old else (1, self.scale)
+        out, last = np.arange(self.new, dtype=np.float32 if is_nearest else float), self.old - 1
+        if self.scale == 1 and mode != "tf_crop_and_resize":
+            return out
+        # The nearest element hangs on the last bit, so it takes ONNX Runtime's float32 steps.
+        is_ratio = self.scale == self.new / self.old and not is_nearest
+        steps, per = (self.old, self.new) if is_ratio else (1, self.scale)
         centres: Array = (out + 0.5) * steps / per - 0.5
         match mode:
             case "half_pixel":
                 return centres
             case "half_pixel_symmetric":
-                return centres + (self.old - self.new * steps / per) / 2
+                offset = self.old / 2 * (1 - self.new / (out.dtype.type(self.scale) * self.old))
+                return np.asarray(offset + (out + 0.5) * steps / per - 0.5)
             case "pytorch_half_pixel":
                 return centres if self.new > 1 else np.zeros(1)
             case "align_corners":
@@ -98,12 +103,20 @@ def resize(
         if keep_aspect_ratio_policy != "stretch":
             ratios[:] = ratios.min() if keep_aspect_ratio_policy == "not_larger" else ratios.max()
         scales = ratios
-    assert scales is not None
+    else:
+        # ONNX infers in float64, where 10 times the float32 1.3 is 12. Runtimes and PyTorch say 13.
+        assert scales is not None
+        scaled = dict(
+            zip(chosen, np.take(x.shape, chosen).astype(np.float32) * scales, strict=True)
+        )
+        site.shapes[0] = tuple(int(scaled.get(axis, size)) for axis, size in enumerate(x.shape))
+    if site.shape == x.shape and not is_cropped:
+        return x  # as in ONNX Runtime, whatever the scales
     changes = [
         (axis, at)
         for index, scale, crop in zip(chosen, scales.tolist(), crops, strict=False)
         for axis in [_Axis(index, x.shape[index], site.shape[index], scale, crop)]
-        for at in [axis.sources(coordinate_transformation_mode)]
+        for at in [axis.sources(coordinate_transformation_mode, is_nearest=mode == "nearest")]
         if not np.array_equal(at, np.arange(axis.old))
     ]
 
