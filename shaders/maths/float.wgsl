@@ -2,8 +2,9 @@
 // and rewrite expressions. Anything a driver may get wrong is decided on the bits.
 
 // Hides a value from the optimiser: `hidden_zero` is only known at run time.
-fn opaque(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) ^ hidden_zero); }
-fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits ^ hidden_zero); }
+// It is added, since two XORs in a row would cancel.
+fn opaque(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) + hidden_zero); }
+fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits + hidden_zero); }
 fn not_a_number() -> f32 { return from_bits(0x7fc00000u); }
 fn infinity() -> f32 { return from_bits(0x7f800000u); }
 
