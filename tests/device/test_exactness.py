@@ -119,6 +119,13 @@ def test_a_filled_constant_gives_the_same_bits_as_an_input(engine, name, value):
     np.testing.assert_array_equal(result(True), result(False))
 
 
+def test_subtracting_a_constant_zero_keeps_the_rules_of_sign(engine):
+    inputs = {"x": operand("float32", [1], -0.0), "k": operand("float32", [1], -0.0, constant=True)}
+    given = document(inputs, call("sub", "y", a="x", b="k"))
+    graph = check_graph(given)
+    assert bits(engine.compute_once(graph, feeds_from_graph(given, graph))["y"].array) == 0
+
+
 def test_a_cast_rounds_even_inside_a_fused_kernel(engine):
     there = call("cast", "half", input="x", dataType="float16")
     back = call("cast", "y", input="half", dataType="float32")
