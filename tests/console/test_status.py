@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 from tests.conformance.samples import MARKUP, max_test, write
 from tests.servers import run_command, running_server
 
-TOKEN = "a+b&c"
+TOKEN = "a~b.c-d"
 
 
 def test_status_shows_adapter_limits_and_stored_graphs(console, site):

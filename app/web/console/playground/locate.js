@@ -53,7 +53,7 @@ export function locateFault(text, { message, pointer }) {
     const subject = operator ? `Operator ${Number(index) + 1}, line` : "Line";
     return { span, place: `${subject} ${line(span)}` };
   }
-  const [, offset] = message.match(/^not valid JSON.*\(char (\d+)\)$/) ?? [];
+  const [, offset] = message.match(/^not valid JSON.*?\(char (\d+)\)/) ?? [];
   if (offset === undefined) return null;
   // The server counts code points.
   const start = Math.min([...text].slice(0, Number(offset)).join("").length, text.length - 1);
