@@ -73,6 +73,10 @@ class StalledError(ServiceError):
     status, name, title = 408, "TimeoutError", "The client stalled"
     headers = {"connection": "close"}
 
+    @classmethod
+    def after(cls, seconds: float) -> "StalledError":
+        return cls(f"the body paused for {seconds:g} s (--stall-seconds)")
+
 
 class TooLargeError(ServiceError):
     status, name, title = 413, "QuotaExceededError", "Past a limit"

@@ -15,6 +15,7 @@ from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 from uvicorn.supervisors.multiprocess import Process
 
+from app.api.direct_reading import DirectReading
 from app.errors import ServiceError
 from app.logs import configure_logging
 from app.settings import Settings
@@ -119,6 +120,7 @@ def supervise(settings: Settings, listener: socket.socket) -> bool:
     config = uvicorn.Config(
         partial(_create_worker_app, settings),
         factory=True,
+        http=DirectReading,
         lifespan="on",
         log_config=None,
         access_log=False,

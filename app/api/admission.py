@@ -58,7 +58,7 @@ class _Exchange:
             async with asyncio.timeout(seconds):
                 message = await self._receive()
         except TimeoutError:
-            raise StalledError(f"the body paused for {seconds:g} s (--stall-seconds)") from None
+            raise StalledError.after(seconds) from None
         self._received += len(message.get("body", b""))
         self._admit_body(self._received)
         if not message.get("more_body"):

@@ -13,6 +13,7 @@ from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic_core import to_json
 
+from app.api.direct_reading import READ_REST, ReadRest
 from app.callers import CALLER
 from app.errors import StorageError
 from app.graph import safetensors, strict_json
@@ -50,15 +51,18 @@ async def off_loop(size: int, work: Callable[[], T]) -> T:
     return work() if size < SMALL else await asyncio.to_thread(work)
 
 
-async def binary_body(request: Request) -> bytes | memoryview:
-    """Where its length is known, the body is copied once, into its final place."""
+async def binary_body(request: Request, stall_seconds: float) -> bytes | memoryview:
+    """Where its length is known, the body goes straight to its final place."""
     length = int(request.headers.get("content-length", 0))
     if length < _PIECE_BYTES:
         return await request.body()
     body, filled = np.empty(length, np.uint8).data, 0  # unlike a bytearray, not zeroed first
+    read_rest: ReadRest | None = request.scope.get(READ_REST)
     async for chunk in request.stream():
         body[filled : filled + len(chunk)] = chunk
         filled += len(chunk)
+        if read_rest and filled < length:
+            filled += await read_rest(body[filled:], stall_seconds)
     return body[:filled]
 
 

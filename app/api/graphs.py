@@ -73,7 +73,7 @@ async def read_graph(request: Request, services: Services) -> tuple[Any, Graph]:
 async def _read_feeds(request: Request, services: Services, plan: Plan) -> dict[str, Tensor]:
     inputs, limits = {n: port.descriptor for n, port in plan.inputs.items()}, services.settings
     if is_binary(request.headers):
-        data = await binary_body(request)
+        data = await binary_body(request, limits.stall_seconds)
         _admit_header(data, services)
         return await off_loop(
             safetensors.header_length(data),

@@ -24,10 +24,16 @@ fn exp_f32(x: f32) -> f32 {
     return keep_nan(x, scale(1.0 + e.excess, e.power));
 }
 
-// For x <= 0 inside a sum, where a subnormal result may be flushed.
+// For x <= 0 inside a sum, where a subnormal result may be flushed. It takes half the steps.
+// The rounding constant includes the exponent's bias, so its low bits shift into a power of two.
 fn plain_exp_f32(x: f32) -> f32 {
-    let e = exponential(x, 0.0);
-    return keep_nan(x, opaque((1.0 + e.excess) * power_of_two(e.power)));
+    let bounded = max(x, -88.0);
+    let shifted = opaque(fma(bounded, 1.4426950408889634, 12583039.0));
+    let k = opaque(shifted - 12583039.0);
+    let r = fma(k, -LN2_LOW, opaque(fma(k, -LN2_HIGH, bounded)));
+    let high = fma(fma(fma(r, 0.00137513883, 0.00836892174), r, 0.041669534), r, 0.166665184);
+    let series = fma(fma(fma(high, r, 0.499999886), r, 1.0), r, 1.0);
+    return keep_nan(x, opaque(series * bitcast<f32>(bitcast<u32>(shifted) << 23u)));
 }
 
 // e^x - 1, for x up to 88.

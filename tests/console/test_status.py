@@ -72,7 +72,7 @@ def test_a_token_is_asked_for_until_it_is_right_and_then_kept(page, guarded):
 
 
 def test_a_token_in_the_link_leaves_the_address_and_reaches_the_polyfill(page, guarded):
-    page.goto(f"{guarded.url}/#token=a+b%26c")
+    page.goto(f"{guarded.url}/#token={TOKEN}")
     expect(page).to_have_url(f"{guarded.url}/")
     page.get_by_role("link", name="Conformance").click()
     page.get_by_role("searchbox").fill("logicalXor")

@@ -75,13 +75,17 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
+def post_head(path, length, headers=None):
+    fields = {"host": "localhost", "content-length": length, **(headers or {})}
+    lines = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
+    return f"POST {path} HTTP/1.1\r\n{lines}\r\n".encode()
+
+
 def begin_post(url, path, length, start=b"", headers=None):
     """A connection on which only the start of a body has been sent."""
     address = httpx.URL(str(url))
     connection = socket.create_connection((address.host, address.port), PATIENCE_SECONDS)
-    fields = {"host": "localhost", "content-length": length, **(headers or {})}
-    lines = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
-    connection.sendall(f"POST {path} HTTP/1.1\r\n{lines}\r\n".encode() + start)
+    connection.sendall(post_head(path, length, headers) + start)
     return connection
 
 

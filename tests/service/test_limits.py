@@ -2,7 +2,9 @@
 
 import json
 import resource
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from http.client import parse_headers
 
 import numpy as np
 import pytest
@@ -18,6 +20,7 @@ from tests.service.support import (
     begin_post,
     compute,
     matmul_chain,
+    post_head,
     ramp,
     read_reply,
     upload,
@@ -206,6 +209,33 @@ def test_a_full_store_refuses_until_a_graph_is_deleted(tight):
 def test_a_stalled_body_gives_up_its_place(tight):
     with begin_post(tight.url, "/v1/compute", 100, b"{") as connection:
         assert_problem(read_reply(connection), 408, "--stall-seconds")
+
+
+def test_a_large_body_that_stalls_or_breaks_off_gives_up_its_place(tight):
+    path = f"/v1/graphs/{upload(tight.client, adder(1))}/compute"
+    with begin_post(tight.url, path, 4 << 20, bytes(2 << 20), BINARY) as connection:
+        assert_problem(read_reply(connection), 408, "--stall-seconds")
+    begin_post(tight.url, path, 4 << 20, bytes(2 << 20), BINARY).close()
+    wait_until(lambda: tight.metric("webnn_requests_total", status="400"))
+    wait_until(lambda: tight.metric("webnn_host_bytes") == 0)
+
+
+def test_large_bodies_sent_back_to_back_stay_apart(usual):
+    size = 1 << 19
+    path = f"/v1/graphs/{upload(usual.client, adder(1, size))}/compute"
+    bodies = [safetensors.numpy.save({"x": ramp(size, start)}) for start in range(3)]
+    headers = BINARY | {"accept": BINARY["content-type"]}
+    head = post_head(path, len(bodies[0]), headers)
+    with (
+        begin_post(usual.url, path, len(bodies[0]), headers=headers) as connection,
+        ThreadPoolExecutor() as pool,
+    ):
+        pool.submit(connection.sendall, head.join(bodies))
+        replies = connection.makefile("rb")
+        for start in range(3):
+            assert b" 200 " in replies.readline()
+            reply = replies.read(int(parse_headers(replies)["content-length"]))
+            np.testing.assert_array_equal(safetensors.numpy.load(reply)["y"], ramp(size, start + 1))
 
 
 def test_a_reply_that_is_never_read_gives_up_its_place(tight):
