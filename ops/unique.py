@@ -7,6 +7,7 @@ smallest such slice seen so far, or, if there is none, takes in all that come la
 
 import bisect
 from functools import cmp_to_key
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from ops.errors import require
 from ops.ir.arithmetic import call, cast, choose, test, widen
 from ops.ir.nodes import Computed, Position, Read, Stage, Value
 from ops.ir.reduction import fold, running_sum
-from ops.ir.sorting import rank_rows
+from ops.ir.sorting import sort_rows
 from ops.ir.views import fill, narrow, reshape, stored, take_along, transpose
 from ops.ir.writing import concatenate, map_stage, scatter
 from ops.operator import ANY_OR_EXTENDED, Operand, Operator
@@ -37,11 +38,6 @@ def _sort_keys(rows: Value) -> Value:
     keys = reshape(call("sort_key", rows, result=DataType.UINT64), (*rows.shape, 1))
     words = concatenate([call("high_word", keys, result=U32), cast(keys, U32)], 2)
     return reshape(words, (rows.shape[0], 2 * rows.shape[1]))
-
-
-def _first_with_rank(ranks: Value, span: int) -> Value:
-    firsts = scatter(fill(U32, NOBODY, (span,)), ranks, Position(ranks.shape), "atomicMin")
-    return take_along(firsts, 0, ranks)
 
 
 def _leaders_despite_nan(low: Value, high: Value, span: int) -> Value:
@@ -67,18 +63,54 @@ def _leaders_despite_nan(low: Value, high: Value, span: int) -> Value:
     return choose(test("equal", claimant, NOBODY), query("tree_search", leaders), claimant)
 
 
-def _group(target: Target, rows: Value) -> tuple[Value, Value, int]:
-    """Each row's leader, its rank, and a bound on the ranks."""
-    count, keys = rows.shape[0], _sort_keys(rows)
+class _Groups(NamedTuple):
+    """`firsts` and `counts` have an entry for each row, of which `total` are meant."""
+
+    firsts: Value
+    inverse: Value
+    counts: Value
+    total: Value
+
+
+def _runs(target: Target, rows: Value) -> _Groups:
+    """Without NaN, a group is a run of the sorted rows. Reading in that order spares the cache."""
+    count, by_key = rows.shape[0], sort_rows(target, _sort_keys(rows))
+    edges = scatter(fill(U32, count, (count + 1,)), by_key.runs, Position((count,)), "atomicMin")
+    starts, ends = (narrow(edges, 0, first, count) for first in (0, 1))
+    firsts = stored(take_along(by_key.order, 0, call("min", starts, count - 1)))
+    total = call("add", narrow(by_key.runs, 0, count - 1, 1), 1)
+    return _Groups(firsts, by_key.ranks(), call("sub", ends, starts), total)
+
+
+def _numbered(target: Target, leaders: Value, ranks: Value | None, span: int) -> _Groups:
+    """Groups in the order of their leaders' `ranks`, which are below `span`, or else as met."""
+    count = leaders.size
+    leads = stored(call("equal", leaders, Position((count,))))
+    flags, place = leads, leaders
+    if ranks is not None:
+        flags = scatter(fill(U32, 0, (span,)), ranks, leads, "atomicMax")
+        place = take_along(ranks, 0, leaders)
+    inverse = stored(take_along(running_sum(target, flags, 0, exclusive=True), 0, place))
+    firsts = scatter(fill(U32, 0, (count,)), inverse, leaders)
+    counts = scatter(fill(U32, 0, (count,)), inverse, fill(U32, 1, (count,)), "atomicAdd")
+    return _Groups(firsts, inverse, counts, fold(target, "add", leads, [0]))
+
+
+def _group(target: Target, rows: Value, *, is_sorted: bool) -> _Groups:
+    count = rows.shape[0]
     if not rows.data_type.is_float:
-        ranks = rank_rows(target, keys)
-        return _first_with_rank(ranks, count), ranks, count
+        runs = _runs(target, rows)
+        if is_sorted:
+            return runs
+        return _numbered(target, stored(take_along(runs.firsts, 0, runs.inverse)), None, count)
     # From its first NaN on, a row is ranked twice: as the least and as the greatest it matches.
     nans = running_sum(target, call("is_nan", rows, result=U32), 1, exclusive=False)
-    known = test("equal", nans, 0)
-    both = rank_rows(target, concatenate([choose(known, keys, 0), choose(known, keys, NOBODY)], 0))
+    known, keys = test("equal", nans, 0), _sort_keys(rows)
+    twice = concatenate([choose(known, keys, 0), choose(known, keys, NOBODY)], 0)
+    both = sort_rows(target, twice).ranks()
     low, high = narrow(both, 0, 0, count), call("add", narrow(both, 0, count, count), 1)
-    return stored(_leaders_despite_nan(low, high, 2 * count)), low, 2 * count
+    leaders = stored(_leaders_despite_nan(low, high, 2 * count))
+    return _numbered(target, leaders, low if is_sorted else None, 2 * count)
 
 
 class Unique(Operator, name="unique"):
@@ -127,26 +159,12 @@ class Unique(Operator, name="unique"):
         data = reshape(input, (input.size,)) if self.axis is None else input
         axis = (self.axis or 0) % data.rank
         count = data.shape[axis]
-        zeros, me = fill(U32, 0, (count,)), Position((count,))
+        zeros = fill(U32, 0, (count,))
         if not count:
             return [data, zeros, zeros, zeros, fill(U32, 0)]
         rows: Value = fill(U32, 0, (count, 1))  # empty slices are all equal
         if data.size:
             others = [other for other in range(data.rank) if other != axis]
             rows = widen(reshape(transpose(data, (axis, *others)), (count, data.size // count)))
-        leaders, ranks, span = _group(target, rows)
-        leads = stored(call("equal", leaders, me))
-        flags, place = leads, leaders
-        if self.sorted:
-            flags = scatter(fill(U32, 0, (span,)), ranks, leads, "atomicMax")
-            place = take_along(ranks, 0, leaders)
-        inverse = stored(take_along(running_sum(target, flags, 0, exclusive=True), 0, place))
-        firsts = scatter(fill(U32, 0, (count,)), inverse, leaders)
-        counts = scatter(fill(U32, 0, (count,)), inverse, fill(U32, 1, (count,)), "atomicAdd")
-        return [
-            take_along(data, axis, firsts),
-            firsts,
-            inverse,
-            counts,
-            fold(target, "add", leads, [0]),
-        ]
+        groups = _group(target, rows, is_sorted=self.sorted)
+        return [take_along(data, axis, groups.firsts), *groups]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from typing import NamedTuple
 
 from ops.ir.arithmetic import call, cast, test
 from ops.ir.nodes import Computed, Position, Read, Stage, Value
@@ -14,6 +15,17 @@ from shaders.target import Target
 
 DIGIT_BITS = 8
 SORT_CHUNK = 512
+
+
+class Sorted(NamedTuple):
+    """Equal keys keep their order."""
+
+    order: Value  # where each key was
+    runs: Value  # for each key in this order, how many distinct keys come before it
+
+    def ranks(self) -> Value:
+        """`runs`, in the order that the keys came in."""
+        return scatter(fill(DataType.UINT32, 0, self.order.shape), self.order, self.runs)
 
 
 def _radix_pass(target: Target, pairs: Value, shift: int) -> Value:
@@ -34,8 +46,8 @@ def _radix_pass(target: Target, pairs: Value, shift: int) -> Value:
     return Computed(DataType.UINT64, pairs.shape, [stage("vec2u", pair=pairs, start=starts)])
 
 
-def _rank(target: Target, words: Sequence[Value], bits: int) -> Value:
-    """Dense ranks of keys made of uint32 words of `bits` bits, the most significant first."""
+def _sort(target: Target, words: Sequence[Value], bits: int) -> Sorted:
+    """Sort keys made of uint32 words of `bits` bits, the most significant first."""
     count = words[0].size
     order: Value = Position((count,))
     for word in reversed(words):
@@ -50,23 +62,24 @@ def _rank(target: Target, words: Sequence[Value], bits: int) -> Value:
         for keys in in_order
     ]
     is_new = call("not", reduce(lambda a, b: test("and", a, b), repeats), result=DataType.UINT32)
-    ranks = running_sum(target, is_new, 0, exclusive=False)
-    return scatter(fill(DataType.UINT32, 0, (count,)), order, ranks)
+    return Sorted(order, running_sum(target, is_new, 0, exclusive=False))
 
 
-def rank_rows(target: Target, keys: Value) -> Value:
-    """For each row of uint32 keys, how many distinct rows sort before it.
+def sort_rows(target: Target, keys: Value) -> Sorted:
+    """Sort rows of uint32 keys.
 
     Neighbouring columns are ranked as pairs, which halves the width each round. No thread
     ever walks a row, and all rounds together sort about as many keys as there are.
     """
     rows, bits = keys.shape[0], 32
     if keys.shape[1] == 1:
-        return _rank(target, [reshape(keys, (rows,))], bits)
-    while keys.shape[1] > 1:
+        return _sort(target, [reshape(keys, (rows,))], bits)
+    while True:
         even = stored(pad_to_multiple(keys, {1: 2}))
         pairs = reshape(even, (even.size // 2, 2))
         words = [reshape(narrow(pairs, 1, side, 1), pairs.shape[:1]) for side in (0, 1)]
-        keys = reshape(_rank(target, words, bits), (rows, even.shape[1] // 2))
+        result = _sort(target, words, bits)
+        if even.shape[1] == 2:
+            return result
+        keys = reshape(result.ranks(), (rows, even.shape[1] // 2))
         bits = keys.size.bit_length()
-    return reshape(keys, (rows,))
