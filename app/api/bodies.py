@@ -125,10 +125,13 @@ def _json_pieces(tensors: Mapping[str, Tensor]) -> Iterator[bytes]:
     yield text + b"}}"
 
 
-async def _sliced(pieces: Iterable[bytes | memoryview]) -> AsyncIterator[memoryview]:
+async def _sliced(
+    pieces: Iterable[bytes | memoryview], *, as_views: bool
+) -> AsyncIterator[bytes | memoryview]:
     for piece in pieces:
         for first in range(0, len(piece), _PIECE_BYTES):
-            yield memoryview(piece)[first : first + _PIECE_BYTES]
+            view = memoryview(piece)[first : first + _PIECE_BYTES]
+            yield view if as_views else bytes(view)
 
 
 def tensors_response(request: Request, tensors: Mapping[str, Tensor]) -> Response:
@@ -142,4 +145,6 @@ def tensors_response(request: Request, tensors: Mapping[str, Tensor]) -> Respons
     if length < _PIECE_BYTES:
         return Response(b"".join(pieces), media_type=BINARY)
     headers = {"content-length": str(length)}
-    return StreamingResponse(_sliced(pieces), headers=headers, media_type=BINARY)
+    # ASGI promises bytes, and Ray relies on it. Our own protocol takes views.
+    slices = _sliced(pieces, as_views=READ_REST in request.scope)
+    return StreamingResponse(slices, headers=headers, media_type=BINARY)

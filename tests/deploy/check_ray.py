@@ -61,6 +61,7 @@ def test_large_binary_bodies_pass_the_proxy(cluster):
     response = cluster.client.post(
         f"/v1/graphs/{graph['id']}/compute", content=save({"x": x}), headers=binary
     )
+    assert response.is_success, cluster.log.read_text()[-3000:]
     np.testing.assert_array_equal(load(response.content)["y"], -x)
 
 

@@ -10,9 +10,11 @@ import pytest
 
 from app import catalog
 from app.api import graphs
+from app.api.application import create_app
 from app.callers import CALLER, Caller, Share
 from app.errors import BusyError
 from app.runtime import engine as engine_module
+from app.settings import Settings
 from tests.service.support import (
     adder,
     adder_bundle,
@@ -22,6 +24,7 @@ from tests.service.support import (
     device_held,
     post_compute,
     ramp,
+    served_in_process,
     upload,
     wait_until,
 )
@@ -205,6 +208,19 @@ def test_memory_that_contexts_hold_makes_the_server_busy_not_broken(serve):
     engine.submit(lambda: engine.device.destroy_buffer(held)).result()
     assert set(compute(client, large)) == {2}
     assert_problem(client.post("/v1/graphs", json=adder(1, 2 * MIB)), 413, "--max-device-bytes")
+
+
+def test_another_asgi_server_is_given_only_bytes(engine, tmp_path):
+    app, kinds = create_app(Settings(store=str(tmp_path)), engine), set()
+
+    async def watched(scope, receive, send):
+        await app(scope, receive, lambda m: (kinds.add(type(m.get("body", b""))), send(m))[1])
+
+    watched.state = app.state
+    with served_in_process(watched) as client:
+        accept = {"accept": "application/octet-stream"}
+        reply = client.post("/v1/compute", json=adder(1, MIB, data=1), headers=accept)
+    assert len(reply.content) > 4 * MIB and kinds == {bytes}
 
 
 def test_replicas_see_what_each_other_add_and_delete(serve, engine, monkeypatch):
