@@ -114,7 +114,7 @@ class Timeline:
     def _allocate(self, request: frames.CreateTensor | frames.CreateConstant) -> None:
         descriptor = self._checked(request.descriptor)
         if isinstance(request, frames.CreateConstant):
-            size = descriptor.byte_length
+            size = descriptor.byte_length  # the zeros take no memory until they are written
             self._holdings.add(
                 request.tensor,
                 Cost(host_bytes=size),

@@ -234,10 +234,9 @@ def _check_convertible(schema: onnx.defs.OpSchema, inputs: Inputs) -> None:
 
 def _is_folded(node: onnx.NodeProto, inputs: Inputs, site: Site) -> bool:
     """Whether a node of constants is evaluated now."""
-    if node.op_type not in CONVERTERS and node.op_type not in EXPANDED:
-        return True
-    converter = CONVERTERS.get(node.op_type)
-    family = converter.function.__module__.rpartition(".")[2] if converter else None
+    if node.op_type not in CONVERTERS:
+        return node.op_type not in EXPANDED
+    family = CONVERTERS[node.op_type].function.__module__.rpartition(".")[2]
     if family not in _FOLDED_FAMILIES or node.op_type == "OneHot":
         return False
     shapes = [*(value.shape for value in inputs if value), *filter(None, site.shapes)]

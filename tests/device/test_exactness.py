@@ -103,6 +103,12 @@ def test_casts_round_once_saturate_floats_and_wrap_integers(engine, source):
         np.testing.assert_array_equal(np.signbit(outputs[target].array), np.signbit(x))
 
 
+def result_bits(engine, inputs, node):
+    given = document(inputs, node)
+    graph = check_graph(given)
+    return bits(engine.compute_once(graph, feeds_from_graph(given, graph))["y"].array)
+
+
 # Each has a branch and a step that the optimiser must not see through.
 @pytest.mark.parametrize("name", ["sin", "cos", "tan", "erf", "elu", "gelu", "exp", "pow", "div"])
 @pytest.mark.parametrize("value", [1, -3.3])
@@ -112,18 +118,15 @@ def test_a_filled_constant_gives_the_same_bits_as_an_input(engine, name, value):
     def result(constant):
         inputs = {"x": operand("float32", [4], value, constant=constant)}
         inputs["k"] = operand("float32", [4], 3, constant=constant)
-        given = document(inputs, call(name, "y", **{first: "x"}, **dict.fromkeys(second, "k")))
-        graph = check_graph(given)
-        return bits(engine.compute_once(graph, feeds_from_graph(given, graph))["y"].array)
+        node = call(name, "y", **{first: "x"}, **dict.fromkeys(second, "k"))
+        return result_bits(engine, inputs, node)
 
     np.testing.assert_array_equal(result(True), result(False))
 
 
 def test_subtracting_a_constant_zero_keeps_the_rules_of_sign(engine):
     inputs = {"x": operand("float32", [1], -0.0), "k": operand("float32", [1], -0.0, constant=True)}
-    given = document(inputs, call("sub", "y", a="x", b="k"))
-    graph = check_graph(given)
-    assert bits(engine.compute_once(graph, feeds_from_graph(given, graph))["y"].array) == 0
+    assert result_bits(engine, inputs, call("sub", "y", a="x", b="k")) == 0
 
 
 def test_a_cast_rounds_even_inside_a_fused_kernel(engine):

@@ -1,7 +1,6 @@
 """The protocol, spoken without the polyfill."""
 
 import json
-import time
 from contextlib import contextmanager
 
 from websockets.sync.client import connect
@@ -9,15 +8,8 @@ from websockets.sync.client import connect
 from app.context import frames
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def socket_url(server):
-    return f"{server.url.replace('http', 'ws')}/v1/context"
+def socket_url(client):
+    return str(client.base_url.copy_with(scheme="ws", path="/v1/context"))
 
 
 class RawContext:
@@ -40,8 +32,12 @@ class RawContext:
 
 
 @contextmanager
-def raw_context(server):
+def raw_context(client, origin=None):
     with connect(
-        socket_url(server), subprotocols=[frames.SUBPROTOCOL], max_size=None, proxy=None
+        socket_url(client),
+        subprotocols=[frames.SUBPROTOCOL],
+        origin=origin,
+        max_size=None,
+        proxy=None,
     ) as socket:
         yield RawContext(socket)

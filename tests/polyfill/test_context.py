@@ -4,8 +4,8 @@ import json
 import os
 import signal
 
-from tests.polyfill.sockets import wait_until
 from tests.servers import running_server
+from tests.service.support import wait_until
 
 
 def test_writes_dispatches_and_reads_keep_their_order(webnn):

@@ -12,8 +12,9 @@ from websockets.sync.client import connect
 from app.context import frames
 from app.context.frames import encode
 from tests.graphs import call, document, operand
-from tests.polyfill.sockets import raw_context, socket_url, wait_until
+from tests.polyfill.sockets import raw_context, socket_url
 from tests.servers import running_server
+from tests.service.support import wait_until
 
 X, Y, WIDE, CONSTANT, GRAPH = range(1, 6)
 FOUR = {"dataType": "float32", "shape": [4]}
@@ -74,13 +75,13 @@ BAD_MESSAGES = [
 
 
 def test_a_bad_message_ends_its_context_only_and_frees_it(server):
-    with raw_context(server) as bystander:
+    with raw_context(server.client) as bystander:
         furnish(bystander)
         bystander.ask("createTensor", tensor=99, descriptor=FOUR, readable=True)
         wait_until(lambda: server.metric("webnn_contexts") == 1)
         before = server.metric("webnn_device_bytes")
         for message, complaint in BAD_MESSAGES:
-            with raw_context(server) as context:
+            with raw_context(server.client) as context:
                 furnish(context)
                 context.socket.send(message)
                 assert complaint in context.receive()[0]["lost"]
@@ -95,7 +96,7 @@ def test_an_invalid_graph_or_tensor_is_refused_and_the_context_lives(server):
     extended = document(
         {"x": operand("float32", [4])}, call("cosh", "y", input="x"), extensions=True
     )
-    with raw_context(server) as context:
+    with raw_context(server.client) as context:
         furnish(context)
         errors = [
             context.ask("build", json.dumps(mismatched).encode(), graph=10),
@@ -113,7 +114,7 @@ def test_an_invalid_graph_or_tensor_is_refused_and_the_context_lives(server):
 def test_closing_with_work_queued_frees_everything(server):
     wait_until(lambda: server.metric("webnn_contexts") == 0)
     before = server.metric("webnn_device_bytes"), server.metric("webnn_host_bytes")
-    with raw_context(server) as context:
+    with raw_context(server.client) as context:
         furnish(context)
         context.socket.send(encode(DISPATCH) * 500)
         context.send("build", json.dumps(ADD).encode(), graph=9, constants={"c": CONSTANT})
@@ -124,7 +125,7 @@ def test_closing_with_work_queued_frees_everything(server):
 
 def test_a_client_of_another_version_is_told_which_to_offer(server):
     with (
-        connect(socket_url(server), subprotocols=["webnn.v0"], proxy=None) as socket,
+        connect(socket_url(server.client), subprotocols=["webnn.v0"], proxy=None) as socket,
         pytest.raises(ConnectionClosed, match=r"1002.*webnn\.v1"),
     ):
         socket.recv(120)

@@ -18,6 +18,7 @@ import typer
 from websockets.sync.client import connect
 
 from app.context import frames
+from tests.polyfill.sockets import socket_url
 from tests.servers import running_server
 from tests.service.support import (
     BINARY,
@@ -66,9 +67,10 @@ def one_shot(client, random):
 def context(client, random):
     """The socket closes with nothing destroyed, as when a page is left."""
     weights = numbers(random, random.choice(SIZES))
-    url = str(client.base_url.copy_with(scheme="ws", path="/v1/context"))
     descriptor = {"descriptor": {"dataType": "float32", "shape": [weights.size]}}
-    with connect(url, subprotocols=[frames.SUBPROTOCOL], open_timeout=None) as socket:
+    with connect(
+        socket_url(client), subprotocols=[frames.SUBPROTOCOL], open_timeout=None
+    ) as socket:
         socket.recv()
         socket.send(
             frames.encode({"op": "createTensor", "tensor": 1, "writable": True} | descriptor)

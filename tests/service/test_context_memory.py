@@ -1,23 +1,14 @@
 """What contexts and cached plans may take of the host and of the device."""
 
 import json
-from contextlib import contextmanager
 
 import pytest
-from websockets.sync.client import connect
 
-from app.context import frames, holdings
-from tests.polyfill.sockets import RawContext
+from app.context import holdings
+from tests.polyfill.sockets import raw_context
 from tests.service.support import adder, compute, upload, wait_until
 
 MIB = 1 << 20
-
-
-@contextmanager
-def context_of(client, origin=None):
-    url = str(client.base_url.copy_with(scheme="ws", path="/v1/context"))
-    with connect(url, subprotocols=[frames.SUBPROTOCOL], origin=origin, proxy=None) as socket:
-        yield RawContext(socket)
 
 
 def create(context, handle, size, op="createTensor"):
@@ -43,7 +34,7 @@ def labelled(label, amount=1):
 
 def test_a_built_graph_counts_against_host_memory(serve, engine):
     client = serve(engine, max_host_bytes=4 * MIB)
-    with context_of(client) as context:
+    with raw_context(client) as context:
         refusals = [build(context, handle, labelled("x" * MIB)) for handle in range(4)]
         assert refusals[:3] == [None] * 3 and "--max-host-bytes" in refusals[3]
     wait_until(lambda: client.services.host_bytes.total == 0)
@@ -53,7 +44,7 @@ def test_refusals_are_short_and_counted(serve, engine, monkeypatch):
     monkeypatch.setattr(holdings, "MAX_REFUSED_HANDLES", 2)
     invalid = labelled("x" * MIB)
     invalid["operators"][0]["arguments"]["b"] = "missing"
-    with context_of(serve(engine)) as context:
+    with raw_context(serve(engine)) as context:
         for handle in (1, 2, 3):
             assert len(build(context, handle, invalid)) < 1000
             context.send("destroy", handle=handle)
@@ -71,12 +62,12 @@ def test_the_plans_of_stored_graphs_give_way_by_size(serve):
 
 def test_one_clients_contexts_leave_device_memory_for_others(serve):
     client = serve(max_device_bytes=8 * MIB, max_context_bytes=4 * MIB)
-    with context_of(client) as first, context_of(client) as second:
+    with raw_context(client) as first, raw_context(client) as second:
         assert create(first, 1, 4 * MIB) is None
         assert "--max-device-bytes" in create(second, 1, 4 * MIB)
         assert create(second, 2, 3 * MIB) is None
         assert "--max-device-bytes" in create(second, 3, 4)
-        with context_of(client, "http://localhost:1") as other:
+        with raw_context(client, "http://localhost:1") as other:
             assert create(other, 1, MIB // 4) is None
         assert compute(client, upload(client, adder(1))) == [2] * 4
     wait_until(lambda: client.services.context_bytes.total == 0)
@@ -84,6 +75,6 @@ def test_one_clients_contexts_leave_device_memory_for_others(serve):
 
 @pytest.mark.parametrize(("limit", "fits"), [(3.5 * MIB, True), (2.5 * MIB, False)])
 def test_a_constant_counts_once_against_its_context(serve, limit, fits):
-    with context_of(serve(max_context_bytes=int(limit))) as context:
+    with raw_context(serve(max_context_bytes=int(limit))) as context:
         assert create(context, 1, MIB, "createConstant") is None
         assert (build(context, 2, adder(None, MIB // 4), constants={"k": 1}) is None) == fits

@@ -32,7 +32,7 @@ export function token() {
 /** Keeps the token of a `#token=` link, and takes it out of the address bar and the history. */
 export function adoptTokenFromAddress() {
   if (!location.hash.startsWith("#token=")) return;
-  const given = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")).get("token");
+  const given = new URLSearchParams(location.hash.slice(1)).get("token");
   if (given && /^[!-~]+$/.test(given)) sessionStorage.setItem(TOKEN_KEY, given);
   history.replaceState(null, "", location.pathname);
 }
