@@ -1,1 +1,1 @@
-"""webnn-server: WebNN graphs in over HTTP, computed as WGSL."""
+"""The service: from the graphs that clients send to the device that runs them."""

@@ -8,8 +8,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
-from app.errors import BusyError, GoneError
-from app.settings import flag
+from webnn_server.app.errors import BusyError, GoneError
+from webnn_server.app.settings import flag
 
 
 @dataclass(eq=False)

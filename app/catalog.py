@@ -9,15 +9,21 @@ from time import monotonic
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from app.callers import CALLER
-from app.compiler.plan import Plan
-from app.errors import BusyError, InvalidError, NotFoundError, ServiceError, UnreadableError
-from app.graph.bundle import read_bundle, write_bundle
-from app.graph.model import Graph
-from app.runtime.engine import Engine
-from app.runtime.program import Program
-from app.store import Store, content_id, unknown_graph
-from app.store.base import CorruptBundleError, StoreUnavailableError
+from webnn_server.app.callers import CALLER
+from webnn_server.app.compiler.plan import Plan
+from webnn_server.app.errors import (
+    BusyError,
+    InvalidError,
+    NotFoundError,
+    ServiceError,
+    UnreadableError,
+)
+from webnn_server.app.graph.bundle import read_bundle, write_bundle
+from webnn_server.app.graph.model import Graph
+from webnn_server.app.runtime.engine import Engine
+from webnn_server.app.runtime.program import Program
+from webnn_server.app.store import Store, content_id, unknown_graph
+from webnn_server.app.store.base import CorruptBundleError, StoreUnavailableError
 
 T = TypeVar("T")
 # Another replica may delete a graph. Asking the store on every compute would double a small one.

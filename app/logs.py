@@ -5,8 +5,8 @@ import logging
 import sys
 from datetime import UTC, datetime
 
-from app.callers import CALLER
-from app.settings import Settings
+from webnn_server.app.callers import CALLER
+from webnn_server.app.settings import Settings
 
 
 class LineFormatter(logging.Formatter):

@@ -7,11 +7,11 @@ import ray
 from fastapi import FastAPI
 from ray import serve
 
-from app.api.application import create_app
-from app.cli.options import read_settings
-from app.errors import UnauthorizedError
-from app.logs import configure_logging
-from app.settings import Settings
+from webnn_server.app.api.application import create_app
+from webnn_server.app.cli.options import read_settings
+from webnn_server.app.errors import UnauthorizedError
+from webnn_server.app.logs import configure_logging
+from webnn_server.app.settings import Settings
 
 logger = logging.getLogger("webnn")
 

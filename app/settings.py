@@ -22,9 +22,9 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from app.errors import Path as RequestPath
-from app.errors import TooLargeError
-from shaders.target import Variants
+from webnn_server.app.errors import Path as RequestPath
+from webnn_server.app.errors import TooLargeError
+from webnn_server.shaders.target import Variants
 
 Size = Annotated[ByteSize, Field(gt=0)]
 Count = Annotated[int, Field(gt=0)]

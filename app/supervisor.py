@@ -15,10 +15,10 @@ from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 from uvicorn.supervisors.multiprocess import Process
 
-from app.api.direct_reading import DirectReading
-from app.errors import ServiceError
-from app.logs import configure_logging
-from app.settings import Settings
+from webnn_server.app.api.direct_reading import DirectReading
+from webnn_server.app.errors import ServiceError
+from webnn_server.app.logs import configure_logging
+from webnn_server.app.settings import Settings
 
 logger = logging.getLogger("webnn")
 _LEAST_PATIENCE = 60  # seconds
@@ -36,7 +36,7 @@ def _exit_with_supervisor() -> None:
 
 
 def _create_worker_app(settings: Settings) -> ASGIApp:
-    from app.api.application import create_app  # the supervisor has no use for it
+    from webnn_server.app.api.application import create_app  # the supervisor has no use for it
 
     configure_logging(settings)
     threading.Thread(target=_exit_with_supervisor, daemon=True).start()

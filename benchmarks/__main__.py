@@ -8,11 +8,11 @@ from typing import Annotated
 
 import typer
 
-from app.runtime.engine import Engine
 from benchmarks import report, scaling
 from benchmarks.models import NotExportedError
 from benchmarks.race import race
 from benchmarks.workloads import WORKLOADS
+from webnn_server.app.runtime.engine import Engine
 
 
 def main(

@@ -15,10 +15,10 @@ from urllib.parse import urlencode
 import uvicorn
 import wgpu
 
-from app.conformance.browser_launch import chromium, own_server
-from app.conformance.browser_site import QuietFiles, site
-from app.runtime.adapters import choose_adapter, list_adapters
-from app.settings import Settings
+from webnn_server.app.conformance.browser_launch import chromium, own_server
+from webnn_server.app.conformance.browser_site import QuietFiles, site
+from webnn_server.app.runtime.adapters import choose_adapter, list_adapters
+from webnn_server.app.settings import Settings
 
 ROUNDS = 15
 TINY_REPEATS = 200

@@ -19,9 +19,9 @@ from typing import Any
 import httpx
 import numpy as np
 
-from app.graph import safetensors
-from app.graph.tensors import Tensor
-from ops.tensor import Array, DataType, Descriptor
+from webnn_server.app.graph import safetensors
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.ops.tensor import Array, DataType, Descriptor
 
 BINARY = "application/octet-stream"
 COLD_CACHES = {"MESA_SHADER_CACHE_DISABLE": "true"}
@@ -77,9 +77,9 @@ def _tensors(arrays: Arrays) -> dict[str, Tensor]:
 
 def in_process() -> Callable[[Job], Compute]:
     # Imported here to keep wgpu out of the peer's process.
-    from app.graph.bundle import read_bundle
-    from app.runtime.engine import Engine
-    from app.store import map_file
+    from webnn_server.app.graph.bundle import read_bundle
+    from webnn_server.app.runtime.engine import Engine
+    from webnn_server.app.store import map_file
 
     engine = Engine()
 
@@ -147,7 +147,7 @@ def listening(command: list[str], environment: Mapping[str, str]) -> Iterator[tu
 @contextmanager
 def our_server(environment: Mapping[str, str]) -> Iterator[tuple[int, int]]:
     with tempfile.TemporaryDirectory() as store:
-        command = [sys.executable, "-m", "app", "serve", "--store", store]
+        command = [sys.executable, "-m", "webnn_server", "serve", "--store", store]
         with listening(command, {**environment, **COLD_CACHES}) as server:
             yield server
 

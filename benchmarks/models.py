@@ -71,8 +71,8 @@ def resnet18() -> Model:
         # The export runs in an environment of its own, which has none of these.
         from safetensors.numpy import load_file
 
-        from app.store import write_atomically
         from benchmarks.resnet import resnet18_model
+        from webnn_server.app.store import write_atomically
 
         weights = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
         write_atomically(path, [resnet18_model(weights).SerializeToString()])

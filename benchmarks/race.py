@@ -12,12 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
-from app.compiler.compile import compile_graph
-from app.graph.bundle import read_bundle
 from benchmarks import peer, synthetic
 from benchmarks.contenders import Arrays, Contender, Job, child, in_process, over_http
 from benchmarks.workloads import Workload, generated
-from shaders.target import Target
+from webnn_server.app.compiler.compile import compile_graph
+from webnn_server.app.graph.bundle import read_bundle
+from webnn_server.shaders.target import Target
 
 HTTP, DIRECT, SYSTEM = "ours, HTTP", "ours, in process", "ours, system driver"
 WEBGPU, CPU = "ORT WebGPU", "ORT CPU"

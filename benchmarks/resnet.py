@@ -6,7 +6,7 @@ from typing import Any
 import onnx
 from onnx import helper, numpy_helper
 
-from ops.tensor import Array
+from webnn_server.ops.tensor import Array
 
 
 def resnet18_model(weights: Mapping[str, Array]) -> onnx.ModelProto:

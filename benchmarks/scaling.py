@@ -12,11 +12,11 @@ import numpy as np
 import wgpu
 from fastapi import FastAPI, Response
 
-from app.graph.check import check_graph
-from app.graph.tensors import Tensor
-from app.runtime.engine import Engine
 from benchmarks.contenders import Client, listening, our_server
-from ops.tensor import DataType
+from webnn_server.app.graph.check import check_graph
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.app.runtime.engine import Engine
+from webnn_server.ops.tensor import DataType
 
 JSON = "application/json"
 TINY = 24

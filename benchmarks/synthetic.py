@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from ops.tensor import Array
+from webnn_server.ops.tensor import Array
 
 # MobileNetV2's stages: expansion, channels, repeats, stride.
 _STAGES = (

@@ -25,7 +25,7 @@ class Workload:
         command = [
             sys.executable,
             "-m",
-            "app",
+            "webnn_server",
             "import",
             str(model.path),
             *sizes,

@@ -1,6 +1,6 @@
 """The operators. Importing a family adds its operators to `OPERATORS`."""
 
-from ops import (  # noqa: F401
+from webnn_server.ops import (  # noqa: F401
     activation,
     binary,
     convolution,
@@ -17,6 +17,6 @@ from ops import (  # noqa: F401
     unary,
     unique,
 )
-from ops.operator import OPERATORS
+from webnn_server.ops.operator import OPERATORS
 
 __all__ = ["OPERATORS"]

@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from ops.errors import require
-from ops.ir.arithmetic import call, clamp
-from ops.ir.nodes import Value
-from ops.operator import ANY, SIGNED, Operator
-from ops.parameters import Double, Number
-from ops.shapes import broadcast_shapes
-from ops.tensor import Array, Descriptor
-from ops.unary import Unary
-from shaders.target import Target
+from webnn_server.ops.errors import require
+from webnn_server.ops.ir.arithmetic import call, clamp
+from webnn_server.ops.ir.nodes import Value
+from webnn_server.ops.operator import ANY, SIGNED, Operator
+from webnn_server.ops.parameters import Double, Number
+from webnn_server.ops.shapes import broadcast_shapes
+from webnn_server.ops.tensor import Array, Descriptor
+from webnn_server.ops.unary import Unary
+from webnn_server.shaders.target import Target
 
 _erfc = np.vectorize(math.erfc, otypes=[float])
 

@@ -4,13 +4,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from ops.ir.arithmetic import call
-from ops.ir.nodes import Literal, Value
-from ops.ir.views import broadcast, fill
-from ops.operator import ANY, Formula, Operator
-from ops.shapes import broadcast_shapes
-from ops.tensor import Array, Descriptor
-from shaders.target import Target
+from webnn_server.ops.ir.arithmetic import call
+from webnn_server.ops.ir.nodes import Literal, Value
+from webnn_server.ops.ir.views import broadcast, fill
+from webnn_server.ops.operator import ANY, Formula, Operator
+from webnn_server.ops.shapes import broadcast_shapes
+from webnn_server.ops.tensor import Array, Descriptor
+from webnn_server.shaders.target import Target
 
 
 class Binary(Operator):

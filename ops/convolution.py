@@ -5,20 +5,20 @@ from typing import Literal
 
 import numpy as np
 
-from ops.errors import require
-from ops.ir import depthwise, winograd
-from ops.ir.arithmetic import add, call, cast, choose, div, mul, sub, test
-from ops.ir.contraction import matmul
-from ops.ir.nodes import Value
-from ops.ir.reduction import fold
-from ops.ir.views import coordinate, fill, relayout, reshape, take, transpose
-from ops.ir.windows import pad, pad_to_multiple
-from ops.operator import FLOATS
-from ops.parameters import Positive, PositivePair, UnsignedPair
-from ops.shapes import check_shape, permutation, relabel, replace_axis
-from ops.sliding import Sliding
-from ops.tensor import Array, DataType, Descriptor, Shape
-from shaders.target import Target
+from webnn_server.ops.errors import require
+from webnn_server.ops.ir import depthwise, winograd
+from webnn_server.ops.ir.arithmetic import add, call, cast, choose, div, mul, sub, test
+from webnn_server.ops.ir.contraction import matmul
+from webnn_server.ops.ir.nodes import Value
+from webnn_server.ops.ir.reduction import fold
+from webnn_server.ops.ir.views import coordinate, fill, relayout, reshape, take, transpose
+from webnn_server.ops.ir.windows import pad, pad_to_multiple
+from webnn_server.ops.operator import FLOATS
+from webnn_server.ops.parameters import Positive, PositivePair, UnsignedPair
+from webnn_server.ops.shapes import check_shape, permutation, relabel, replace_axis
+from webnn_server.ops.sliding import Sliding
+from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
+from webnn_server.shaders.target import Target
 
 
 class Convolution(Sliding):

@@ -5,16 +5,16 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ops.errors import require
-from ops.ir.arithmetic import add, call, mul
-from ops.ir.nodes import Position, Value
-from ops.ir.views import fill, narrow, reshape, take, take_along
-from ops.ir.writing import scatter
-from ops.operator import ANY, INDICES, Operator
-from ops.parameters import Unsigned
-from ops.shapes import check_axis, check_shape, replace_axis
-from ops.tensor import Array, DataType, Descriptor, Shape
-from shaders.target import Target
+from webnn_server.ops.errors import require
+from webnn_server.ops.ir.arithmetic import add, call, mul
+from webnn_server.ops.ir.nodes import Position, Value
+from webnn_server.ops.ir.views import fill, narrow, reshape, take, take_along
+from webnn_server.ops.ir.writing import scatter
+from webnn_server.ops.operator import ANY, INDICES, Operator
+from webnn_server.ops.parameters import Unsigned
+from webnn_server.ops.shapes import check_axis, check_shape, replace_axis
+from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
+from webnn_server.shaders.target import Target
 
 
 def _clamped(indices: Array, size: int) -> Array:

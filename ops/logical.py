@@ -4,13 +4,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from ops.binary import Binary
-from ops.ir.arithmetic import choose, test
-from ops.ir.nodes import Value
-from ops.operator import ANY, FLOATS, TRUTH, Formula, Operator
-from ops.shapes import broadcast_shapes
-from ops.tensor import Array, DataType, Descriptor
-from shaders.target import Target
+from webnn_server.ops.binary import Binary
+from webnn_server.ops.ir.arithmetic import choose, test
+from webnn_server.ops.ir.nodes import Value
+from webnn_server.ops.operator import ANY, FLOATS, TRUTH, Formula, Operator
+from webnn_server.ops.shapes import broadcast_shapes
+from webnn_server.ops.tensor import Array, DataType, Descriptor
+from webnn_server.shaders.target import Target
 
 
 class Comparison(Binary):

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from ops.errors import require
-from ops.ir.arithmetic import add, mul
-from ops.ir.contraction import matmul
-from ops.ir.nodes import Value
-from ops.ir.views import transpose
-from ops.operator import FLOATS, Operator
-from ops.parameters import Boolean, Double
-from ops.shapes import broadcast_shapes, check_broadcasts_to
-from ops.tensor import Array, Descriptor, Shape
-from shaders.target import Target
+from webnn_server.ops.errors import require
+from webnn_server.ops.ir.arithmetic import add, mul
+from webnn_server.ops.ir.contraction import matmul
+from webnn_server.ops.ir.nodes import Value
+from webnn_server.ops.ir.views import transpose
+from webnn_server.ops.operator import FLOATS, Operator
+from webnn_server.ops.parameters import Boolean, Double
+from webnn_server.ops.shapes import broadcast_shapes, check_broadcasts_to
+from webnn_server.ops.tensor import Array, Descriptor, Shape
+from webnn_server.shaders.target import Target
 
 
 def _product_shape(a: Shape, b: Shape) -> Shape:

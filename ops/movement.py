@@ -7,23 +7,23 @@ from typing import Literal
 
 import numpy as np
 
-from ops.errors import require
-from ops.ir import views
-from ops.ir.arithmetic import cast, choose, sub, test
-from ops.ir.nodes import Value
-from ops.ir.windows import pad
-from ops.ir.writing import concatenate
-from ops.operator import ANY, Operator
-from ops.parameters import Boolean, Long, Number, Positive, Sizes, Unsigned
-from ops.shapes import (
+from webnn_server.ops.errors import require
+from webnn_server.ops.ir import views
+from webnn_server.ops.ir.arithmetic import cast, choose, sub, test
+from webnn_server.ops.ir.nodes import Value
+from webnn_server.ops.ir.windows import pad
+from webnn_server.ops.ir.writing import concatenate
+from webnn_server.ops.operator import ANY, Operator
+from webnn_server.ops.parameters import Boolean, Long, Number, Positive, Sizes, Unsigned
+from webnn_server.ops.shapes import (
     check_axes,
     check_axis,
     check_broadcasts_to,
     check_one_per_axis,
     replace_axis,
 )
-from ops.tensor import MAX_TENSOR_COUNT, Array, DataType, Descriptor, Shape
-from shaders.target import Target
+from webnn_server.ops.tensor import MAX_TENSOR_COUNT, Array, DataType, Descriptor, Shape
+from webnn_server.shaders.target import Target
 
 
 class Movement(Operator):

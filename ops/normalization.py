@@ -4,15 +4,15 @@ from typing import Literal
 
 import numpy as np
 
-from ops.ir.arithmetic import add, call, div, mul, scale_and_shift, sub
-from ops.ir.nodes import Value
-from ops.ir.views import reshape, transpose
-from ops.operator import FLOATS, Operator
-from ops.parameters import Double, Sizes, Unsigned
-from ops.reduction import mean as mean_over
-from ops.shapes import check_axes, check_axis, check_shape
-from ops.tensor import Array, Descriptor, Shape
-from shaders.target import Target
+from webnn_server.ops.ir.arithmetic import add, call, div, mul, scale_and_shift, sub
+from webnn_server.ops.ir.nodes import Value
+from webnn_server.ops.ir.views import reshape, transpose
+from webnn_server.ops.operator import FLOATS, Operator
+from webnn_server.ops.parameters import Double, Sizes, Unsigned
+from webnn_server.ops.reduction import mean as mean_over
+from webnn_server.ops.shapes import check_axes, check_axis, check_shape
+from webnn_server.ops.tensor import Array, Descriptor, Shape
+from webnn_server.shaders.target import Target
 
 _VECTOR = FLOATS.at_rank(1).like("input")
 

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, ConfigDict, StrictStr
 from pydantic.alias_generators import to_camel
 
-from ops.errors import require
-from ops.ir.nodes import Value
-from ops.tensor import MAX_RANK, Array, DataType, Descriptor
-from shaders.target import Target
+from webnn_server.ops.errors import require
+from webnn_server.ops.ir.nodes import Value
+from webnn_server.ops.tensor import MAX_RANK, Array, DataType, Descriptor
+from webnn_server.shaders.target import Target
 
 EXTENSION_HINT = 'set "extensions": true in the graph to use it'
 

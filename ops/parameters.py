@@ -15,7 +15,7 @@ from pydantic import (
     WithJsonSchema,
 )
 
-from ops.tensor import DataType
+from webnn_server.ops.tensor import DataType
 
 NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 _DECIMAL = re.compile(r"-?[0-9]{1,40}")

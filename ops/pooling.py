@@ -5,18 +5,18 @@ from typing import Literal
 
 import numpy as np
 
-from ops.errors import require
-from ops.ir.arithmetic import call, choose, div, mul, test
-from ops.ir.nodes import Value
-from ops.ir.reduction import fold, identity
-from ops.ir.views import fill, relayout, reshape
-from ops.ir.windows import windows
-from ops.operator import ANY, FLOATS
-from ops.parameters import PositivePair
-from ops.shapes import permutation, relabel
-from ops.sliding import Sliding
-from ops.tensor import Array, DataType, Descriptor, Shape, bounds_of
-from shaders.target import Target
+from webnn_server.ops.errors import require
+from webnn_server.ops.ir.arithmetic import call, choose, div, mul, test
+from webnn_server.ops.ir.nodes import Value
+from webnn_server.ops.ir.reduction import fold, identity
+from webnn_server.ops.ir.views import fill, relayout, reshape
+from webnn_server.ops.ir.windows import windows
+from webnn_server.ops.operator import ANY, FLOATS
+from webnn_server.ops.parameters import PositivePair
+from webnn_server.ops.shapes import permutation, relabel
+from webnn_server.ops.sliding import Sliding
+from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape, bounds_of
+from webnn_server.shaders.target import Target
 
 # A larger window is folded along the width and then the height, which does less work.
 LARGEST_SINGLE_PASS = 25

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ops.errors import require
-from ops.ir.arithmetic import add, call, cast, clamp, sub, widen
-from ops.ir.nodes import Value
-from ops.ir.views import broadcast, reshape
-from ops.operator import FLOATS, FOUR_BIT_TYPES, Operand, Operator
-from ops.shapes import check_shape
-from ops.tensor import Array, DataType, Descriptor, Shape
-from shaders.target import Target
+from webnn_server.ops.errors import require
+from webnn_server.ops.ir.arithmetic import add, call, cast, clamp, sub, widen
+from webnn_server.ops.ir.nodes import Value
+from webnn_server.ops.ir.views import broadcast, reshape
+from webnn_server.ops.operator import FLOATS, FOUR_BIT_TYPES, Operand, Operator
+from webnn_server.ops.shapes import check_shape
+from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
+from webnn_server.shaders.target import Target
 
 _QUANTIZED = Operand(
     (DataType.UINT8, DataType.INT8, DataType.UINT32, DataType.INT32, *FOUR_BIT_TYPES)

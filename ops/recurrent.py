@@ -11,17 +11,17 @@ import numpy as np
 from pydantic import Field
 from pydantic.alias_generators import to_camel
 
-from ops.errors import CapacityError, require
-from ops.ir.arithmetic import add, call, mul, sub
-from ops.ir.contraction import matmul
-from ops.ir.nodes import Value
-from ops.ir.views import fill, narrow, reshape, stored, transpose
-from ops.ir.writing import concatenate
-from ops.operator import FLOATS, Operand, Operator
-from ops.parameters import Boolean, Positive
-from ops.shapes import check_shape
-from ops.tensor import MAX_DIMENSION, Array, DataType, Descriptor, Shape
-from shaders.target import Target
+from webnn_server.ops.errors import CapacityError, require
+from webnn_server.ops.ir.arithmetic import add, call, mul, sub
+from webnn_server.ops.ir.contraction import matmul
+from webnn_server.ops.ir.nodes import Value
+from webnn_server.ops.ir.views import fill, narrow, reshape, stored, transpose
+from webnn_server.ops.ir.writing import concatenate
+from webnn_server.ops.operator import FLOATS, Operand, Operator
+from webnn_server.ops.parameters import Boolean, Positive
+from webnn_server.ops.shapes import check_shape
+from webnn_server.ops.tensor import MAX_DIMENSION, Array, DataType, Descriptor, Shape
+from webnn_server.shaders.target import Target
 
 MAX_STEPS = 8192
 Activation = Literal["relu", "sigmoid", "tanh"]

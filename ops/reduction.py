@@ -6,16 +6,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from ops.errors import require
-from ops.ir.arithmetic import add, call, choose, div, mul, sub, test
-from ops.ir.nodes import Value
-from ops.ir.reduction import fold, running_sum
-from ops.ir.views import coordinate, reshape, reverse
-from ops.operator import ANY, FLOATS, SUMMABLE, Formula, Operand, Operator
-from ops.parameters import Boolean, Sizes, Unsigned
-from ops.shapes import check_axes, check_axis
-from ops.tensor import MAX_DIMENSION, Array, DataType, Descriptor, Shape, bounds_of
-from shaders.target import Target
+from webnn_server.ops.errors import require
+from webnn_server.ops.ir.arithmetic import add, call, choose, div, mul, sub, test
+from webnn_server.ops.ir.nodes import Value
+from webnn_server.ops.ir.reduction import fold, running_sum
+from webnn_server.ops.ir.views import coordinate, reshape, reverse
+from webnn_server.ops.operator import ANY, FLOATS, SUMMABLE, Formula, Operand, Operator
+from webnn_server.ops.parameters import Boolean, Sizes, Unsigned
+from webnn_server.ops.shapes import check_axes, check_axis
+from webnn_server.ops.tensor import MAX_DIMENSION, Array, DataType, Descriptor, Shape, bounds_of
+from webnn_server.shaders.target import Target
 
 
 def _reduced_shape(shape: Shape, axes: Sequence[int], keep: bool) -> Shape:

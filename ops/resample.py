@@ -6,15 +6,15 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from ops.errors import require
-from ops.ir.arithmetic import add, call, cast, div, mul, sub, test
-from ops.ir.nodes import Position, Value
-from ops.ir.views import fill, reshape, take_along
-from ops.operator import FLOATS, Operator
-from ops.parameters import Float, PositivePair, UnsignedPair
-from ops.shapes import along_axis, check_axes, replace_axis
-from ops.tensor import Array, DataType, Descriptor, Shape
-from shaders.target import Target
+from webnn_server.ops.errors import require
+from webnn_server.ops.ir.arithmetic import add, call, cast, div, mul, sub, test
+from webnn_server.ops.ir.nodes import Position, Value
+from webnn_server.ops.ir.views import fill, reshape, take_along
+from webnn_server.ops.operator import FLOATS, Operator
+from webnn_server.ops.parameters import Float, PositivePair, UnsignedPair
+from webnn_server.ops.shapes import along_axis, check_axes, replace_axis
+from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
+from webnn_server.shaders.target import Target
 
 
 def _centres(old: int, new: int) -> Value:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from ops.errors import require
-from ops.tensor import Descriptor, Shape
+from webnn_server.ops.errors import require
+from webnn_server.ops.tensor import Descriptor, Shape
 
 
 def broadcast_shapes(first: Shape, second: Shape, argument: str | None = None) -> Shape:

@@ -4,12 +4,12 @@ from fractions import Fraction
 
 import numpy as np
 
-from ops.errors import require
-from ops.ir.nodes import Value
-from ops.ir.windows import windows
-from ops.operator import Operator
-from ops.parameters import Padding, PositivePair
-from ops.tensor import MAX_DIMENSION, Array, Shape
+from webnn_server.ops.errors import require
+from webnn_server.ops.ir.nodes import Value
+from webnn_server.ops.ir.windows import windows
+from webnn_server.ops.operator import Operator
+from webnn_server.ops.parameters import Padding, PositivePair
+from webnn_server.ops.tensor import MAX_DIMENSION, Array, Shape
 
 
 class Sliding(Operator):

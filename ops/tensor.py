@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shaders.storage import Format
+from webnn_server.shaders.storage import Format
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]

@@ -6,12 +6,20 @@ from typing import ClassVar
 import numpy as np
 from pydantic.alias_generators import to_snake
 
-from ops.errors import require
-from ops.ir.arithmetic import call, cast
-from ops.ir.nodes import Value
-from ops.operator import ANY, ANY_OR_EXTENDED, EXTENSION_TYPES, FLOATS, SIGNED, Formula, Operator
-from ops.tensor import Array, DataType, Descriptor
-from shaders.target import Target
+from webnn_server.ops.errors import require
+from webnn_server.ops.ir.arithmetic import call, cast
+from webnn_server.ops.ir.nodes import Value
+from webnn_server.ops.operator import (
+    ANY,
+    ANY_OR_EXTENDED,
+    EXTENSION_TYPES,
+    FLOATS,
+    SIGNED,
+    Formula,
+    Operator,
+)
+from webnn_server.ops.tensor import Array, DataType, Descriptor
+from webnn_server.shaders.target import Target
 
 
 class Unary(Operator):

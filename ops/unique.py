@@ -11,17 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ops.errors import require
-from ops.ir.arithmetic import call, cast, choose, test, widen
-from ops.ir.nodes import Computed, Position, Read, Stage, Value
-from ops.ir.reduction import fold, running_sum
-from ops.ir.sorting import sort_rows
-from ops.ir.views import fill, narrow, reshape, stored, take_along, transpose
-from ops.ir.writing import concatenate, map_stage, scatter
-from ops.operator import ANY_OR_EXTENDED, Operand, Operator
-from ops.parameters import Boolean, Long
-from ops.tensor import Array, DataType, Descriptor
-from shaders.target import Target
+from webnn_server.ops.errors import require
+from webnn_server.ops.ir.arithmetic import call, cast, choose, test, widen
+from webnn_server.ops.ir.nodes import Computed, Position, Read, Stage, Value
+from webnn_server.ops.ir.reduction import fold, running_sum
+from webnn_server.ops.ir.sorting import sort_rows
+from webnn_server.ops.ir.views import fill, narrow, reshape, stored, take_along, transpose
+from webnn_server.ops.ir.writing import concatenate, map_stage, scatter
+from webnn_server.ops.operator import ANY_OR_EXTENDED, Operand, Operator
+from webnn_server.ops.parameters import Boolean, Long
+from webnn_server.ops.tensor import Array, DataType, Descriptor
+from webnn_server.shaders.target import Target
 
 U32 = DataType.UINT32
 NOBODY = 2**32 - 1

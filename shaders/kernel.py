@@ -4,9 +4,9 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from shaders import library
-from shaders.target import Target
-from shaders.templates import ENVIRONMENT
+from webnn_server.shaders import library
+from webnn_server.shaders.target import Target
+from webnn_server.shaders.templates import ENVIRONMENT
 
 MAX_GROUPS_PER_DIMENSION = 65535
 _WORD_BYTES = {"vec2u": 8, "vec4u": 16, "vec4<f32>": 16, "vec4<i32>": 16, "vec4<u32>": 16}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import cache, lru_cache
 
-from shaders.templates import ENVIRONMENT
+from webnn_server.shaders.templates import ENVIRONMENT
 
 _COMMENT = re.compile(r"\s*//.*")
 _DEFINITION = re.compile(r"^(?:fn|struct|const) (\w+).*(?:\n+[ }].*)*", re.MULTILINE)

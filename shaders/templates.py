@@ -3,7 +3,7 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 ENVIRONMENT = Environment(
-    loader=PackageLoader("shaders", "."),
+    loader=PackageLoader("webnn_server.shaders", "."),
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,

@@ -4,9 +4,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from app.conformance.browser_launch import chromium
-from app.errors import NotFoundError
 from tests.outside import unavailable
+from webnn_server.app.conformance.browser_launch import chromium
+from webnn_server.app.errors import NotFoundError
 
 
 # Playwright keeps an event loop running in this thread, which would break asyncio.run() in other

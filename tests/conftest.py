@@ -3,8 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from app.runtime.engine import Engine
 from tests.servers import running_server
+from webnn_server.app.runtime.engine import Engine
 
 settings.register_profile(
     "seeded",

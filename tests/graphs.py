@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from app.graph.check import check_graph
-from app.graph.tensors import Tensor
-from ops.tensor import DataType
+from webnn_server.app.graph.check import check_graph
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.ops.tensor import DataType
 
 
 def operand(data_type, shape, data=None, **more):

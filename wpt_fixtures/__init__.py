@@ -1,1 +1,1 @@
-"""Our own test suites in WPT format, written by `python -m app.conformance.generator`."""
+"""Our own test suites in WPT format, written by `webnn_server.app.conformance.generator`."""

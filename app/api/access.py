@@ -9,9 +9,9 @@ from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from app.api.problems import problem_response
-from app.errors import ForbiddenError, ServiceError, UnauthorizedError, shown
-from app.settings import Settings, is_loopback
+from webnn_server.app.api.problems import problem_response
+from webnn_server.app.errors import ForbiddenError, ServiceError, UnauthorizedError, shown
+from webnn_server.app.settings import Settings, is_loopback
 
 PROBES = ("/healthz", "/readyz")
 # These carry no user's data. A route that is not listed needs the token.

@@ -6,22 +6,22 @@ from fastapi import FastAPI
 from fastapi.middleware import Middleware
 from fastapi_offline import FastAPIOffline
 
-from app import api
-from app.api.access import Access
-from app.api.admission import Admission
-from app.api.lifespan import lifespan
-from app.api.observation import Observation
-from app.api.openapi import PROBLEMS, add_schemas
-from app.api.problems import install_handlers
-from app.api.services import Services
-from app.callers import HardShare, Share
-from app.catalog import Catalog
-from app.conformance.formats import BUILT_IN, find_suites
-from app.discovery import exported
-from app.errors import UnauthorizedError
-from app.runtime.engine import Engine
-from app.settings import Settings
-from app.store import open_store
+from webnn_server.app import api
+from webnn_server.app.api.access import Access
+from webnn_server.app.api.admission import Admission
+from webnn_server.app.api.lifespan import lifespan
+from webnn_server.app.api.observation import Observation
+from webnn_server.app.api.openapi import PROBLEMS, add_schemas
+from webnn_server.app.api.problems import install_handlers
+from webnn_server.app.api.services import Services
+from webnn_server.app.callers import HardShare, Share
+from webnn_server.app.catalog import Catalog
+from webnn_server.app.conformance.formats import BUILT_IN, find_suites
+from webnn_server.app.discovery import exported
+from webnn_server.app.errors import UnauthorizedError
+from webnn_server.app.runtime.engine import Engine
+from webnn_server.app.settings import Settings
+from webnn_server.app.store import open_store
 
 
 def _create_services(settings: Settings, engine: Engine | None) -> Services:

@@ -13,12 +13,12 @@ from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic_core import to_json
 
-from app.api.direct_reading import READ_REST, ReadRest
-from app.callers import CALLER
-from app.errors import StorageError
-from app.graph import safetensors, strict_json
-from app.graph.tensors import Tensor, spell
-from app.store import DirectoryStore, Store, map_file
+from webnn_server.app.api.direct_reading import READ_REST, ReadRest
+from webnn_server.app.callers import CALLER
+from webnn_server.app.errors import StorageError
+from webnn_server.app.graph import safetensors, strict_json
+from webnn_server.app.graph.tensors import Tensor, spell
+from webnn_server.app.store import DirectoryStore, Store, map_file
 
 BINARY = "application/octet-stream"
 # Work on fewer bytes or elements than this takes less time than handing it to a thread.

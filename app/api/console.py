@@ -5,9 +5,9 @@ from pathlib import Path
 from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse
 
-from app.api.bodies import json_response
-from app.conformance.script import signatures
-from app.errors import NotFoundError, shown
+from webnn_server.app.api.bodies import json_response
+from webnn_server.app.conformance.script import signatures
+from webnn_server.app.errors import NotFoundError, shown
 
 router = APIRouter(include_in_schema=False)
 

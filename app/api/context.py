@@ -4,11 +4,11 @@ from contextlib import suppress
 
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect, status
 
-from app.api.services import Provided
-from app.context.frames import SUBPROTOCOL, ProtocolError
-from app.context.holdings import Memory
-from app.context.session import serve_context
-from app.errors import GoneError
+from webnn_server.app.api.services import Provided
+from webnn_server.app.context.frames import SUBPROTOCOL, ProtocolError
+from webnn_server.app.context.holdings import Memory
+from webnn_server.app.context.session import serve_context
+from webnn_server.app.errors import GoneError
 
 router = APIRouter()
 _CLOSED = (WebSocketDisconnect, RuntimeError)  # the latter if the closing was seen before

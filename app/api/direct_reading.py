@@ -11,7 +11,7 @@ from typing import Any
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from app.errors import StalledError
+from webnn_server.app.errors import StalledError
 
 # The key in a request's scope. Other servers, such as Ray's proxy, do not offer it.
 READ_REST = "webnn.read_rest"

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Request, Response
 
-from app.api.access import is_guest
-from app.api.bodies import (
+from webnn_server.app.api.access import is_guest
+from webnn_server.app.api.bodies import (
     BINARY,
     JSON_SWELLING,
     SMALL,
@@ -19,7 +19,7 @@ from app.api.bodies import (
     tensors_response,
     wants_binary,
 )
-from app.api.openapi import (
+from webnn_server.app.api.openapi import (
     EXAMPLE_GRAPH,
     EXAMPLE_ID,
     EXAMPLE_INPUTS,
@@ -28,17 +28,17 @@ from app.api.openapi import (
     GraphList,
     takes,
 )
-from app.api.services import Provided, Services
-from app.compiler.plan import Plan
-from app.errors import ForbiddenError
-from app.graph import safetensors, strict_json
-from app.graph.bundle import open_bundle
-from app.graph.check import check_counts, check_graph
-from app.graph.documents import ComputeDocument, GraphDocument
-from app.graph.feeds import feeds_from_binary, feeds_from_graph, feeds_from_json
-from app.graph.model import Graph
-from app.graph.tensors import Tensor
-from ops.tensor import Descriptor
+from webnn_server.app.api.services import Provided, Services
+from webnn_server.app.compiler.plan import Plan
+from webnn_server.app.errors import ForbiddenError
+from webnn_server.app.graph import safetensors, strict_json
+from webnn_server.app.graph.bundle import open_bundle
+from webnn_server.app.graph.check import check_counts, check_graph
+from webnn_server.app.graph.documents import ComputeDocument, GraphDocument
+from webnn_server.app.graph.feeds import feeds_from_binary, feeds_from_graph, feeds_from_json
+from webnn_server.app.graph.model import Graph
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.ops.tensor import Descriptor
 
 router = APIRouter(prefix="/v1", tags=["graphs"])
 GraphId = Annotated[str, Path(alias="id", examples=[EXAMPLE_ID])]

@@ -5,14 +5,14 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from app.api.bodies import json_response
-from app.api.graphs import read_graph
-from app.api.openapi import EXAMPLE_GRAPH, takes
-from app.api.services import Provided
-from app.graph.documents import GraphDocument
-from app.graph.feeds import feeds_from_graph
-from app.graph.model import Graph
-from app.runtime.engine import Engine
+from webnn_server.app.api.bodies import json_response
+from webnn_server.app.api.graphs import read_graph
+from webnn_server.app.api.openapi import EXAMPLE_GRAPH, takes
+from webnn_server.app.api.services import Provided
+from webnn_server.app.graph.documents import GraphDocument
+from webnn_server.app.graph.feeds import feeds_from_graph
+from webnn_server.app.graph.model import Graph
+from webnn_server.app.runtime.engine import Engine
 
 router = APIRouter(prefix="/v1", tags=["graphs"])
 

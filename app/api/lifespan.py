@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
 
-from app.api.services import Services
+from webnn_server.app.api.services import Services
 
 logger = logging.getLogger("webnn")
 _TICK_SECONDS = 0.1

@@ -8,10 +8,10 @@ from time import monotonic
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.api.access import PROBES, route_path
-from app.callers import CALLER, Caller
-from app.errors import GoneError
-from app.metrics import Metrics
+from webnn_server.app.api.access import PROBES, route_path
+from webnn_server.app.callers import CALLER, Caller
+from webnn_server.app.errors import GoneError
+from webnn_server.app.metrics import Metrics
 
 logger = logging.getLogger("webnn.requests")
 _REQUEST_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)

@@ -6,13 +6,13 @@ from fastapi import FastAPI
 from pydantic import BaseModel, Field
 from pydantic.json_schema import models_json_schema
 
-from app.api.access import is_public
-from app.api.bodies import BINARY
-from app.api.problems import PROBLEM
-from app.graph.bundle import write_bundle
-from app.graph.check import check_graph
-from app.graph.documents import ComputeDocument, GraphDocument
-from app.store import content_id
+from webnn_server.app.api.access import is_public
+from webnn_server.app.api.bodies import BINARY
+from webnn_server.app.api.problems import PROBLEM
+from webnn_server.app.graph.bundle import write_bundle
+from webnn_server.app.graph.check import check_graph
+from webnn_server.app.graph.documents import ComputeDocument, GraphDocument
+from webnn_server.app.store import content_id
 
 EXAMPLE_GRAPH: dict[str, Any] = {
     "inputs": {

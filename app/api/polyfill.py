@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Response
 
-from app.context.script import classic_script, module_script
+from webnn_server.app.context.script import classic_script, module_script
 
 router = APIRouter(tags=["polyfill"])
 

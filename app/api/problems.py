@@ -5,8 +5,8 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from app.api.bodies import json_response
-from app.errors import InvalidError, NotFoundError, ServiceError, UnreadableError
+from webnn_server.app.api.bodies import json_response
+from webnn_server.app.errors import InvalidError, NotFoundError, ServiceError, UnreadableError
 
 PROBLEM = "application/problem+json"
 

@@ -7,10 +7,10 @@ from typing import Annotated
 from fastapi import Depends
 from fastapi.requests import HTTPConnection
 
-from app.callers import CALLER, Share
-from app.catalog import Catalog
-from app.runtime.engine import Engine
-from app.settings import Settings
+from webnn_server.app.callers import CALLER, Share
+from webnn_server.app.catalog import Catalog
+from webnn_server.app.runtime.engine import Engine
+from webnn_server.app.settings import Settings
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from app.api.bodies import json_response
-from app.api.services import Provided
-from app.errors import DeviceLostError
-from app.graph.limits import support_limits
+from webnn_server.app.api.bodies import json_response
+from webnn_server.app.api.services import Provided
+from webnn_server.app.errors import DeviceLostError
+from webnn_server.app.graph.limits import support_limits
 
 router = APIRouter(tags=["status"])
 

@@ -6,18 +6,18 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Request, Response
 
-from app.api.bodies import json_response
-from app.api.services import Provided, Services
-from app.callers import CALLER
-from app.conformance.cases import Suite
-from app.conformance.implementations import InProcess
-from app.conformance.judge import Verdict
-from app.conformance.library import load_suite, read_source, summarize_suite
-from app.conformance.runner import run_case
-from app.conformance.script import suite_script
-from app.conformance.submissions import Submission, ThrownError, judge_submission
-from app.errors import NotFoundError, shown
-from app.graph import strict_json
+from webnn_server.app.api.bodies import json_response
+from webnn_server.app.api.services import Provided, Services
+from webnn_server.app.callers import CALLER
+from webnn_server.app.conformance.cases import Suite
+from webnn_server.app.conformance.implementations import InProcess
+from webnn_server.app.conformance.judge import Verdict
+from webnn_server.app.conformance.library import load_suite, read_source, summarize_suite
+from webnn_server.app.conformance.runner import run_case
+from webnn_server.app.conformance.script import suite_script
+from webnn_server.app.conformance.submissions import Submission, ThrownError, judge_submission
+from webnn_server.app.errors import NotFoundError, shown
+from webnn_server.app.graph import strict_json
 
 router = APIRouter(prefix="/v1/wpt", tags=["wpt"])
 SuiteName = Annotated[str, Path(examples=["max"])]

@@ -9,12 +9,12 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from app.cli.options import console
-from app.errors import InvalidError, ServiceError, StorageError, shown
-from app.graph.bundle import write_bundle
-from app.graph.model import Graph
-from app.store import write_atomically
-from ops.tensor import MAX_DIMENSION
+from webnn_server.app.cli.options import console
+from webnn_server.app.errors import InvalidError, ServiceError, StorageError, shown
+from webnn_server.app.graph.bundle import write_bundle
+from webnn_server.app.graph.model import Graph
+from webnn_server.app.store import write_atomically
+from webnn_server.ops.tensor import MAX_DIMENSION
 
 
 def _read_dimensions(flags: list[str]) -> dict[str, int]:
@@ -65,7 +65,7 @@ def import_model(
     """Convert an ONNX model to a bundle for POST /v1/graphs."""
     if find_spec("onnx") is None:
         raise ServiceError("import needs the extra `onnx`: in a checkout, pip install -e '.[onnx]'")
-    from app.importer.model import convert_model, load_model
+    from webnn_server.app.importer.model import convert_model, load_model
 
     dimensions = _read_dimensions(dim or [])
     if output.exists() and output.samefile(model):

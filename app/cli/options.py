@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 from rich.console import Console
 
-from app.errors import InvalidError
-from app.settings import Limits, Settings, flag
+from webnn_server.app.errors import InvalidError
+from webnn_server.app.settings import Limits, Settings, flag
 
 # Names in graphs and fixtures are users' text, so nothing printed is read as markup.
 console = Console(markup=False, emoji=False, highlight=False)

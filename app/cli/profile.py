@@ -8,15 +8,15 @@ import numpy as np
 import typer
 from rich.table import Column, Table
 
-from app.cli.options import AdapterOption, VariantsOption, console, read_settings
-from app.compiler.plan import Step
-from app.graph import strict_json
-from app.graph.bundle import read_bundle
-from app.graph.check import check_graph
-from app.graph.tensors import Tensor
-from app.runtime.engine import Engine
-from app.store import map_file
-from ops.tensor import Descriptor
+from webnn_server.app.cli.options import AdapterOption, VariantsOption, console, read_settings
+from webnn_server.app.compiler.plan import Step
+from webnn_server.app.graph import strict_json
+from webnn_server.app.graph.bundle import read_bundle
+from webnn_server.app.graph.check import check_graph
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.app.runtime.engine import Engine
+from webnn_server.app.store import map_file
+from webnn_server.ops.tensor import Descriptor
 
 RUNS = 5
 

@@ -5,10 +5,10 @@ import secrets
 import typer
 from pydantic import SecretStr
 
-from app.cli.options import with_every_setting
-from app.conformance.formats import find_suites, read_suite
-from app.settings import Settings
-from app.supervisor import listen, supervise
+from webnn_server.app.cli.options import with_every_setting
+from webnn_server.app.conformance.formats import find_suites, read_suite
+from webnn_server.app.settings import Settings
+from webnn_server.app.supervisor import listen, supervise
 
 
 def _address(host: str, port: int) -> str:

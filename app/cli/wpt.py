@@ -11,16 +11,22 @@ import typer
 from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Column, Table
 
-from app.cli.options import AdapterOption, VariantsOption, console, read_settings
-from app.conformance.browser import list_pages, run_pages
-from app.conformance.cases import Case
-from app.conformance.formats import BUILT_IN, find_suites, read_suite
-from app.conformance.implementations import InProcess, Remote
-from app.conformance.judge import Verdict
-from app.conformance.reports import Run, SuiteResult, check_destination, printable, write_report
-from app.conformance.runner import Implementation, run_case
-from app.errors import InvalidError, NotFoundError, shown
-from app.runtime.engine import Engine
+from webnn_server.app.cli.options import AdapterOption, VariantsOption, console, read_settings
+from webnn_server.app.conformance.browser import list_pages, run_pages
+from webnn_server.app.conformance.cases import Case
+from webnn_server.app.conformance.formats import BUILT_IN, find_suites, read_suite
+from webnn_server.app.conformance.implementations import InProcess, Remote
+from webnn_server.app.conformance.judge import Verdict
+from webnn_server.app.conformance.reports import (
+    Run,
+    SuiteResult,
+    check_destination,
+    printable,
+    write_report,
+)
+from webnn_server.app.conformance.runner import Implementation, run_case
+from webnn_server.app.errors import InvalidError, NotFoundError, shown
+from webnn_server.app.runtime.engine import Engine
 
 REQUEST_SECONDS = 600
 T = TypeVar("T")

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from app.compiler.expressions import ExpressionWriter
-from app.compiler.fusion import LOOP_FREE_TEMPLATES, choose_stored
-from app.compiler.lowering import Lowered, lower, past_capacity
-from app.compiler.memory import Lifetime, peak_live_bytes, share_buffers
-from app.compiler.plan import Buffer, OperatorRef, Plan, Port, Role, Step
-from app.graph.model import Graph
-from ops.ir.nodes import Computed, Source, Stage, Value
-from ops.ir.writing import map_stage
-from shaders.kernel import Binding, KernelWriter
-from shaders.target import Target
+from webnn_server.app.compiler.expressions import ExpressionWriter
+from webnn_server.app.compiler.fusion import LOOP_FREE_TEMPLATES, choose_stored
+from webnn_server.app.compiler.lowering import Lowered, lower, past_capacity
+from webnn_server.app.compiler.memory import Lifetime, peak_live_bytes, share_buffers
+from webnn_server.app.compiler.plan import Buffer, OperatorRef, Plan, Port, Role, Step
+from webnn_server.app.graph.model import Graph
+from webnn_server.ops.ir.nodes import Computed, Source, Stage, Value
+from webnn_server.ops.ir.writing import map_stage
+from webnn_server.shaders.kernel import Binding, KernelWriter
+from webnn_server.shaders.target import Target
 
 # Sizes written into a shader make it faster, but it is then shared less. That pays only for
 # kernels of this many elements, and only for so many shaders.

@@ -8,10 +8,10 @@ where they lie in one aligned quad, a single vector load.
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ops.ir.layout import Dimension, Layout
-from ops.ir.nodes import Call, Literal, Position, Read, Value, View
-from shaders import library
-from shaders.kernel import KernelWriter
+from webnn_server.ops.ir.layout import Dimension, Layout
+from webnn_server.ops.ir.nodes import Call, Literal, Position, Read, Value, View
+from webnn_server.shaders import library
+from webnn_server.shaders.kernel import KernelWriter
 
 
 class _Index(NamedTuple):

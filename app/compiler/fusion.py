@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ops.ir.nodes import Call, Computed, Literal, Position, Value, View
-from shaders import library
-from shaders.target import Target
+from webnn_server.ops.ir.nodes import Call, Computed, Literal, Position, Value, View
+from webnn_server.shaders import library
+from webnn_server.shaders.target import Target
 
 # Shader compile time grows faster than shader size, so one kernel takes only so much.
 MAX_KERNEL_COST = 1500

@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from app.errors import TooLargeError
-from app.graph.model import Graph, Node, as_list, message_prefix
-from app.graph.tensors import Tensor
-from ops.errors import CapacityError
-from ops.ir.arithmetic import cast, copy, widen
-from ops.ir.nodes import Literal, Source, Value
-from ops.ir.views import fill, stored, underlying
-from shaders.target import Target
+from webnn_server.app.errors import TooLargeError
+from webnn_server.app.graph.model import Graph, Node, as_list, message_prefix
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.ops.errors import CapacityError
+from webnn_server.ops.ir.arithmetic import cast, copy, widen
+from webnn_server.ops.ir.nodes import Literal, Source, Value
+from webnn_server.ops.ir.views import fill, stored, underlying
+from webnn_server.shaders.target import Target
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from ops.tensor import Descriptor
-from shaders.kernel import Kernel
+from webnn_server.ops.tensor import Descriptor
+from webnn_server.shaders.kernel import Kernel
 
 # Constants hold uploaded or folded data. Setup buffers are dropped once the folding is done.
 Role = Literal["input", "output", "constant", "intermediate", "setup"]

@@ -11,10 +11,10 @@ from urllib.parse import urlencode
 
 import httpx
 
-from app.conformance.browser_launch import chromium, own_server
-from app.conformance.browser_site import WptFiles, pages_of, site
-from app.conformance.judge import Verdict
-from app.errors import NotFoundError
+from webnn_server.app.conformance.browser_launch import chromium, own_server
+from webnn_server.app.conformance.browser_site import WptFiles, pages_of, site
+from webnn_server.app.conformance.judge import Verdict
+from webnn_server.app.errors import NotFoundError
 
 if TYPE_CHECKING:
     from playwright.sync_api import Page

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 import httpx
 
-from app.errors import NotFoundError, ServiceError
+from webnn_server.app.errors import NotFoundError, ServiceError
 
 if TYPE_CHECKING:
     from playwright.sync_api import Browser
@@ -67,8 +67,7 @@ def own_server(env: Mapping[str, str] | None = None) -> Iterator[str]:
         flags = ["--host", "127.0.0.1", "--port", str(port), "--store", f"{folder}/store"]
         with subprocess.Popen(
             # Run from the package's parent, so that a user's own `app` is not taken for it.
-            [sys.executable, "-m", "app", "serve", *flags],
-            cwd=Path(__file__).parents[2],
+            [sys.executable, "-m", "webnn_server", "serve", *flags],
             env={**os.environ, **(env or {})},
             stdout=log,
             stderr=log,

@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic import BaseModel, StrictStr
 
-import wpt_fixtures
-from app.conformance.cases import Case, ExpectedOutput, Suite, Tolerance
-from app.conformance.kernel_format import read_kernel_cases
-from app.conformance.tolerances import tolerance_for
-from app.errors import (
+from webnn_server import wpt_fixtures
+from webnn_server.app.conformance.cases import Case, ExpectedOutput, Suite, Tolerance
+from webnn_server.app.conformance.kernel_format import read_kernel_cases
+from webnn_server.app.conformance.tolerances import tolerance_for
+from webnn_server.app.errors import (
     InvalidError,
     NotFoundError,
     ServiceError,
@@ -21,11 +21,11 @@ from app.errors import (
     shown,
     within,
 )
-from app.graph import strict_json
-from app.graph.check import check_graph
-from app.graph.documents import read_document
-from app.graph.tensors import spell_number
-from ops import OPERATORS
+from webnn_server.app.graph import strict_json
+from webnn_server.app.graph.check import check_graph
+from webnn_server.app.graph.documents import read_document
+from webnn_server.app.graph.tensors import spell_number
+from webnn_server.ops import OPERATORS
 
 BUILT_IN = Path(wpt_fixtures.__file__).parent
 

@@ -8,14 +8,14 @@ from typing import Any
 import httpx
 from pydantic import BaseModel
 
-from app.conformance.runner import RefusedError
-from app.errors import ServiceError
-from app.graph import safetensors, strict_json
-from app.graph.check import check_graph
-from app.graph.documents import DescriptorDocument, TensorDocument, read_document
-from app.graph.feeds import feeds_from_graph
-from app.graph.tensors import Tensor
-from app.runtime.engine import Engine
+from webnn_server.app.conformance.runner import RefusedError
+from webnn_server.app.errors import ServiceError
+from webnn_server.app.graph import safetensors, strict_json
+from webnn_server.app.graph.check import check_graph
+from webnn_server.app.graph.documents import DescriptorDocument, TensorDocument, read_document
+from webnn_server.app.graph.feeds import feeds_from_graph
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.app.runtime.engine import Engine
 
 # Larger results are fetched as safetensors.
 LARGEST_JSON_RESULT = 1 << 20

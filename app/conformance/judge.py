@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from app.conformance.cases import Case, Tolerance
-from app.errors import shown
-from app.graph.tensors import Tensor, spell_number
-from ops.tensor import Array
+from webnn_server.app.conformance.cases import Case, Tolerance
+from webnn_server.app.errors import shown
+from webnn_server.app.graph.tensors import Tensor, spell_number
+from webnn_server.ops.tensor import Array
 
 MOST_DIFFERENCES = 16
 # Tensors are compared a block at a time, so that a large wrong one costs little memory.

@@ -18,14 +18,19 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from app.conformance.cases import MAX_GENERATED_ELEMENTS, Case, ExpectedOutput, Tolerance
-from app.errors import InvalidError, TooLargeError, shown, within
-from app.graph.documents import read_document
-from app.graph.tensors import spell
-from ops import OPERATORS
-from ops.operator import EXTENSION_TYPES
-from ops.parameters import Sizes
-from ops.tensor import DataType
+from webnn_server.app.conformance.cases import (
+    MAX_GENERATED_ELEMENTS,
+    Case,
+    ExpectedOutput,
+    Tolerance,
+)
+from webnn_server.app.errors import InvalidError, TooLargeError, shown, within
+from webnn_server.app.graph.documents import read_document
+from webnn_server.app.graph.tensors import spell
+from webnn_server.ops import OPERATORS
+from webnn_server.ops.operator import EXTENSION_TYPES
+from webnn_server.ops.parameters import Sizes
+from webnn_server.ops.tensor import DataType
 
 DEFAULT_FLOAT_TOLERANCE = 1e-5
 _REFERENCE_PREFIX = "#/fixtureArrays/"

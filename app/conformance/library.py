@@ -4,9 +4,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from app.conformance.cases import Suite
-from app.conformance.formats import read_suite
-from app.errors import NotFoundError, ServiceError
+from webnn_server.app.conformance.cases import Suite
+from webnn_server.app.conformance.formats import read_suite
+from webnn_server.app.errors import NotFoundError, ServiceError
 
 _Version = tuple[int, int] | None
 

@@ -7,16 +7,16 @@ from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from app.graph.calls import option_names
-from app.graph.tensors import spell_number
-from ops import OPERATORS
-from ops.operator import ANY, FLOATS, INDICES, SIGNED, SUMMABLE, Operand, Operator
-from ops.tensor import MAX_RANK
+from webnn_server.app.graph.calls import option_names
+from webnn_server.app.graph.tensors import spell_number
+from webnn_server.ops import OPERATORS
+from webnn_server.ops.operator import ANY, FLOATS, INDICES, SIGNED, SUMMABLE, Operand, Operator
+from webnn_server.ops.tensor import MAX_RANK
 
 _TYPE_SETS = {"float": FLOATS, "signed": SIGNED, "summable": SUMMABLE, "any": ANY, "index": INDICES}
 _INTRODUCTION = f"""# Operators
 
-<!-- Written by: python -m app.conformance.operator_page > docs/operators.md -->
+<!-- Written by: python -m webnn_server.app.conformance.operator_page > docs/operators.md -->
 
 The {sum(not kind.is_extension for kind in OPERATORS.values())} operators of \
 [WebNN](https://www.w3.org/TR/webnn/), and the extensions marked †, which need
@@ -74,7 +74,7 @@ def operator_page() -> str:
     """A table for each family, in which operators with the same signature share a row."""
     families: dict[str, dict[tuple[str, ...], list[str]]] = defaultdict(lambda: defaultdict(list))
     for name, kind in sorted(OPERATORS.items()):
-        family = kind.__module__.removeprefix("ops.").capitalize()
+        family = kind.__module__.rpartition(".")[2].capitalize()
         families[family][_columns(kind)].append(f"**{name}**" + "†" * kind.is_extension)
     sets = ((name, ", ".join(operand.data_types)) for name, operand in _TYPE_SETS.items())
     parts = [_INTRODUCTION, markdown_table(("Name", "Data types"), sets)]

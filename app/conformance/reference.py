@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from app.graph.model import Graph, as_list
-from app.graph.tensors import Tensor
-from ops.tensor import Array, DataType
-from ops.unary import saturate
+from webnn_server.app.graph.model import Graph, as_list
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.ops.tensor import Array, DataType
+from webnn_server.ops.unary import saturate
 
 
 def _rounded(result: Array, data_type: DataType) -> Tensor:

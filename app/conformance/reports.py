@@ -7,8 +7,8 @@ from importlib.metadata import version
 from pathlib import Path
 from xml.etree import ElementTree
 
-from app.conformance.judge import Verdict
-from app.errors import StorageError
+from webnn_server.app.conformance.judge import Verdict
+from webnn_server.app.errors import StorageError
 
 
 def printable(text: str) -> str:

@@ -3,10 +3,10 @@
 import logging
 from typing import Any, Protocol
 
-from app.conformance.cases import Case
-from app.conformance.judge import Verdict, judge_outputs
-from app.errors import ServiceError, shown
-from app.graph.tensors import Tensor
+from webnn_server.app.conformance.cases import Case
+from webnn_server.app.conformance.judge import Verdict, judge_outputs
+from webnn_server.app.errors import ServiceError, shown
+from webnn_server.app.graph.tensors import Tensor
 
 logger = logging.getLogger("webnn")
 

@@ -6,8 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from app.conformance.cases import Suite
-from ops import OPERATORS
+from webnn_server.app.conformance.cases import Suite
+from webnn_server.ops import OPERATORS
 
 _HARNESS = Path(__file__).parents[1] / "web" / "console" / "harness"
 _MODULES = ("tensors.js", "drive.js", "assertions.js")

@@ -5,13 +5,13 @@ from typing import Any
 
 from pydantic import Field, StrictStr
 
-from app.conformance.cases import Case, Suite
-from app.conformance.judge import Verdict
-from app.conformance.runner import RefusedError, run_case
-from app.errors import InvalidError, shown
-from app.graph.check import read_data
-from app.graph.documents import Document, TensorDocument, read_document
-from app.graph.tensors import Tensor
+from webnn_server.app.conformance.cases import Case, Suite
+from webnn_server.app.conformance.judge import Verdict
+from webnn_server.app.conformance.runner import RefusedError, run_case
+from webnn_server.app.errors import InvalidError, shown
+from webnn_server.app.graph.check import read_data
+from webnn_server.app.graph.documents import Document, TensorDocument, read_document
+from webnn_server.app.graph.tensors import Tensor
 
 
 class ThrownError(Document):

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from app.conformance.cases import Tolerance
-from app.graph.model import Graph, as_list
-from ops.tensor import DataType, Descriptor
+from webnn_server.app.conformance.cases import Tolerance
+from webnn_server.app.graph.model import Graph, as_list
+from webnn_server.ops.tensor import DataType, Descriptor
 
 # In ULP, for float32 and float16. Operators that no table lists must be exact.
 _FIXED = {

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from app.errors import ServiceError, shown
-from app.graph import strict_json
-from app.graph.documents import DescriptorDocument, Document
-from ops.parameters import Boolean
+from webnn_server.app.errors import ServiceError, shown
+from webnn_server.app.graph import strict_json
+from webnn_server.app.graph.documents import DescriptorDocument, Document
+from webnn_server.ops.parameters import Boolean
 
 SUBPROTOCOL = "webnn.v1"
 MAX_MESSAGE_BYTES = 16 << 20

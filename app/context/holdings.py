@@ -5,13 +5,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from app.callers import CALLER, Share
-from app.context.frames import ProtocolError
-from app.errors import ServiceError
-from app.runtime.program import Program
-from app.runtime.tensor_buffer import TensorBuffer
-from app.settings import Limits
-from ops.tensor import Descriptor
+from webnn_server.app.callers import CALLER, Share
+from webnn_server.app.context.frames import ProtocolError
+from webnn_server.app.errors import ServiceError
+from webnn_server.app.runtime.program import Program
+from webnn_server.app.runtime.tensor_buffer import TensorBuffer
+from webnn_server.app.settings import Limits
+from webnn_server.ops.tensor import Descriptor
 
 MAX_HANDLES = 1 << 18
 # These are not charged, so that there is room for one when memory is what was refused.

@@ -9,7 +9,7 @@ from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-from app.context.signatures import signatures
+from webnn_server.app.context.signatures import signatures
 
 SOURCES = Path(__file__).parents[1] / "web" / "polyfill"
 EXPORTS = "ML, MLContext, MLGraph, MLGraphBuilder, MLOperand, MLTensor, createML, install, ml"

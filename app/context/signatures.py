@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from app.graph.tensors import spell_number
-from ops import OPERATORS
-from ops.operator import Operator
+from webnn_server.app.graph.tensors import spell_number
+from webnn_server.ops import OPERATORS
+from webnn_server.ops.operator import Operator
 
 # The two integer arguments that the IDL declares without [EnforceRange].
 _WRAPPING = {("cumulativeSum", "axis"), ("tile", "repetitions")}

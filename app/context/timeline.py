@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from app.compiler.plan import Plan
-from app.context import frames
-from app.context.frames import CHUNK_BYTES, Frame, ProtocolError, Reply
-from app.context.holdings import BuiltGraph, Constant, Cost, Holdings, Memory, Refused
-from app.errors import DeviceLostError, GoneError, InvalidError, ServiceError, shown
-from app.graph import strict_json
-from app.graph.check import check_counts, check_graph, descriptor_fault
-from app.graph.documents import DescriptorDocument
-from app.graph.model import Graph
-from app.graph.safetensors import RawTensor
-from app.runtime.engine import Engine
-from app.runtime.tensor_buffer import TensorBuffer, device_bytes
-from ops.tensor import Descriptor
+from webnn_server.app.compiler.plan import Plan
+from webnn_server.app.context import frames
+from webnn_server.app.context.frames import CHUNK_BYTES, Frame, ProtocolError, Reply
+from webnn_server.app.context.holdings import BuiltGraph, Constant, Cost, Holdings, Memory, Refused
+from webnn_server.app.errors import DeviceLostError, GoneError, InvalidError, ServiceError, shown
+from webnn_server.app.graph import strict_json
+from webnn_server.app.graph.check import check_counts, check_graph, descriptor_fault
+from webnn_server.app.graph.documents import DescriptorDocument
+from webnn_server.app.graph.model import Graph
+from webnn_server.app.graph.safetensors import RawTensor
+from webnn_server.app.runtime.engine import Engine
+from webnn_server.app.runtime.tensor_buffer import TensorBuffer, device_bytes
+from webnn_server.ops.tensor import Descriptor
 
 # One job on the device thread ends after this many requests, so that other clients get a turn.
 _REQUESTS_IN_A_TURN = 256

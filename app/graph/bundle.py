@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from app.errors import InvalidError, shown
-from app.graph import safetensors, strict_json
-from app.graph.check import NO_BYTE_LIMIT, check_graph
-from app.graph.model import Graph
-from app.settings import Limits
+from webnn_server.app.errors import InvalidError, shown
+from webnn_server.app.graph import safetensors, strict_json
+from webnn_server.app.graph.check import NO_BYTE_LIMIT, check_graph
+from webnn_server.app.graph.model import Graph
+from webnn_server.app.settings import Limits
 
 FORMAT_VERSION = "1"
 

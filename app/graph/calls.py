@@ -7,13 +7,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from app.errors import InvalidError, Path, lookalike_hint, shown
-from app.graph.documents import OperatorDocument, explain
-from app.graph.model import Node, as_keywords, as_list, message_prefix, resolve
-from ops import OPERATORS
-from ops.errors import ArgumentError
-from ops.operator import Operator
-from ops.tensor import Descriptor
+from webnn_server.app.errors import InvalidError, Path, lookalike_hint, shown
+from webnn_server.app.graph.documents import OperatorDocument, explain
+from webnn_server.app.graph.model import Node, as_keywords, as_list, message_prefix, resolve
+from webnn_server.ops import OPERATORS
+from webnn_server.ops.errors import ArgumentError
+from webnn_server.ops.operator import Operator
+from webnn_server.ops.tensor import Descriptor
 
 
 def option_names(kind: type[Operator]) -> list[str]:

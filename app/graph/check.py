@@ -4,15 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from app.errors import InvalidError, lookalike_hint, shown, within
-from app.graph.calls import Call
-from app.graph.documents import GraphDocument, OperatorDocument, TensorDocument, read_document
-from app.graph.model import Graph, Node, as_list
-from app.graph.safetensors import RawTensor
-from app.graph.tensors import Tensor
-from app.settings import Limits
-from ops.operator import EXTENSION_HINT, EXTENSION_TYPES
-from ops.tensor import MAX_DIMENSION, MAX_RANK, Descriptor
+from webnn_server.app.errors import InvalidError, lookalike_hint, shown, within
+from webnn_server.app.graph.calls import Call
+from webnn_server.app.graph.documents import (
+    GraphDocument,
+    OperatorDocument,
+    TensorDocument,
+    read_document,
+)
+from webnn_server.app.graph.model import Graph, Node, as_list
+from webnn_server.app.graph.safetensors import RawTensor
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.app.settings import Limits
+from webnn_server.ops.operator import EXTENSION_HINT, EXTENSION_TYPES
+from webnn_server.ops.tensor import MAX_DIMENSION, MAX_RANK, Descriptor
 
 NO_BYTE_LIMIT = 8 * MAX_DIMENSION
 

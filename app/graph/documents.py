@@ -6,9 +6,9 @@ from pydantic import BaseModel, ConfigDict, Field, StrictStr, ValidationError
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
-from app.errors import InvalidError, Path, json_pointer, shown
-from ops.parameters import Boolean, Sizes
-from ops.tensor import DataType, Descriptor
+from webnn_server.app.errors import InvalidError, Path, json_pointer, shown
+from webnn_server.ops.parameters import Boolean, Sizes
+from webnn_server.ops.tensor import DataType, Descriptor
 
 Name = Annotated[StrictStr, Field(min_length=1)]
 

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from app.errors import InvalidError, lookalike_hint, shown, within
-from app.graph.check import read_data
-from app.graph.documents import ComputeDocument, TensorDocument, read_document
-from app.graph.model import Graph
-from app.graph.safetensors import RawTensor
-from app.graph.tensors import Tensor
-from ops.tensor import Descriptor
+from webnn_server.app.errors import InvalidError, lookalike_hint, shown, within
+from webnn_server.app.graph.check import read_data
+from webnn_server.app.graph.documents import ComputeDocument, TensorDocument, read_document
+from webnn_server.app.graph.model import Graph
+from webnn_server.app.graph.safetensors import RawTensor
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.ops.tensor import Descriptor
 
 
 def _check_names(given: Collection[str], inputs: Mapping[str, Descriptor]) -> None:

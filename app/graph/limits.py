@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ops import OPERATORS
-from ops.operator import ANY, FOUR_BIT_TYPES, Operand
+from webnn_server.ops import OPERATORS
+from webnn_server.ops.operator import ANY, FOUR_BIT_TYPES, Operand
 
 
 def tensor_limits(operand: Operand) -> dict[str, Any]:

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 from pydantic.alias_generators import to_snake
 
-from app.graph.tensors import Tensor, spell_number
-from ops.operator import Operator
-from ops.tensor import Descriptor
+from webnn_server.app.graph.tensors import Tensor, spell_number
+from webnn_server.ops.operator import Operator
+from webnn_server.ops.tensor import Descriptor
 
 T = TypeVar("T")
 _LONGEST_SHOWN_LABEL = 500

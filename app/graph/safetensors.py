@@ -11,12 +11,12 @@ from typing import Any
 
 from pydantic import BaseModel, NonNegativeInt, StrictStr, TypeAdapter, ValidationError
 
-from app.errors import InvalidError, UnreadableError, json_pointer, shown
-from app.graph import strict_json
-from app.graph.documents import explain
-from app.graph.tensors import Tensor
-from app.settings import Limits
-from ops.tensor import DataType, Descriptor, Shape
+from webnn_server.app.errors import InvalidError, UnreadableError, json_pointer, shown
+from webnn_server.app.graph import strict_json
+from webnn_server.app.graph.documents import explain
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.app.settings import Limits
+from webnn_server.ops.tensor import DataType, Descriptor, Shape
 
 METADATA = "__metadata__"
 MAX_HEADER_BYTES = 100_000_000  # the format's own limit

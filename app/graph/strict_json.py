@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from app.errors import InvalidError, UnreadableError, shown
-from app.settings import Limits
+from webnn_server.app.errors import InvalidError, UnreadableError, shown
+from webnn_server.app.settings import Limits
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 # A parsed list or object takes about as much memory as this many numbers.

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from app.errors import InvalidError, shown
-from ops.parameters import read_number
-from ops.tensor import Array, DataType, Descriptor
+from webnn_server.app.errors import InvalidError, shown
+from webnn_server.ops.parameters import read_number
+from webnn_server.ops.tensor import Array, DataType, Descriptor
 
 _LARGEST_EXACT_INTEGER = 2**53
 

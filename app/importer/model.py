@@ -7,12 +7,12 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
-from app.errors import InvalidError, UnreadableError, shown
-from app.graph.model import Graph
-from app.importer import standard
-from app.importer.problems import UNBOUND, UNSUPPORTED
-from app.importer.values import Draft, UnsupportedError, Value, require
-from app.importer.walk import Scope, Walk
+from webnn_server.app.errors import InvalidError, UnreadableError, shown
+from webnn_server.app.graph.model import Graph
+from webnn_server.app.importer import standard
+from webnn_server.app.importer.problems import UNBOUND, UNSUPPORTED
+from webnn_server.app.importer.values import Draft, UnsupportedError, Value, require
+from webnn_server.app.importer.walk import Scope, Walk
 
 Track = Callable[[Sequence[onnx.NodeProto]], Iterable[onnx.NodeProto]]
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import onnx
 
-from app.conformance.operator_page import markdown_table
-from app.importer.converters import CONVERTERS
-from app.importer.table import EXPANDED
+from webnn_server.app.conformance.operator_page import markdown_table
+from webnn_server.app.importer.converters import CONVERTERS
+from webnn_server.app.importer.table import EXPANDED
 
 
 def _listed(names: Iterable[str]) -> str:
@@ -28,7 +28,7 @@ def operator_list() -> str:
     )
     return f"""# ONNX operators
 
-<!-- Written by: python -m app.importer.operator_list > docs/onnx-operators.md -->
+<!-- Written by: python -m webnn_server.app.importer.operator_list > docs/onnx-operators.md -->
 
 [The importer](onnx.md) takes these {len(CONVERTERS) + len(EXPANDED)} operators, in the types that \
 WebNN has. It also takes `If` on a

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from app.errors import InvalidError
+from webnn_server.app.errors import InvalidError
 
 UNBOUND = "Dimensions without a size. WebNN's shapes are fixed, so add:"
 DATA_DEPENDENT = (

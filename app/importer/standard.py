@@ -12,8 +12,8 @@ import onnx
 from onnx import helper, inliner, numpy_helper, shape_inference, version_converter
 from onnx.reference import ReferenceEvaluator
 
-from app.importer.values import UnsupportedError, Value, require
-from ops.tensor import Array, Shape
+from webnn_server.app.importer.values import UnsupportedError, Value, require
+from webnn_server.ops.tensor import Array, Shape
 
 Opsets = Mapping[str, int]
 Inputs = Sequence[Value | None]

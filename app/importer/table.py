@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from app.importer.values import Draft, UnsupportedError, Value, require
-from ops.tensor import DataType, Shape
+from webnn_server.app.importer.values import Draft, UnsupportedError, Value, require
+from webnn_server.ops.tensor import DataType, Shape
 
 Function = TypeVar("Function", bound=Callable[..., Value | list[Value]])
 

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from pydantic.alias_generators import to_camel
 
-from app.graph.check import GraphBuilder
-from app.graph.documents import OperatorDocument
-from app.graph.model import Graph, as_list
-from app.graph.tensors import Tensor
-from ops import OPERATORS
-from ops.operator import EXTENSION_TYPES
-from ops.tensor import Array, DataType, Descriptor, Shape
+from webnn_server.app.graph.check import GraphBuilder
+from webnn_server.app.graph.documents import OperatorDocument
+from webnn_server.app.graph.model import Graph, as_list
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.ops import OPERATORS
+from webnn_server.ops.operator import EXTENSION_TYPES
+from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
 
 # Equal constants up to this many elements become one operand.
 SHARED_CONSTANT_SIZE = 2**16

@@ -12,15 +12,15 @@ import onnx
 from onnx import helper, numpy_helper
 from pydantic.alias_generators import to_snake
 
-from app.errors import InvalidError, UnreadableError, shown
-from app.graph.model import as_list
-from app.importer import standard
-from app.importer.converters import CONVERTERS
-from app.importer.problems import DATA_DEPENDENT, UNSUPPORTED, Problems
-from app.importer.standard import Inputs, Opsets
-from app.importer.table import EXPANDED, Site
-from app.importer.values import Draft, UnsupportedError, Value, require, webnn_type
-from ops.tensor import MAX_DIMENSION, Array
+from webnn_server.app.errors import InvalidError, UnreadableError, shown
+from webnn_server.app.graph.model import as_list
+from webnn_server.app.importer import standard
+from webnn_server.app.importer.converters import CONVERTERS
+from webnn_server.app.importer.problems import DATA_DEPENDENT, UNSUPPORTED, Problems
+from webnn_server.app.importer.standard import Inputs, Opsets
+from webnn_server.app.importer.table import EXPANDED, Site
+from webnn_server.app.importer.values import Draft, UnsupportedError, Value, require, webnn_type
+from webnn_server.ops.tensor import MAX_DIMENSION, Array
 
 # None stands for a value of unknown shape, which a problem further up has left behind.
 Scope = MutableMapping[str, Value | None]

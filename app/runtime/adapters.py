@@ -6,7 +6,7 @@ from typing import Any
 
 import wgpu
 
-from app.errors import NoAdapterError
+from webnn_server.app.errors import NoAdapterError
 
 _PREFERENCE = ("DiscreteGPU", "IntegratedGPU", "VirtualGPU", "Unknown", "CPU")
 INSTALL_HINT = (

@@ -10,11 +10,11 @@ import numpy as np
 import wgpu
 from wgpu.backends.wgpu_native import lib
 
-from app.runtime.adapters import Adapter
-from app.runtime.copying import copy_bytes
-from shaders.kernel import Kernel
-from shaders.target import Target, Variants
-from shaders.templates import ENVIRONMENT
+from webnn_server.app.runtime.adapters import Adapter
+from webnn_server.app.runtime.copying import copy_bytes
+from webnn_server.shaders.kernel import Kernel
+from webnn_server.shaders.target import Target, Variants
+from webnn_server.shaders.templates import ENVIRONMENT
 
 MAX_CACHED_PIPELINES = 1024
 # Below this size, queueing a write is quicker than waiting for a mapping.

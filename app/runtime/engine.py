@@ -10,20 +10,20 @@ from typing import TypeVar
 
 import wgpu
 
-from app.callers import CALLER, Slots
-from app.compiler.compile import compile_graph
-from app.compiler.plan import Plan
-from app.graph.model import Graph
-from app.graph.tensors import Tensor
-from app.metrics import Metrics
-from app.runtime.adapters import choose_adapter, list_adapters
-from app.runtime.device import Device
-from app.runtime.device_thread import DeviceThread
-from app.runtime.precompile import precompile
-from app.runtime.program import Program
-from app.runtime.residency import Residency
-from app.settings import Limits
-from shaders.target import Variants
+from webnn_server.app.callers import CALLER, Slots
+from webnn_server.app.compiler.compile import compile_graph
+from webnn_server.app.compiler.plan import Plan
+from webnn_server.app.graph.model import Graph
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.app.metrics import Metrics
+from webnn_server.app.runtime.adapters import choose_adapter, list_adapters
+from webnn_server.app.runtime.device import Device
+from webnn_server.app.runtime.device_thread import DeviceThread
+from webnn_server.app.runtime.precompile import precompile
+from webnn_server.app.runtime.program import Program
+from webnn_server.app.runtime.residency import Residency
+from webnn_server.app.settings import Limits
+from webnn_server.shaders.target import Variants
 
 T = TypeVar("T")
 logger = logging.getLogger("webnn")

@@ -2,8 +2,8 @@
 
 import wgpu
 
-from app.runtime.device import Device
-from shaders.kernel import Kernel
+from webnn_server.app.runtime.device import Device
+from webnn_server.shaders.kernel import Kernel
 
 _STAND_IN_BYTES = 256
 

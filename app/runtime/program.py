@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import wgpu
 
-from app.compiler.plan import Plan, Port, Step
-from app.errors import NotFoundError, ServiceError
-from app.graph.tensors import Tensor
-from app.runtime.device import Access, Device
+from webnn_server.app.compiler.plan import Plan, Port, Step
+from webnn_server.app.errors import NotFoundError, ServiceError
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.app.runtime.device import Access, Device
 
 _UNIFORM_ALIGNMENT = 256
 _MAX_TIMESTAMPS = 4096  # in one query set

@@ -3,11 +3,11 @@
 from collections import OrderedDict
 from collections.abc import Callable
 
-from app.errors import BusyError
-from app.metrics import Metrics
-from app.runtime.device import Device
-from app.runtime.program import Program
-from app.settings import Limits, flag
+from webnn_server.app.errors import BusyError
+from webnn_server.app.metrics import Metrics
+from webnn_server.app.runtime.device import Device
+from webnn_server.app.runtime.program import Program
+from webnn_server.app.settings import Limits, flag
 
 
 class Residency:

@@ -1,8 +1,8 @@
 """A tensor that stays on the device between dispatches. Only the device thread may call these."""
 
-from app.runtime.device import Access, Device
-from ops.tensor import Descriptor
-from shaders.storage import buffer_bytes
+from webnn_server.app.runtime.device import Access, Device
+from webnn_server.ops.tensor import Descriptor
+from webnn_server.shaders.storage import buffer_bytes
 
 
 def device_bytes(descriptor: Descriptor) -> int:

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from app.errors import StorageError, shown
-from app.store.base import Store, content_id, unknown_graph
-from app.store.directory import DirectoryStore
-from app.store.files import map_file, write_atomically
+from webnn_server.app.errors import StorageError, shown
+from webnn_server.app.store.base import Store, content_id, unknown_graph
+from webnn_server.app.store.directory import DirectoryStore
+from webnn_server.app.store.files import map_file, write_atomically
 
 __all__ = [
     "DirectoryStore",
@@ -26,7 +26,7 @@ def open_store(location: str, max_bytes: int | None = None) -> Store:
     if scheme.lower() != "s3":
         raise StorageError(f"the store is a folder or an s3:// address, not {shown(scheme)}://")
     try:
-        from app.store.bucket import BucketStore
+        from webnn_server.app.store.bucket import BucketStore
     except ModuleNotFoundError:
         raise StorageError("an s3:// store needs the extra `s3`: pip install -e '.[s3]'") from None
     return BucketStore(location, max_bytes)

@@ -7,8 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
-from app.errors import NotFoundError, ServiceError, StorageError, TooLargeError, shown
-from app.store.files import Content, Pieces
+from webnn_server.app.errors import NotFoundError, ServiceError, StorageError, TooLargeError, shown
+from webnn_server.app.store.files import Content, Pieces
 
 _SUFFIX = ".safetensors"
 _FILE_NAME = re.compile(r"[0-9a-f]{64}\.safetensors")

@@ -11,9 +11,9 @@ from datetime import timedelta
 from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
 from obstore.store import S3Store
 
-from app.errors import StorageError
-from app.store.base import Store
-from app.store.files import Content, Pieces, map_file
+from webnn_server.app.errors import StorageError
+from webnn_server.app.store.base import Store
+from webnn_server.app.store.files import Content, Pieces, map_file
 
 log = logging.getLogger("webnn")
 PART_BYTES = 8 << 20

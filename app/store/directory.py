@@ -8,9 +8,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from app.errors import StorageError
-from app.store.base import Store
-from app.store.files import PARTIAL_PREFIX, Content, Pieces, map_file, write_atomically
+from webnn_server.app.errors import StorageError
+from webnn_server.app.store.base import Store
+from webnn_server.app.store.files import PARTIAL_PREFIX, Content, Pieces, map_file, write_atomically
 
 
 class DirectoryStore(Store):

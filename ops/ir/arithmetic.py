@@ -2,10 +2,10 @@
 
 from functools import reduce
 
-from ops.ir.nodes import Call, Literal, Value, View
-from ops.ir.views import broadcast, fill, is_plain_view, remap, reshape
-from ops.shapes import broadcast_shapes
-from ops.tensor import DataType
+from webnn_server.ops.ir.nodes import Call, Literal, Value, View
+from webnn_server.ops.ir.views import broadcast, fill, is_plain_view, remap, reshape
+from webnn_server.ops.shapes import broadcast_shapes
+from webnn_server.ops.tensor import DataType
 
 _REGISTER_TYPES = {
     "f32": DataType.FLOAT32,

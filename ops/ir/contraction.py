@@ -4,16 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ops.ir.arithmetic import copy, mul
-from ops.ir.layout import Dimension, Layout, contiguous_strides
-from ops.ir.nodes import Computed, Read, Stage, Value, View
-from ops.ir.reduction import fold
-from ops.ir.tiling import choose_tiling
-from ops.ir.views import fill, is_plain_view, narrow, reshape, stored, transpose
-from ops.ir.windows import pad_to_multiple
-from ops.shapes import broadcast_shapes
-from ops.tensor import DataType, Shape
-from shaders.target import Target
+from webnn_server.ops.ir.arithmetic import copy, mul
+from webnn_server.ops.ir.layout import Dimension, Layout, contiguous_strides
+from webnn_server.ops.ir.nodes import Computed, Read, Stage, Value, View
+from webnn_server.ops.ir.reduction import fold
+from webnn_server.ops.ir.tiling import choose_tiling
+from webnn_server.ops.ir.views import fill, is_plain_view, narrow, reshape, stored, transpose
+from webnn_server.ops.ir.windows import pad_to_multiple
+from webnn_server.ops.shapes import broadcast_shapes
+from webnn_server.ops.tensor import DataType, Shape
+from webnn_server.shaders.target import Target
 
 DEPTH_RANK = 3
 # Shaders are written for at least these ranks, so that most products share them.

@@ -1,8 +1,8 @@
 """A kernel for the usual depthwise convolutions, with far fewer loads than a reduction."""
 
-from ops.ir.nodes import Computed, Read, Stage, Value
-from ops.ir.views import stored
-from ops.tensor import DataType, Shape
+from webnn_server.ops.ir.nodes import Computed, Read, Stage, Value
+from webnn_server.ops.ir.views import stored
+from webnn_server.ops.tensor import DataType, Shape
 
 STRIP = 7
 LARGEST_WINDOW = 9

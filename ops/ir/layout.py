@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ops.tensor import Shape
+from webnn_server.ops.tensor import Shape
 
 Dimension = tuple[int, int]  # size, stride
 

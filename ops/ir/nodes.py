@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ops.errors import CapacityError
-from ops.ir.layout import Layout
-from ops.tensor import DataType, Shape
-from shaders.storage import buffer_bytes
+from webnn_server.ops.errors import CapacityError
+from webnn_server.ops.ir.layout import Layout
+from webnn_server.ops.tensor import DataType, Shape
+from webnn_server.shaders.storage import buffer_bytes
 
 MAX_ELEMENTS = 2**32 - 2**16  # indices are u32, and a dispatch may overshoot a little
 _serials = itertools.count()

@@ -7,11 +7,11 @@ after 65,535 iterations in total, and short chains of additions also lose less p
 import math
 from collections.abc import Sequence
 
-from ops.ir.arithmetic import plain_name
-from ops.ir.nodes import Computed, Read, Stage, Value
-from ops.ir.views import around, fill, reshape, transpose
-from ops.tensor import DataType
-from shaders.target import Target
+from webnn_server.ops.ir.arithmetic import plain_name
+from webnn_server.ops.ir.nodes import Computed, Read, Stage, Value
+from webnn_server.ops.ir.views import around, fill, reshape, transpose
+from webnn_server.ops.tensor import DataType
+from webnn_server.shaders.target import Target
 
 LONGEST_CHUNK = 512
 SHORTEST_CHUNK = 16

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from ops.ir.arithmetic import call, cast, test
-from ops.ir.nodes import Computed, Position, Read, Stage, Value
-from ops.ir.reduction import running_sum
-from ops.ir.views import fill, narrow, reshape, stored, take_along
-from ops.ir.windows import pad, pad_to_multiple
-from ops.ir.writing import scatter
-from ops.tensor import DataType
-from shaders.target import Target
+from webnn_server.ops.ir.arithmetic import call, cast, test
+from webnn_server.ops.ir.nodes import Computed, Position, Read, Stage, Value
+from webnn_server.ops.ir.reduction import running_sum
+from webnn_server.ops.ir.views import fill, narrow, reshape, stored, take_along
+from webnn_server.ops.ir.windows import pad, pad_to_multiple
+from webnn_server.ops.ir.writing import scatter
+from webnn_server.ops.tensor import DataType
+from webnn_server.shaders.target import Target
 
 DIGIT_BITS = 8
 SORT_CHUNK = 512

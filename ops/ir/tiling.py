@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from shaders.target import Target
+from webnn_server.shaders.target import Target
 
 # Quads of depth that one thread may sum; see the loop cap in `reduction`.
 LONGEST_SPLIT = 2048

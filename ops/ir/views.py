@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ops.ir.layout import Layout, contiguous_strides
-from ops.ir.nodes import Literal, Position, Value, View
-from ops.shapes import along_axis, permutation, replace_axis
-from ops.tensor import DataType, Shape
+from webnn_server.ops.ir.layout import Layout, contiguous_strides
+from webnn_server.ops.ir.nodes import Literal, Position, Value, View
+from webnn_server.ops.shapes import along_axis, permutation, replace_axis
+from webnn_server.ops.tensor import DataType, Shape
 
 
 def fill(data_type: DataType, number: float, shape: Shape = ()) -> Literal:

@@ -4,11 +4,20 @@ import math
 from collections.abc import Sequence
 from functools import reduce
 
-from ops.ir.arithmetic import add, call, cast, choose, mul, sub, test
-from ops.ir.layout import contiguous_strides
-from ops.ir.nodes import Value
-from ops.ir.views import broadcast, coordinate, fill, reshape, strided, take, take_along, transpose
-from ops.tensor import DataType, Shape
+from webnn_server.ops.ir.arithmetic import add, call, cast, choose, mul, sub, test
+from webnn_server.ops.ir.layout import contiguous_strides
+from webnn_server.ops.ir.nodes import Value
+from webnn_server.ops.ir.views import (
+    broadcast,
+    coordinate,
+    fill,
+    reshape,
+    strided,
+    take,
+    take_along,
+    transpose,
+)
+from webnn_server.ops.tensor import DataType, Shape
 
 # Windows that would leave most of a padded image unread are gathered from the image itself.
 MOST_PADDING = 16

@@ -5,12 +5,12 @@ Its factors are all 1 or 1/2, so it is about as accurate as the direct sum. Larg
 
 from collections.abc import Sequence
 
-from ops.ir.contraction import matmul
-from ops.ir.nodes import Computed, Read, Stage, Value
-from ops.ir.views import crop, stored
-from ops.ir.windows import pad
-from ops.tensor import DataType, Shape
-from shaders.target import Target
+from webnn_server.ops.ir.contraction import matmul
+from webnn_server.ops.ir.nodes import Computed, Read, Stage, Value
+from webnn_server.ops.ir.views import crop, stored
+from webnn_server.ops.ir.windows import pad
+from webnn_server.ops.tensor import DataType, Shape
+from webnn_server.shaders.target import Target
 
 # With fewer channels or tiles, the transforms cost more than the multiplications they save.
 FEWEST_CHANNELS = 64

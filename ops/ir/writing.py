@@ -3,10 +3,10 @@
 import itertools
 from collections.abc import Sequence
 
-from ops.ir.arithmetic import as_words, reinterpret
-from ops.ir.nodes import Computed, Position, Read, Stage, Value, View
-from ops.ir.views import narrow
-from ops.shapes import replace_axis
+from webnn_server.ops.ir.arithmetic import as_words, reinterpret
+from webnn_server.ops.ir.nodes import Computed, Position, Read, Stage, Value, View
+from webnn_server.ops.ir.views import narrow
+from webnn_server.ops.shapes import replace_axis
 
 
 def map_stage(value: Value, destination: Value | None = None) -> Stage:

@@ -2,9 +2,9 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ops.ir import views
-from ops.ir.layout import Layout
-from ops.ir.nodes import Position, View
+from webnn_server.ops.ir import views
+from webnn_server.ops.ir.layout import Layout
+from webnn_server.ops.ir.nodes import Position, View
 
 
 def places(layout):

@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.compiler.compile import compile_graph
-from app.compiler.memory import Lifetime, share_buffers
-from app.errors import TooLargeError
-from app.graph.check import check_graph
-from shaders.kernel import Kernel
-from shaders.target import Target
 from tests.graphs import call, document, operand
+from webnn_server.app.compiler.compile import compile_graph
+from webnn_server.app.compiler.memory import Lifetime, share_buffers
+from webnn_server.app.errors import TooLargeError
+from webnn_server.app.graph.check import check_graph
+from webnn_server.shaders.kernel import Kernel
+from webnn_server.shaders.target import Target
 
 
 def plan_of(inputs, *operators, target=Target(), **options):  # noqa: B008

@@ -6,10 +6,10 @@ from xml.etree import ElementTree
 import httpx
 import pytest
 
-from app.cli import main
-from app.conformance.implementations import Remote
 from tests.conformance.samples import descriptor_test, kernel_case, kernel_file, max_test, write
 from tests.servers import run_command
+from webnn_server.app.cli import main
+from webnn_server.app.conformance.implementations import Remote
 
 
 @pytest.fixture

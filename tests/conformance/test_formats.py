@@ -4,11 +4,6 @@ import tracemalloc
 
 import pytest
 
-from app.conformance import library
-from app.conformance.formats import find_suites, read_suite
-from app.conformance.implementations import InProcess
-from app.conformance.runner import run_case
-from app.errors import ServiceError, TooLargeError
 from tests.conformance.samples import (
     identity_test,
     kernel_case,
@@ -18,6 +13,11 @@ from tests.conformance.samples import (
     write,
 )
 from tests.graphs import operand
+from webnn_server.app.conformance import library
+from webnn_server.app.conformance.formats import find_suites, read_suite
+from webnn_server.app.conformance.implementations import InProcess
+from webnn_server.app.conformance.runner import run_case
+from webnn_server.app.errors import ServiceError, TooLargeError
 
 ONES = {"kind": "cycle", "values": [1]}
 

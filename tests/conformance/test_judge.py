@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from app.conformance.cases import Case, Tolerance
-from app.conformance.judge import MOST_DIFFERENCES, judge_outputs
-from app.conformance.runner import RefusedError, run_case
-from app.graph.tensors import Tensor
-from ops.tensor import DataType
 from tests.conformance.samples import refusal_test
 from tests.graphs import operand
+from webnn_server.app.conformance.cases import Case, Tolerance
+from webnn_server.app.conformance.judge import MOST_DIFFERENCES, judge_outputs
+from webnn_server.app.conformance.runner import RefusedError, run_case
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.ops.tensor import DataType
 
 EXACT = Tolerance(metric_type="ULP", value=0)
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from safetensors.numpy import load, save
 
-from app.api.openapi import EXAMPLE_GRAPH, EXAMPLE_INPUTS
 from tests.browsers import browser, page  # noqa: F401
 from tests.deploy.cluster import TOKEN, running_cluster
 from tests.deploy.s3 import BUCKET
 from tests.graphs import call, document, operand
+from webnn_server.app.api.openapi import EXAMPLE_GRAPH, EXAMPLE_INPUTS
 
 EXPECTED = [0, 5, 2, 3, 1, 7]
 IN_PAGE = """() => {

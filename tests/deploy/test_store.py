@@ -12,11 +12,11 @@ from pathlib import Path
 
 import pytest
 
-from app.errors import NotFoundError, ServiceError, StorageError, TooLargeError
-from app.store import content_id, open_store
-from app.store.base import CorruptBundleError
 from tests.deploy.s3 import BUCKET, environment, running_s3
 from tests.servers import free_port
+from webnn_server.app.errors import NotFoundError, ServiceError, StorageError, TooLargeError
+from webnn_server.app.store import content_id, open_store
+from webnn_server.app.store.base import CorruptBundleError
 
 HEADER = (2).to_bytes(8, "little") + b"{}"
 
@@ -125,7 +125,7 @@ def test_a_write_that_runs_out_of_room_leaves_the_folder_as_it_was(tmp_path):
 
 STALLED_WRITER = """
 import os, sys, time
-from app.store import open_store
+from webnn_server.app.store import open_store
 os.fsync = lambda descriptor: (print(flush=True), time.sleep(600))
 open_store(sys.argv[1]).put("0" * 64, [bytes(1000)])
 """

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from app.api.openapi import EXAMPLE_GRAPH
 from tests.servers import running_server
+from webnn_server.app.api.openapi import EXAMPLE_GRAPH
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = ("app", "ops", "shaders", "wpt_fixtures")

@@ -5,12 +5,12 @@ from functools import cache
 
 import numpy as np
 
-from app.conformance.judge import ulp_distances
-from app.runtime.engine import Engine
-from ops import OPERATORS
-from ops.unary import Unary
 from tests.device.checks import EFFORT
 from tests.graphs import call, graph_on
+from webnn_server.app.conformance.judge import ulp_distances
+from webnn_server.app.runtime.engine import Engine
+from webnn_server.ops import OPERATORS
+from webnn_server.ops.unary import Unary
 
 FUNCTIONS = sorted(name for name, kind in OPERATORS.items() if issubclass(kind, Unary))
 # Where functions have a zero, change their method, overflow or leave the normal range.

@@ -7,15 +7,15 @@ import numpy as np
 from hypothesis import settings
 from hypothesis import strategies as st
 
-from app.compiler.compile import compile_graph
-from app.conformance.cases import Tolerance
-from app.conformance.generator.draw import Draw
-from app.conformance.judge import compare
-from app.conformance.reference import evaluate
-from app.conformance.tolerances import tolerance_for
-from app.graph.check import check_graph
-from app.runtime.program import Program
-from ops.tensor import DataType
+from webnn_server.app.compiler.compile import compile_graph
+from webnn_server.app.conformance.cases import Tolerance
+from webnn_server.app.conformance.generator.draw import Draw
+from webnn_server.app.conformance.judge import compare
+from webnn_server.app.conformance.reference import evaluate
+from webnn_server.app.conformance.tolerances import tolerance_for
+from webnn_server.app.graph.check import check_graph
+from webnn_server.app.runtime.program import Program
+from webnn_server.ops.tensor import DataType
 
 # EFFORT=30 runs thirty times as many examples of each property.
 EFFORT = int(os.environ.get("EFFORT", 1))

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from app.conformance.generator.builders import draw_call, first_operand
-from app.graph.check import check_graph
-from app.graph.model import as_list
-from ops import OPERATORS
+from webnn_server.app.conformance.generator.builders import draw_call, first_operand
+from webnn_server.app.graph.check import check_graph
+from webnn_server.app.graph.model import as_list
+from webnn_server.ops import OPERATORS
 
 VIEWS = ["concat", "expand", "gather", "pad", "reshape", "reverse", "slice", "split", "tile"]
 VIEWS += ["transpose", "transpose", "reshape"]

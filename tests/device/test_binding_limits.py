@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.conformance.generator.builders import draw_call, first_operand
-from app.errors import TooLargeError
-from ops import OPERATORS
-from ops.tensor import MAX_TENSOR_COUNT, Descriptor
 from tests.device.checks import EFFORT, assert_matches_reference, checked, seeded, ulp
 from tests.graphs import call, graph_on
+from webnn_server.app.conformance.generator.builders import draw_call, first_operand
+from webnn_server.app.errors import TooLargeError
+from webnn_server.ops import OPERATORS
+from webnn_server.ops.tensor import MAX_TENSOR_COUNT, Descriptor
 
 SMALL_BINDING = 4096
 _ALWAYS_WORKING = ("activation", "binary", "logical", "reduction", "unary")

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from app.conformance.generator.calls import Call
-from ops.shapes import relabel
-from ops.tensor import DataType, Descriptor
 from tests.device.checks import assert_matches_reference, checked, seeded, ulp
+from webnn_server.app.conformance.generator.calls import Call
+from webnn_server.ops.shapes import relabel
+from webnn_server.ops.tensor import DataType, Descriptor
 
 
 def check_exactly(engine, name, shapes, constants=(), **options):

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from app.conformance.reference import evaluate
 from tests.graphs import call, graph_on
+from webnn_server.app.conformance.reference import evaluate
 
 
 @pytest.mark.parametrize(

@@ -6,13 +6,13 @@ import operator
 import numpy as np
 import pytest
 
-from app.graph.check import check_graph
-from app.graph.feeds import feeds_from_graph
-from ops import OPERATORS
-from ops.operator import ANY
 from tests.device.accuracy import with_neighbours
 from tests.device.checks import assert_matches_reference, bits, ulp
 from tests.graphs import call, compute, document, graph_on, operand
+from webnn_server.app.graph.check import check_graph
+from webnn_server.app.graph.feeds import feeds_from_graph
+from webnn_server.ops import OPERATORS
+from webnn_server.ops.operator import ANY
 
 TYPES = [data_type.value for data_type in ANY.data_types]
 INTEGERS = [name for name in TYPES if "int" in name]

@@ -5,18 +5,18 @@ import itertools
 import numpy as np
 import pytest
 
-from app.conformance.formats import BUILT_IN, read_suite
-from app.conformance.generator.builders import draw_call
-from app.conformance.generator.draw import tensor
-from app.conformance.implementations import InProcess
-from app.conformance.runner import run_case
-from app.errors import InvalidError
-from app.graph.check import check_graph
-from app.graph.model import as_list
-from ops import OPERATORS
-from ops.tensor import DataType
 from tests.device.checks import seeded
 from tests.device.specification import ALLOWED, ANY, FOUR_BIT, limit
+from webnn_server.app.conformance.formats import BUILT_IN, read_suite
+from webnn_server.app.conformance.generator.builders import draw_call
+from webnn_server.app.conformance.generator.draw import tensor
+from webnn_server.app.conformance.implementations import InProcess
+from webnn_server.app.conformance.runner import run_case
+from webnn_server.app.errors import InvalidError
+from webnn_server.app.graph.check import check_graph
+from webnn_server.app.graph.model import as_list
+from webnn_server.ops import OPERATORS
+from webnn_server.ops.tensor import DataType
 
 
 @pytest.fixture(scope="module")

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from app.compiler.compile import compile_graph
 from tests.device.checks import assert_matches_reference, ulp, within
 from tests.graphs import call, graph_on
+from webnn_server.app.compiler.compile import compile_graph
 
 LONG = 2**20 + 3
 

@@ -4,11 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given, note
 
-from app.conformance.generator.builders import draw_call
-from app.errors import InvalidError
-from app.graph.model import as_list
-from ops import OPERATORS
-from ops.tensor import DataType, Descriptor
 from tests.device.checks import (
     EFFORT,
     assert_matches_reference,
@@ -21,6 +16,11 @@ from tests.device.checks import (
     seeded,
     seeds,
 )
+from webnn_server.app.conformance.generator.builders import draw_call
+from webnn_server.app.errors import InvalidError
+from webnn_server.app.graph.model import as_list
+from webnn_server.ops import OPERATORS
+from webnn_server.ops.tensor import DataType, Descriptor
 
 _TUNED_FAMILIES = ("convolution", "matrix", "normalization", "pooling", "recurrent", "reduction")
 # These have other kernels on a GPU than on a software driver.

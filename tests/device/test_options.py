@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from app.errors import InvalidError
-from app.graph.bundle import read_bundle, write_bundle
 from tests.device.checks import assert_matches_reference, run
 from tests.graphs import call, graph_on
+from webnn_server.app.errors import InvalidError
+from webnn_server.app.graph.bundle import read_bundle, write_bundle
 
 LARGEST = 2**32 - 1
 IMAGE = np.arange(1, 19, dtype=np.float32).reshape(1, 2, 3, 3)

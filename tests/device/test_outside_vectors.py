@@ -1,9 +1,9 @@
 import pytest
 
-from app.conformance.formats import find_suites, read_suite
-from app.conformance.implementations import InProcess, Remote
-from app.conformance.runner import run_case
 from tests.outside import outside
+from webnn_server.app.conformance.formats import find_suites, read_suite
+from webnn_server.app.conformance.implementations import InProcess, Remote
+from webnn_server.app.conformance.runner import run_case
 
 CASE_COUNTS = {
     "wpt": 1730,

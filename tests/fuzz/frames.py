@@ -3,11 +3,11 @@
 import json
 import struct
 
-from app.context import frames
-from app.errors import ServiceError
 from tests.fuzz import subject
 from tests.fuzz.mutation import SMALL, TYPES, clone, encode, mutate_json, sometimes_damaged
 from tests.graphs import call, document, operand
+from webnn_server.app.context import frames
+from webnn_server.app.errors import ServiceError
 
 _LAST_ID = 987_654_321
 _LAST = frames.encode(

@@ -1,7 +1,5 @@
 """Changes that know what a graph is, and so often give another valid one."""
 
-from app.graph.calls import option_names
-from ops import OPERATORS
 from tests.fuzz.mutation import (
     EDGES,
     FLOATS,
@@ -13,6 +11,8 @@ from tests.fuzz.mutation import (
     places,
     replace_everywhere,
 )
+from webnn_server.app.graph.calls import option_names
+from webnn_server.ops import OPERATORS
 
 
 def _descriptors(graph):

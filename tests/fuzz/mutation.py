@@ -2,8 +2,8 @@
 
 import json
 
-from ops import OPERATORS
-from ops.tensor import DataType
+from webnn_server.ops import OPERATORS
+from webnn_server.ops.tensor import DataType
 
 SMALL = [0, 1, 1, 2, 2, 3, 4, 5, 7, 8, 9, 16, 17, 33, 64, 257]
 EDGES = [

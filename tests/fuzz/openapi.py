@@ -5,8 +5,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from app.api.openapi import EXAMPLE_GRAPH
 from tests.servers import running_server
+from webnn_server.app.api.openapi import EXAMPLE_GRAPH
 
 # Not the checks that call a refusal a fault: JSON Schema cannot say which graphs are valid.
 CHECKS = [

@@ -3,9 +3,9 @@
 import json
 from functools import cache
 
-from app.conformance.formats import BUILT_IN
 from tests import outside
 from tests.fuzz.mutation import encode
+from webnn_server.app.conformance.formats import BUILT_IN
 
 MAX_SEED_BYTES = 6000
 _TENSOR = {"shape": [2], "type": "float32", "data": [1, 2]}

@@ -5,9 +5,9 @@ from functools import cache
 
 from fastapi.testclient import TestClient
 
-from app.api.application import create_app
-from app.graph import strict_json
-from app.settings import Settings
+from webnn_server.app.api.application import create_app
+from webnn_server.app.graph import strict_json
+from webnn_server.app.settings import Settings
 
 # A graph may rightly take minutes, which would look like a hang. Larger ones are refused.
 MAX_DEVICE_WORK = 1 << 27

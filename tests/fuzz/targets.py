@@ -11,17 +11,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from app.compiler.compile import compile_graph
-from app.conformance.formats import read_suite
-from app.errors import ServiceError
-from app.graph import strict_json
-from app.graph.bundle import read_bundle, write_bundle
-from app.graph.check import check_graph
-from app.store import content_id
 from tests.fuzz import seeds, subject
 from tests.fuzz.frames import check_message, make_message
 from tests.fuzz.graphs import mutate_graph
 from tests.fuzz.mutation import clone, encode, mutate_bytes, mutate_json, sometimes_damaged
+from webnn_server.app.compiler.compile import compile_graph
+from webnn_server.app.conformance.formats import read_suite
+from webnn_server.app.errors import ServiceError
+from webnn_server.app.graph import strict_json
+from webnn_server.app.graph.bundle import read_bundle, write_bundle
+from webnn_server.app.graph.check import check_graph
+from webnn_server.app.store import content_id
 
 # Compiling shaders is slow, so one valid graph in this many goes on to the device.
 DEVICE_SHARE = 12

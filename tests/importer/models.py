@@ -8,10 +8,10 @@ import onnxruntime
 import safetensors.numpy
 from onnx import helper, numpy_helper
 
-from app.conformance.reference import evaluate
-from app.graph.bundle import read_bundle, write_bundle
-from app.graph.tensors import Tensor
-from app.importer.model import convert_model
+from webnn_server.app.conformance.reference import evaluate
+from webnn_server.app.graph.bundle import read_bundle, write_bundle
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.app.importer.model import convert_model
 
 BINARY = "application/octet-stream"
 AGREEMENT = 1e-4  # of the largest output

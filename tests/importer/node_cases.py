@@ -13,11 +13,11 @@ import onnx
 from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
 
-from app.errors import InvalidError
-from app.importer.converters import CONVERTERS
-from app.importer.problems import DATA_DEPENDENT
-from app.runtime.engine import Engine
 from tests.importer.models import computed, imported
+from webnn_server.app.errors import InvalidError
+from webnn_server.app.importer.converters import CONVERTERS
+from webnn_server.app.importer.problems import DATA_DEPENDENT
+from webnn_server.app.runtime.engine import Engine
 
 PASSED, FOLDED, REFUSED = "passed", "passed, with every input a constant", "refused"
 

@@ -34,7 +34,7 @@ SENTENCES = [
 _MEASURED = """
 import atexit, runpy
 atexit.register(lambda: print(open("/proc/self/status").read()))
-runpy.run_module("app", run_name="__main__")
+runpy.run_module("webnn_server", run_name="__main__")
 """
 
 

@@ -6,7 +6,6 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from ml_dtypes import int4
 
-from app.errors import ServiceError
 from tests.importer.models import (
     computed,
     difference,
@@ -16,6 +15,7 @@ from tests.importer.models import (
     noise,
     one_node,
 )
+from webnn_server.app.errors import ServiceError
 
 
 def check(model, feeds, engine=None, within=1e-5):

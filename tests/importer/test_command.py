@@ -10,11 +10,11 @@ import numpy as np
 import onnx
 import pytest
 
-from app.cli.import_model import import_model
-from app.errors import InvalidError, ServiceError
-from app.graph.bundle import read_bundle
 from tests.importer.models import computed, from_text, imported, noise
 from tests.servers import COMMAND, run_command
+from webnn_server.app.cli.import_model import import_model
+from webnn_server.app.errors import InvalidError, ServiceError
+from webnn_server.app.graph.bundle import read_bundle
 
 WEIGHTS = noise(3, 400)
 
@@ -126,7 +126,8 @@ def test_without_the_extra_it_says_how_to_install_it(path, monkeypatch):
 
 
 def test_the_server_loads_no_protobuf():
-    script = "import sys, app.api.application, app.cli.import_model; print(*sys.modules)"
+    modules = "webnn_server.app.api.application, webnn_server.app.cli.import_model"
+    script = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"onnx", "google.protobuf"} & set(loaded)
 

@@ -11,7 +11,6 @@ import pytest
 from huggingface_hub import hf_hub_download
 from onnxruntime import quantization
 
-from app.cli.import_model import import_model
 from benchmarks.models import MINILM, MODELS
 from tests.importer.models import (
     AGREEMENT,
@@ -24,6 +23,7 @@ from tests.importer.models import (
 )
 from tests.importer.real_models import SENTENCES, embeddings, padded, quantized_cosines, tokenized
 from tests.outside import unavailable
+from webnn_server.app.cli.import_model import import_model
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

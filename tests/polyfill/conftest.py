@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from app.conformance.browser_site import QuietFiles, site
 from tests.browsers import browser, page  # noqa: F401
+from webnn_server.app.conformance.browser_site import QuietFiles, site
 
 
 @pytest.fixture(scope="session")

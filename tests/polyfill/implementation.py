@@ -4,12 +4,12 @@ import json
 import re
 from base64 import b64decode, b64encode
 
-from app.conformance.runner import RefusedError
-from app.graph.check import check_graph, read_data
-from app.graph.model import as_list
-from app.graph.tensors import Tensor
-from ops import OPERATORS
-from ops.tensor import DataType, Descriptor
+from webnn_server.app.conformance.runner import RefusedError
+from webnn_server.app.graph.check import check_graph, read_data
+from webnn_server.app.graph.model import as_list
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.ops import OPERATORS
+from webnn_server.ops.tensor import DataType, Descriptor
 
 
 def _descriptor(described):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from websockets.sync.client import connect
 
-from app.context import frames
+from webnn_server.app.context import frames
 
 
 def socket_url(client):

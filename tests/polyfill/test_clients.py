@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from app.conformance.browser_site import QuietFiles, site
 from tests.outside import unavailable
+from webnn_server.app.conformance.browser_site import QuietFiles, site
 
 ROOT = Path(__file__).parents[2]
 MODEL = "Xenova/all-MiniLM-L6-v2"

@@ -4,14 +4,14 @@ import json
 import random
 from collections import Counter, defaultdict
 
-from app.conformance.formats import BUILT_IN, find_suites, read_suite
-from app.context.signatures import signatures
-from app.errors import InvalidError
-from app.graph.calls import Call
-from app.graph.check import GraphBuilder, descriptor_fault
-from app.graph.documents import OperatorDocument
-from ops.tensor import DataType, Descriptor
 from tests.polyfill.implementation import for_driver, named_arguments, perform
+from webnn_server.app.conformance.formats import BUILT_IN, find_suites, read_suite
+from webnn_server.app.context.signatures import signatures
+from webnn_server.app.errors import InvalidError
+from webnn_server.app.graph.calls import Call
+from webnn_server.app.graph.check import GraphBuilder, descriptor_fault
+from webnn_server.app.graph.documents import OperatorDocument
+from webnn_server.ops.tensor import DataType, Descriptor
 
 CALLS_AN_OPERATOR = {"plain": 30, "with arguments": 200}
 DATA_TYPES = [data_type.value for data_type in DataType]

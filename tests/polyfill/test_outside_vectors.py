@@ -1,9 +1,9 @@
 import pytest
 
-from app.conformance.formats import find_suites, read_suite
-from app.conformance.runner import run_case
 from tests.outside import outside
 from tests.polyfill.implementation import InBrowser
+from webnn_server.app.conformance.formats import find_suites, read_suite
+from webnn_server.app.conformance.runner import run_case
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,10 @@
 
 import pytest
 
-from app.conformance.browser import HARNESS, list_pages, run_pages
-from app.conformance.browser_launch import find_chromium
-from app.errors import NotFoundError
 from tests.outside import unavailable
+from webnn_server.app.conformance.browser import HARNESS, list_pages, run_pages
+from webnn_server.app.conformance.browser_launch import find_chromium
+from webnn_server.app.errors import NotFoundError
 
 HARNESS_SCRIPT = """
 const tests = [];

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from app.context import frames
-from app.context.frames import encode
 from tests.graphs import call, document, operand
 from tests.polyfill.sockets import raw_context, socket_url
 from tests.servers import running_server
 from tests.service.support import wait_until
+from webnn_server.app.context import frames
+from webnn_server.app.context.frames import encode
 
 X, Y, WIDE, CONSTANT, GRAPH = range(1, 6)
 FOUR = {"dataType": "float32", "shape": [4]}

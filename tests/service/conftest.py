@@ -2,9 +2,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from app.api.application import create_app
-from app.settings import Settings
 from tests.service.support import served_in_process
+from webnn_server.app.api.application import create_app
+from webnn_server.app.settings import Settings
 
 
 @pytest.fixture

@@ -17,7 +17,6 @@ import safetensors.numpy
 import typer
 from websockets.sync.client import connect
 
-from app.context import frames
 from tests.polyfill.sockets import socket_url
 from tests.servers import running_server
 from tests.service.support import (
@@ -29,6 +28,7 @@ from tests.service.support import (
     upload,
     wait_until,
 )
+from webnn_server.app.context import frames
 
 SIZES = (6, 20_000)
 # Fewer graphs fit than are in use, so that they keep leaving the device and coming back.

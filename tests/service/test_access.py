@@ -6,11 +6,11 @@ import pytest
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from app.api.application import create_app
-from app.errors import UnauthorizedError
-from app.settings import Settings
 from tests.servers import running_server
 from tests.service.support import adder, assert_problem, served_in_process, upload, wait_until
+from webnn_server.app.api.application import create_app
+from webnn_server.app.errors import UnauthorizedError
+from webnn_server.app.settings import Settings
 
 TOKEN = "s3cret-token"
 BEARER = {"authorization": f"Bearer {TOKEN}"}

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from app.context import holdings
 from tests.polyfill.sockets import raw_context
 from tests.service.support import adder, compute, upload, wait_until
+from webnn_server.app.context import holdings
 
 MIB = 1 << 20
 

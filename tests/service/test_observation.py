@@ -6,8 +6,8 @@ import re
 
 import pytest
 
-from app.logs import LineFormatter
 from tests.service.support import adder, assert_problem, compute, post_compute, upload, wait_until
+from webnn_server.app.logs import LineFormatter
 
 
 def test_metrics_count_requests_by_route_and_follow_the_device(server, client):

@@ -11,7 +11,6 @@ from contextlib import suppress
 import httpx
 import pytest
 
-from app.conformance.formats import BUILT_IN
 from tests.servers import run_command, running_server
 from tests.service.support import (
     BINARY,
@@ -27,6 +26,7 @@ from tests.service.support import (
     upload,
     wait_until,
 )
+from webnn_server.app.conformance.formats import BUILT_IN
 
 ENDLESS = matmul_chain(2048, 200)
 NO_WORK_LIMIT = "--max-work=1e18"

@@ -7,10 +7,10 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from app.cli.options import with_every_setting
-from app.errors import InvalidError
-from app.runtime.adapters import choose_adapter, list_adapters
-from app.settings import Settings, flag
+from webnn_server.app.cli.options import with_every_setting
+from webnn_server.app.errors import InvalidError
+from webnn_server.app.runtime.adapters import choose_adapter, list_adapters
+from webnn_server.app.settings import Settings, flag
 
 MANUAL = Path(__file__).parents[2] / "docs" / "operations.md"
 

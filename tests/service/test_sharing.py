@@ -8,13 +8,6 @@ from contextvars import copy_context
 
 import pytest
 
-from app import catalog
-from app.api import graphs
-from app.api.application import create_app
-from app.callers import CALLER, Caller, Share
-from app.errors import BusyError
-from app.runtime import engine as engine_module
-from app.settings import Settings
 from tests.service.support import (
     adder,
     adder_bundle,
@@ -28,6 +21,13 @@ from tests.service.support import (
     upload,
     wait_until,
 )
+from webnn_server.app import catalog
+from webnn_server.app.api import graphs
+from webnn_server.app.api.application import create_app
+from webnn_server.app.callers import CALLER, Caller, Share
+from webnn_server.app.errors import BusyError
+from webnn_server.app.runtime import engine as engine_module
+from webnn_server.app.settings import Settings
 
 MIB = 1 << 20
 

@@ -1,4 +1,4 @@
 """Seeded calls of every operator, for `wpt_fixtures/` and for property tests.
 
-`python -m app.conformance.generator` rewrites the fixtures.
+`python -m webnn_server.app.conformance.generator` rewrites the fixtures.
 """

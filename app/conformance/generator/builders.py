@@ -1,11 +1,11 @@
 """Drawing a valid call of any operator."""
 
-from app.conformance.generator import elementwise, layers, movement, reductions  # noqa: F401
-from app.conformance.generator.calls import BUILDERS, Call
-from app.conformance.generator.draw import Draw
-from ops import OPERATORS
-from ops.operator import Operand
-from ops.tensor import Descriptor
+from webnn_server.app.conformance.generator import elementwise, layers, movement, reductions  # noqa: F401
+from webnn_server.app.conformance.generator.calls import BUILDERS, Call
+from webnn_server.app.conformance.generator.draw import Draw
+from webnn_server.ops import OPERATORS
+from webnn_server.ops.operator import Operand
+from webnn_server.ops.tensor import Descriptor
 
 # An image needs room for a window to slide.
 _IMAGE_ROOM = 4

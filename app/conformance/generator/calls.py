@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
-from app.conformance.generator.draw import Draw
-from app.graph.model import as_list
-from app.graph.tensors import Tensor
-from ops import OPERATORS
-from ops.operator import EXTENSION_TYPES
-from ops.tensor import Descriptor
+from webnn_server.app.conformance.generator.draw import Draw
+from webnn_server.app.graph.model import as_list
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.ops import OPERATORS
+from webnn_server.ops.operator import EXTENSION_TYPES
+from webnn_server.ops.tensor import Descriptor
 
 # By the specification's names: operands as tensors, the rest as JSON, and None for "left out".
 Arguments = dict[str, Any]

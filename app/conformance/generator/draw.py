@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from app.graph.tensors import Tensor
-from ops.tensor import Array, DataType, Descriptor, Shape
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
 
 T = TypeVar("T")
 

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from app.conformance.generator.calls import Arguments, builds
-from app.conformance.generator.draw import Draw, tensor
-from app.graph.tensors import Tensor, spell_number
-from ops import OPERATORS
-from ops.operator import ANY, EXTENSION_TYPES
-from ops.tensor import MAX_RANK, DataType, Descriptor, Shape
+from webnn_server.app.conformance.generator.calls import Arguments, builds
+from webnn_server.app.conformance.generator.draw import Draw, tensor
+from webnn_server.app.graph.tensors import Tensor, spell_number
+from webnn_server.ops import OPERATORS
+from webnn_server.ops.operator import ANY, EXTENSION_TYPES
+from webnn_server.ops.tensor import MAX_RANK, DataType, Descriptor, Shape
 
 INF, NAN = math.inf, math.nan
 # Where the specification's own formula is well conditioned, and special values that it settles.

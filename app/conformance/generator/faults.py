@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from app.conformance.generator.calls import Call
-from app.graph.model import as_list
-from app.graph.tensors import Tensor
-from ops import OPERATORS
-from ops.operator import ANY
-from ops.tensor import MAX_RANK, DataType, Shape
+from webnn_server.app.conformance.generator.calls import Call
+from webnn_server.app.graph.model import as_list
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.ops import OPERATORS
+from webnn_server.ops.operator import ANY
+from webnn_server.ops.tensor import MAX_RANK, DataType, Shape
 
 Fault = tuple[str, Call]
 

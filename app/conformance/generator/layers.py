@@ -2,13 +2,13 @@
 
 import math
 
-from app.conformance.generator.calls import Arguments, builds
-from app.conformance.generator.draw import Draw
-from app.conformance.generator.elementwise import partner_shape
-from app.graph.tensors import Tensor
-from ops import OPERATORS
-from ops.shapes import relabel
-from ops.tensor import MAX_RANK, Descriptor, Shape
+from webnn_server.app.conformance.generator.calls import Arguments, builds
+from webnn_server.app.conformance.generator.draw import Draw
+from webnn_server.app.conformance.generator.elementwise import partner_shape
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.ops import OPERATORS
+from webnn_server.ops.shapes import relabel
+from webnn_server.ops.tensor import MAX_RANK, Descriptor, Shape
 
 _FLAG = (True, False)
 _ATTEMPTS = 3

@@ -5,12 +5,12 @@ import math
 
 import numpy as np
 
-from app.conformance.generator.calls import Arguments, builds
-from app.conformance.generator.draw import Draw, tensor
-from app.graph.tensors import Tensor, spell
-from ops.operator import INDICES
-from ops.shapes import replace_axis
-from ops.tensor import MAX_RANK, Array, Descriptor
+from webnn_server.app.conformance.generator.calls import Arguments, builds
+from webnn_server.app.conformance.generator.draw import Draw, tensor
+from webnn_server.app.graph.tensors import Tensor, spell
+from webnn_server.ops.operator import INDICES
+from webnn_server.ops.shapes import replace_axis
+from webnn_server.ops.tensor import MAX_RANK, Array, Descriptor
 
 
 def _few_axes(draw: Draw, rank: int) -> list[int]:

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from app.conformance.generator.calls import Arguments, builds
-from app.conformance.generator.draw import Draw, tensor
-from app.graph.tensors import Tensor
-from ops.tensor import Descriptor
+from webnn_server.app.conformance.generator.calls import Arguments, builds
+from webnn_server.app.conformance.generator.draw import Draw, tensor
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.ops.tensor import Descriptor
 
 _KEEP = (True, False)
 

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from app.conformance.generator.builders import draw_call
-from app.conformance.generator.calls import Call
-from app.conformance.generator.draw import Draw
-from app.conformance.generator.faults import candidate_faults
-from app.conformance.reference import evaluate
-from app.conformance.tolerances import tolerance_for
-from app.errors import InvalidError
-from app.graph.check import check_graph
-from app.graph.tensors import Tensor, spell
-from ops import OPERATORS
-from ops.operator import EXTENSION_TYPES
-from ops.tensor import DataType, Descriptor
+from webnn_server.app.conformance.generator.builders import draw_call
+from webnn_server.app.conformance.generator.calls import Call
+from webnn_server.app.conformance.generator.draw import Draw
+from webnn_server.app.conformance.generator.faults import candidate_faults
+from webnn_server.app.conformance.reference import evaluate
+from webnn_server.app.conformance.tolerances import tolerance_for
+from webnn_server.app.errors import InvalidError
+from webnn_server.app.graph.check import check_graph
+from webnn_server.app.graph.tensors import Tensor, spell
+from webnn_server.ops import OPERATORS
+from webnn_server.ops.operator import EXTENSION_TYPES
+from webnn_server.ops.tensor import DataType, Descriptor
 
 SEED = 2026
 FEWEST_CASES = 16

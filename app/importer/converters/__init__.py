@@ -1,6 +1,6 @@
 """The converters. Importing a family adds its converters to `CONVERTERS`."""
 
-from app.importer.converters import (  # noqa: F401
+from webnn_server.app.importer.converters import (  # noqa: F401
     activation,
     constants,
     convolution,
@@ -15,6 +15,6 @@ from app.importer.converters import (  # noqa: F401
     reduction,
     resize,
 )
-from app.importer.table import CONVERTERS
+from webnn_server.app.importer.table import CONVERTERS
 
 __all__ = ["CONVERTERS"]

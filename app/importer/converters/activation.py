@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from app.importer.table import Site, converts, in_float32
-from app.importer.values import Value, emit, where
-from ops.tensor import DataType
+from webnn_server.app.importer.table import Site, converts, in_float32
+from webnn_server.app.importer.values import Value, emit, where
+from webnn_server.ops.tensor import DataType
 
 # Below this, 1 + x loses too many of the digits of x, and five terms of a series are exact.
 _SERIES_BELOW = 1 / 32

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from app.importer.table import Site, converts
-from app.importer.values import Value, require
-from ops.tensor import MAX_DIMENSION, Array
+from webnn_server.app.importer.table import Site, converts
+from webnn_server.app.importer.values import Value, require
+from webnn_server.ops.tensor import MAX_DIMENSION, Array
 
 
 @converts("Constant")

@@ -4,10 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from app.importer.converters.movement import pad_with
-from app.importer.converters.windows import Window, read_windows, sliding_options, split_padding
-from app.importer.table import Site, converts
-from app.importer.values import Value, emit, require
+from webnn_server.app.importer.converters.movement import pad_with
+from webnn_server.app.importer.converters.windows import (
+    Window,
+    read_windows,
+    sliding_options,
+    split_padding,
+)
+from webnn_server.app.importer.table import Site, converts
+from webnn_server.app.importer.values import Value, emit, require
 
 
 def _as_image(x: Value) -> Value:

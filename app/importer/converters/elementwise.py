@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from app.importer.table import Site, converts, in_float32
-from app.importer.values import Value, emit, require, webnn_type, where
-from ops.operator import FOUR_BIT_TYPES
-from ops.tensor import Array, DataType
+from webnn_server.app.importer.table import Site, converts, in_float32
+from webnn_server.app.importer.values import Value, emit, require, webnn_type, where
+from webnn_server.ops.operator import FOUR_BIT_TYPES
+from webnn_server.ops.tensor import Array, DataType
 
 _SAME_IN_WEBNN = {
     "Add": "add",

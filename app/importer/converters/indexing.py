@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from app.importer.table import Site, converts
-from app.importer.values import Value, concat, emit, emit_many, require, where
-from ops.tensor import Array, DataType, Shape
+from webnn_server.app.importer.table import Site, converts
+from webnn_server.app.importer.values import Value, concat, emit, emit_many, require, where
+from webnn_server.ops.tensor import Array, DataType, Shape
 
 
 def positions(like: Value, shape: Shape, axis: int) -> Value:

@@ -3,9 +3,9 @@
 import math
 from collections import Counter
 
-from app.importer.table import Site, converts
-from app.importer.values import Value, emit
-from ops.tensor import DataType
+from webnn_server.app.importer.table import Site, converts
+from webnn_server.app.importer.values import Value, emit
+from webnn_server.ops.tensor import DataType
 
 
 def as_matrices(a: Value, b: Value) -> tuple[Value, Value]:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from app.importer.table import Site, converts
-from app.importer.values import Value, concat, emit, emit_many, require, where
-from ops.tensor import Array
+from webnn_server.app.importer.table import Site, converts
+from webnn_server.app.importer.values import Value, concat, emit, emit_many, require, where
+from webnn_server.ops.tensor import Array
 
 
 @converts("Reshape", "Squeeze", "Unsqueeze", "Flatten", fixed="how")

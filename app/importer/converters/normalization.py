@@ -1,9 +1,9 @@
 """Normalizations. They work in float32, since WebNN rounds epsilon to the input's type."""
 
-from app.importer.converters.movement import pad_with
-from app.importer.table import Site, converts, in_float32
-from app.importer.values import Value, emit, require, webnn_type, where
-from ops.tensor import DataType
+from webnn_server.app.importer.converters.movement import pad_with
+from webnn_server.app.importer.table import Site, converts, in_float32
+from webnn_server.app.importer.values import Value, emit, require, webnn_type, where
+from webnn_server.ops.tensor import DataType
 
 _WIDE = DataType.FLOAT32
 

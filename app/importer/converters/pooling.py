@@ -4,11 +4,11 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from app.importer.converters.movement import pad_with
-from app.importer.converters.windows import Window, read_windows, sliding_options
-from app.importer.table import Site, converts, in_float32
-from app.importer.values import Value, emit, require
-from ops.tensor import Shape
+from webnn_server.app.importer.converters.movement import pad_with
+from webnn_server.app.importer.converters.windows import Window, read_windows, sliding_options
+from webnn_server.app.importer.table import Site, converts, in_float32
+from webnn_server.app.importer.values import Value, emit, require
+from webnn_server.ops.tensor import Shape
 
 
 def _pool(name: str, x: Value, windows: list[Window], result: Shape) -> Value:

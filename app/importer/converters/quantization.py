@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from app.importer.converters.convolution import convolve
-from app.importer.converters.matrix import as_matrices
-from app.importer.table import Site, converts
-from app.importer.values import Value, emit, require, webnn_type
-from ops.tensor import DataType, Shape
+from webnn_server.app.importer.converters.convolution import convolve
+from webnn_server.app.importer.converters.matrix import as_matrices
+from webnn_server.app.importer.table import Site, converts
+from webnn_server.app.importer.values import Value, emit, require, webnn_type
+from webnn_server.ops.tensor import DataType, Shape
 
 FLOAT32, INT32 = DataType.FLOAT32, DataType.INT32
 # float32 holds any sum of this many products of 8-bit differences exactly: 256 × 255² < 2²⁴.

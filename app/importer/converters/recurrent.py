@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from app.importer.table import Site, converts
-from app.importer.values import Value, concat, emit, emit_many, require
-from ops.tensor import Array
+from webnn_server.app.importer.table import Site, converts
+from webnn_server.app.importer.values import Value, concat, emit, emit_many, require
+from webnn_server.ops.tensor import Array
 
 _DIRECTIONS = {"forward": "forward", "reverse": "backward", "bidirectional": "both"}
 _NOTE = "Sequences of equal length; the activations Relu, Sigmoid and Tanh; no `clip`."

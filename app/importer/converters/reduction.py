@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from app.importer.converters.indexing import positions
-from app.importer.table import Site, converts
-from app.importer.values import Value, emit
-from ops.tensor import Array
+from webnn_server.app.importer.converters.indexing import positions
+from webnn_server.app.importer.table import Site, converts
+from webnn_server.app.importer.values import Value, emit
+from webnn_server.ops.tensor import Array
 
 # Each with its result for no elements.
 _REDUCTIONS = {

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.importer.standard import OLD_ROUNDING
-from app.importer.table import Site, converts
-from app.importer.values import UnsupportedError, Value, emit, require, where
-from ops.tensor import Array, DataType
+from webnn_server.app.importer.standard import OLD_ROUNDING
+from webnn_server.app.importer.table import Site, converts
+from webnn_server.app.importer.values import UnsupportedError, Value, emit, require, where
+from webnn_server.ops.tensor import Array, DataType
 
 _TIE = 1e-6  # ONNX Runtime takes a place this near to halfway as halfway
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {

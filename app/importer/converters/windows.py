@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ops.tensor import Shape
+from webnn_server.ops.tensor import Shape
 
 
 @dataclass(frozen=True)

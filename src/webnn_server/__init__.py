@@ -1,0 +1,1 @@
+"""webnn-server: WebNN graphs in over HTTP, computed as WGSL."""

@@ -1,0 +1,3 @@
+from webnn_server.app.cli import main
+
+main()
