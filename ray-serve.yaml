@@ -5,7 +5,7 @@ http_options:
 
 applications:
   - name: webnn
-    import_path: webnn_server.app.ray_serve:build
+    import_path: webnn_server.app.service.ray_serve:build
     # Settings as for `webnn-server serve`, with _ for -. WEBNN_* variables work too.
     args:
       host: *host

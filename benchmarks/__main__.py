@@ -12,7 +12,7 @@ from benchmarks import report, scaling
 from benchmarks.models import NotExportedError
 from benchmarks.race import race
 from benchmarks.workloads import WORKLOADS
-from webnn_server.app.runtime.engine import Engine
+from webnn_server.app.service.engine import Engine
 
 
 def main(

@@ -15,7 +15,7 @@ from fastapi import FastAPI, Response
 from benchmarks.contenders import Client, listening, our_server
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.tensors import Tensor
-from webnn_server.app.runtime.engine import Engine
+from webnn_server.app.service.engine import Engine
 from webnn_server.ops.tensor import DataType
 
 JSON = "application/json"

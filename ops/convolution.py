@@ -6,18 +6,19 @@ from typing import Literal
 import numpy as np
 
 from webnn_server.ops.errors import require
-from webnn_server.ops.ir import depthwise, winograd
 from webnn_server.ops.ir.arithmetic import add, call, cast, choose, div, mul, sub, test
-from webnn_server.ops.ir.contraction import matmul
 from webnn_server.ops.ir.nodes import Value
-from webnn_server.ops.ir.reduction import fold
 from webnn_server.ops.ir.views import coordinate, fill, relayout, reshape, take, transpose
 from webnn_server.ops.ir.windows import pad, pad_to_multiple
 from webnn_server.ops.operator import FLOATS
 from webnn_server.ops.parameters import Positive, PositivePair, UnsignedPair
+from webnn_server.ops.schedules import depthwise, winograd
+from webnn_server.ops.schedules.contraction import matmul
+from webnn_server.ops.schedules.reduction import reduce_axes
 from webnn_server.ops.shapes import check_shape, permutation, relabel, replace_axis
 from webnn_server.ops.sliding import Sliding
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
+from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
 
 
@@ -110,7 +111,7 @@ class Conv2d(Convolution, name="conv2d"):
                 return depthwise.depthwise(padded, weights, shape, self.strides, self.dilations)
             patches = self.lower_windows(image, shape[1:3], window)
             products = mul(patches, reshape(weights, (*window, groups)))
-            return reshape(fold(target, "add", products, (3, 4)), shape)
+            return reshape(reduce_axes(target, "add", products, (3, 4)), shape)
         is_plain = groups == 1 and self.strides == self.dilations == (1, 1)
         if is_plain and winograd.suits(target, weights.shape, shape):
             return winograd.convolve(target, image, weights, self.padding, shape)
@@ -162,7 +163,7 @@ class ConvTranspose2d(Convolution, name="convTranspose2d"):
         return (image[0], *sizes, weights[3] * self.groups)
 
     def formula(self, image: Array, weights: Array, shape: Shape) -> Array:
-        cuts = np.arange(1, self.groups) * -(-image.shape[3] // self.groups)
+        cuts = np.arange(1, self.groups) * ceil_div(image.shape[3], self.groups)
         pairs = list(zip(np.split(image, cuts, 3), np.split(weights, cuts, 2), strict=True))
         result = np.zeros(shape)
         for tap in np.ndindex(*weights.shape[:2]):
@@ -212,7 +213,7 @@ class ConvTranspose2d(Convolution, name="convTranspose2d"):
             test("less_equal", tap_offset, place),
             test("equal", mul(source, self.strides[i]), distance),
         )
-        return fold(
+        return reduce_axes(
             target,
             "add",
             choose(lands, take(shares, shape, {axis: cast(source, DataType.UINT32)}), 0),

@@ -4,11 +4,11 @@ import numpy as np
 
 from webnn_server.ops.errors import require
 from webnn_server.ops.ir.arithmetic import add, mul
-from webnn_server.ops.ir.contraction import matmul
 from webnn_server.ops.ir.nodes import Value
 from webnn_server.ops.ir.views import transpose
 from webnn_server.ops.operator import FLOATS, Operator
 from webnn_server.ops.parameters import Boolean, Double
+from webnn_server.ops.schedules.contraction import matmul
 from webnn_server.ops.shapes import broadcast_shapes, check_broadcasts_to
 from webnn_server.ops.tensor import Array, Descriptor, Shape
 from webnn_server.shaders.target import Target

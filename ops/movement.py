@@ -23,6 +23,7 @@ from webnn_server.ops.shapes import (
     replace_axis,
 )
 from webnn_server.ops.tensor import MAX_TENSOR_COUNT, Array, DataType, Descriptor, Shape
+from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
 
 
@@ -114,7 +115,9 @@ class Slice(Movement, name="slice"):
 
     @property
     def _shape(self) -> Shape:
-        return tuple(-(-size // step) for size, step in zip(self.sizes, self._steps, strict=True))
+        return tuple(
+            ceil_div(size, step) for size, step in zip(self.sizes, self._steps, strict=True)
+        )
 
     def infer(self, input: Descriptor) -> Descriptor:
         check_one_per_axis("starts", self.starts, input.rank)

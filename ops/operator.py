@@ -130,5 +130,5 @@ class Operator(BaseModel):
         raise NotImplementedError
 
     def lower(self, target: Target, *args: Any, **operands: Any) -> Value | list[Value]:
-        """The results as primitives. A dynamic size is returned after them, as a scalar."""
+        """The results as primitives. A size that the data decides follows them, as a scalar."""
         raise NotImplementedError

@@ -8,17 +8,17 @@ import numpy as np
 from webnn_server.ops.errors import require
 from webnn_server.ops.ir.arithmetic import call, choose, div, mul, test
 from webnn_server.ops.ir.nodes import Value
-from webnn_server.ops.ir.reduction import fold, identity
 from webnn_server.ops.ir.views import fill, relayout, reshape
 from webnn_server.ops.ir.windows import windows
 from webnn_server.ops.operator import ANY, FLOATS
 from webnn_server.ops.parameters import PositivePair
+from webnn_server.ops.schedules.reduction import identity, reduce_axes
 from webnn_server.ops.shapes import permutation, relabel
 from webnn_server.ops.sliding import Sliding
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape, bounds_of
 from webnn_server.shaders.target import Target
 
-# A larger window is folded along the width and then the height, which does less work.
+# A larger window is reduced along the width and then the height, which does less work.
 LARGEST_SINGLE_PASS = 25
 _WINDOW_AXES = (3, 4)
 
@@ -68,7 +68,7 @@ class Pooling(Sliding):
     def pool(self, target: Target, image: Value) -> Value:
         raise NotImplementedError
 
-    def _fold(self, target: Target, kind: str, image: Value) -> Value:
+    def _reduce_windows(self, target: Target, kind: str, image: Value) -> Value:
         output, window = self._geometry(image.shape)
         passes = [(True, True)]
         if math.prod(window) > LARGEST_SINGLE_PASS and math.prod(output) > 1:
@@ -83,13 +83,15 @@ class Pooling(Sliding):
                 dilations=self.dilations,
                 value=identity(kind, image.data_type),
             )
-            folded = fold(target, kind, patches, _WINDOW_AXES)
-            image = reshape(folded, (*patches.shape[:3], image.shape[3]))
+            reduced = reduce_axes(target, kind, patches, _WINDOW_AXES)
+            image = reshape(reduced, (*patches.shape[:3], image.shape[3]))
         return image
 
     def _counts(self, target: Target, image: Value) -> Value:
         """How many elements of each window are not padding."""
-        return self._fold(target, "add", fill(DataType.FLOAT32, 1, (1, *image.shape[1:3], 1)))
+        return self._reduce_windows(
+            target, "add", fill(DataType.FLOAT32, 1, (1, *image.shape[1:3], 1))
+        )
 
     def _may_miss(self, image: Shape) -> bool:
         """Whether some window might hold nothing but padding."""
@@ -107,7 +109,9 @@ class AveragePool2d(Pooling, name="averagePool2d"):
         return patches.sum(_WINDOW_AXES) / np.maximum(inside.sum(_WINDOW_AXES), 1)
 
     def pool(self, target: Target, image: Value) -> Value:
-        return div(self._fold(target, "add", image), call("max", self._counts(target, image), 1))
+        return div(
+            self._reduce_windows(target, "add", image), call("max", self._counts(target, image), 1)
+        )
 
 
 class L2Pool2d(Pooling, name="l2Pool2d"):
@@ -115,7 +119,7 @@ class L2Pool2d(Pooling, name="l2Pool2d"):
         return np.sqrt((patches * patches).sum(_WINDOW_AXES))
 
     def pool(self, target: Target, image: Value) -> Value:
-        return call("sqrt", self._fold(target, "add", mul(image, image)))
+        return call("sqrt", self._reduce_windows(target, "add", mul(image, image)))
 
 
 class MaxPool2d(Pooling, name="maxPool2d"):
@@ -126,7 +130,7 @@ class MaxPool2d(Pooling, name="maxPool2d"):
         return np.where(inside.any(_WINDOW_AXES), peaks, 0)
 
     def pool(self, target: Target, image: Value) -> Value:
-        peaks = self._fold(target, "max", image)
+        peaks = self._reduce_windows(target, "max", image)
         if not self._may_miss(image.shape):
             return peaks
         return choose(test("not", test("equal", self._counts(target, image), 0)), peaks, 0)

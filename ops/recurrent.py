@@ -13,12 +13,12 @@ from pydantic.alias_generators import to_camel
 
 from webnn_server.ops.errors import CapacityError, require
 from webnn_server.ops.ir.arithmetic import add, call, mul, sub
-from webnn_server.ops.ir.contraction import matmul
 from webnn_server.ops.ir.nodes import Value
 from webnn_server.ops.ir.views import fill, narrow, reshape, stored, transpose
 from webnn_server.ops.ir.writing import concatenate
 from webnn_server.ops.operator import FLOATS, Operand, Operator
 from webnn_server.ops.parameters import Boolean, Positive
+from webnn_server.ops.schedules.contraction import matmul
 from webnn_server.ops.shapes import check_shape
 from webnn_server.ops.tensor import MAX_DIMENSION, Array, DataType, Descriptor, Shape
 from webnn_server.shaders.target import Target

@@ -9,10 +9,10 @@ import numpy as np
 from webnn_server.ops.errors import require
 from webnn_server.ops.ir.arithmetic import add, call, choose, div, mul, sub, test
 from webnn_server.ops.ir.nodes import Value
-from webnn_server.ops.ir.reduction import fold, running_sum
 from webnn_server.ops.ir.views import coordinate, reshape, reverse
 from webnn_server.ops.operator import ANY, FLOATS, SUMMABLE, Formula, Operand, Operator
 from webnn_server.ops.parameters import Boolean, Sizes, Unsigned
+from webnn_server.ops.schedules.reduction import reduce_axes, running_sum
 from webnn_server.ops.shapes import check_axes, check_axis
 from webnn_server.ops.tensor import MAX_DIMENSION, Array, DataType, Descriptor, Shape, bounds_of
 from webnn_server.shaders.target import Target
@@ -31,7 +31,7 @@ def _check_not_empty(input: Descriptor, axes: Sequence[int]) -> None:
 
 
 def mean(target: Target, x: Value, axes: Sequence[int]) -> Value:
-    return div(fold(target, "add", x, axes), math.prod(x.shape[axis] for axis in axes))
+    return div(reduce_axes(target, "add", x, axes), math.prod(x.shape[axis] for axis in axes))
 
 
 class Reduction(Operator):
@@ -68,21 +68,21 @@ class ReduceL1(Reduction, name="reduceL1"):
     formula = staticmethod(lambda x, axes: np.abs(x).sum(axes))
 
     def reduce(self, target: Target, x: Value, axes: Shape) -> Value:
-        return fold(target, "add", call("abs", x), axes)
+        return reduce_axes(target, "add", call("abs", x), axes)
 
 
 class ReduceL2(Reduction, name="reduceL2"):
     formula = staticmethod(lambda x, axes: np.sqrt((x * x).sum(axes)))
 
     def reduce(self, target: Target, x: Value, axes: Shape) -> Value:
-        return call("sqrt", fold(target, "add", mul(x, x), axes))
+        return call("sqrt", reduce_axes(target, "add", mul(x, x), axes))
 
 
 class ReduceLogSum(Reduction, name="reduceLogSum"):
     formula = staticmethod(lambda x, axes: np.log(x.sum(axes)))
 
     def reduce(self, target: Target, x: Value, axes: Shape) -> Value:
-        return call("log", fold(target, "add", x, axes))
+        return call("log", reduce_axes(target, "add", x, axes))
 
 
 def _log_sum_exp(x: Array, axes: Shape) -> Array:
@@ -95,8 +95,8 @@ class ReduceLogSumExp(Reduction, name="reduceLogSumExp"):
     formula = staticmethod(_log_sum_exp)
 
     def reduce(self, target: Target, x: Value, axes: Shape) -> Value:
-        peak = fold(target, "max", x, axes)
-        total = fold(target, "add", call("plain_exp", sub(x, peak)), axes)
+        peak = reduce_axes(target, "max", x, axes)
+        total = reduce_axes(target, "add", call("plain_exp", sub(x, peak)), axes)
         return choose(test("is_infinite", peak), peak, add(call("log", total), peak))
 
 
@@ -110,7 +110,7 @@ class Extreme(Reduction):
         return result
 
     def reduce(self, target: Target, x: Value, axes: Shape) -> Value:
-        return fold(target, self.name.removeprefix("reduce").lower(), x, axes)
+        return reduce_axes(target, self.name.removeprefix("reduce").lower(), x, axes)
 
 
 class ReduceMax(Extreme, name="reduceMax"):
@@ -133,7 +133,7 @@ class ReduceProduct(Reduction, name="reduceProduct"):
     formula = staticmethod(lambda x, axes: x.prod(axes))
 
     def reduce(self, target: Target, x: Value, axes: Shape) -> Value:
-        return fold(target, "mul", x, axes)
+        return reduce_axes(target, "mul", x, axes)
 
 
 class ReduceSum(Reduction, name="reduceSum"):
@@ -141,7 +141,7 @@ class ReduceSum(Reduction, name="reduceSum"):
     formula = staticmethod(lambda x, axes: x.sum(axes))
 
     def reduce(self, target: Target, x: Value, axes: Shape) -> Value:
-        return fold(target, "add", x, axes)
+        return reduce_axes(target, "add", x, axes)
 
 
 class ReduceSumSquare(Reduction, name="reduceSumSquare"):
@@ -149,7 +149,7 @@ class ReduceSumSquare(Reduction, name="reduceSumSquare"):
     formula = staticmethod(lambda x, axes: (x * x).sum(axes))
 
     def reduce(self, target: Target, x: Value, axes: Shape) -> Value:
-        return fold(target, "add", mul(x, x), axes)
+        return reduce_axes(target, "add", mul(x, x), axes)
 
 
 class ArgExtreme(Operator):
@@ -179,11 +179,11 @@ class ArgExtreme(Operator):
         return np.reshape(search(self.axis), self._shape(input.shape))
 
     def lower(self, target: Target, input: Value) -> Value:
-        found = test("equal", input, fold(target, self.kind, input, [self.axis]))
+        found = test("equal", input, reduce_axes(target, self.kind, input, [self.axis]))
         if input.data_type.is_float:
             found = test("or", found, test("is_nan", input))
         places = choose(found, coordinate(input.shape, self.axis), MAX_DIMENSION)
-        return reshape(fold(target, "min", places, [self.axis]), self._shape(input.shape))
+        return reshape(reduce_axes(target, "min", places, [self.axis]), self._shape(input.shape))
 
 
 class ArgMin(ArgExtreme, name="argMin"):
@@ -234,9 +234,9 @@ class Softmax(AlongAxis, name="softmax"):
         return powers / powers.sum(self.axis, keepdims=True)
 
     def lower(self, target: Target, input: Value) -> Value:
-        peak = fold(target, "max", input, [self.axis])
+        peak = reduce_axes(target, "max", input, [self.axis])
 
         def powers() -> Value:  # computed twice, which costs less than storing them
             return call("plain_exp", sub(input, peak))
 
-        return div(powers(), fold(target, "add", powers(), [self.axis]))
+        return div(powers(), reduce_axes(target, "add", powers(), [self.axis]))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.storage import Format
 
 Array = NDArray[Any]
@@ -79,11 +80,11 @@ def bounds_of(array: Array) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Descriptor:
-    """Where the data decides one size, `dynamic_axis` names it and `shape` holds its maximum."""
+    """Where the data decides one size, `counted_axis` names it and `shape` holds its maximum."""
 
     data_type: DataType
     shape: Shape
-    dynamic_axis: int | None = None
+    counted_axis: int | None = None
 
     @property
     def rank(self) -> int:
@@ -95,13 +96,13 @@ class Descriptor:
 
     @property
     def byte_length(self) -> int:
-        return -(-self.size * self.data_type.bits // 8)
+        return ceil_div(self.size * self.data_type.bits, 8)
 
     def with_shape(self, shape: Shape) -> "Descriptor":
         return Descriptor(self.data_type, shape)
 
     def to_json(self) -> dict[str, Any]:
-        shape = [None if axis == self.dynamic_axis else n for axis, n in enumerate(self.shape)]
+        shape = [None if axis == self.counted_axis else n for axis, n in enumerate(self.shape)]
         return {"dataType": self.data_type.value, "shape": shape}
 
     def __str__(self) -> str:

@@ -14,12 +14,12 @@ import numpy as np
 from webnn_server.ops.errors import require
 from webnn_server.ops.ir.arithmetic import call, cast, choose, test, widen
 from webnn_server.ops.ir.nodes import Computed, Position, Read, Stage, Value
-from webnn_server.ops.ir.reduction import fold, running_sum
-from webnn_server.ops.ir.sorting import sort_rows
 from webnn_server.ops.ir.views import fill, narrow, reshape, stored, take_along, transpose
 from webnn_server.ops.ir.writing import concatenate, map_stage, scatter
 from webnn_server.ops.operator import ANY_OR_EXTENDED, Operand, Operator
 from webnn_server.ops.parameters import Boolean, Long
+from webnn_server.ops.schedules.reduction import reduce_axes, running_sum
+from webnn_server.ops.schedules.sorting import sort_rows
 from webnn_server.ops.tensor import Array, DataType, Descriptor
 from webnn_server.shaders.target import Target
 
@@ -93,7 +93,7 @@ def _numbered(target: Target, leaders: Value, ranks: Value | None, span: int) ->
     inverse = stored(take_along(running_sum(target, flags, 0, exclusive=True), 0, place))
     firsts = scatter(fill(U32, 0, (count,)), inverse, leaders)
     counts = scatter(fill(U32, 0, (count,)), inverse, fill(U32, 1, (count,)), "atomicAdd")
-    return _Groups(firsts, inverse, counts, fold(target, "add", leads, [0]))
+    return _Groups(firsts, inverse, counts, reduce_axes(target, "add", leads, [0]))
 
 
 def _group(target: Target, rows: Value, *, is_sorted: bool) -> _Groups:
@@ -134,8 +134,8 @@ class Unique(Operator, name="unique"):
         )
         shape = (input.size,) if self.axis is None else input.shape
         axis = (self.axis or 0) % len(shape)
-        per_group = Descriptor(U32, (shape[axis],), dynamic_axis=0)
-        values = Descriptor(input.data_type, shape, dynamic_axis=axis)
+        per_group = Descriptor(U32, (shape[axis],), counted_axis=0)
+        values = Descriptor(input.data_type, shape, counted_axis=axis)
         return [values, per_group, Descriptor(U32, (shape[axis],)), per_group]
 
     def reference(self, input: Array) -> list[Array]:

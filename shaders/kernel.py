@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from webnn_server.shaders import library
+from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
 from webnn_server.shaders.templates import ENVIRONMENT
 
@@ -32,17 +33,17 @@ class Kernel:
 
     @property
     def grid(self) -> tuple[int, int]:
-        """The workgroups folded into two dimensions; surplus ones return at once."""
-        rows = -(-self.groups // MAX_GROUPS_PER_DIMENSION)
-        return -(-self.groups // rows), rows
+        """The workgroups laid out in two dimensions; surplus ones return at once."""
+        rows = ceil_div(self.groups, MAX_GROUPS_PER_DIMENSION)
+        return ceil_div(self.groups, rows), rows
 
 
 @dataclass(frozen=True)
 class _Access:
     name: str
     element: str
-    windows: tuple[Binding, ...]
-    window_elements: int
+    segments: tuple[Binding, ...]
+    segment_elements: int
     is_paired: bool  # moved as two 64-bit words
 
 
@@ -101,14 +102,14 @@ class KernelWriter:
             name=template,
             source=sys.intern(library.link(source)),
             parameters=tuple(self._parameters.values()),
-            writes=written.windows,
-            reads=tuple(window for read in self._reads.values() for window in read.windows),
-            groups=-(-threads // (workgroup_size * (turns or 1))),
+            writes=written.segments,
+            reads=tuple(segment for read in self._reads.values() for segment in read.segments),
+            groups=ceil_div(threads, workgroup_size * (turns or 1)),
         )
 
     def _access(self, name: str, buffer: int, size: int, element: str) -> _Access:
-        step = self.target.window_bytes
-        windows = (Binding(buffer, at, min(step, size - at)) for at in range(0, size, step))
+        step = self.target.segment_bytes
+        segments = (Binding(buffer, at, min(step, size - at)) for at in range(0, size, step))
         element_bytes = _WORD_BYTES.get(element, 4)
         is_paired = self.target.pairs_words and element_bytes == 16
-        return _Access(name, element, tuple(windows), step // element_bytes, is_paired)
+        return _Access(name, element, tuple(segments), step // element_bytes, is_paired)

@@ -7,6 +7,8 @@ cast; a 64-bit integer is two words.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from webnn_server.shaders.counting import round_up
+
 
 @dataclass(frozen=True)
 class Format:
@@ -44,4 +46,4 @@ class Format:
 
 def buffer_bytes(count: int, bits: int) -> int:
     """Room for whole quads, so that no access needs a tail case and no binding is empty."""
-    return max(16, -(-(-(-count // 4) * 4 * bits) // 128) * 16)
+    return max(16, round_up(round_up(count, 4) * bits, 128) // 8)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from webnn_server.shaders.counting import ceil_div
+
 Variants = Literal["cpu", "gpu"]
 
 
@@ -21,14 +23,14 @@ class Target:
     has_slow_loads: bool = False
 
     @property
-    def window_bytes(self) -> int:
-        """A buffer larger than this is bound as several windows."""
+    def segment_bytes(self) -> int:
+        """A buffer larger than this is bound as several segments."""
         return 1 << (self.max_binding_bytes.bit_length() - 1)
 
     @property
     def max_tensor_bytes(self) -> int:
         """The largest size at which three operands and a result still fit the bindings."""
-        bindable = self.window_bytes * (self.max_bindings // 4)
+        bindable = self.segment_bytes * (self.max_bindings // 4)
         return min(bindable, self.max_buffer_bytes, 2**31 - 1) // 16 * 16
 
     @property
@@ -36,5 +38,5 @@ class Target:
         """How many threads it takes to occupy the device."""
         return 32768 if self.variants == "gpu" else 512
 
-    def windows(self, byte_length: int) -> int:
-        return max(1, -(-byte_length // self.window_bytes))
+    def segments(self, byte_length: int) -> int:
+        return max(1, ceil_div(byte_length, self.segment_bytes))

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.servers import running_server
-from webnn_server.app.runtime.engine import Engine
+from webnn_server.app.service.engine import Engine
 
 settings.register_profile(
     "seeded",

@@ -11,8 +11,8 @@ from webnn_server.app.api.access import is_public, route_path
 from webnn_server.app.api.bodies import JSON_SWELLING, is_binary
 from webnn_server.app.api.problems import problem_response
 from webnn_server.app.api.services import Services
-from webnn_server.app.callers import CALLER
 from webnn_server.app.errors import BusyError, ServiceError, StalledError
+from webnn_server.app.service.callers import CALLER
 
 logger = logging.getLogger("webnn")
 # Most requests end sooner than this, and so are spared the cost of a watcher.

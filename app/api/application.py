@@ -14,12 +14,12 @@ from webnn_server.app.api.observation import Observation
 from webnn_server.app.api.openapi import PROBLEMS, add_schemas
 from webnn_server.app.api.problems import install_handlers
 from webnn_server.app.api.services import Services
-from webnn_server.app.callers import HardShare, Share
-from webnn_server.app.catalog import Catalog
 from webnn_server.app.conformance.formats import BUILT_IN, find_suites
-from webnn_server.app.discovery import exported
 from webnn_server.app.errors import UnauthorizedError
-from webnn_server.app.runtime.engine import Engine
+from webnn_server.app.service.catalog import Catalog
+from webnn_server.app.service.discovery import exported
+from webnn_server.app.service.engine import Engine
+from webnn_server.app.service.quotas import HardShare, Share
 from webnn_server.app.settings import Settings
 from webnn_server.app.store import open_store
 

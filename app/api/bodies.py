@@ -14,10 +14,10 @@ from fastapi.responses import StreamingResponse
 from pydantic_core import to_json
 
 from webnn_server.app.api.direct_reading import READ_REST, ReadRest
-from webnn_server.app.callers import CALLER
 from webnn_server.app.errors import StorageError
 from webnn_server.app.graph import safetensors, strict_json
 from webnn_server.app.graph.tensors import Tensor, spell
+from webnn_server.app.service.callers import CALLER
 from webnn_server.app.store import DirectoryStore, Store, map_file
 
 BINARY = "application/octet-stream"

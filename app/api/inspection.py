@@ -12,7 +12,7 @@ from webnn_server.app.api.services import Provided
 from webnn_server.app.graph.documents import GraphDocument
 from webnn_server.app.graph.feeds import feeds_from_graph
 from webnn_server.app.graph.model import Graph
-from webnn_server.app.runtime.engine import Engine
+from webnn_server.app.service.engine import Engine
 
 router = APIRouter(prefix="/v1", tags=["graphs"])
 

@@ -7,9 +7,10 @@ from typing import Annotated
 from fastapi import Depends
 from fastapi.requests import HTTPConnection
 
-from webnn_server.app.callers import CALLER, Share
-from webnn_server.app.catalog import Catalog
-from webnn_server.app.runtime.engine import Engine
+from webnn_server.app.service.callers import CALLER
+from webnn_server.app.service.catalog import Catalog
+from webnn_server.app.service.engine import Engine
+from webnn_server.app.service.quotas import Share
 from webnn_server.app.settings import Settings
 
 

@@ -8,7 +8,6 @@ from fastapi import APIRouter, Path, Request, Response
 
 from webnn_server.app.api.bodies import json_response
 from webnn_server.app.api.services import Provided, Services
-from webnn_server.app.callers import CALLER
 from webnn_server.app.conformance.cases import Suite
 from webnn_server.app.conformance.implementations import InProcess
 from webnn_server.app.conformance.judge import Verdict
@@ -18,6 +17,7 @@ from webnn_server.app.conformance.script import suite_script
 from webnn_server.app.conformance.submissions import Submission, ThrownError, judge_submission
 from webnn_server.app.errors import NotFoundError, shown
 from webnn_server.app.graph import strict_json
+from webnn_server.app.service.callers import CALLER
 
 router = APIRouter(prefix="/v1/wpt", tags=["wpt"])
 SuiteName = Annotated[str, Path(examples=["max"])]

@@ -4,7 +4,7 @@ from rich.table import Table
 
 from webnn_server.app.cli.options import AdapterOption, console, read_settings
 from webnn_server.app.runtime.adapters import choose_adapter, list_adapters
-from webnn_server.app.runtime.engine import Engine
+from webnn_server.app.service.engine import Engine
 
 
 def info(adapter: AdapterOption = None) -> None:

@@ -14,7 +14,7 @@ from webnn_server.app.graph import strict_json
 from webnn_server.app.graph.bundle import read_bundle
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.tensors import Tensor
-from webnn_server.app.runtime.engine import Engine
+from webnn_server.app.service.engine import Engine
 from webnn_server.app.store import map_file
 from webnn_server.ops.tensor import Descriptor
 

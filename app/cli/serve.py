@@ -7,8 +7,8 @@ from pydantic import SecretStr
 
 from webnn_server.app.cli.options import with_every_setting
 from webnn_server.app.conformance.formats import find_suites, read_suite
+from webnn_server.app.service.supervisor import listen, supervise
 from webnn_server.app.settings import Settings
-from webnn_server.app.supervisor import listen, supervise
 
 
 def _address(host: str, port: int) -> str:

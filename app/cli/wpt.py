@@ -26,7 +26,7 @@ from webnn_server.app.conformance.reports import (
 )
 from webnn_server.app.conformance.runner import Implementation, run_case
 from webnn_server.app.errors import InvalidError, NotFoundError, shown
-from webnn_server.app.runtime.engine import Engine
+from webnn_server.app.service.engine import Engine
 
 REQUEST_SECONDS = 600
 T = TypeVar("T")

@@ -63,7 +63,7 @@ class _StepWriter:
         if value.buffer_bytes > target.max_buffer_bytes or bindings > target.max_bindings:
             reason = (
                 f"a kernel needs {bindings} bindings and a result of {value.buffer_bytes} bytes; "
-                f"the device's limits are {target.max_bindings} bindings of {target.window_bytes} "
+                f"the device's limits are {target.max_bindings} bindings of {target.segment_bytes} "
                 f"bytes, and {target.max_buffer_bytes} bytes in a buffer"
             )
             raise past_capacity(self._graph, value.origin, reason)

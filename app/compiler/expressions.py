@@ -11,6 +11,7 @@ from typing import NamedTuple
 from webnn_server.ops.ir.layout import Dimension, Layout
 from webnn_server.ops.ir.nodes import Call, Literal, Position, Read, Value, View
 from webnn_server.shaders import library
+from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.kernel import KernelWriter
 
 
@@ -96,7 +97,7 @@ class ExpressionWriter:
         if index.lane is None or not layout.has_whole_quads:
             return _Index(self._strided(self._flat(index), layout.dimensions, offset))
         *outer, (size, stride) = layout.dimensions or ((1, 0),)
-        quads = [(n, step // unit) for n, step in (*outer, (-(-size // 4), stride * 4))]
+        quads = [(n, step // unit) for n, step in (*outer, (ceil_div(size, 4), stride * 4))]
         first = self._strided(index.text, quads, offset)
         if in_quads:
             return _Index(first, index.lane)

@@ -68,7 +68,7 @@ class _Fuser:
                 self._trivial[value] = nodes
                 self._bindings[value] = self._bindings_of(value.inputs)
             else:
-                self._bindings[value] = target.windows(value.buffer_bytes)
+                self._bindings[value] = target.segments(value.buffer_bytes)
 
     def _nodes_with(self, value: Value) -> int:
         """A value and the trivial expressions that come with it."""
@@ -84,7 +84,7 @@ class _Fuser:
             is_cheap = _cost(value) <= TRIVIAL_COST and not _loops(value) and nodes <= TRIVIAL_NODES
             # A function of constant data is folded instead. But a narrow tensor that fits the
             # bindings may not once it is widened, so fewer bindings always win.
-            most = max(0 if value.is_constant else 1, self._target.windows(value.buffer_bytes) - 1)
+            most = max(0 if value.is_constant else 1, self._target.segments(value.buffer_bytes) - 1)
             return is_cheap and self._bindings_of(value.inputs) <= most
         return isinstance(value, Literal | Position)
 
@@ -108,7 +108,7 @@ class _Fuser:
         return True
 
     def _start_kernel(self, result: Value, reads: Iterable[Value], template: str) -> _Budget:
-        bindings = self._target.windows(result.buffer_bytes) + self._bindings_of(reads)
+        bindings = self._target.segments(result.buffer_bytes) + self._bindings_of(reads)
         return _Budget(
             bindings, result.is_constant, template in LOOP_FREE_TEMPLATES, _cost(result), nodes=1
         )

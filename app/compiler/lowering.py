@@ -49,10 +49,10 @@ def _mark_origin(results: Iterable[Value], index: int) -> int:
 
 
 def _lower_node(graph: Graph, node: Node, target: Target, values: dict[str, Value]) -> list[Value]:
-    """The node's outputs, followed by its dynamic size if it has one."""
+    """The node's outputs, followed by the size that the data decides, if it has one."""
     described = [graph.descriptors[name] for name in node.outputs]
-    is_dynamic = described[0].dynamic_axis is not None
-    if not is_dynamic and not any(descriptor.size for descriptor in described):
+    is_counted = described[0].counted_axis is not None
+    if not is_counted and not any(descriptor.size for descriptor in described):
         return [Literal(descriptor.data_type, descriptor.shape, 0) for descriptor in described]
     operator = node.operator
     arguments = node.arguments(
@@ -61,7 +61,7 @@ def _lower_node(graph: Graph, node: Node, target: Target, values: dict[str, Valu
     results = as_list(operator.lower(target, **arguments))
     # Rounding every result to its own type makes the bits independent of what gets fused.
     outputs = [cast(x, d.data_type) for x, d in zip(results, described, strict=False)]
-    return outputs + results[-1:] if is_dynamic else outputs
+    return outputs + results[-1:] if is_counted else outputs
 
 
 def lower(graph: Graph, target: Target, *, fuse: bool, max_values: int) -> Lowered:
@@ -96,6 +96,6 @@ def lower(graph: Graph, target: Target, *, fuse: bool, max_values: int) -> Lower
             values[name] = value if fuse else stored(value)
             if name in graph.outputs:
                 outputs[name] = own_buffer(value, index)
-                if graph.outputs[name].dynamic_axis is not None:
+                if graph.outputs[name].counted_axis is not None:
                     counts[name] = own_buffer(results[-1], index)
     return Lowered(inputs, {name: outputs[name] for name in graph.outputs}, counts)

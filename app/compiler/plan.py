@@ -49,7 +49,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Port:
-    """A graph input or output. `count_buffer` holds the size of a dynamic axis."""
+    """A graph input or output. `count_buffer` holds a size that the data decides."""
 
     descriptor: Descriptor
     buffer: int

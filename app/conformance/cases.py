@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from webnn_server.app.conformance.reference import evaluate
 from webnn_server.app.errors import InvalidError, TooLargeError, shown, within
 from webnn_server.app.graph.check import NO_BYTE_LIMIT, check_graph, descriptor_fault
 from webnn_server.app.graph.documents import Document, TensorDocument, read_document
 from webnn_server.app.graph.feeds import feeds_from_graph
+from webnn_server.app.graph.reference import evaluate
 from webnn_server.app.graph.tensors import Tensor
 
 # The most elements that a few bytes of a fixture may stand for, where they must be written out.

@@ -15,7 +15,7 @@ from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.documents import DescriptorDocument, TensorDocument, read_document
 from webnn_server.app.graph.feeds import feeds_from_graph
 from webnn_server.app.graph.tensors import Tensor
-from webnn_server.app.runtime.engine import Engine
+from webnn_server.app.service.engine import Engine
 
 # Larger results are fetched as safetensors.
 LARGEST_JSON_RESULT = 1 << 20

@@ -5,11 +5,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from webnn_server.app.callers import CALLER, Share
 from webnn_server.app.context.frames import ProtocolError
 from webnn_server.app.errors import ServiceError
 from webnn_server.app.runtime.program import Program
 from webnn_server.app.runtime.tensor_buffer import TensorBuffer
+from webnn_server.app.service.callers import CALLER
+from webnn_server.app.service.quotas import Share
 from webnn_server.app.settings import Limits
 from webnn_server.ops.tensor import Descriptor
 

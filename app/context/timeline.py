@@ -17,8 +17,8 @@ from webnn_server.app.graph.check import check_counts, check_graph, descriptor_f
 from webnn_server.app.graph.documents import DescriptorDocument
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.safetensors import RawTensor
-from webnn_server.app.runtime.engine import Engine
 from webnn_server.app.runtime.tensor_buffer import TensorBuffer, device_bytes
+from webnn_server.app.service.engine import Engine
 from webnn_server.ops.tensor import Descriptor
 
 # One job on the device thread ends after this many requests, so that other clients get a turn.

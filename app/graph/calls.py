@@ -22,7 +22,7 @@ def option_names(kind: type[Operator]) -> list[str]:
 
 
 @dataclass
-class Call:
+class WrittenCall:
     """The arguments by name, with the place of each in the operator's JSON."""
 
     kind: type[Operator]
@@ -36,7 +36,7 @@ class Call:
         )
 
     @classmethod
-    def read(cls, document: OperatorDocument) -> "Call":
+    def read(cls, document: OperatorDocument) -> "WrittenCall":
         if document.name not in OPERATORS:
             close = get_close_matches(document.name[:64], OPERATORS, n=1)
             advice = f"did you mean {close[0]}?" if close else "GET /v1/limits lists the operators"
@@ -95,7 +95,7 @@ class Call:
                     message = "is not an input, nor the output of an earlier operator"
                     message += lookalike_hint(name, defined)
                     raise self.error(f"{parameter}: {shown(name)} {message}", parameter)
-                if defined[name].dynamic_axis is not None:
+                if defined[name].counted_axis is not None:
                     message = (
                         "has a size that depends on the data, so it can only be a graph output"
                     )

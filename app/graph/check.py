@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from webnn_server.app.errors import InvalidError, lookalike_hint, shown, within
-from webnn_server.app.graph.calls import Call
+from webnn_server.app.graph.calls import WrittenCall
 from webnn_server.app.graph.documents import (
     GraphDocument,
     OperatorDocument,
@@ -82,7 +82,7 @@ class GraphBuilder:
         self.constants[name], self.descriptors[name] = tensor, tensor.descriptor
 
     def add_operator(self, document: OperatorDocument) -> None:
-        call, names = Call.read(document), tuple(as_list(document.outputs))
+        call, names = WrittenCall.read(document), tuple(as_list(document.outputs))
         if call.kind.is_extension and not self.extensions:
             raise call.error(f"WebNN lacks this operator; {EXTENSION_HINT}", None, "name")
         node, results = call.check(names, self.descriptors)

@@ -11,7 +11,7 @@ from webnn_server.app.errors import InvalidError, UnreadableError, shown
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.importer import standard
 from webnn_server.app.importer.problems import UNBOUND, UNSUPPORTED
-from webnn_server.app.importer.values import Draft, UnsupportedError, Value, require
+from webnn_server.app.importer.values import Draft, OnnxValue, UnsupportedError, require
 from webnn_server.app.importer.walk import Scope, Walk
 
 Track = Callable[[Sequence[onnx.NodeProto]], Iterable[onnx.NodeProto]]
@@ -40,7 +40,9 @@ def _sizes(info: onnx.ValueInfoProto) -> list[int | str]:
     ]  # fmt: skip
 
 
-def _input(walk: Walk, info: onnx.ValueInfoProto, dimensions: Mapping[str, int]) -> Value | None:
+def _input(
+    walk: Walk, info: onnx.ValueInfoProto, dimensions: Mapping[str, int]
+) -> OnnxValue | None:
     tensor = info.type.tensor_type
     require(tensor.elem_type, "WebNN takes only tensors, not sequences, maps or optionals")
     require(tensor.HasField("shape"), "the model does not declare its rank")
@@ -85,7 +87,7 @@ def convert_model(
     for node in track(_needed_nodes(graph)):
         walk.add_node(node, scope, opsets)
 
-    outputs: dict[str, Value] = {}
+    outputs: dict[str, OnnxValue] = {}
     for name in (info.name for info in graph.output):
         try:
             require(name in scope, "no node gives it")

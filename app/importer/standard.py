@@ -12,11 +12,11 @@ import onnx
 from onnx import helper, inliner, numpy_helper, shape_inference, version_converter
 from onnx.reference import ReferenceEvaluator
 
-from webnn_server.app.importer.values import UnsupportedError, Value, require
+from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require
 from webnn_server.ops.tensor import Array, Shape
 
 Opsets = Mapping[str, int]
-Inputs = Sequence[Value | None]
+Inputs = Sequence[OnnxValue | None]
 
 # Converters are written for this opset. Later ones only add types, attributes and operators.
 BASE_OPSET = 22
@@ -46,7 +46,7 @@ def numpy_type(element_type: int) -> np.dtype[Any]:
     return helper.tensor_dtype_to_np_dtype(element_type)
 
 
-def _type_of(value: Value) -> onnx.TypeProto:
+def _type_of(value: OnnxValue) -> onnx.TypeProto:
     return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
 
 

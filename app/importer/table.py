@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from webnn_server.app.importer.values import Draft, UnsupportedError, Value, require
+from webnn_server.app.importer.values import Draft, OnnxValue, UnsupportedError, require
 from webnn_server.ops.tensor import DataType, Shape
 
-Function = TypeVar("Function", bound=Callable[..., Value | list[Value]])
+Function = TypeVar("Function", bound=Callable[..., OnnxValue | list[OnnxValue]])
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Converter:
     The inputs that `fixed` names decide a shape or an option, and arrive as arrays.
     """
 
-    function: Callable[..., Value | list[Value]]
+    function: Callable[..., OnnxValue | list[OnnxValue]]
     fixed: tuple[str, ...]
     note: str
 
@@ -55,8 +55,8 @@ class Converter:
         return [at for at, parameter in enumerate(self._parameters) if parameter.name in self.fixed]
 
     def __call__(
-        self, site: Site, inputs: Sequence[Value | None], attributes: dict[str, Any]
-    ) -> Value | list[Value]:
+        self, site: Site, inputs: Sequence[OnnxValue | None], attributes: dict[str, Any]
+    ) -> OnnxValue | list[OnnxValue]:
         known = {p.name for p in self._parameters if p.kind is p.KEYWORD_ONLY}
         if not any(p.kind is p.VAR_KEYWORD for p in self._parameters):
             for name in attributes:
@@ -111,12 +111,12 @@ def converts(*op_types: str, fixed: str = "", note: str = "") -> Callable[[Funct
     return register
 
 
-def in_float32(function: Callable[..., Value]) -> Callable[..., Value]:
+def in_float32(function: Callable[..., OnnxValue]) -> Callable[..., OnnxValue]:
     """Compute in float32 and return the first input's type, so that only the result is rounded."""
 
     @wraps(function)
-    def widened(site: Site, *inputs: Any, **attributes: Any) -> Value:
-        wide = (x.cast(DataType.FLOAT32) if isinstance(x, Value) else x for x in inputs)
+    def widened(site: Site, *inputs: Any, **attributes: Any) -> OnnxValue:
+        wide = (x.cast(DataType.FLOAT32) if isinstance(x, OnnxValue) else x for x in inputs)
         return function(site, *wide, **attributes).cast(inputs[0].data_type)
 
     return widened

@@ -38,7 +38,7 @@ def webnn_type(dtype: np.dtype[Any]) -> DataType:
 
 
 @dataclass(eq=False)
-class Value:
+class OnnxValue:
     """A tensor with its ONNX type. One that is known on import has its `array`."""
 
     draft: "Draft"
@@ -66,14 +66,14 @@ class Value:
         """The arguments of the call that gives this value, if it is a call of `operator`."""
         return self.origin[1] if self.origin and self.origin[0] == operator else None
 
-    def like(self, data: Any) -> "Value":
+    def like(self, data: Any) -> "OnnxValue":
         """A constant of this type."""
         return self.draft.constant(np.asarray(data).astype(self.dtype))
 
-    def full(self, number: float, shape: Sequence[int]) -> "Value":
+    def full(self, number: float, shape: Sequence[int]) -> "OnnxValue":
         return self.draft.constant(np.broadcast_to(np.array(number, self.dtype), shape))
 
-    def reshape(self, *sizes: int) -> "Value":
+    def reshape(self, *sizes: int) -> "OnnxValue":
         """One size may be -1."""
         rest = math.prod(size for size in sizes if size != -1)
         shape = tuple(self.size // max(rest, 1) if size == -1 else size for size in sizes)
@@ -83,18 +83,18 @@ class Value:
             return self.draft.constant(self.array.reshape(shape))
         return emit("reshape", self, shape)
 
-    def along(self, axis: int, rank: int) -> "Value":
+    def along(self, axis: int, rank: int) -> "OnnxValue":
         """A vector, shaped to broadcast along one axis."""
         return self.reshape(*(self.size if other == axis else 1 for other in range(rank)))
 
-    def expand(self, shape: Sequence[int]) -> "Value":
+    def expand(self, shape: Sequence[int]) -> "OnnxValue":
         return self if tuple(shape) == self.shape else emit("expand", self, shape)
 
-    def transpose(self, *order: int) -> "Value":
+    def transpose(self, *order: int) -> "OnnxValue":
         is_same = order == tuple(range(self.rank))
         return self if is_same else emit("transpose", self, permutation=order)
 
-    def narrow(self, axis: int, start: int, size: int, stride: int = 1) -> "Value":
+    def narrow(self, axis: int, start: int, size: int, stride: int = 1) -> "OnnxValue":
         """Every `stride`-th of `size` elements along one axis."""
         if (start, size, stride) == (0, self.shape[axis], 1):
             return self
@@ -102,41 +102,41 @@ class Value:
         starts[axis], sizes[axis], strides[axis] = start, size, stride
         return emit("slice", self, starts, sizes, strides=strides)
 
-    def take(self, indices: Array, axis: int) -> "Value":
+    def take(self, indices: Array, axis: int) -> "OnnxValue":
         return emit("gather", self, indices.astype(np.int32), axis=axis)
 
-    def cast(self, data_type: DataType) -> "Value":
+    def cast(self, data_type: DataType) -> "OnnxValue":
         return self if data_type == self.data_type else emit("cast", self, data_type.value)
 
-    def __add__(self, other: Any) -> "Value":
+    def __add__(self, other: Any) -> "OnnxValue":
         return emit("add", self, other)
 
-    def __sub__(self, other: Any) -> "Value":
+    def __sub__(self, other: Any) -> "OnnxValue":
         return emit("sub", self, other)
 
-    def __mul__(self, other: Any) -> "Value":
+    def __mul__(self, other: Any) -> "OnnxValue":
         return emit("mul", self, other)
 
-    def __truediv__(self, other: Any) -> "Value":
+    def __truediv__(self, other: Any) -> "OnnxValue":
         return emit("div", self, other)
 
-    def __neg__(self) -> "Value":
+    def __neg__(self) -> "OnnxValue":
         return emit("neg", self)
 
-    def __lt__(self, other: Any) -> "Value":
+    def __lt__(self, other: Any) -> "OnnxValue":
         return emit("lesser", self, other)
 
-    def __gt__(self, other: Any) -> "Value":
+    def __gt__(self, other: Any) -> "OnnxValue":
         return emit("greater", self, other)
 
 
-def emit_many(name: str, count: int, *positional: Any, **options: Any) -> list[Value]:
+def emit_many(name: str, count: int, *positional: Any, **options: Any) -> list[OnnxValue]:
     """Call a WebNN operator. A number in place of an operand takes the other operands' type."""
     kind = OPERATORS[name]
     given = dict(zip(kind.positional, positional, strict=True))
     given |= {to_camel(key): value for key, value in options.items() if value is not None}
     candidates = sorted(given, key=lambda key: key == "condition")
-    model = next(x for key in candidates for x in as_list(given[key]) if isinstance(x, Value))
+    model = next(x for key in candidates for x in as_list(given[key]) if isinstance(x, OnnxValue))
     draft = model.draft
 
     def spell(key: str, value: Any) -> Any:
@@ -146,7 +146,7 @@ def emit_many(name: str, count: int, *positional: Any, **options: Any) -> list[V
             return [draft.operand(item) for item in value]
         if isinstance(value, np.ndarray):
             value = draft.constant(value)
-        return draft.operand(value if isinstance(value, Value) else model.like(value))
+        return draft.operand(value if isinstance(value, OnnxValue) else model.like(value))
 
     spelled = {key: spell(key, value) for key, value in given.items()}
     arguments = {key: spelled.pop(key) for key in kind.positional}
@@ -154,15 +154,15 @@ def emit_many(name: str, count: int, *positional: Any, **options: Any) -> list[V
     return [replace(result, origin=(name, given)) for result in results]
 
 
-def emit(name: str, *positional: Any, **options: Any) -> Value:
+def emit(name: str, *positional: Any, **options: Any) -> OnnxValue:
     return emit_many(name, 1, *positional, **options)[0]
 
 
-def where(condition: Value, chosen: Value | float, other: Value | float) -> Value:
+def where(condition: OnnxValue, chosen: OnnxValue | float, other: OnnxValue | float) -> OnnxValue:
     return emit("where", condition, chosen, other)
 
 
-def concat(parts: Iterable[Value], axis: int) -> Value:
+def concat(parts: Iterable[OnnxValue], axis: int) -> OnnxValue:
     first, *others = parts
     return emit("concat", [first, *others], axis) if others else first
 
@@ -177,20 +177,20 @@ class Draft:
         self._shared: dict[tuple[DataType, Shape, bytes], str] = {}
         self.label = ""  # of the operators that are added next
 
-    def input(self, name: str, dtype: np.dtype[Any], shape: Shape) -> Value:
+    def input(self, name: str, dtype: np.dtype[Any], shape: Shape) -> OnnxValue:
         self._builder.add_input(name, Descriptor(webnn_type(dtype), shape))
-        return Value(self, dtype, shape, name)
+        return OnnxValue(self, dtype, shape, name)
 
-    def stand_in(self, dtype: np.dtype[Any], shape: Shape) -> Value:
+    def stand_in(self, dtype: np.dtype[Any], shape: Shape) -> OnnxValue:
         """An operand that nothing gives. A draft that has one can be checked but not finished."""
         name = next(self._names)
         self._builder.descriptors[name] = Descriptor(webnn_type(dtype), shape)
-        return Value(self, dtype, shape, name)
+        return OnnxValue(self, dtype, shape, name)
 
-    def constant(self, array: Array) -> Value:
-        return Value(self, array.dtype, array.shape, array=array)
+    def constant(self, array: Array) -> OnnxValue:
+        return OnnxValue(self, array.dtype, array.shape, array=array)
 
-    def operand(self, value: Value) -> str:
+    def operand(self, value: OnnxValue) -> str:
         if value.operand is None:
             assert value.array is not None
             data_type, name = value.data_type, next(self._names)
@@ -203,7 +203,7 @@ class Draft:
                 self._builder.add_constant(name, Tensor(data_type, array))
         return value.operand
 
-    def call(self, operator: str, arguments: dict[str, Any], count: int) -> list[Value]:
+    def call(self, operator: str, arguments: dict[str, Any], count: int) -> list[OnnxValue]:
         names = list(itertools.islice(self._names, count))
         arguments["options"]["label"] = self.label
         self._builder.add_operator(
@@ -212,20 +212,20 @@ class Draft:
         results = []
         for name in names:
             descriptor = self._builder.descriptors[name]
-            results.append(Value(self, np.dtype(descriptor.data_type), descriptor.shape, name))
+            results.append(OnnxValue(self, np.dtype(descriptor.data_type), descriptor.shape, name))
         return results
 
-    def has_dynamic_size(self, value: Value) -> bool:
+    def has_counted_size(self, value: OnnxValue) -> bool:
         descriptor = self._builder.descriptors.get(value.operand or "")
-        return descriptor is not None and descriptor.dynamic_axis is not None
+        return descriptor is not None and descriptor.counted_axis is not None
 
-    def as_result(self, value: Value, others: Iterable[Value]) -> Value:
+    def as_result(self, value: OnnxValue, others: Iterable[OnnxValue]) -> OnnxValue:
         """Each output of a WebNN graph is an operator's result, and no two are the same one."""
         taken = {*self._builder.inputs, *(other.operand for other in others)}
         is_own = value.array is None and value.operand not in taken
         return value if is_own else emit("identity", value)
 
-    def finish(self, outputs: dict[str, Value]) -> Graph:
+    def finish(self, outputs: dict[str, OnnxValue]) -> Graph:
         """The graph with these results as its outputs, without whatever they do not need."""
         builder = self._builder
         new_names = {self.operand(value): name for name, value in outputs.items()}

@@ -19,11 +19,11 @@ from webnn_server.app.importer.converters import CONVERTERS
 from webnn_server.app.importer.problems import DATA_DEPENDENT, UNSUPPORTED, Problems
 from webnn_server.app.importer.standard import Inputs, Opsets
 from webnn_server.app.importer.table import EXPANDED, Site
-from webnn_server.app.importer.values import Draft, UnsupportedError, Value, require, webnn_type
+from webnn_server.app.importer.values import Draft, OnnxValue, UnsupportedError, require, webnn_type
 from webnn_server.ops.tensor import MAX_DIMENSION, Array
 
 # None stands for a value of unknown shape, which a problem further up has left behind.
-Scope = MutableMapping[str, Value | None]
+Scope = MutableMapping[str, OnnxValue | None]
 
 # Arithmetic on constants up to this size is done here. The device folds the larger ones, once.
 FOLDED_SIZE = 2**16
@@ -124,7 +124,7 @@ class Walk:
         for name in filter(None, node.input):
             require(name in scope, f"no earlier node gives its input {shown(name)}")
         inputs = [scope.get(name) for name in node.input]
-        if any(value and self.draft.has_dynamic_size(value) for value in inputs):
+        if any(value and self.draft.has_counted_size(value) for value in inputs):
             raise DataDependentError("it uses a result of Unique, which can only be an output")
         is_ready = _all_there(node, inputs)
         if local := self._functions.get((node.domain, node.op_type, node.overload)):
@@ -181,7 +181,7 @@ class Walk:
         return self._checked(node, as_list(results), site)
 
     def _branch(
-        self, node: onnx.NodeProto, condition: Value | None, scope: Scope, opsets: Opsets
+        self, node: onnx.NodeProto, condition: OnnxValue | None, scope: Scope, opsets: Opsets
     ) -> Inputs:
         if condition is None or condition.array is None:
             raise DataDependentError("its condition is not a constant, and WebNN cannot branch")
@@ -190,7 +190,7 @@ class Walk:
         require(isinstance(branch, onnx.GraphProto), f"it has no {chosen}")
         return self._subgraph(branch, ChainMap({}, scope), opsets)
 
-    def _checked(self, node: onnx.NodeProto, results: Sequence[Value], site: Site) -> Inputs:
+    def _checked(self, node: onnx.NodeProto, results: Sequence[OnnxValue], site: Site) -> Inputs:
         """Hold a converter to ONNX's inference, and give its results their ONNX types."""
         for name in node.output[len(results) :]:
             require(
@@ -199,7 +199,7 @@ class Walk:
             )
         checked = []
         for value, dtype, shape in zip(results, site.dtypes, site.shapes, strict=False):
-            if dtype is not None and not self.draft.has_dynamic_size(value):
+            if dtype is not None and not self.draft.has_counted_size(value):
                 require(
                     shape in (None, value.shape)
                     and (dtype == value.dtype or webnn_type(dtype) == value.data_type),

@@ -158,7 +158,7 @@ class Program:
             if port.count_buffer is None:
                 return tensor
             count = int(data[port.count_buffer].view(np.uint32)[0])
-            before = (slice(None),) * (port.descriptor.dynamic_axis or 0)
+            before = (slice(None),) * (port.descriptor.counted_axis or 0)
             return Tensor(tensor.data_type, tensor.array[(*before, slice(count))])
 
         return {name: result(port) for name, port in ports.items()}

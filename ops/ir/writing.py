@@ -7,6 +7,7 @@ from webnn_server.ops.ir.arithmetic import as_words, reinterpret
 from webnn_server.ops.ir.nodes import Computed, Position, Read, Stage, Value, View
 from webnn_server.ops.ir.views import narrow
 from webnn_server.ops.shapes import replace_axis
+from webnn_server.shaders.counting import ceil_div
 
 
 def map_stage(value: Value, destination: Value | None = None) -> Stage:
@@ -17,7 +18,7 @@ def map_stage(value: Value, destination: Value | None = None) -> Stage:
         reads["destination"] = Read(destination)
     return Stage(
         "map",
-        threads=-(-value.size // (8 if form.bits == 4 else 4)),
+        threads=ceil_div(value.size, 8 if form.bits == 4 else 4),
         reads=reads,
         stores={64: "vec4u", 32: form.quad, 16: "vec2u"}.get(form.bits, "u32"),
         parameters={"count": value.size},

@@ -1,9 +1,9 @@
-{# What every kernel shares: its parameters, its buffers and the folded dispatch.
-   A buffer larger than one binding is bound as windows, and each access picks its window. #}
-{% macro in_window(access, before, after) %}
-    {% for window in access.windows[1:] | reverse %}
-    if (i >= {{ loop.revindex * access.window_elements }}u) {
-        {{ before }}{{ access.name }}_{{ loop.revindex }}[i - {{ loop.revindex * access.window_elements }}u]{{ after }};
+{# What every kernel shares: its parameters, its buffers and the dispatch's grid.
+   A buffer larger than one binding is bound as segments, and each access picks its segment. #}
+{% macro in_segment(access, before, after) %}
+    {% for segment in access.segments[1:] | reverse %}
+    if (i >= {{ loop.revindex * access.segment_elements }}u) {
+        {{ before }}{{ access.name }}_{{ loop.revindex }}[i - {{ loop.revindex * access.segment_elements }}u]{{ after }};
         {{ "" if before.startswith("return") else "return;" }}
     }
     {% endfor %}
@@ -15,7 +15,7 @@ struct Params { {% for name in parameters %}{{ name }}: u32, {% endfor %}}
 var<private> hidden_zero: u32;
 {% set slot = namespace(next=1) %}
 {% for access in [output] + inputs | list %}
-{% for window in access.windows %}
+{% for segment in access.segments %}
 @group(0) @binding({{ slot.next }}) var<storage, {{ "read_write" if access is sameas output else "read" }}> {{ access.name }}_{{ loop.index0 }}: array<{{ "vec2<u64>" if access.is_paired else access.element }}>;
 {% set slot.next = slot.next + 1 %}
 {% endfor %}
@@ -23,15 +23,15 @@ var<private> hidden_zero: u32;
 
 {% if output.element == "atomic<u32>" %}
 fn update(i: u32, value: u32) -> u32 {
-{{ in_window(output, "return " ~ atomic ~ "(&", ", value)") }}
+{{ in_segment(output, "return " ~ atomic ~ "(&", ", value)") }}
 }
 {% else %}
 fn store(i: u32, value: {{ output.element }}) {
 {% if output.is_paired %}
     let words = vec4<u64>(bitcast<vec4u>(value));
-{{ in_window(output, "", " = words.xz | (words.yw << vec2u(32u))") }}
+{{ in_segment(output, "", " = words.xz | (words.yw << vec2u(32u))") }}
 {% else %}
-{{ in_window(output, "", " = value") }}
+{{ in_segment(output, "", " = value") }}
 {% endif %}
 }
 {% endif %}
@@ -41,9 +41,9 @@ fn unpair(pairs: vec2<u64>) -> vec4u { return vec4u(vec2u(pairs), vec2u(pairs >>
 {% for access in inputs %}
 fn load_{{ access.name }}(i: u32) -> {{ access.element }} {
 {% if access.is_paired %}
-{{ in_window(access, "return bitcast<" ~ access.element ~ ">(unpair(", "))") }}
+{{ in_segment(access, "return bitcast<" ~ access.element ~ ">(unpair(", "))") }}
 {% else %}
-{{ in_window(access, "return ", "") }}
+{{ in_segment(access, "return ", "") }}
 {% endif %}
 }
 {% endfor %}

@@ -1,4 +1,4 @@
-{# Folds the middle axis of [outer, length, inner] into [outer, chunks, inner].
+{# Reduces the middle axis of [outer, length, inner] into [outer, chunks, inner].
    `lanes` says which axis is read four elements at a time, and counted in fours. #}
 {% extends "kernels/frame.wgsl" %}
 {% block body %}

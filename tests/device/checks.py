@@ -11,9 +11,9 @@ from webnn_server.app.compiler.compile import compile_graph
 from webnn_server.app.conformance.cases import Tolerance
 from webnn_server.app.conformance.generator.draw import Draw
 from webnn_server.app.conformance.judge import compare
-from webnn_server.app.conformance.reference import evaluate
 from webnn_server.app.conformance.tolerances import tolerance_for
 from webnn_server.app.graph.check import check_graph
+from webnn_server.app.graph.reference import evaluate
 from webnn_server.app.runtime.program import Program
 from webnn_server.ops.tensor import DataType
 

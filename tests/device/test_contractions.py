@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.device.checks import assert_matches_reference, checked, seeded, ulp
-from webnn_server.app.conformance.generator.calls import Call
+from webnn_server.app.conformance.generator.calls import SampleCall
 from webnn_server.ops.shapes import relabel
 from webnn_server.ops.tensor import DataType, Descriptor
 
@@ -16,7 +16,9 @@ def check_exactly(engine, name, shapes, constants=(), **options):
         key: draw.numbers(Descriptor(DataType.FLOAT32, shape), -2, 2, 0.5)
         for key, shape in shapes.items()
     }
-    assert_matches_reference(engine, *checked(Call(name, operands | options), constants), ulp(0))
+    assert_matches_reference(
+        engine, *checked(SampleCall(name, operands | options), constants), ulp(0)
+    )
 
 
 @pytest.mark.parametrize(
@@ -71,4 +73,6 @@ def test_a_non_finite_factor_spoils_only_its_own_row_and_column(either_engine, p
     draw = seeded("poison")
     a, b = (draw.numbers(Descriptor(DataType.FLOAT32, s), 1, 2) for s in ((33, 257), (257, 129)))
     a.array[[0, 5, -1], [0, 100, -1]] = b.array[[0, 9, -1], [0, 50, -1]] = poison
-    assert_matches_reference(either_engine, *checked(Call("matmul", {"a": a, "b": b})), ulp(0))
+    assert_matches_reference(
+        either_engine, *checked(SampleCall("matmul", {"a": a, "b": b})), ulp(0)
+    )

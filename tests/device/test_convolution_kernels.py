@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.graphs import call, graph_on
-from webnn_server.app.conformance.reference import evaluate
+from webnn_server.app.graph.reference import evaluate
 
 
 @pytest.mark.parametrize(

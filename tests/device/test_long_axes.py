@@ -81,7 +81,7 @@ def test_pooling_window(either_engine, name):
     check(either_engine, call(name, "y", input="x", options=options), ulp(1), x=x)
 
 
-# The `cpu` set gives a group so many elements that no tensor needs folding.
+# The `cpu` set gives a group so many elements that no grid needs a second dimension.
 @pytest.mark.parametrize("either_engine", ["gpu"], indirect=True)
 def test_a_dispatch_of_more_than_65535_groups_is_folded(either_engine):
     engine = either_engine

@@ -4,8 +4,8 @@ from hypothesis import given, note
 
 from tests.device.checks import assert_close, assert_same_bits, examples, run, seeded, seeds, ulp
 from tests.device.random_graphs import EVERY_OPERATOR, EXACT, random_graph
-from webnn_server.app.conformance.reference import evaluate
 from webnn_server.app.graph.check import check_graph
+from webnn_server.app.graph.reference import evaluate
 
 # Mostly whole quads, for which the compiler has its shortcuts.
 SIZES = (1, 2, 3, 4, 4, 5, 6, 8, 8, 12, 16)

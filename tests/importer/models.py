@@ -8,8 +8,8 @@ import onnxruntime
 import safetensors.numpy
 from onnx import helper, numpy_helper
 
-from webnn_server.app.conformance.reference import evaluate
 from webnn_server.app.graph.bundle import read_bundle, write_bundle
+from webnn_server.app.graph.reference import evaluate
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.importer.model import convert_model
 

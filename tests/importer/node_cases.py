@@ -17,7 +17,7 @@ from tests.importer.models import computed, imported
 from webnn_server.app.errors import InvalidError
 from webnn_server.app.importer.converters import CONVERTERS
 from webnn_server.app.importer.problems import DATA_DEPENDENT
-from webnn_server.app.runtime.engine import Engine
+from webnn_server.app.service.engine import Engine
 
 PASSED, FOLDED, REFUSED = "passed", "passed, with every input a constant", "refused"
 

@@ -8,7 +8,7 @@ from tests.polyfill.implementation import for_driver, named_arguments, perform
 from webnn_server.app.conformance.formats import BUILT_IN, find_suites, read_suite
 from webnn_server.app.context.signatures import signatures
 from webnn_server.app.errors import InvalidError
-from webnn_server.app.graph.calls import Call
+from webnn_server.app.graph.calls import WrittenCall
 from webnn_server.app.graph.check import GraphBuilder, descriptor_fault
 from webnn_server.app.graph.documents import OperatorDocument
 from webnn_server.ops.tensor import DataType, Descriptor
@@ -108,7 +108,7 @@ def on_the_server(graph, max_bytes):
         for name, operand in graph["inputs"].items():
             data_type, shape = operand["descriptor"]["dataType"], operand["descriptor"]["shape"]
             builder.add_input(name, Descriptor(DataType(data_type), tuple(shape)))
-        call = Call.read(OperatorDocument(**graph["operators"][0]))
+        call = WrittenCall.read(OperatorDocument(**graph["operators"][0]))
         _, results = call.check((), builder.descriptors)
     except InvalidError as error:
         return error.name

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from tests.service.support import adder, assert_problem, compute, post_compute, upload, wait_until
-from webnn_server.app.logs import LineFormatter
+from webnn_server.app.service.logs import LineFormatter
 
 
 def test_metrics_count_requests_by_route_and_follow_the_device(server, client):

@@ -21,12 +21,13 @@ from tests.service.support import (
     upload,
     wait_until,
 )
-from webnn_server.app import catalog
 from webnn_server.app.api import graphs
 from webnn_server.app.api.application import create_app
-from webnn_server.app.callers import CALLER, Caller, Share
 from webnn_server.app.errors import BusyError
 from webnn_server.app.runtime import engine as engine_module
+from webnn_server.app.service import catalog
+from webnn_server.app.service.callers import CALLER, Caller
+from webnn_server.app.service.quotas import Share
 from webnn_server.app.settings import Settings
 
 MIB = 1 << 20

@@ -1,7 +1,7 @@
 """Drawing a valid call of any operator."""
 
 from webnn_server.app.conformance.generator import elementwise, layers, movement, reductions  # noqa: F401
-from webnn_server.app.conformance.generator.calls import BUILDERS, Call
+from webnn_server.app.conformance.generator.calls import BUILDERS, SampleCall
 from webnn_server.app.conformance.generator.draw import Draw
 from webnn_server.ops import OPERATORS
 from webnn_server.ops.operator import Operand
@@ -27,7 +27,7 @@ def draw_descriptor(draw: Draw, name: str) -> Descriptor:
     return Descriptor(data_type, shapes[0])
 
 
-def draw_call(draw: Draw, name: str, first: Descriptor | None = None) -> Call:
+def draw_call(draw: Draw, name: str, first: Descriptor | None = None) -> SampleCall:
     """`first` describes the first operand, and must be within the operator's limits."""
     arguments = BUILDERS[name](draw, name, first or draw_descriptor(draw, name))
-    return Call(name, {}).changed(**arguments)
+    return SampleCall(name, {}).changed(**arguments)

@@ -27,13 +27,15 @@ def builds(*names: str) -> Callable[[Builder], Builder]:
 
 
 @dataclass(frozen=True)
-class Call:
+class SampleCall:
     name: str
     arguments: Arguments
 
-    def changed(self, **arguments: Any) -> "Call":
+    def changed(self, **arguments: Any) -> "SampleCall":
         merged = self.arguments | arguments
-        return Call(self.name, {key: value for key, value in merged.items() if value is not None})
+        return SampleCall(
+            self.name, {key: value for key, value in merged.items() if value is not None}
+        )
 
     def _names(self, parameter: str, prefix: str) -> str | list[str]:
         given = self.arguments[parameter]

@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from webnn_server.app.conformance.generator.calls import Call
+from webnn_server.app.conformance.generator.calls import SampleCall
 from webnn_server.app.graph.model import as_list
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.ops import OPERATORS
 from webnn_server.ops.operator import ANY
 from webnn_server.ops.tensor import MAX_RANK, DataType, Shape
 
-Fault = tuple[str, Call]
+Fault = tuple[str, SampleCall]
 
 
 def _blank(data_type: DataType, shape: Shape) -> Tensor:
     return Tensor(data_type, np.zeros(shape, data_type.numpy))
 
 
-def _operand_faults(call: Call) -> Iterator[Fault]:
+def _operand_faults(call: SampleCall) -> Iterator[Fault]:
     for name, limits in OPERATORS[call.name].operands.items():
         if name not in call.arguments:
             continue
@@ -44,7 +44,7 @@ def _operand_faults(call: Call) -> Iterator[Fault]:
             yield fault, call.changed(**{name: [*others, operand] if limits.is_list else operand})
 
 
-def _wrong_values(call: Call, shape: Shape) -> dict[str, dict[str, Any]]:
+def _wrong_values(call: SampleCall, shape: Shape) -> dict[str, dict[str, Any]]:
     """For each argument, wrong values by what is wrong with them."""
     rank = len(shape)
     one_more = {"of the wrong length": [1] * (rank + 1)}
@@ -74,7 +74,7 @@ def _wrong_values(call: Call, shape: Shape) -> dict[str, dict[str, Any]]:
     }
 
 
-def candidate_faults(call: Call) -> Iterator[Fault]:
+def candidate_faults(call: SampleCall) -> Iterator[Fault]:
     """Most are invalid, but a changed shape may still broadcast, for example."""
     yield from _operand_faults(call)
     kind = OPERATORS[call.name]

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from webnn_server.app.conformance.generator.builders import draw_call
-from webnn_server.app.conformance.generator.calls import Call
+from webnn_server.app.conformance.generator.calls import SampleCall
 from webnn_server.app.conformance.generator.draw import Draw
 from webnn_server.app.conformance.generator.faults import candidate_faults
-from webnn_server.app.conformance.reference import evaluate
 from webnn_server.app.conformance.tolerances import tolerance_for
 from webnn_server.app.errors import InvalidError
 from webnn_server.app.graph.check import check_graph
+from webnn_server.app.graph.reference import evaluate
 from webnn_server.app.graph.tensors import Tensor, spell
 from webnn_server.ops import OPERATORS
 from webnn_server.ops.operator import EXTENSION_TYPES
@@ -46,7 +46,7 @@ def _compact(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"), allow_nan=False)
 
 
-def _title(call: Call, constants: list[str]) -> str:
+def _title(call: SampleCall, constants: list[str]) -> str:
     operands, tensors = OPERATORS[call.name].operands, call.tensors()
     words, shown_type = [call.name], None
     for name, x in tensors.items():
@@ -59,7 +59,7 @@ def _title(call: Call, constants: list[str]) -> str:
     return " ".join(words)
 
 
-def _computed(draw: Draw, call: Call) -> Test:
+def _computed(draw: Draw, call: SampleCall) -> Test:
     tensors = call.tensors()
     names = list(tensors)
     constants = {"none": [], "all": names, "weights": names[1:]}[
@@ -77,13 +77,13 @@ def _computed(draw: Draw, call: Call) -> Test:
     return {"name": _title(call, constants), "graph": document, "tolerance": tolerance}
 
 
-def _validations(calls: list[Call]) -> Iterator[Test]:
+def _validations(calls: list[SampleCall]) -> Iterator[Test]:
     """From the call with the most operands and axes: one valid case, and its faults."""
     call = max(calls, key=lambda c: sum(min(x.array.ndim, 3) + 1 for x in c.tensors().values()))
     call = call.changed(label=f"{call.name}_label")
     document = call.graph()
     results = check_graph(document).outputs
-    if all(result.dynamic_axis is None for result in results.values()):
+    if all(result.counted_axis is None for result in results.values()):
         del document["outputs"]
         document["expectedOutputs"] = {n: {"descriptor": d.to_json()} for n, d in results.items()}
         yield {"name": f"{call.name} describes its result", "graph": document}
@@ -96,7 +96,7 @@ def _validations(calls: list[Call]) -> Iterator[Test]:
 
 
 def _operator_tests(draw: Draw, name: str) -> list[Test]:
-    calls: list[Call] = []
+    calls: list[SampleCall] = []
     tests: list[Test] = []
     while len(calls) < FEWEST_CASES or not draw.has_dealt_everything:
         calls.append(draw_call(draw, name))
@@ -111,7 +111,7 @@ def _extended_tests(draw: Draw) -> list[Test]:
         for usual in (DataType.FLOAT32, DataType.INT64, DataType.UINT8):
             for source, target in ((usual, extended), (extended, usual)):
                 data = draw.anything(Descriptor(source, (3, 5)))
-                calls.append(Call("cast", {"input": data, "dataType": target.value}))
+                calls.append(SampleCall("cast", {"input": data, "dataType": target.value}))
     return [_computed(draw, call) for call in calls]
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from webnn_server.app.importer.table import Site, converts, in_float32
-from webnn_server.app.importer.values import Value, emit, where
+from webnn_server.app.importer.values import OnnxValue, emit, where
 from webnn_server.ops.tensor import DataType
 
 # Below this, 1 + x loses too many of the digits of x, and five terms of a series are exact.
@@ -13,41 +13,43 @@ _SERIES_BELOW = 1 / 32
 _HUGE = 2.0**14
 
 
-def log1p(x: Value) -> Value:
+def log1p(x: OnnxValue) -> OnnxValue:
     series = x * (x * (x * (x * (x * (1 / 5) - 1 / 4) + 1 / 3) - 1 / 2) + 1)
     return where(emit("abs", x) < _SERIES_BELOW, series, emit("log", x + 1))
 
 
 @converts("Elu")
-def elu(site: Site, x: Value, *, alpha: float = 1.0) -> Value:
+def elu(site: Site, x: OnnxValue, *, alpha: float = 1.0) -> OnnxValue:
     return emit("elu", x, alpha=alpha)
 
 
 @converts("LeakyRelu")
-def leaky_relu(site: Site, x: Value, *, alpha: float = 0.01) -> Value:
+def leaky_relu(site: Site, x: OnnxValue, *, alpha: float = 0.01) -> OnnxValue:
     return emit("leakyRelu", x, alpha=alpha)
 
 
 @converts("HardSigmoid")
-def hard_sigmoid(site: Site, x: Value, *, alpha: float = 0.2, beta: float = 0.5) -> Value:
+def hard_sigmoid(site: Site, x: OnnxValue, *, alpha: float = 0.2, beta: float = 0.5) -> OnnxValue:
     return emit("hardSigmoid", x, alpha=alpha, beta=beta)
 
 
 @converts("Celu")
 @in_float32
-def celu(site: Site, x: Value, *, alpha: float = 1.0) -> Value:
+def celu(site: Site, x: OnnxValue, *, alpha: float = 1.0) -> OnnxValue:
     return where(x > 0, x, _expm1(x / alpha) * alpha)
 
 
 @converts("Selu")
 @in_float32
-def selu(site: Site, x: Value, *, alpha: float = 1.6732632, gamma: float = 1.050701) -> Value:
+def selu(
+    site: Site, x: OnnxValue, *, alpha: float = 1.6732632, gamma: float = 1.050701
+) -> OnnxValue:
     return emit("elu", x, alpha=alpha) * gamma
 
 
 @converts("Gelu")
 @in_float32
-def gelu(site: Site, x: Value, *, approximate: str = "none") -> Value:
+def gelu(site: Site, x: OnnxValue, *, approximate: str = "none") -> OnnxValue:
     if approximate != "tanh":
         return emit("gelu", x)
     # (1 + tanh(u)) / 2 is sigmoid(2u), which keeps its digits for negative x.
@@ -56,16 +58,16 @@ def gelu(site: Site, x: Value, *, approximate: str = "none") -> Value:
 
 @converts("Mish")
 @in_float32
-def mish(site: Site, x: Value) -> Value:
+def mish(site: Site, x: OnnxValue) -> OnnxValue:
     return x * emit("tanh", emit("softplus", x))
 
 
 @converts("Softmax")
-def softmax(site: Site, x: Value, *, axis: int = -1) -> Value:
+def softmax(site: Site, x: OnnxValue, *, axis: int = -1) -> OnnxValue:
     return emit("softmax", x, axis % x.rank)
 
 
-def _log_sum_exp(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
+def _log_sum_exp(x: OnnxValue, axes: Sequence[int]) -> tuple[OnnxValue, OnnxValue]:
     """As the peak and the rest. Leaving one 1 out of the sum keeps the digits of a small rest."""
     along = {"axes": axes, "keep_dimensions": True}
     peak = emit("reduceMax", x, **along)
@@ -77,13 +79,13 @@ def _log_sum_exp(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
 
 @converts("LogSoftmax")
 @in_float32
-def log_softmax(site: Site, x: Value, *, axis: int = -1) -> Value:
+def log_softmax(site: Site, x: OnnxValue, *, axis: int = -1) -> OnnxValue:
     peak, rest = _log_sum_exp(x, [axis % x.rank])
     return x - peak - rest
 
 
 @converts("Log")
-def log(site: Site, x: Value) -> Value:
+def log(site: Site, x: OnnxValue) -> OnnxValue:
     """The logarithm of a sum of exponentials is taken as one step, which loses no digits."""
     if (total := x.arguments_of("reduceSum")) and (power := total["input"].arguments_of("exp")):
         peak, rest = _log_sum_exp(power["input"].cast(DataType.FLOAT32), total["axes"])
@@ -91,7 +93,7 @@ def log(site: Site, x: Value) -> Value:
     return emit("log", x)
 
 
-def _expm1(x: Value) -> Value:
+def _expm1(x: OnnxValue) -> OnnxValue:
     return where(
         emit("abs", x) < 1, emit("tanh", x * 0.5) * (emit("exp", x) + 1), emit("exp", x) - 1
     )
@@ -99,26 +101,26 @@ def _expm1(x: Value) -> Value:
 
 @converts("Expm1")
 @in_float32
-def exp_minus_one(site: Site, x: Value) -> Value:
+def exp_minus_one(site: Site, x: OnnxValue) -> OnnxValue:
     return _expm1(x)
 
 
 @converts("Log1p")
 @in_float32
-def log_of_one_plus(site: Site, x: Value) -> Value:
+def log_of_one_plus(site: Site, x: OnnxValue) -> OnnxValue:
     return log1p(x)
 
 
 @converts("Sinh")
 @in_float32
-def sinh(site: Site, x: Value) -> Value:
+def sinh(site: Site, x: OnnxValue) -> OnnxValue:
     root = emit("exp", emit("abs", x) * 0.5)  # exp(x) itself overflows before sinh(x) does
     return emit("tanh", x) * (root * 0.5 + emit("exp", emit("abs", x) * -1.5) * 0.5) * root
 
 
 @converts("Asinh")
 @in_float32
-def asinh(site: Site, x: Value) -> Value:
+def asinh(site: Site, x: OnnxValue) -> OnnxValue:
     size = emit("abs", x)
     moderate = log1p(size + x * x / (emit("sqrt", x * x + 1) + 1))
     return emit("sign", x) * where(size > _HUGE, emit("log", size) + math.log(2), moderate)
@@ -126,12 +128,12 @@ def asinh(site: Site, x: Value) -> Value:
 
 @converts("Acosh")
 @in_float32
-def acosh(site: Site, x: Value) -> Value:
+def acosh(site: Site, x: OnnxValue) -> OnnxValue:
     moderate = log1p(x - 1 + emit("sqrt", x - 1) * emit("sqrt", x + 1))
     return where(x > _HUGE, emit("log", x) + math.log(2), moderate)
 
 
 @converts("Atanh")
 @in_float32
-def atanh(site: Site, x: Value) -> Value:
+def atanh(site: Site, x: OnnxValue) -> OnnxValue:
     return (log1p(x) - log1p(-x)) * 0.5

@@ -12,14 +12,16 @@ from webnn_server.app.importer.converters.windows import (
     split_padding,
 )
 from webnn_server.app.importer.table import Site, converts
-from webnn_server.app.importer.values import Value, emit, require
+from webnn_server.app.importer.values import OnnxValue, emit, require
 
 
-def _as_image(x: Value) -> Value:
+def _as_image(x: OnnxValue) -> OnnxValue:
     return x.reshape(*x.shape[:2], 1, x.shape[2]) if x.rank == 3 else x
 
 
-def _convolve_volume(x: Value, weights: Value, windows: list[Window], group: int) -> Value:
+def _convolve_volume(
+    x: OnnxValue, weights: OnnxValue, windows: list[Window], group: int
+) -> OnnxValue:
     """Depth joins the batch, and each depth of the filter adds one convolution."""
     deep = windows[0]
     x = pad_with(x, [0, 0, deep.before, 0, 0], [0, 0, deep.after, 0, 0])
@@ -37,14 +39,14 @@ def _convolve_volume(x: Value, weights: Value, windows: list[Window], group: int
 @converts("Conv", note="Over one to three axes.")
 def convolve(
     site: Site,
-    x: Value,
-    weights: Value,
-    bias: Value | None = None,
+    x: OnnxValue,
+    weights: OnnxValue,
+    bias: OnnxValue | None = None,
     *,
     group: int = 1,
     kernel_shape: Sequence[int] | None = None,
     **sliding: Any,
-) -> Value:
+) -> OnnxValue:
     require(x.rank <= 5, "it is over more than three axes")
     windows = read_windows(x.shape[2:], weights.shape[2:], **sliding)
     if x.rank == 5:
@@ -58,9 +60,9 @@ def convolve(
 @converts("ConvTranspose", note="Over one or two axes.")
 def convolve_transposed(
     site: Site,
-    x: Value,
-    weights: Value,
-    bias: Value | None = None,
+    x: OnnxValue,
+    weights: OnnxValue,
+    bias: OnnxValue | None = None,
     *,
     group: int = 1,
     kernel_shape: Sequence[int] | None = None,
@@ -68,7 +70,7 @@ def convolve_transposed(
     output_padding: Sequence[int] | None = None,
     output_shape: Sequence[int] | None = None,
     **sliding: Any,
-) -> Value:
+) -> OnnxValue:
     require(x.rank <= 4, "it is over more than two axes")
     windows, before, after = [Window()], [0, 0], [0, 0]
     for axis, window in enumerate(read_windows(x.shape[2:], weights.shape[2:], **sliding)):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from webnn_server.app.importer.table import Site, converts, in_float32
-from webnn_server.app.importer.values import Value, emit, require, webnn_type, where
+from webnn_server.app.importer.values import OnnxValue, emit, require, webnn_type, where
 from webnn_server.ops.operator import FOUR_BIT_TYPES
 from webnn_server.ops.tensor import Array, DataType
 
@@ -66,25 +66,25 @@ for _pair in _VARIADIC.items():
 
 
 @converts("Identity")
-def identity(site: Site, x: Value) -> Value:
+def identity(site: Site, x: OnnxValue) -> OnnxValue:
     return x
 
 
 @converts("Dropout", fixed="ratio training_mode", note="Not in training mode.")
 def dropout(
     site: Site,
-    x: Value,
+    x: OnnxValue,
     ratio: Array | None = None,
     training_mode: Array | None = None,
     *,
     seed: int = 0,
-) -> list[Value]:
+) -> list[OnnxValue]:
     require(not training_mode or ratio == 0, "in training mode it is random")
     return [x, site.draft.constant(np.broadcast_to(True, x.shape))]
 
 
 @converts("Cast", "CastLike")
-def cast(site: Site, x: Value, like: Value | None = None, **_: Any) -> Value:
+def cast(site: Site, x: OnnxValue, like: OnnxValue | None = None, **_: Any) -> OnnxValue:
     """The attributes name the type, which ONNX has inferred, or concern 8-bit floats."""
     if site.dtype == x.dtype:
         return x
@@ -95,25 +95,25 @@ def cast(site: Site, x: Value, like: Value | None = None, **_: Any) -> Value:
 
 
 @converts("Where")
-def choose(site: Site, condition: Value, chosen: Value, other: Value) -> Value:
+def choose(site: Site, condition: OnnxValue, chosen: OnnxValue, other: OnnxValue) -> OnnxValue:
     if condition.array is not None and condition.array.all() == condition.array.any():
         return (chosen if condition.array.all() else other).expand(site.shape)
     return where(condition, chosen, other)
 
 
 @converts("Abs")
-def absolute(site: Site, x: Value) -> Value:
+def absolute(site: Site, x: OnnxValue) -> OnnxValue:
     return x if x.dtype.kind == "u" else emit("abs", x)
 
 
 @converts("Mean")
 @in_float32
-def mean(site: Site, first: Value, *others: Value) -> Value:
+def mean(site: Site, first: OnnxValue, *others: OnnxValue) -> OnnxValue:
     return sum(others, first) / (1 + len(others))
 
 
 @converts("Pow")
-def power(site: Site, base: Value, exponent: Value) -> Value:
+def power(site: Site, base: OnnxValue, exponent: OnnxValue) -> OnnxValue:
     if base.data_type.is_float == exponent.data_type.is_float and (
         base.dtype == exponent.dtype or not base.data_type.is_float
     ):
@@ -129,7 +129,7 @@ def power(site: Site, base: Value, exponent: Value) -> Value:
 
 
 @converts("Mod", note="Integers only.")
-def modulo(site: Site, a: Value, b: Value, *, fmod: int = 0) -> Value:
+def modulo(site: Site, a: OnnxValue, b: OnnxValue, *, fmod: int = 0) -> OnnxValue:
     require(not a.data_type.is_float, "WebNN cannot compute an exact remainder of floats")
     remainder = a - a / b * b
     if fmod or not a.data_type.is_signed:
@@ -139,7 +139,9 @@ def modulo(site: Site, a: Value, b: Value, *, fmod: int = 0) -> Value:
 
 
 @converts("Clip")
-def clip(site: Site, x: Value, low: Value | None = None, high: Value | None = None) -> Value:
+def clip(
+    site: Site, x: OnnxValue, low: OnnxValue | None = None, high: OnnxValue | None = None
+) -> OnnxValue:
     bounds = {name: bound for name, bound in (("max", low), ("min", high)) if bound}
     known = {name: b.array.item() for name, b in bounds.items() if b.array is not None}
     least, most = known.get("max", -math.inf), known.get("min", math.inf)
@@ -151,7 +153,9 @@ def clip(site: Site, x: Value, low: Value | None = None, high: Value | None = No
 
 
 @converts("IsInf")
-def is_inf(site: Site, x: Value, *, detect_negative: int = 1, detect_positive: int = 1) -> Value:
+def is_inf(
+    site: Site, x: OnnxValue, *, detect_negative: int = 1, detect_positive: int = 1
+) -> OnnxValue:
     if detect_negative and detect_positive:
         return emit("isInfinite", x)
     if detect_negative or detect_positive:

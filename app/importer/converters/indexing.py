@@ -3,17 +3,17 @@
 import numpy as np
 
 from webnn_server.app.importer.table import Site, converts
-from webnn_server.app.importer.values import Value, concat, emit, emit_many, require, where
+from webnn_server.app.importer.values import OnnxValue, concat, emit, emit_many, require, where
 from webnn_server.ops.tensor import Array, DataType, Shape
 
 
-def positions(like: Value, shape: Shape, axis: int) -> Value:
+def positions(like: OnnxValue, shape: Shape, axis: int) -> OnnxValue:
     """0, 1, 2, … along one axis of `shape`, in the type of `like`, shaped to broadcast."""
     return like.like(np.arange(shape[axis])).along(axis, len(shape))
 
 
 @converts("Gather")
-def gather(site: Site, x: Value, indices: Value, *, axis: int = 0) -> Value:
+def gather(site: Site, x: OnnxValue, indices: OnnxValue, *, axis: int = 0) -> OnnxValue:
     if indices.array is not None and indices.size == 1:  # a slice is a view, and costs nothing
         index, length = indices.array.item(), x.shape[axis]
         require(-length <= index < length, f"the index {index} is outside an axis of {length}")
@@ -22,7 +22,7 @@ def gather(site: Site, x: Value, indices: Value, *, axis: int = 0) -> Value:
 
 
 @converts("GatherElements")
-def gather_elements(site: Site, x: Value, indices: Value, *, axis: int = 0) -> Value:
+def gather_elements(site: Site, x: OnnxValue, indices: OnnxValue, *, axis: int = 0) -> OnnxValue:
     for other in range(x.rank):  # ONNX lets the indices cover only a corner of the data
         if other != axis % x.rank:
             x = x.narrow(other, 0, indices.shape[other])
@@ -30,7 +30,7 @@ def gather_elements(site: Site, x: Value, indices: Value, *, axis: int = 0) -> V
 
 
 @converts("GatherND")
-def gather_nd(site: Site, x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
+def gather_nd(site: Site, x: OnnxValue, indices: OnnxValue, *, batch_dims: int = 0) -> OnnxValue:
     column = (*indices.shape[:-1], 1)
     batches = [positions(indices, column, axis).expand(column) for axis in range(batch_dims)]
     return emit("gatherND", x, concat([*batches, indices], indices.rank - 1))
@@ -41,8 +41,14 @@ _NO_REDUCTION = "WebNN's scatters cannot combine values"
 
 @converts("ScatterElements", note="Without `reduction`.")
 def scatter_elements(
-    site: Site, x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none"
-) -> Value:
+    site: Site,
+    x: OnnxValue,
+    indices: OnnxValue,
+    updates: OnnxValue,
+    *,
+    axis: int = 0,
+    reduction: str = "none",
+) -> OnnxValue:
     require(reduction == "none", _NO_REDUCTION)
     axis %= x.rank
     if not indices.size:
@@ -60,8 +66,8 @@ def scatter_elements(
 
 @converts("ScatterND", note="Without `reduction`.")
 def scatter_nd(
-    site: Site, x: Value, indices: Value, updates: Value, *, reduction: str = "none"
-) -> Value:
+    site: Site, x: OnnxValue, indices: OnnxValue, updates: OnnxValue, *, reduction: str = "none"
+) -> OnnxValue:
     require(reduction == "none", _NO_REDUCTION)
     return emit("scatterND", x, indices, updates) if updates.size else x
 
@@ -69,13 +75,13 @@ def scatter_nd(
 @converts("TensorScatter")
 def tensor_scatter(
     site: Site,
-    cache: Value,
-    update: Value,
-    starts: Value | None = None,
+    cache: OnnxValue,
+    update: OnnxValue,
+    starts: OnnxValue | None = None,
     *,
     axis: int = -2,
     mode: str = "linear",
-) -> Value:
+) -> OnnxValue:
     axis %= cache.rank
     starts = starts or site.draft.constant(np.zeros(1, np.int64))
     places = starts.along(0, cache.rank) + positions(starts, update.shape, axis)
@@ -85,7 +91,9 @@ def tensor_scatter(
 
 
 @converts("OneHot", fixed="depth")
-def one_hot(site: Site, indices: Value, depth: Array, values: Value, *, axis: int = -1) -> Value:
+def one_hot(
+    site: Site, indices: OnnxValue, depth: Array, values: OnnxValue, *, axis: int = -1
+) -> OnnxValue:
     shape, axis = site.shape, axis % (indices.rank + 1)
     indices = indices.cast(DataType.INT64).reshape(*shape[:axis], 1, *shape[axis + 1 :])
     indices = where(indices < 0, indices + shape[axis], indices)
@@ -95,8 +103,8 @@ def one_hot(site: Site, indices: Value, depth: Array, values: Value, *, axis: in
 
 @converts("ReverseSequence")
 def reverse_sequence(
-    site: Site, x: Value, lengths: Value, *, batch_axis: int = 1, time_axis: int = 0
-) -> Value:
+    site: Site, x: OnnxValue, lengths: OnnxValue, *, batch_axis: int = 1, time_axis: int = 0
+) -> OnnxValue:
     times, lengths = positions(lengths, x.shape, time_axis), lengths.along(batch_axis, x.rank)
     places = where(times < lengths, lengths - times - 1, times)
     return emit("gatherElements", x, places.expand(x.shape), axis=time_axis)
@@ -107,6 +115,8 @@ def reverse_sequence(
     note="Needs the extension `unique`. Values, indices and counts can only be outputs of the "
     "model, and the last two are uint32.",
 )
-def unique(site: Site, x: Value, *, axis: int | None = None, sorted: int = 1) -> list[Value]:
+def unique(
+    site: Site, x: OnnxValue, *, axis: int | None = None, sorted: int = 1
+) -> list[OnnxValue]:
     results = emit_many("unique", len(site.shapes), x, axis=axis, sorted=bool(sorted))
     return [y.cast(DataType.INT64) if at == 2 else y for at, y in enumerate(results)]

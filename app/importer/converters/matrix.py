@@ -4,17 +4,17 @@ import math
 from collections import Counter
 
 from webnn_server.app.importer.table import Site, converts
-from webnn_server.app.importer.values import Value, emit
+from webnn_server.app.importer.values import OnnxValue, emit
 from webnn_server.ops.tensor import DataType
 
 
-def as_matrices(a: Value, b: Value) -> tuple[Value, Value]:
+def as_matrices(a: OnnxValue, b: OnnxValue) -> tuple[OnnxValue, OnnxValue]:
     """A vector is a row on the left, and a column on the right."""
     return a.reshape(1, a.size) if a.rank == 1 else a, b.reshape(b.size, 1) if b.rank == 1 else b
 
 
 @converts("MatMul", note="Floats only.")
-def matmul(site: Site, a: Value, b: Value) -> Value:
+def matmul(site: Site, a: OnnxValue, b: OnnxValue) -> OnnxValue:
     data_type = a.data_type
     if data_type is DataType.FLOAT16 and b.array is None and (scores := a.arguments_of("softmax")):
         # Attention weights are small, and float16 would round away much of each.
@@ -26,15 +26,15 @@ def matmul(site: Site, a: Value, b: Value) -> Value:
 @converts("Gemm", note="Floats only.")
 def gemm(
     site: Site,
-    a: Value,
-    b: Value,
-    c: Value | None = None,
+    a: OnnxValue,
+    b: OnnxValue,
+    c: OnnxValue | None = None,
     *,
     alpha: float = 1.0,
     beta: float = 1.0,
     trans_a: int = 0,
     trans_b: int = 0,
-) -> Value:
+) -> OnnxValue:
     c = c if beta else None
     if a.rank != 2:
         if trans_a and a.rank > 2:
@@ -46,10 +46,10 @@ def gemm(
     return emit("gemm", a, b, c=c, alpha=alpha, beta=beta, **transposes).reshape(*site.shape)
 
 
-Term = tuple[Value, str]  # a tensor, and a letter for each of its axes
+Term = tuple[OnnxValue, str]  # a tensor, and a letter for each of its axes
 
 
-def _arrange(term: Term, *groups: str) -> Value:
+def _arrange(term: Term, *groups: str) -> OnnxValue:
     """One axis for each group of letters."""
     x, letters = term
     sizes = dict(zip(letters, x.shape, strict=True))
@@ -90,7 +90,7 @@ def _contract(left: Term, right: Term, needed: str) -> Term:
 
 
 @converts("Einsum", note="Products that sum over an axis are for floats only.")
-def einsum(site: Site, *inputs: Value, equation: str) -> Value:
+def einsum(site: Site, *inputs: OnnxValue, equation: str) -> OnnxValue:
     sources, arrow, target = equation.replace(" ", "").partition("->")
     spelled = list(zip(inputs, sources.split(","), strict=True))
     widths = [x.rank - len(letters.replace("...", "")) for x, letters in spelled]

@@ -2,7 +2,7 @@
 
 from webnn_server.app.importer.converters.movement import pad_with
 from webnn_server.app.importer.table import Site, converts, in_float32
-from webnn_server.app.importer.values import Value, emit, require, webnn_type, where
+from webnn_server.app.importer.values import OnnxValue, emit, require, webnn_type, where
 from webnn_server.ops.tensor import DataType
 
 _WIDE = DataType.FLOAT32
@@ -12,16 +12,16 @@ _WIDE = DataType.FLOAT32
 @in_float32
 def batch_normalization(
     site: Site,
-    x: Value,
-    scale: Value,
-    bias: Value,
-    mean: Value,
-    variance: Value,
+    x: OnnxValue,
+    scale: OnnxValue,
+    bias: OnnxValue,
+    mean: OnnxValue,
+    variance: OnnxValue,
     *,
     epsilon: float = 1e-5,
     momentum: float = 0.9,
     training_mode: int = 0,
-) -> Value:
+) -> OnnxValue:
     require(not training_mode, "it is in training mode")
     channels = x.reshape(-1, 1) if x.rank == 1 else x
     options = {"scale": scale, "bias": bias, "epsilon": epsilon}
@@ -31,8 +31,8 @@ def batch_normalization(
 @converts("InstanceNormalization")
 @in_float32
 def instance_normalization(
-    site: Site, x: Value, scale: Value, bias: Value, *, epsilon: float = 1e-5
-) -> Value:
+    site: Site, x: OnnxValue, scale: OnnxValue, bias: OnnxValue, *, epsilon: float = 1e-5
+) -> OnnxValue:
     image = x if x.rank == 4 else x.reshape(*x.shape[:2], 1, -1)
     options = {"scale": scale, "bias": bias, "epsilon": epsilon}
     return emit("instanceNormalization", image, **options).reshape(*x.shape)
@@ -42,14 +42,14 @@ def instance_normalization(
 @in_float32
 def group_normalization(
     site: Site,
-    x: Value,
-    scale: Value,
-    bias: Value,
+    x: OnnxValue,
+    scale: OnnxValue,
+    bias: OnnxValue,
     *,
     num_groups: int,
     epsilon: float = 1e-5,
     stash_type: int = 1,
-) -> Value:
+) -> OnnxValue:
     groups = x.reshape(x.shape[0], num_groups, -1)
     normal = emit("layerNormalization", groups, axes=[2], epsilon=epsilon)
     # Before opset 21, the scale and the bias have one value for each group.
@@ -60,14 +60,14 @@ def group_normalization(
 @converts("LayerNormalization")
 def layer_normalization(
     site: Site,
-    x: Value,
-    scale: Value,
-    bias: Value | None = None,
+    x: OnnxValue,
+    scale: OnnxValue,
+    bias: OnnxValue | None = None,
     *,
     axis: int = -1,
     epsilon: float = 1e-5,
     stash_type: int = 1,
-) -> list[Value]:
+) -> list[OnnxValue]:
     axes = range(axis % x.rank, x.rank)
     x, scale, bias = x.cast(_WIDE), scale.cast(_WIDE), bias and bias.cast(_WIDE)
     if {scale.shape, (bias or scale).shape} == {x.shape[axis:]}:
@@ -88,7 +88,7 @@ def layer_normalization(
 
 @converts("LpNormalization")
 @in_float32
-def lp_normalization(site: Site, x: Value, *, axis: int = -1, p: int = 2) -> Value:
+def lp_normalization(site: Site, x: OnnxValue, *, axis: int = -1, p: int = 2) -> OnnxValue:
     require(p in (1, 2), "p must be 1 or 2")
     norm = emit(f"reduceL{p}", x, axes=[axis % x.rank], keep_dimensions=True)
     return where(emit("equal", norm, 0), 0, x / norm)
@@ -97,8 +97,14 @@ def lp_normalization(site: Site, x: Value, *, axis: int = -1, p: int = 2) -> Val
 @converts("LRN")
 @in_float32
 def local_response_normalization(
-    site: Site, x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
-) -> Value:
+    site: Site,
+    x: OnnxValue,
+    *,
+    size: int,
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    bias: float = 1.0,
+) -> OnnxValue:
     squares = (x * x).reshape(x.shape[0], 1, x.shape[1], -1)
     padded = pad_with(squares, [0, 0, (size - 1) // 2, 0], [0, 0, size // 2, 0])
     mean = emit("averagePool2d", padded, window_dimensions=[size, 1]).reshape(*x.shape)

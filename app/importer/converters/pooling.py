@@ -7,14 +7,14 @@ from typing import Any
 from webnn_server.app.importer.converters.movement import pad_with
 from webnn_server.app.importer.converters.windows import Window, read_windows, sliding_options
 from webnn_server.app.importer.table import Site, converts, in_float32
-from webnn_server.app.importer.values import Value, emit, require
+from webnn_server.app.importer.values import OnnxValue, emit, require
 from webnn_server.ops.tensor import Shape
 
 
-def _pool(name: str, x: Value, windows: list[Window], result: Shape) -> Value:
+def _pool(name: str, x: OnnxValue, windows: list[Window], result: Shape) -> OnnxValue:
     """`ceil_mode` is in the `result`'s shape. Padding, which never counts, makes room for it."""
 
-    def slide(image: Value, rows: Window, columns: Window) -> Value:
+    def slide(image: OnnxValue, rows: Window, columns: Window) -> OnnxValue:
         sizes = rows.size, columns.size
         return emit(name, image, window_dimensions=sizes, **sliding_options(rows, columns))
 
@@ -32,8 +32,8 @@ def _pool(name: str, x: Value, windows: list[Window], result: Shape) -> Value:
 
 @converts("MaxPool", note="Without the output `Indices`.")
 def max_pool(
-    site: Site, x: Value, *, ceil_mode: int = 0, storage_order: int = 0, **sliding: Any
-) -> Value:
+    site: Site, x: OnnxValue, *, ceil_mode: int = 0, storage_order: int = 0, **sliding: Any
+) -> OnnxValue:
     return _pool("maxPool2d", x, read_windows(x.shape[2:], **sliding), site.shape)
 
 
@@ -42,8 +42,8 @@ def max_pool(
     note="What `ceil_mode` adds beyond the padding never counts, as in ONNX Runtime and PyTorch.",
 )
 def average_pool(
-    site: Site, x: Value, *, ceil_mode: int = 0, count_include_pad: int = 0, **sliding: Any
-) -> Value:
+    site: Site, x: OnnxValue, *, ceil_mode: int = 0, count_include_pad: int = 0, **sliding: Any
+) -> OnnxValue:
     windows = read_windows(x.shape[2:], **sliding)
     if count_include_pad:
         for w, length, count in zip(windows, x.shape[2:], site.shape[2:], strict=True):
@@ -58,7 +58,9 @@ def average_pool(
 
 @converts("LpPool")
 @in_float32
-def lp_pool(site: Site, x: Value, *, ceil_mode: int = 0, p: int = 2, **sliding: Any) -> Value:
+def lp_pool(
+    site: Site, x: OnnxValue, *, ceil_mode: int = 0, p: int = 2, **sliding: Any
+) -> OnnxValue:
     windows = read_windows(x.shape[2:], **sliding)
     if p == 2:
         return _pool("l2Pool2d", x, windows, site.shape)
@@ -66,23 +68,23 @@ def lp_pool(site: Site, x: Value, *, ceil_mode: int = 0, p: int = 2, **sliding: 
     return emit("pow", norms, 2 / p)
 
 
-def _over_image(name: str, x: Value) -> Value:
+def _over_image(name: str, x: OnnxValue) -> OnnxValue:
     return emit(name, x, axes=range(2, x.rank), keep_dimensions=True)
 
 
 @converts("GlobalAveragePool")
-def global_average_pool(site: Site, x: Value) -> Value:
+def global_average_pool(site: Site, x: OnnxValue) -> OnnxValue:
     return _over_image("reduceMean", x)
 
 
 @converts("GlobalMaxPool")
-def global_max_pool(site: Site, x: Value) -> Value:
+def global_max_pool(site: Site, x: OnnxValue) -> OnnxValue:
     return _over_image("reduceMax", x)
 
 
 @converts("GlobalLpPool")
 @in_float32
-def global_lp_pool(site: Site, x: Value, *, p: int = 2) -> Value:
+def global_lp_pool(site: Site, x: OnnxValue, *, p: int = 2) -> OnnxValue:
     if p == 2:
         return _over_image("reduceL2", x)
     return emit("pow", _over_image("reduceSum", emit("pow", emit("abs", x), p)), 1 / p)

@@ -9,7 +9,7 @@ import numpy as np
 from webnn_server.app.importer.converters.convolution import convolve
 from webnn_server.app.importer.converters.matrix import as_matrices
 from webnn_server.app.importer.table import Site, converts
-from webnn_server.app.importer.values import Value, emit, require, webnn_type
+from webnn_server.app.importer.values import OnnxValue, emit, require, webnn_type
 from webnn_server.ops.tensor import DataType, Shape
 
 FLOAT32, INT32 = DataType.FLOAT32, DataType.INT32
@@ -17,7 +17,7 @@ FLOAT32, INT32 = DataType.FLOAT32, DataType.INT32
 EXACT_TERMS = 256
 
 
-def _spread(parameter: Value, shape: Shape, axis: int, block_size: int) -> Value:
+def _spread(parameter: OnnxValue, shape: Shape, axis: int, block_size: int) -> OnnxValue:
     """A scale or zero point at the input's rank, with sizes that divide the input's."""
     if parameter.size == 1:
         return parameter.reshape(*[1] * len(shape))
@@ -32,23 +32,23 @@ def _spread(parameter: Value, shape: Shape, axis: int, block_size: int) -> Value
     return parameter.take(blocks, axis)
 
 
-def _zeros(scale: Value, dtype: np.dtype[Any]) -> Value:
+def _zeros(scale: OnnxValue, dtype: np.dtype[Any]) -> OnnxValue:
     return scale.draft.constant(np.broadcast_to(np.zeros((), dtype), scale.shape))
 
 
 @converts("QuantizeLinear", note="To 4, 8 or 32 bits.")
 def quantize(
     site: Site,
-    x: Value,
-    scale: Value,
-    zero_point: Value | None = None,
+    x: OnnxValue,
+    scale: OnnxValue,
+    zero_point: OnnxValue | None = None,
     *,
     axis: int = 1,
     block_size: int = 0,
     output_dtype: int = 0,
     saturate: int = 1,
     precision: int = 0,
-) -> Value:
+) -> OnnxValue:
     zero_point = zero_point or _zeros(scale, site.dtype)
     if x.dtype != scale.dtype or not x.data_type.is_float:
         x, scale = x.cast(FLOAT32), scale.cast(FLOAT32)
@@ -59,14 +59,14 @@ def quantize(
 @converts("DequantizeLinear", note="From 4, 8 or 32 bits.")
 def dequantize(
     site: Site,
-    x: Value,
-    scale: Value,
-    zero_point: Value | None = None,
+    x: OnnxValue,
+    scale: OnnxValue,
+    zero_point: OnnxValue | None = None,
     *,
     axis: int = 1,
     block_size: int = 0,
     output_dtype: int = 0,
-) -> Value:
+) -> OnnxValue:
     zero_point = zero_point or _zeros(scale, x.dtype)
     if site.dtype != scale.dtype:
         scale = scale.cast(FLOAT32)
@@ -74,17 +74,17 @@ def dequantize(
     return emit("dequantizeLinear", x, *parameters).cast(webnn_type(site.dtype))
 
 
-def _along(parameter: Value, axis: int, rank: int) -> Value:
+def _along(parameter: OnnxValue, axis: int, rank: int) -> OnnxValue:
     """A scalar stays as it is, and so does a parameter that has its axes already."""
     return parameter.along(axis % rank, rank) if parameter.rank == 1 else parameter
 
 
-def _centred(x: Value, zero_point: Value | None, axis: int) -> Value:
+def _centred(x: OnnxValue, zero_point: OnnxValue | None, axis: int) -> OnnxValue:
     wide = x.cast(FLOAT32)
     return wide - _along(zero_point, axis, x.rank).cast(FLOAT32) if zero_point else wide
 
 
-def _sum_in_parts(length: int, most: int, part: Callable[[int, int], Value]) -> Value:
+def _sum_in_parts(length: int, most: int, part: Callable[[int, int], OnnxValue]) -> OnnxValue:
     """The int32 sum of `part(start, size)` over a range that is cut evenly."""
     size = math.ceil(length / math.ceil(length / most))
     first, *others = (
@@ -93,7 +93,9 @@ def _sum_in_parts(length: int, most: int, part: Callable[[int, int], Value]) -> 
     return sum(others, first)
 
 
-def _integer_product(a: Value, b: Value, a_zero: Value | None, b_zero: Value | None) -> Value:
+def _integer_product(
+    a: OnnxValue, b: OnnxValue, a_zero: OnnxValue | None, b_zero: OnnxValue | None
+) -> OnnxValue:
     a, b = as_matrices(a, b)
     a, b = _centred(a, a_zero, -2), _centred(b, b_zero, -1)
     return _sum_in_parts(
@@ -105,33 +107,39 @@ def _integer_product(a: Value, b: Value, a_zero: Value | None, b_zero: Value | N
 
 @converts("MatMulInteger")
 def matmul_integer(
-    site: Site, a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None
-) -> Value:
+    site: Site,
+    a: OnnxValue,
+    b: OnnxValue,
+    a_zero: OnnxValue | None = None,
+    b_zero: OnnxValue | None = None,
+) -> OnnxValue:
     return _integer_product(a, b, a_zero, b_zero).reshape(*site.shape)
 
 
 @converts("ConvInteger", note=f"With a window of up to {EXACT_TERMS} elements.")
 def convolve_integer(
     site: Site,
-    x: Value,
-    weights: Value,
-    x_zero: Value | None = None,
-    weights_zero: Value | None = None,
+    x: OnnxValue,
+    weights: OnnxValue,
+    x_zero: OnnxValue | None = None,
+    weights_zero: OnnxValue | None = None,
     **attributes: Any,
-) -> Value:
+) -> OnnxValue:
     x, weights = _centred(x, x_zero, 1), _centred(weights, weights_zero, 0)
     channels, window = weights.shape[1], math.prod(weights.shape[2:])
     require(window <= EXACT_TERMS, f"a window of over {EXACT_TERMS} elements would not be exact")
     grouped = x.reshape(x.shape[0], -1, channels, *x.shape[2:])
 
-    def part(start: int, size: int) -> Value:
+    def part(start: int, size: int) -> OnnxValue:
         image = grouped.narrow(2, start, size).reshape(x.shape[0], -1, *x.shape[2:])
         return convolve(site, image, weights.narrow(1, start, size), **attributes)
 
     return _sum_in_parts(channels, EXACT_TERMS // window, part)
 
 
-def _requantize(site: Site, total: Value, unit: Value, scale: Value, zero_point: Value) -> Value:
+def _requantize(
+    site: Site, total: OnnxValue, unit: OnnxValue, scale: OnnxValue, zero_point: OnnxValue
+) -> OnnxValue:
     """`unit` is the real value of one step of the int32 `total`."""
     steps = total.cast(FLOAT32) * (unit / scale.cast(FLOAT32))
     return quantize(site, steps, steps.like(1), zero_point).reshape(*site.shape)
@@ -140,15 +148,15 @@ def _requantize(site: Site, total: Value, unit: Value, scale: Value, zero_point:
 @converts("QLinearMatMul")
 def qlinear_matmul(
     site: Site,
-    a: Value,
-    a_scale: Value,
-    a_zero: Value,
-    b: Value,
-    b_scale: Value,
-    b_zero: Value,
-    scale: Value,
-    zero_point: Value,
-) -> Value:
+    a: OnnxValue,
+    a_scale: OnnxValue,
+    a_zero: OnnxValue,
+    b: OnnxValue,
+    b_scale: OnnxValue,
+    b_zero: OnnxValue,
+    scale: OnnxValue,
+    zero_point: OnnxValue,
+) -> OnnxValue:
     require(scale.size == 1, "its output has more than one scale")
     unit = _along(a_scale, -2, 2).cast(FLOAT32) * b_scale.cast(FLOAT32)
     return _requantize(site, _integer_product(a, b, a_zero, b_zero), unit, scale, zero_point)
@@ -157,17 +165,17 @@ def qlinear_matmul(
 @converts("QLinearConv", note=f"With a window of up to {EXACT_TERMS} elements.")
 def qlinear_convolve(
     site: Site,
-    x: Value,
-    x_scale: Value,
-    x_zero: Value,
-    weights: Value,
-    weights_scale: Value,
-    weights_zero: Value,
-    scale: Value,
-    zero_point: Value,
-    bias: Value | None = None,
+    x: OnnxValue,
+    x_scale: OnnxValue,
+    x_zero: OnnxValue,
+    weights: OnnxValue,
+    weights_scale: OnnxValue,
+    weights_zero: OnnxValue,
+    scale: OnnxValue,
+    zero_point: OnnxValue,
+    bias: OnnxValue | None = None,
     **attributes: Any,
-) -> Value:
+) -> OnnxValue:
     total = convolve_integer(site, x, weights, x_zero, weights_zero, **attributes)
     total = total + bias.along(1, x.rank) if bias else total
     unit = x_scale * _along(weights_scale, 1, x.rank)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from webnn_server.app.importer.table import Site, converts
-from webnn_server.app.importer.values import Value, concat, emit, emit_many, require
+from webnn_server.app.importer.values import OnnxValue, concat, emit, emit_many, require
 from webnn_server.ops.tensor import Array
 
 _DIRECTIONS = {"forward": "forward", "reverse": "backward", "bidirectional": "both"}
@@ -16,19 +16,19 @@ _NOTE = "Sequences of equal length; the activations Relu, Sigmoid and Tanh; no `
 class _Network:
     """What the three share, with time as the first axis."""
 
-    x: Value
-    weights: Value
-    recurrent: Value
+    x: OnnxValue
+    weights: OnnxValue
+    recurrent: OnnxValue
     is_batch_first: bool
     options: dict[str, Any]
 
     @classmethod
     def read(
         cls,
-        x: Value,
-        weights: Value,
-        recurrent: Value,
-        biases: Value | None,
+        x: OnnxValue,
+        weights: OnnxValue,
+        recurrent: OnnxValue,
+        biases: OnnxValue | None,
         lengths: Array | None,
         *,
         activations: Sequence[str] = (),
@@ -50,16 +50,16 @@ class _Network:
             options["recurrent_bias"] = biases.narrow(1, half, half)
         return cls(x, weights, recurrent, bool(layout), options)
 
-    def state(self, given: Value | None) -> Value | None:
+    def state(self, given: OnnxValue | None) -> OnnxValue | None:
         """A state between ONNX's layout and WebNN's, either way."""
         return given.transpose(1, 0, 2) if given and self.is_batch_first else given
 
-    def results(self, sequence: Value, *states: Value) -> list[Value]:
+    def results(self, sequence: OnnxValue, *states: OnnxValue) -> list[OnnxValue]:
         if not self.is_batch_first:
             return [sequence, *states]
         return [sequence.transpose(2, 0, 1, 3), *(state.transpose(1, 0, 2) for state in states)]
 
-    def run(self, name: str, count: int, **options: Any) -> list[Value]:
+    def run(self, name: str, count: int, **options: Any) -> list[OnnxValue]:
         operands = self.x, self.weights, self.recurrent, self.x.shape[0], self.recurrent.shape[2]
         options |= self.options
         *states, sequence = emit_many(name, count, *operands, return_sequence=True, **options)
@@ -69,16 +69,16 @@ class _Network:
 @converts("GRU", fixed="lengths", note=_NOTE)
 def gru(
     site: Site,
-    x: Value,
-    weights: Value,
-    recurrent: Value,
-    biases: Value | None = None,
+    x: OnnxValue,
+    weights: OnnxValue,
+    recurrent: OnnxValue,
+    biases: OnnxValue | None = None,
     lengths: Array | None = None,
-    hidden: Value | None = None,
+    hidden: OnnxValue | None = None,
     *,
     linear_before_reset: int = 0,
     **attributes: Any,
-) -> list[Value]:
+) -> list[OnnxValue]:
     network = _Network.read(x, weights, recurrent, biases, lengths, **attributes)
     reset_after = bool(linear_before_reset)
     return network.run(
@@ -89,18 +89,18 @@ def gru(
 @converts("LSTM", fixed="lengths", note=f"{_NOTE} No peepholes or `input_forget`.")
 def lstm(
     site: Site,
-    x: Value,
-    weights: Value,
-    recurrent: Value,
-    biases: Value | None = None,
+    x: OnnxValue,
+    weights: OnnxValue,
+    recurrent: OnnxValue,
+    biases: OnnxValue | None = None,
     lengths: Array | None = None,
-    hidden: Value | None = None,
-    cell: Value | None = None,
-    peepholes: Value | None = None,
+    hidden: OnnxValue | None = None,
+    cell: OnnxValue | None = None,
+    peepholes: OnnxValue | None = None,
     *,
     input_forget: int = 0,
     **attributes: Any,
-) -> list[Value]:
+) -> list[OnnxValue]:
     require(
         peepholes is None or (peepholes.array is not None and not peepholes.array.any()),
         "WebNN's output peephole sees the old cell state, and ONNX's the new one",
@@ -118,14 +118,14 @@ def lstm(
 @converts("RNN", fixed="lengths", note=_NOTE)
 def rnn(
     site: Site,
-    x: Value,
-    weights: Value,
-    recurrent: Value,
-    biases: Value | None = None,
+    x: OnnxValue,
+    weights: OnnxValue,
+    recurrent: OnnxValue,
+    biases: OnnxValue | None = None,
     lengths: Array | None = None,
-    hidden: Value | None = None,
+    hidden: OnnxValue | None = None,
     **attributes: Any,
-) -> list[Value]:
+) -> list[OnnxValue]:
     """WebNN has no plain RNN, so its steps are written out."""
     network = _Network.read(x, weights, recurrent, biases, lengths, **attributes)
     options, (steps, batch, _) = network.options, network.x.shape

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from webnn_server.app.importer.converters.indexing import positions
 from webnn_server.app.importer.table import Site, converts
-from webnn_server.app.importer.values import Value, emit
+from webnn_server.app.importer.values import OnnxValue, emit
 from webnn_server.ops.tensor import Array
 
 # Each with its result for no elements.
@@ -27,12 +27,12 @@ def _register_reduction(op_type: str, name: str, of_nothing: float) -> None:
     @converts(op_type, fixed="axes")
     def reduce(
         site: Site,
-        x: Value,
+        x: OnnxValue,
         axes: Array | None = None,
         *,
         keepdims: int = 1,
         noop_with_empty_axes: int = 0,
-    ) -> Value:
+    ) -> OnnxValue:
         if not x.size:
             return x.full(x.data_type.convert(of_nothing), site.shape)
         chosen: Sequence[int] = [] if axes is None else sorted({a % x.rank for a in axes.ravel()})
@@ -47,8 +47,8 @@ def _register_reduction(op_type: str, name: str, of_nothing: float) -> None:
 def _register_arg_extremum(op_type: str, name: str) -> None:
     @converts(op_type)
     def arg_extremum(
-        site: Site, x: Value, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
-    ) -> Value:
+        site: Site, x: OnnxValue, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
+    ) -> OnnxValue:
         axis %= x.rank
         if select_last_index:
             x = emit("reverse", x, axes=[axis])
@@ -63,14 +63,14 @@ _register_arg_extremum("ArgMin", "argMin")
 
 
 @converts("Hardmax")
-def hardmax(site: Site, x: Value, *, axis: int = -1) -> Value:
+def hardmax(site: Site, x: OnnxValue, *, axis: int = -1) -> OnnxValue:
     peaks = emit("argMax", x, axis % x.rank, keep_dimensions=True)
     return emit("equal", peaks, positions(peaks, x.shape, axis % x.rank)).cast(x.data_type)
 
 
 @converts("CumSum", fixed="axis")
 def cumulative_sum(
-    site: Site, x: Value, axis: Array, *, exclusive: int = 0, reverse: int = 0
-) -> Value:
+    site: Site, x: OnnxValue, axis: Array, *, exclusive: int = 0, reverse: int = 0
+) -> OnnxValue:
     along = axis.item() % x.rank
     return emit("cumulativeSum", x, along, exclusive=bool(exclusive), reversed=bool(reverse))

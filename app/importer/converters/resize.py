@@ -8,7 +8,7 @@ import numpy as np
 
 from webnn_server.app.importer.standard import OLD_ROUNDING
 from webnn_server.app.importer.table import Site, converts
-from webnn_server.app.importer.values import UnsupportedError, Value, emit, require, where
+from webnn_server.app.importer.values import OnnxValue, UnsupportedError, emit, require, where
 from webnn_server.ops.tensor import Array, DataType
 
 _TIE = 1e-6  # ONNX Runtime takes a place this near to halfway as halfway
@@ -66,7 +66,7 @@ def _filter(distance: Array, mode: str, a: float) -> Array:
     return np.select([distance <= 1, distance < 2], [near, far])
 
 
-def _blend(x: Value, axis: _Axis, places: Array, weights: Array) -> Value:
+def _blend(x: OnnxValue, axis: _Axis, places: Array, weights: Array) -> OnnxValue:
     """`places` and `weights` have a row for each tap."""
     first, *others = (
         x.take(row.clip(0, axis.old - 1), axis.index) * x.like(share).along(axis.index, x.rank)
@@ -79,7 +79,7 @@ def _blend(x: Value, axis: _Axis, places: Array, weights: Array) -> Value:
 @converts("Resize", fixed="roi scales sizes", note="Integers only in the mode `nearest`.")
 def resize(
     site: Site,
-    x: Value,
+    x: OnnxValue,
     roi: Array | None = None,
     scales: Array | None = None,
     sizes: Array | None = None,
@@ -93,7 +93,7 @@ def resize(
     keep_aspect_ratio_policy: str = "stretch",
     mode: str = "nearest",
     nearest_mode: str = "round_prefer_floor",
-) -> Value:
+) -> OnnxValue:
     require(mode == "nearest" or x.data_type.is_float, "ONNX leaves open how integers are rounded")
     chosen = [axis % x.rank for axis in axes or range(x.rank)]
     is_cropped = coordinate_transformation_mode == "tf_crop_and_resize"

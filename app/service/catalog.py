@@ -9,7 +9,6 @@ from time import monotonic
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from webnn_server.app.callers import CALLER
 from webnn_server.app.compiler.plan import Plan
 from webnn_server.app.errors import (
     BusyError,
@@ -20,8 +19,9 @@ from webnn_server.app.errors import (
 )
 from webnn_server.app.graph.bundle import read_bundle, write_bundle
 from webnn_server.app.graph.model import Graph
-from webnn_server.app.runtime.engine import Engine
 from webnn_server.app.runtime.program import Program
+from webnn_server.app.service.callers import CALLER
+from webnn_server.app.service.engine import Engine
 from webnn_server.app.store import Store, content_id, unknown_graph
 from webnn_server.app.store.base import CorruptBundleError, StoreUnavailableError
 

@@ -4,9 +4,9 @@ from collections import OrderedDict
 from collections.abc import Callable
 
 from webnn_server.app.errors import BusyError
-from webnn_server.app.metrics import Metrics
 from webnn_server.app.runtime.device import Device
 from webnn_server.app.runtime.program import Program
+from webnn_server.app.service.metrics import Metrics
 from webnn_server.app.settings import Limits, flag
 
 

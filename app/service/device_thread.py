@@ -7,10 +7,10 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any, NamedTuple, TypeVar
 
-from webnn_server.app.callers import CALLER, Caller
 from webnn_server.app.errors import BusyError, DeviceLostError, GoneError, TooLargeError
-from webnn_server.app.metrics import Metrics
-from webnn_server.app.runtime.fair_queue import FairQueue
+from webnn_server.app.service.callers import CALLER, Caller
+from webnn_server.app.service.fair_queue import FairQueue
+from webnn_server.app.service.metrics import Metrics
 
 T = TypeVar("T")
 

@@ -5,11 +5,12 @@ Its factors are all 1 or 1/2, so it is about as accurate as the direct sum. Larg
 
 from collections.abc import Sequence
 
-from webnn_server.ops.ir.contraction import matmul
 from webnn_server.ops.ir.nodes import Computed, Read, Stage, Value
 from webnn_server.ops.ir.views import crop, stored
 from webnn_server.ops.ir.windows import pad
+from webnn_server.ops.schedules.contraction import matmul
 from webnn_server.ops.tensor import DataType, Shape
+from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
 
 # With fewer channels or tiles, the transforms cost more than the multiplications they save.
@@ -23,7 +24,7 @@ _STRIDE_NAMES = ("image", "down", "across", "row", "column")
 
 
 def _tiles(shape: Shape) -> Shape:
-    return shape[0], -(-shape[1] // 2), -(-shape[2] // 2)
+    return shape[0], ceil_div(shape[1], 2), ceil_div(shape[2], 2)
 
 
 def suits(target: Target, weights: Shape, shape: Shape) -> bool:

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Hashable, Sequence
 from typing import Generic, TypeVar
 
-from webnn_server.app.callers import Caller, address_of
+from webnn_server.app.service.callers import Caller, address_of
 
 T = TypeVar("T")
 

@@ -17,7 +17,7 @@ from uvicorn.supervisors.multiprocess import Process
 
 from webnn_server.app.api.direct_reading import DirectReading
 from webnn_server.app.errors import ServiceError
-from webnn_server.app.logs import configure_logging
+from webnn_server.app.service.logs import configure_logging
 from webnn_server.app.settings import Settings
 
 logger = logging.getLogger("webnn")

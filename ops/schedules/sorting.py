@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from webnn_server.ops.ir.arithmetic import call, cast, test
 from webnn_server.ops.ir.nodes import Computed, Position, Read, Stage, Value
-from webnn_server.ops.ir.reduction import running_sum
 from webnn_server.ops.ir.views import fill, narrow, reshape, stored, take_along
 from webnn_server.ops.ir.windows import pad, pad_to_multiple
 from webnn_server.ops.ir.writing import scatter
+from webnn_server.ops.schedules.reduction import running_sum
 from webnn_server.ops.tensor import DataType
+from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
 
 DIGIT_BITS = 8
@@ -29,7 +30,7 @@ class Sorted(NamedTuple):
 
 
 def _radix_pass(target: Target, pairs: Value, shift: int) -> Value:
-    digits, chunks = 1 << DIGIT_BITS, -(-pairs.size // SORT_CHUNK)
+    digits, chunks = 1 << DIGIT_BITS, ceil_div(pairs.size, SORT_CHUNK)
 
     def stage(stores: str, **reads: Value) -> Stage:
         return Stage(

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from webnn_server.ops.ir.arithmetic import copy, mul
 from webnn_server.ops.ir.layout import Dimension, Layout, contiguous_strides
 from webnn_server.ops.ir.nodes import Computed, Read, Stage, Value, View
-from webnn_server.ops.ir.reduction import fold
-from webnn_server.ops.ir.tiling import choose_tiling
 from webnn_server.ops.ir.views import fill, is_plain_view, narrow, reshape, stored, transpose
 from webnn_server.ops.ir.windows import pad_to_multiple
+from webnn_server.ops.schedules.reduction import reduce_axes
+from webnn_server.ops.schedules.tiling import choose_tiling
 from webnn_server.ops.shapes import broadcast_shapes
 from webnn_server.ops.tensor import DataType, Shape
+from webnn_server.shaders.counting import ceil_div, round_up
 from webnn_server.shaders.target import Target
 
 DEPTH_RANK = 3
@@ -55,7 +56,7 @@ def _place_b(b: Value, width: int) -> tuple[_InPlace, int]:
         if placed and len(placed.axes[-1]) == len(placed.axes[-2]) == 1:
             return placed, width
     # Panel by panel, a workgroup reads one run of memory. For a constant this happens once.
-    width = min(width, -(-columns // 4) * 4)
+    width = min(width, round_up(columns, 4))
     padded = pad_to_multiple(b, {b.rank - 2: 4, b.rank - 1: width})
     depth = padded.shape[-2]
     panels = reshape(padded, (*batch, depth, padded.shape[-1] // width, width))
@@ -95,10 +96,10 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
         b.packings[width] = _place_b(b, width)
     right, panel_stride = b.packings[width]
 
-    depth, quads = a.shape[-1] // 4, -(-columns // 4)
-    row_tiles, panels = -(-rows // tiling.rows), -(-quads // tiling.quads)
+    depth, quads = a.shape[-1] // 4, ceil_div(columns, 4)
+    row_tiles, panels = ceil_div(rows, tiling.rows), ceil_div(quads, tiling.quads)
     split_depth = tiling.split_depth(target, depth, batches * row_tiles * panels)
-    splits = -(-depth // split_depth)
+    splits = ceil_div(depth, split_depth)
     *outer_depth, (inner_depth, _) = left.axes[-1]
     a_batch, b_batch = _batch_dimensions(left, batch), _batch_dimensions(right, batch)
     batch_rank = max(len(a_batch), USUAL_BATCH_RANK)
@@ -142,7 +143,7 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
         multiplications=batches * rows * quads * depth * 16,
     )
     partial = Computed(DataType.FLOAT32, (splits, *batch, rows, quads * 4), [stage])
-    total = reshape(fold(target, "add", partial, [0]), partial.shape[1:])
+    total = reshape(reduce_axes(target, "add", partial, [0]), partial.shape[1:])
     return narrow(total, total.rank - 1, 0, columns)
 
 
@@ -158,5 +159,5 @@ def matmul(target: Target, a: Value, b: Value) -> Value:
     a, b = (reshape(x, (1,) * (len(batch) + 2 - x.rank) + x.shape) for x in (a, b))
     if b.shape[-1] == 1:  # a tile would be nearly all padding
         products = mul(a, reshape(b, (*b.shape[:-2], 1, a.shape[-1])))
-        return reshape(fold(target, "add", products, [a.rank - 1]), shape)
+        return reshape(reduce_axes(target, "add", products, [a.rank - 1]), shape)
     return reshape(_tiled_product(target, a, b, batch), shape)

@@ -11,6 +11,7 @@ from webnn_server.ops.ir.arithmetic import plain_name
 from webnn_server.ops.ir.nodes import Computed, Read, Stage, Value
 from webnn_server.ops.ir.views import around, fill, reshape, transpose
 from webnn_server.ops.tensor import DataType
+from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
 
 LONGEST_CHUNK = 512
@@ -28,7 +29,7 @@ def _combiner(kind: str, data_type: DataType) -> str:
     return f"{name}_{data_type.storage.register}"
 
 
-def _fold_chunks(target: Target, kind: str, source: Value, span: int | None = None) -> Value:
+def _reduce_chunks(target: Target, kind: str, source: Value, span: int | None = None) -> Value:
     """[outer, length, inner] to [outer, chunks, inner], by chunks of `span` if that is given."""
     outer, length, inner = source.shape
     form = source.data_type.storage
@@ -46,7 +47,7 @@ def _fold_chunks(target: Target, kind: str, source: Value, span: int | None = No
         span = (
             length if outer * inner * 8 >= target.busy_threads and length <= LONGEST_CHUNK else span
         )
-    chunks = -(-length // span)
+    chunks = ceil_div(length, span)
     stage = Stage(
         "reduce",
         threads=outer * chunks * inner,
@@ -70,32 +71,32 @@ def _fold_chunks(target: Target, kind: str, source: Value, span: int | None = No
     return Computed(source.data_type, (outer, chunks, source.shape[2]), [stage])
 
 
-def fold(target: Target, kind: str, source: Value, axes: Sequence[int]) -> Value:
+def reduce_axes(target: Target, kind: str, source: Value, axes: Sequence[int]) -> Value:
     """Combine with "add", "mul", "max" or "min" over `axes`, which remain with size 1."""
     shape = tuple(1 if axis in axes else size for axis, size in enumerate(source.shape))
     if not source.size:
         return fill(
             source.data_type, 0 if kind == "add" else identity(kind, source.data_type), shape
         )
-    folded = sorted(axis for axis in axes if source.shape[axis] > 1)
-    if not folded:
+    reduced = sorted(axis for axis in axes if source.shape[axis] > 1)
+    if not reduced:
         return source
-    before = [axis for axis in range(folded[-1]) if axis not in folded]
-    groups = before, folded, range(folded[-1] + 1, source.rank)
+    before = [axis for axis in range(reduced[-1]) if axis not in reduced]
+    groups = before, reduced, range(reduced[-1] + 1, source.rank)
     ordered = transpose(source, [axis for group in groups for axis in group])
     partial = reshape(ordered, [math.prod(source.shape[a] for a in group) for group in groups])
     while partial.shape[1] > 1:
-        partial = _fold_chunks(target, kind, partial)
+        partial = _reduce_chunks(target, kind, partial)
     return reshape(partial, shape)
 
 
 def running_sum(target: Target, source: Value, axis: int, *, exclusive: bool) -> Value:
     lines = around(source, axis)
     outer, length, inner = lines.shape
-    chunks = -(-length // SCAN_CHUNK)
+    chunks = ceil_div(length, SCAN_CHUNK)
     carry: Value = fill(source.data_type, 0, (outer, chunks, inner))
     if chunks > 1:
-        totals = _fold_chunks(target, "add", lines, SCAN_CHUNK)
+        totals = _reduce_chunks(target, "add", lines, SCAN_CHUNK)
         carry = running_sum(target, totals, 1, exclusive=True)
     stage = Stage(
         "scan",

@@ -10,18 +10,19 @@ from typing import TypeVar
 
 import wgpu
 
-from webnn_server.app.callers import CALLER, Slots
 from webnn_server.app.compiler.compile import compile_graph
 from webnn_server.app.compiler.plan import Plan
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor
-from webnn_server.app.metrics import Metrics
 from webnn_server.app.runtime.adapters import choose_adapter, list_adapters
 from webnn_server.app.runtime.device import Device
-from webnn_server.app.runtime.device_thread import DeviceThread
 from webnn_server.app.runtime.precompile import precompile
 from webnn_server.app.runtime.program import Program
-from webnn_server.app.runtime.residency import Residency
+from webnn_server.app.service.callers import CALLER
+from webnn_server.app.service.device_thread import DeviceThread
+from webnn_server.app.service.metrics import Metrics
+from webnn_server.app.service.quotas import Slots
+from webnn_server.app.service.residency import Residency
 from webnn_server.app.settings import Limits
 from webnn_server.shaders.target import Variants
 

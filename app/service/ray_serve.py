@@ -10,7 +10,7 @@ from ray import serve
 from webnn_server.app.api.application import create_app
 from webnn_server.app.cli.options import read_settings
 from webnn_server.app.errors import UnauthorizedError
-from webnn_server.app.logs import configure_logging
+from webnn_server.app.service.logs import configure_logging
 from webnn_server.app.settings import Settings
 
 logger = logging.getLogger("webnn")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
 
 # Quads of depth that one thread may sum; see the loop cap in `reduction`.
@@ -26,8 +27,8 @@ class Tiling:
         wanted = (
             target.busy_threads // (tiles * self.workgroup_size) if target.variants == "gpu" else 1
         )
-        splits = max(-(-depth // LONGEST_SPLIT), min(wanted, depth // SHORTEST_SPLIT), 1)
-        return -(-depth // splits)
+        splits = max(ceil_div(depth, LONGEST_SPLIT), min(wanted, depth // SHORTEST_SPLIT), 1)
+        return ceil_div(depth, splits)
 
 
 def choose_tiling(target: Target, rows: int, columns: int, multiplications: int) -> Tiling:

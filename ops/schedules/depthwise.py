@@ -3,6 +3,7 @@
 from webnn_server.ops.ir.nodes import Computed, Read, Stage, Value
 from webnn_server.ops.ir.views import stored
 from webnn_server.ops.tensor import DataType, Shape
+from webnn_server.shaders.counting import ceil_div
 
 STRIP = 7
 LARGEST_WINDOW = 9
@@ -21,7 +22,7 @@ def depthwise(
     batch, height, width, channels = shape
     rows, taps = weights.shape[:2]
     quads, length = channels // 4, min(STRIP, width)
-    strips, image_row = -(-width // length), image.shape[2] * quads
+    strips, image_row = ceil_div(width, length), image.shape[2] * quads
     # A stride or a dilation that is never taken may be any size, even too large for WGSL.
     stride, dilation = strides[1] if width > 1 else 1, dilations[1] if taps > 1 else 1
     stage = Stage(

@@ -1,0 +1,1 @@
+"""Serving many callers from one device: turns, quotas, stored graphs and supervision."""

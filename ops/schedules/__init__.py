@@ -1,0 +1,1 @@
+"""How the heavy primitives are split into the stages of kernel templates."""
