@@ -12,18 +12,16 @@ from weakref import WeakValueDictionary
 from webnn_server.app.compiler.plan import Plan
 from webnn_server.app.errors import (
     BusyError,
-    InvalidError,
-    NotFoundError,
     ServiceError,
-    UnreadableError,
 )
 from webnn_server.app.graph.bundle import read_bundle, write_bundle
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.runtime.program import Program
 from webnn_server.app.service.callers import CALLER
+from webnn_server.app.service.descriptions import Descriptions, describe
 from webnn_server.app.service.engine import Engine
 from webnn_server.app.store import Store, content_id, unknown_graph
-from webnn_server.app.store.base import CorruptBundleError, StoreUnavailableError
+from webnn_server.app.store.base import StoreUnavailableError
 
 T = TypeVar("T")
 # Another replica may delete a graph. Asking the store on every compute would double a small one.
@@ -36,20 +34,13 @@ class _Compiled:
     seen_in_store: float = field(default_factory=monotonic)
 
 
-def _describe(graph_id: str, graph: Graph) -> dict[str, Any]:
-    return {
-        "id": graph_id,
-        "inputs": {name: descriptor.to_json() for name, descriptor in graph.inputs.items()},
-        "outputs": {name: descriptor.to_json() for name, descriptor in graph.outputs.items()},
-    }
-
-
 class Catalog:
     """The store is the truth. Plans here and programs in the engine are caches of it."""
 
     def __init__(self, engine: Engine, store: Store) -> None:
         self.store = store
         self._engine = engine
+        self._descriptions = Descriptions(store)
         self._compiled: OrderedDict[str, _Compiled] = OrderedDict()
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -61,25 +52,13 @@ class Catalog:
             await asyncio.to_thread(self.store.put, graph_id, write_bundle(graph))
             with suppress(BusyError):  # it is stored, and loads when there is room
                 await self._load(graph_id, graph, plan, lambda program: None)
-        return _describe(graph_id, graph)
+        return describe(graph_id, graph)
 
     async def describe(self, graph_id: str) -> dict[str, Any]:
-        return await asyncio.to_thread(self._outline, graph_id)
+        return await asyncio.to_thread(self._descriptions.of, graph_id)
 
     async def describe_all(self) -> list[dict[str, Any]]:
-        def each() -> list[dict[str, Any]]:
-            described = []
-            for graph_id in self.store.ids():
-                try:
-                    described.append(self._outline(graph_id))
-                except NotFoundError:
-                    continue  # deleted meanwhile
-                except CorruptBundleError as error:
-                    no_ports: dict[str, Any] = {"inputs": {}, "outputs": {}}
-                    described.append({"id": graph_id, **no_ports, "error": error.detail})
-            return described
-
-        return await asyncio.to_thread(each)
+        return await asyncio.to_thread(self._descriptions.of_all)
 
     async def plan(self, graph_id: str) -> Plan:
         if graph_id not in self._compiled:
@@ -121,14 +100,6 @@ class Catalog:
     def _lock(self, graph_id: str) -> asyncio.Lock:
         """One for each graph, so that it compiles once and holds up no other."""
         return self._locks.setdefault(graph_id, asyncio.Lock())
-
-    def _outline(self, graph_id: str) -> dict[str, Any]:
-        try:
-            return _describe(graph_id, read_bundle(self.store.outline(graph_id)))
-        except (InvalidError, UnreadableError) as error:
-            raise CorruptBundleError(
-                f"the stored bundle of graph {graph_id} cannot be read: {error.detail}"
-            ) from None
 
     async def _compile(self, graph_id: str, graph: Graph) -> Plan:
         known = self._compiled.get(graph_id)
