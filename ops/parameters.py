@@ -18,7 +18,7 @@ from pydantic import (
 from webnn_server.ops.tensor import DataType
 
 NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
-_DECIMAL = re.compile(r"-?[0-9]{1,40}")
+_DECIMAL = re.compile(r"(-?[0-9]{1,40})n?")  # with an n, as JavaScript writes a BigInt
 
 
 def read_number(value: object) -> float:
@@ -26,8 +26,8 @@ def read_number(value: object) -> float:
     if isinstance(value, str):
         if value in NON_FINITE:
             return NON_FINITE[value]
-        if _DECIMAL.fullmatch(value):
-            return int(value)
+        if digits := _DECIMAL.fullmatch(value):
+            return int(digits[1])
     elif isinstance(value, float):
         return value
     elif isinstance(value, int) and not isinstance(value, bool):

@@ -66,12 +66,12 @@ class DataType(StrEnum):
         return Format(self.bits, f"{kind}{max(self.bits, 32)}")
 
     def convert(self, number: float) -> float:
-        """The specification's cast of an MLNumber: round to nearest, and clamp an integer."""
+        """An MLNumber's cast: to the nearest float, or clamped and, as in WPT, truncated."""
         if self.is_float:
             with np.errstate(over="ignore"):
                 return float(self.numpy.type(number))
         low, high = self.bounds
-        return 0 if number != number else round(min(max(number, low), high))
+        return 0 if number != number else int(min(max(number, low), high))
 
 
 def bounds_of(array: Array) -> tuple[float, float]:

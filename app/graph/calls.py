@@ -21,6 +21,13 @@ def option_names(kind: type[Operator]) -> list[str]:
     return [name for name in (*kind.operands, *fields) if name not in kind.positional]
 
 
+def closest_operator(name: str) -> str | None:
+    """Capitals and underscores are a style, so they count for nothing."""
+    known = {operator.lower(): operator for operator in OPERATORS}
+    close = get_close_matches(name[:64].lower().replace("_", ""), known, n=1)
+    return known[close[0]] if close else None
+
+
 @dataclass
 class WrittenCall:
     """The arguments by name, with the place of each in the operator's JSON."""
@@ -38,8 +45,8 @@ class WrittenCall:
     @classmethod
     def read(cls, document: OperatorDocument) -> "WrittenCall":
         if document.name not in OPERATORS:
-            close = get_close_matches(document.name[:64], OPERATORS, n=1)
-            advice = f"did you mean {close[0]}?" if close else "GET /v1/limits lists the operators"
+            close = closest_operator(document.name)
+            advice = f"did you mean {close}?" if close else "GET /v1/limits lists the operators"
             raise InvalidError(f"unknown operator {shown(document.name)}; {advice}", ("name",))
         call = cls(OPERATORS[document.name], {}, {})
         entries: list[tuple[str, Any, Path]] = []

@@ -22,6 +22,8 @@ def problem(response, status):
         ([], "", "should be an object"),
         ({"inputs": {}}, "", "lacks 'operators'"),
         (document(X, call("rellu", "y", input="x")), "/operators/0/name", "did you mean relu?"),
+        (document(X, call("Relu", "y", input="x")), "/operators/0/name", "did you mean relu?"),
+        (document(X, call("MAX_POOL", "y", input="x")), "/operators/0/name", "mean maxPool2d?"),
         (
             document(X, call("elu", "y", input="x", options={"alfa": 1})),
             "/operators/0/arguments/options/alfa",

@@ -1,4 +1,4 @@
-// The specification's cast of an MLNumber, and numbers in the server's JSON.
+// The cast of an MLNumber, and numbers in the server's JSON.
 
 /** @param {string} dataType */
 export const bitsOf = (dataType) => Number(dataType.replace(/\D+/, ""));
@@ -22,7 +22,7 @@ function roundToFloat16(number) {
 }
 
 /**
- * Round to the nearest value of the type; integers clamp, and come back as bigints.
+ * The nearest value of a float type. An integer is clamped and, as in WPT, truncated: a bigint.
  * @param {number | bigint} value
  * @param {string} dataType
  */
@@ -33,7 +33,7 @@ export function castNumber(value, dataType) {
   const [low, high] = dataType.startsWith("u") ? [0n, count - 1n] : [-count / 2n, count / 2n - 1n];
   if (value <= low) return low;
   if (value >= high) return high;
-  return typeof value === "bigint" ? value : BigInt(roundHalfToEven(value) || 0);
+  return typeof value === "bigint" ? value : BigInt(Math.trunc(value) || 0);
 }
 
 /**
