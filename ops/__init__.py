@@ -10,6 +10,7 @@ from webnn_server.ops import (  # noqa: F401
     movement,
     normalization,
     pooling,
+    proposed,
     quantization,
     recurrent,
     reduction,

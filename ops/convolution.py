@@ -94,7 +94,7 @@ class Conv2d(Convolution, name="conv2d"):
         self._check_grouped("input", image[3])
         self._check_filter_inputs(weights[2], image[3] // self.groups)
         self._check_grouped("output", weights[3])
-        return (image[0], *map(math.floor, self.positions(image[1:3], weights[:2])), weights[3])
+        return (image[0], *self.positions(image[1:3], weights[:2])["floor"], weights[3])
 
     def formula(self, image: Array, weights: Array, shape: Shape) -> Array:
         patches, _ = self.reference_windows(image, shape[1:3], weights.shape[:2])

@@ -13,6 +13,7 @@ from webnn_server.ops.ir.writing import scatter
 from webnn_server.ops.operator import ANY, INDICES, Operator
 from webnn_server.ops.parameters import Unsigned
 from webnn_server.ops.shapes import check_axis, check_shape, replace_axis
+from webnn_server.ops.sizes import is_fixed
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
 from webnn_server.shaders.target import Target
 
@@ -28,7 +29,7 @@ def _place(indices: Value, size: int) -> Value:
 
 def _check_indexable(input: Descriptor, indices: Descriptor, axes: Iterable[int]) -> None:
     require(
-        not indices.size or all(input.shape[axis] for axis in axes),
+        all(input.shape[axis] for axis in axes) or indices.size == 0,
         "input",
         f"input has shape {list(input.shape)}; an axis of size 0 cannot be indexed",
     )
@@ -92,9 +93,10 @@ class GatherND(Gathering, name="gatherND"):
     def infer(self, input: Descriptor, indices: Descriptor) -> Descriptor:
         depth = indices.shape[-1]
         require(
-            1 <= depth <= input.rank,
+            is_fixed(depth) and 1 <= depth <= input.rank,
             "indices",
-            f"indices has a last dimension of {depth}; allowed: 1 to the rank, {input.rank}",
+            f"indices has a last dimension of {depth}; allowed: a fixed size from 1 to the rank, "
+            f"{input.rank}",
         )
         _check_indexable(input, indices, range(depth))
         return input.with_shape(self._shape(input.shape, indices.shape))

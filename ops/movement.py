@@ -22,6 +22,7 @@ from webnn_server.ops.shapes import (
     check_one_per_axis,
     replace_axis,
 )
+from webnn_server.ops.sizes import may_equal
 from webnn_server.ops.tensor import MAX_TENSOR_COUNT, Array, DataType, Descriptor, Shape
 from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
@@ -79,7 +80,7 @@ class Split(Movement, name="split"):
     def _pieces(self, shape: Shape) -> list[tuple[int, int]]:
         """The start and the size of each piece."""
         sizes = self.splits
-        if isinstance(sizes, int):
+        if not isinstance(sizes, tuple):
             sizes = (shape[self.axis] // sizes,) * sizes
         return list(zip(itertools.accumulate(sizes, initial=0), sizes, strict=False))
 
@@ -155,7 +156,7 @@ class Pad(Movement, name="pad"):
             for axis, (amount, size) in enumerate(zip(amounts, input.shape, strict=True)):
                 most = {"reflection": size - 1, "edge": math.inf if size else 0}
                 require(
-                    amount == 0 or amount <= most.get(self.mode, math.inf),
+                    may_equal(amount, 0) or amount <= most.get(self.mode, math.inf),
                     name,
                     f"{name}[{axis}] is {amount}; in {self.mode} mode it must be less than "
                     f"the axis's size, {size}",

@@ -89,6 +89,9 @@ class Operator(BaseModel):
     results: ClassVar[Mapping[str, Operand]]
     returns_list: ClassVar[bool] = False
     is_extension: ClassVar[bool] = False
+    is_proposed: ClassVar[bool] = False  # by the dynamic shape proposal
+    # Operands whose values decide the result's shape. With them, `twin` stands in for all else.
+    size_operands: ClassVar[tuple[str, ...]] = ()
     # Unless an operator only moves elements, `lower` sees and returns 32- and 64-bit types.
     widens: ClassVar[bool] = True
 
@@ -119,6 +122,10 @@ class Operator(BaseModel):
                         f"{name} is {descriptor.data_type}; it must be {model.data_type}, "
                         f"as {limits.same_type_as} is",
                     )
+
+    def twin(self, data_type: DataType, **values: Sequence[Any]) -> "Operator":
+        """The call with its `size_operands` as fields. `data_type` is the first operand's."""
+        raise NotImplementedError
 
     def infer(self, *args: Any, **operands: Any) -> Descriptor | list[Descriptor]:
         """Check the call and describe its results. By default they are like the first operand."""

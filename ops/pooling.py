@@ -34,8 +34,7 @@ class Pooling(Sliding):
     def _geometry(self, image: Shape) -> tuple[Shape, Shape]:
         """The output's and the window's height and width, for an [n, h, w, c] image."""
         window = self.window_dimensions or image[1:3]
-        fits = self.positions(image[1:3], window)
-        sizes = {"floor": tuple(map(math.floor, fits)), "ceil": tuple(map(math.ceil, fits))}
+        sizes = self.positions(image[1:3], window)
         if self.output_sizes is None:
             return sizes[self.output_shape_rounding], window
         require(

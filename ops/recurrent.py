@@ -20,7 +20,8 @@ from webnn_server.ops.operator import FLOATS, Operand, Operator
 from webnn_server.ops.parameters import Boolean, Positive
 from webnn_server.ops.schedules.contraction import matmul
 from webnn_server.ops.shapes import check_shape
-from webnn_server.ops.tensor import MAX_DIMENSION, Array, DataType, Descriptor, Shape
+from webnn_server.ops.sizes import MAX_DIMENSION
+from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
 from webnn_server.shaders.target import Target
 
 MAX_STEPS = 8192

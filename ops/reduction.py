@@ -14,7 +14,8 @@ from webnn_server.ops.operator import ANY, FLOATS, SUMMABLE, Formula, Operand, O
 from webnn_server.ops.parameters import Boolean, Sizes, Unsigned
 from webnn_server.ops.schedules.reduction import reduce_axes, running_sum
 from webnn_server.ops.shapes import check_axes, check_axis
-from webnn_server.ops.tensor import MAX_DIMENSION, Array, DataType, Descriptor, Shape, bounds_of
+from webnn_server.ops.sizes import MAX_DIMENSION
+from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape, bounds_of
 from webnn_server.shaders.target import Target
 
 

@@ -13,8 +13,20 @@ from webnn_server.ops.ir.views import fill, reshape, take_along
 from webnn_server.ops.operator import FLOATS, Operator
 from webnn_server.ops.parameters import Float, PositivePair, UnsignedPair
 from webnn_server.ops.shapes import along_axis, check_axes, replace_axis
+from webnn_server.ops.sizes import MAX_DIMENSION, apply, is_fixed
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
 from webnn_server.shaders.target import Target
+
+Scales = Annotated[tuple[Float, ...], Field(min_length=2, max_length=2)]
+
+
+def _scaled(size: int, scale: float) -> int:
+    if is_fixed(size):
+        return math.floor(size * scale)
+    numerator, denominator = scale.as_integer_ratio()
+    if numerator < 2**22:  # then the product above is exact for every size
+        return size * numerator // denominator
+    return apply(_scaled, size, scale, limits=(0, math.ceil(MAX_DIMENSION * scale)))
 
 
 def _centres(old: int, new: int) -> Value:
@@ -49,13 +61,13 @@ class Resample2d(Operator, name="resample2d"):
     widens = False
 
     mode: Literal["nearest-neighbor", "linear"] = "nearest-neighbor"
-    scales: Annotated[tuple[Float, ...], Field(min_length=2, max_length=2)] = (1.0, 1.0)
+    scales: Scales = (1.0, 1.0)
     sizes: PositivePair | None = None
     axes: UnsignedPair = (2, 3)
 
     def _new_sizes(self, shape: Shape) -> list[tuple[int, int]]:
         """Each axis with its new size, the second one first, as the specification blends them."""
-        scaled = (math.floor(shape[a] * s) for a, s in zip(self.axes, self.scales, strict=True))
+        scaled = (_scaled(shape[a], s) for a, s in zip(self.axes, self.scales, strict=True))
         return list(zip(self.axes, self.sizes or scaled, strict=True))[::-1]
 
     def infer(self, input: Descriptor) -> Descriptor:
@@ -67,7 +79,7 @@ class Resample2d(Operator, name="resample2d"):
         )
         shape = input.shape
         for axis, size in self._new_sizes(input.shape):
-            require(shape[axis] or not size, "input", f"axis {axis} of the input is empty")
+            require(shape[axis] or size == 0, "input", f"axis {axis} of the input is empty")
             shape = replace_axis(shape, axis, size)
         return input.with_shape(shape)
 

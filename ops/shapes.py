@@ -3,24 +3,49 @@
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from webnn_server.ops.errors import require
+from webnn_server.ops.errors import ArgumentError, require
+from webnn_server.ops.sizes import MAX_DIMENSION, Size, apply, has_value, is_fixed, may_equal, same
 from webnn_server.ops.tensor import Descriptor, Shape
 
 
+def _other_than_one(a: int, b: int) -> int:
+    return b if a == 1 else a
+
+
+def _broadcast_size(a: int, b: int) -> int | None:
+    if same(a, b) or same(b, 1):
+        return a
+    if has_value(a, b) or same(a, 1):
+        return b if same(a, 1) or a == 1 else a if a == b or b == 1 else None
+    if not (may_equal(a, b) or may_equal(a, 1) or may_equal(b, 1)):
+        return None
+    if is_fixed(a) or is_fixed(b):
+        return a if is_fixed(a) else b
+    if _broadcasts_into(a, b) or _broadcasts_into(b, a):
+        return b if _broadcasts_into(a, b) else a
+    return apply(_other_than_one, *sorted((a, b), key=repr), limits=(0, MAX_DIMENSION))
+
+
+def _broadcasts_into(part: int, whole: int) -> bool:
+    """Whether `whole` is what `part` gave when it was broadcast with another size."""
+    made = whole.sizing.definition(whole) if isinstance(whole, Size) else None
+    return bool(made and made.function is _other_than_one and part in set(made.arguments))
+
+
 def broadcast_shapes(first: Shape, second: Shape, argument: str | None = None) -> Shape:
-    pairs = list(zip_longest(reversed(first), reversed(second), fillvalue=1))
-    require(
-        all(a == b or 1 in (a, b) for a, b in pairs),
-        argument,
-        f"shapes {list(first)} and {list(second)} do not broadcast",
-    )
-    return tuple(b if a == 1 else a for a, b in reversed(pairs))
+    sizes = []
+    for a, b in zip_longest(reversed(first), reversed(second), fillvalue=1):
+        if (size := _broadcast_size(a, b)) is None:
+            message = f"shapes {list(first)} and {list(second)} do not broadcast"
+            raise ArgumentError(message, argument)
+        sizes.append(size)
+    return tuple(reversed(sizes))
 
 
 def check_broadcasts_to(argument: str, shape: Shape, target: Shape) -> None:
     pairs = zip(reversed(shape), reversed(target), strict=False)
     require(
-        len(shape) <= len(target) and all(a in (1, b) for a, b in pairs),
+        len(shape) <= len(target) and all(may_equal(a, 1) or a == b for a, b in pairs),
         argument,
         f"{argument}: shape {list(shape)} does not broadcast to {list(target)}",
     )

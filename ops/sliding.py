@@ -1,7 +1,5 @@
 """What convolution and pooling share: a window that slides over an image."""
 
-from fractions import Fraction
-
 import numpy as np
 
 from webnn_server.ops.errors import require
@@ -9,7 +7,9 @@ from webnn_server.ops.ir.nodes import Value
 from webnn_server.ops.ir.windows import windows
 from webnn_server.ops.operator import Operator
 from webnn_server.ops.parameters import Padding, PositivePair
-from webnn_server.ops.tensor import MAX_DIMENSION, Array, Shape
+from webnn_server.ops.sizes import MAX_DIMENSION
+from webnn_server.ops.tensor import Array, Shape
+from webnn_server.shaders.counting import ceil_div
 
 
 class Sliding(Operator):
@@ -24,9 +24,9 @@ class Sliding(Operator):
     def total_padding(self, i: int) -> int:
         return self.padding[2 * i] + self.padding[2 * i + 1]
 
-    def positions(self, image: Shape, window: Shape) -> list[Fraction]:
-        """How often the window fits along height and width, before rounding."""
-        fits = []
+    def positions(self, image: Shape, window: Shape) -> dict[str, Shape]:
+        """How often the window fits along height and width, by the way of rounding."""
+        floors, ceilings = [], []
         for i, direction in enumerate(("height", "width")):
             padded, reach = image[i] + self.total_padding(i), self.reach(window, i)
             require(
@@ -35,8 +35,9 @@ class Sliding(Operator):
                 f"the dilated window's {direction} is {reach} and the padded input's is {padded}; "
                 f"the window must fit, and both be from 1 to {2 * MAX_DIMENSION}",
             )
-            fits.append(Fraction(padded - reach, self.strides[i]) + 1)
-        return fits
+            floors.append((padded - reach) // self.strides[i] + 1)
+            ceilings.append(ceil_div(padded - reach, self.strides[i]) + 1)
+        return {"floor": tuple(floors), "ceil": tuple(ceilings)}
 
     def reference_windows(self, image: Array, output: Shape, window: Shape) -> tuple[Array, Array]:
         """[n, h, w, c] as [n, output h, output w, window h, window w, c], and its mask."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from webnn_server.ops.sizes import is_fixed, same
 from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.storage import Format
 
@@ -16,7 +17,6 @@ Array = NDArray[Any]
 Shape = tuple[int, ...]
 
 MAX_RANK = 8
-MAX_DIMENSION = 2**31 - 1
 MAX_TENSOR_COUNT = 8192
 
 
@@ -98,11 +98,17 @@ class Descriptor:
     def byte_length(self) -> int:
         return ceil_div(self.size * self.data_type.bits, 8)
 
+    @property
+    def is_always_empty(self) -> bool:
+        return any(same(size, 0) for size in self.shape)
+
     def with_shape(self, shape: Shape) -> "Descriptor":
         return Descriptor(self.data_type, shape)
 
     def to_json(self) -> dict[str, Any]:
-        shape = [None if axis == self.counted_axis else n for axis, n in enumerate(self.shape)]
+        shape: list[Any] = [size if is_fixed(size) else repr(size) for size in self.shape]
+        if self.counted_axis is not None:
+            shape[self.counted_axis] = None
         return {"dataType": self.data_type.value, "shape": shape}
 
     def __str__(self) -> str:

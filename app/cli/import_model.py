@@ -14,7 +14,7 @@ from webnn_server.app.errors import InvalidError, ServiceError, StorageError, sh
 from webnn_server.app.graph.bundle import write_bundle
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.store import write_atomically
-from webnn_server.ops.tensor import MAX_DIMENSION
+from webnn_server.ops.sizes import MAX_DIMENSION
 
 
 def _read_dimensions(flags: list[str]) -> dict[str, int]:

@@ -7,9 +7,10 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 
 from webnn_server.app.errors import InvalidError, TooLargeError, shown, within
-from webnn_server.app.graph.check import NO_BYTE_LIMIT, check_graph, descriptor_fault
+from webnn_server.app.graph.check import check_graph, descriptor_fault
 from webnn_server.app.graph.documents import Document, TensorDocument, read_document
 from webnn_server.app.graph.feeds import feeds_from_graph
+from webnn_server.app.graph.inference import NO_BYTE_LIMIT
 from webnn_server.app.graph.reference import evaluate
 from webnn_server.app.graph.tensors import Tensor
 

@@ -39,7 +39,8 @@ class InProcess:
     def describe(self, graph: dict[str, Any]) -> dict[str, Any]:
         with _as_refusal():
             checked = check_graph(graph, max_tensor_bytes=self._engine.max_tensor_bytes)
-            self._engine.plan(checked)
+            if not checked.dimensions:
+                self._engine.plan(checked)
         return {name: descriptor.to_json() for name, descriptor in checked.outputs.items()}
 
     def compute(self, graph: dict[str, Any]) -> dict[str, Tensor]:

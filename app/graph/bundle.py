@@ -6,7 +6,8 @@ from typing import Any
 
 from webnn_server.app.errors import InvalidError, shown
 from webnn_server.app.graph import safetensors, strict_json
-from webnn_server.app.graph.check import NO_BYTE_LIMIT, check_graph
+from webnn_server.app.graph.check import check_graph
+from webnn_server.app.graph.inference import NO_BYTE_LIMIT
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.settings import Limits
 
@@ -37,7 +38,9 @@ def write_bundle(graph: Graph) -> Iterator[bytes | memoryview]:
     inputs: dict[str, Any] = {name: {"descriptor": d.to_json()} for name, d in graph.inputs.items()}
     attached = {}
     for name, tensor in graph.constants.items():
-        if (tensor.is_filled and tensor.array.size > 1) or name == safetensors.METADATA:
+        # The header alone must tell the shapes, so the constants that decide them are in it.
+        is_inline = name in graph.shape_constants or name == safetensors.METADATA
+        if is_inline or (tensor.is_filled and tensor.array.size > 1):
             inputs[name] = {**tensor.to_json(compact=True), "constant": True}
         else:
             inputs[name] = {"descriptor": tensor.descriptor.to_json(), "constant": True}

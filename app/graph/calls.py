@@ -9,7 +9,9 @@ from pydantic import ValidationError
 
 from webnn_server.app.errors import InvalidError, Path, lookalike_hint, shown
 from webnn_server.app.graph.documents import OperatorDocument, explain
-from webnn_server.app.graph.model import Node, as_keywords, as_list, message_prefix, resolve
+from webnn_server.app.graph.inference import infer_node
+from webnn_server.app.graph.model import Node, as_list, message_prefix, resolve
+from webnn_server.app.graph.shape_values import ShapeValues
 from webnn_server.ops import OPERATORS
 from webnn_server.ops.errors import ArgumentError
 from webnn_server.ops.operator import Operator
@@ -111,7 +113,7 @@ class WrittenCall:
         return operands
 
     def check(
-        self, outputs: tuple[str, ...], defined: Mapping[str, Descriptor]
+        self, outputs: tuple[str, ...], defined: Mapping[str, Descriptor], values: ShapeValues
     ) -> tuple[Node, list[Descriptor]]:
         """Apply the operator's rules, and describe its results."""
         operands = self._operand_names(defined)
@@ -122,11 +124,10 @@ class WrittenCall:
             self.kind.check_operands(descriptors)
             context = {"data_type": first[0].data_type} if first else None
             operator = self.kind.model_validate(attributes, context=context)
-            results = as_list(operator.infer(**as_keywords(descriptors)))
+            return infer_node(Node(operator, operands, outputs), defined, values)
         except ArgumentError as error:
             raise self.error(str(error), error.argument) from None
         except ValidationError as error:
             complaint, (argument, *deeper) = explain(error, attributes)
             place = f"{argument}{''.join(f'[{step}]' for step in deeper)}"
             raise self.error(f"{place} {complaint}", str(argument), *deeper) from None
-        return Node(operator, operands, outputs), results

@@ -8,36 +8,32 @@ from webnn_server.app.errors import InvalidError, lookalike_hint, shown, within
 from webnn_server.app.graph.calls import WrittenCall
 from webnn_server.app.graph.documents import (
     GraphDocument,
+    OperandDocument,
     OperatorDocument,
-    TensorDocument,
     read_document,
 )
+from webnn_server.app.graph.inference import NO_BYTE_LIMIT, size_fault
 from webnn_server.app.graph.model import Graph, Node, as_list
 from webnn_server.app.graph.safetensors import RawTensor
+from webnn_server.app.graph.shape_values import ShapeValues
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.settings import Limits
 from webnn_server.ops.operator import EXTENSION_HINT, EXTENSION_TYPES
-from webnn_server.ops.tensor import MAX_DIMENSION, MAX_RANK, Descriptor
+from webnn_server.ops.sizes import Sizing, is_fixed
+from webnn_server.ops.tensor import Descriptor
 
-NO_BYTE_LIMIT = 8 * MAX_DIMENSION
+MAX_NAMED_DIMENSIONS = 256
 
 
-def descriptor_fault(descriptor: Descriptor, *, extensions: bool, max_bytes: int) -> str | None:
+def descriptor_fault(
+    descriptor: Descriptor, *, extensions: bool, max_bytes: int, may_be_empty: bool = False
+) -> str | None:
     """What is wrong with a descriptor, as the rest of a sentence about it."""
-    if descriptor.rank > MAX_RANK:
-        return f"has rank {descriptor.rank}; allowed: 0 to {MAX_RANK}"
     if not extensions and descriptor.data_type in EXTENSION_TYPES:
         return f"is {descriptor.data_type}, which WebNN lacks; {EXTENSION_HINT}"
-    if not extensions and 0 in descriptor.shape:
+    if not (extensions or may_be_empty) and descriptor.is_always_empty:
         return f"is {descriptor}, and WebNN has no dimension of size 0; {EXTENSION_HINT}"
-    # An empty tensor's other dimensions must still be addressable.
-    if descriptor.with_shape(tuple(max(size, 1) for size in descriptor.shape)).size > MAX_DIMENSION:
-        return f"is {descriptor}; a tensor holds at most {MAX_DIMENSION} elements"
-    if descriptor.byte_length > max_bytes:
-        return (
-            f"is {descriptor}, {descriptor.byte_length} bytes; maxTensorByteLength is {max_bytes}"
-        )
-    return None
+    return size_fault(descriptor, max_bytes)
 
 
 def read_data(name: str, descriptor: Descriptor, data: Any, *, is_wpt_case: bool = False) -> Tensor:
@@ -60,12 +56,19 @@ class GraphBuilder:
     inputs: dict[str, Descriptor] = field(default_factory=dict)
     constants: dict[str, Tensor] = field(default_factory=dict)
     nodes: list[Node] = field(default_factory=list)
+    sizing: Sizing = field(default_factory=Sizing)
 
-    def _fault(self, name: str, descriptor: Descriptor) -> str | None:
+    def __post_init__(self) -> None:
+        self.values = ShapeValues(self.descriptors, self.constants)
+
+    def _fault(self, name: str, descriptor: Descriptor, may_be_empty: bool = False) -> str | None:
         if name in self.descriptors:
             return f"{shown(name)} is defined twice"
         fault = descriptor_fault(
-            descriptor, extensions=self.extensions, max_bytes=self.max_tensor_bytes
+            descriptor,
+            extensions=self.extensions,
+            max_bytes=self.max_tensor_bytes,
+            may_be_empty=may_be_empty,
         )
         return fault and f"{shown(name)} {fault}"
 
@@ -85,18 +88,22 @@ class GraphBuilder:
         call, names = WrittenCall.read(document), tuple(as_list(document.outputs))
         if call.kind.is_extension and not self.extensions:
             raise call.error(f"WebNN lacks this operator; {EXTENSION_HINT}", None, "name")
-        node, results = call.check(names, self.descriptors)
+        node, results = call.check(names, self.descriptors, self.values)
         fewest = 1 if call.kind.name == "unique" else len(results)
         if not fewest <= len(names) <= len(results):
             count = " to ".join(map(str, sorted({fewest, len(results)})))
             raise call.error(
                 f"outputs has {len(names)} names; it must have {count}", None, "outputs"
             )
+        may_be_empty = call.kind.is_proposed or any(
+            self.descriptors[name].is_always_empty for name in node.operand_names
+        )
         for name, descriptor in zip(names, results, strict=False):
-            if fault := self._fault(name, descriptor):
+            if fault := self._fault(name, descriptor, may_be_empty):
                 raise call.error(f"the output {fault}", None, "outputs")
             self.descriptors[name] = descriptor
         self.nodes.append(node)
+        self.values.add(node)
 
     def finish(self, outputs: list[str]) -> Graph:
         if not outputs:
@@ -119,20 +126,27 @@ class GraphBuilder:
             described,
             self.descriptors,
             self.extensions,
+            self.values.constants_read,
         )
 
 
 def _add_operand(
     builder: GraphBuilder,
     name: str,
-    operand: TensorDocument,
+    operand: OperandDocument,
     attached: RawTensor | None,
     is_wpt_case: bool,
 ) -> None:
-    descriptor = operand.descriptor.to_descriptor()
+    descriptor = operand.descriptor.to_descriptor(builder.sizing.named)
+    if len(builder.sizing.names) > MAX_NAMED_DIMENSIONS:
+        message = f"a graph may have {MAX_NAMED_DIMENSIONS} named dimensions"
+        raise InvalidError(message, ("descriptor", "shape"))
     if not operand.constant:
         builder.add_input(name, descriptor)
         return
+    if not is_fixed(*descriptor.shape):
+        message = f"the constant {shown(name)} is {descriptor}; only inputs have named dimensions"
+        raise InvalidError(message, ("descriptor", "shape"))
     builder.check_new(name, descriptor)
     if operand.data is not None:
         with within("data"):

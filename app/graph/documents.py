@@ -1,16 +1,23 @@
 """The JSON documents that clients send, checked for form only."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, StrictStr, ValidationError
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, StrictStr, Tag, ValidationError
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
 from webnn_server.app.errors import InvalidError, Path, json_pointer, shown
-from webnn_server.ops.parameters import Boolean, Sizes
+from webnn_server.ops.parameters import Boolean, Sizes, Unsigned
 from webnn_server.ops.tensor import DataType, Descriptor
 
 Name = Annotated[StrictStr, Field(min_length=1)]
+MAX_DIMENSION_NAME = 256
+Dimension = Annotated[
+    Annotated[Unsigned, Tag("size")]
+    | Annotated[Name, Field(max_length=MAX_DIMENSION_NAME), Tag("name")],
+    Discriminator(lambda given: "name" if isinstance(given, str) else "size"),
+]
 
 
 class Document(BaseModel):
@@ -25,12 +32,28 @@ class DescriptorDocument(Document):
         return Descriptor(self.data_type, self.shape)
 
 
-class TensorDocument(Document):
-    descriptor: DescriptorDocument
+class InputDescriptorDocument(Document):
+    data_type: DataType
+    shape: tuple[Dimension, ...] = Field(description="A string names a size that each call sets.")
+
+    def to_descriptor(self, named: Callable[[str], int]) -> Descriptor:
+        shape = tuple(named(size) if isinstance(size, str) else size for size in self.shape)
+        return Descriptor(self.data_type, shape)
+
+
+class _WithData(Document):
     data: Any = Field(
         None, description="A flat or nested list, or one value that fills the tensor."
     )
     constant: Boolean = False
+
+
+class TensorDocument(_WithData):
+    descriptor: DescriptorDocument
+
+
+class OperandDocument(_WithData):
+    descriptor: InputDescriptorDocument
 
 
 class OperatorDocument(Document):
@@ -42,7 +65,7 @@ class OperatorDocument(Document):
 
 
 class GraphDocument(Document):
-    inputs: dict[Name, TensorDocument]
+    inputs: dict[Name, OperandDocument]
     operators: list[OperatorDocument]
     outputs: list[Name] | None = None
     expected_outputs: dict[Name, Any] | None = None
@@ -51,6 +74,10 @@ class GraphDocument(Document):
 
 class ComputeDocument(Document):
     inputs: dict[str, Any] = Field(description="By name: `{descriptor, data}`, or bare data.")
+
+
+class ShapesDocument(Document):
+    inputs: dict[str, Sizes] = Field(description="The shape of each input, by name.")
 
 
 def explain(error: ValidationError, document: Any) -> tuple[str, Path]:

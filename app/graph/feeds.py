@@ -1,50 +1,188 @@
-"""The tensors that one compute request gives a graph."""
+"""The tensors that one compute request gives a graph, and the sizes that they set."""
 
-from collections.abc import Collection, Mapping
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from webnn_server.app.errors import InvalidError, lookalike_hint, shown, within
 from webnn_server.app.graph.check import read_data
-from webnn_server.app.graph.documents import ComputeDocument, TensorDocument, read_document
+from webnn_server.app.graph.documents import ComputeDocument, OperandDocument, read_document
+from webnn_server.app.graph.inference import NO_BYTE_LIMIT, size_fault
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.safetensors import RawTensor
 from webnn_server.app.graph.tensors import Tensor
-from webnn_server.ops.tensor import Descriptor
+from webnn_server.ops.sizes import is_fixed
+from webnn_server.ops.tensor import Descriptor, Shape
+
+Inputs = Mapping[str, Descriptor]
 
 
-def _check_names(given: Collection[str], inputs: Mapping[str, Descriptor]) -> None:
+def _check_names(given: Collection[str], inputs: Inputs, what: str = "data") -> None:
     for name in given:
         if name not in inputs:
             message = f"the graph has no input {shown(name)}; it has {shown(list(inputs))}"
             raise InvalidError(message + lookalike_hint(name, inputs), ("inputs", name))
     for name, descriptor in inputs.items():
         if name not in given:
-            raise InvalidError(f"the input {shown(name)}, {descriptor}, has no data", ("inputs",))
+            raise InvalidError(f"the input {shown(name)}, {descriptor}, has no {what}", ("inputs",))
 
 
-def _read_feed(name: str, descriptor: Descriptor, given: Any, is_wpt_case: bool) -> Tensor:
-    if not isinstance(given, dict):
-        return read_data(name, descriptor, given)
-    tensor = read_document(TensorDocument, {"descriptor": descriptor.to_json(), **given})
-    if (stated := tensor.descriptor.to_descriptor()) != descriptor:
-        raise InvalidError(
-            f"{shown(name)} is {stated}; the graph takes {descriptor}", ("descriptor",)
+class _Dimensions:
+    """Collects the values of the named dimensions from what is known of each input."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        self.sizes: dict[str, int] = {}
+        self._inputs = inputs
+        self._setters: dict[str, str] = {}
+
+    def _set(self, dimension: str, size: int, name: str) -> None:
+        known, setter = (
+            self.sizes.setdefault(dimension, size),
+            self._setters.setdefault(dimension, name),
         )
+        if known != size:
+            raise InvalidError(
+                f"the dimension {shown(dimension)} is {known} in the input {shown(setter)}, "
+                f"but {size} in {shown(name)}",
+                ("inputs", name),
+            )
+
+    def read_start(self, name: str, sizes: Sequence[int | str]) -> None:
+        """From the first axes of a shape. The fixed ones are checked with the data."""
+        for wanted, size in zip(self._inputs[name].shape, sizes, strict=False):
+            if not is_fixed(wanted) and isinstance(size, int):
+                self._set(repr(wanted), size, name)
+
+    def read_shape(self, name: str, shape: Shape) -> None:
+        wanted = self._inputs[name]
+        if len(shape) != wanted.rank or any(
+            is_fixed(a) and a != b for a, b in zip(wanted.shape, shape, strict=True)
+        ):
+            message = f"{shown(name)} has shape {shown(list(shape))}; the graph takes {wanted}"
+            raise InvalidError(message, ("inputs", name))
+        self.read_start(name, shape)
+
+    def _known(self, name: str) -> list[int | None]:
+        return [n if is_fixed(n) else self.sizes.get(repr(n)) for n in self._inputs[name].shape]
+
+    def _read_count(self, name: str, counts: Sequence[int]) -> None:
+        descriptor, known = self._inputs[name], self._known(name)
+        unknown = [repr(n) for n, at in zip(descriptor.shape, known, strict=True) if at is None]
+        rest = math.prod(size for size in known if size is not None)
+        if len(set(unknown)) != 1 or not rest:
+            return
+        roots = {round((count / rest) ** (1 / len(unknown))) for count in counts}
+        fitting = [size for size in roots if rest * size ** len(unknown) in counts]
+        if not fitting:
+            message = f"{shown(name)} has {counts[0]} values, which no {descriptor} has"
+            raise InvalidError(message, ("inputs", name))
+        if len(fitting) == 1:
+            self._set(unknown[0], fitting[0], name)
+
+    def read_counts(self, counts: Mapping[str, Sequence[int]]) -> None:
+        """From how many values each input may have. One input's size can settle another's."""
+        before = -1
+        while before < len(self.sizes):
+            before = len(self.sizes)
+            for name, possible in counts.items():
+                self._read_count(name, possible)
+
+    def descriptor(self, name: str) -> Descriptor:
+        wanted = self._inputs[name]
+        if is_fixed(*wanted.shape):
+            return wanted
+        known = self._known(name)
+        if None in known:
+            raise InvalidError(
+                f"{shown(name)} is {wanted}, and its data does not tell the size of "
+                f"{shown(repr(wanted.shape[known.index(None)]))}; give it a descriptor with "
+                "numbers, or as a nested list",
+                ("inputs", name),
+            )
+        described = wanted.with_shape(tuple(size or 0 for size in known))
+        if fault := size_fault(described, NO_BYTE_LIMIT):
+            raise InvalidError(f"the input {shown(name)} {fault}", ("inputs", name))
+        return described
+
+
+def sizes_from_shapes(shapes: Mapping[str, Shape], inputs: Inputs) -> dict[str, int]:
+    _check_names(shapes, inputs, "shape")
+    dimensions = _Dimensions(inputs)
+    for name in inputs:
+        dimensions.read_shape(name, shapes[name])
+    return dimensions.sizes
+
+
+def sizes_from_feeds(feeds: Mapping[str, Tensor], graph: Graph) -> dict[str, int]:
+    if not graph.dimensions:
+        return {}
+    return sizes_from_shapes({name: x.descriptor.shape for name, x in feeds.items()}, graph.inputs)
+
+
+def sizes_from_settings(settings: Iterable[str], graph: Graph) -> dict[str, int]:
+    """From a NAME=SIZE for each named dimension."""
+    sizes: dict[str, int] = {}
+    for setting in settings:
+        name, _, size = setting.rpartition("=")
+        if not (name and size.isascii() and size.isdecimal() and len(size) <= 10):
+            raise InvalidError(f"dim is {shown(setting)}; it should be like batch=2")
+        if name not in graph.dimensions:
+            known = shown(list(graph.dimensions))
+            raise InvalidError(f"the graph has no dimension {shown(name)}; it has {known}")
+        if sizes.setdefault(name, int(size)) != int(size):
+            raise InvalidError(f"the dimension {shown(name)} is given two sizes")
+    if missing := [name for name in graph.dimensions if name not in sizes]:
+        raise InvalidError(f"give a dim of the form NAME=SIZE for each of {shown(missing)}")
+    return {name: sizes[name] for name in graph.dimensions}
+
+
+def _read_wrapped(name: str, wanted: Descriptor, given: dict[str, Any]) -> OperandDocument:
+    described = wanted.to_json()
+    tensor = read_document(OperandDocument, {"descriptor": described, **given})
+    stated = tensor.descriptor
+    pairs = zip(described["shape"], stated.shape, strict=False)
+    if (stated.data_type, len(stated.shape)) != (wanted.data_type, wanted.rank) or any(
+        a != b and (isinstance(a, int) or isinstance(b, str)) for a, b in pairs
+    ):
+        message = f"{shown(name)} is {stated.data_type} {list(stated.shape)}"
+        raise InvalidError(f"{message}; the graph takes {wanted}", ("descriptor",))
     if tensor.data is None:
-        raise InvalidError(f"the input {shown(name)}, {descriptor}, has no data")
-    with within("data"):
-        return read_data(name, descriptor, tensor.data, is_wpt_case=is_wpt_case)
+        raise InvalidError(f"the input {shown(name)}, {wanted}, has no data")
+    return tensor
+
+
+def _nesting(data: Any) -> list[int]:
+    lengths = []
+    while isinstance(data, list):
+        lengths.append(len(data))
+        data = data[0] if data else None
+    return lengths
 
 
 def feeds_from_json(
-    document: Any, inputs: Mapping[str, Descriptor], *, is_wpt_case: bool = False
+    document: Any, inputs: Inputs, *, is_wpt_case: bool = False
 ) -> dict[str, Tensor]:
     given = read_document(ComputeDocument, document).inputs
     _check_names(given, inputs)
+    dimensions, data, counts = _Dimensions(inputs), dict(given), {}
+    for name, wanted in inputs.items():
+        if isinstance(given[name], dict):
+            with within("inputs", name):
+                tensor = _read_wrapped(name, wanted, given[name])
+            data[name] = tensor.data
+            dimensions.read_start(name, tensor.descriptor.shape)
+        if len(lengths := _nesting(data[name])) == 1:
+            counts[name] = lengths
+        else:
+            dimensions.read_start(name, lengths)
+    dimensions.read_counts(counts)
     feeds = {}
-    for name, descriptor in inputs.items():
-        with within("inputs", name):
-            feeds[name] = _read_feed(name, descriptor, given[name], is_wpt_case)
+    for name in inputs:
+        descriptor, is_wrapped = dimensions.descriptor(name), isinstance(given[name], dict)
+        with within("inputs", name, *["data"] * is_wrapped):
+            feeds[name] = read_data(
+                name, descriptor, data[name], is_wpt_case=is_wpt_case and is_wrapped
+            )
     return feeds
 
 
@@ -56,8 +194,14 @@ def feeds_from_graph(document: Any, graph: Graph) -> dict[str, Tensor]:
     )
 
 
-def feeds_from_binary(
-    given: Mapping[str, RawTensor], inputs: Mapping[str, Descriptor]
-) -> dict[str, Tensor]:
+def feeds_from_binary(given: Mapping[str, RawTensor], inputs: Inputs) -> dict[str, Tensor]:
     _check_names(given, inputs)
-    return {name: given[name].to_tensor(name, descriptor) for name, descriptor in inputs.items()}
+    dimensions, counts = _Dimensions(inputs), {}
+    for name, wanted in inputs.items():
+        if wanted.data_type.bits == 4:  # the header has only their bytes
+            most = 2 * len(given[name].data)
+            counts[name] = [most, max(most - 1, 0)]
+        elif not is_fixed(*wanted.shape):
+            dimensions.read_shape(name, given[name].shape)
+    dimensions.read_counts(counts)
+    return {name: given[name].to_tensor(name, dimensions.descriptor(name)) for name in inputs}

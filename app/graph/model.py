@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, TypeVar
 
 from pydantic.alias_generators import to_snake
 
 from webnn_server.app.graph.tensors import Tensor, spell_number
 from webnn_server.ops.operator import Operator
+from webnn_server.ops.sizes import is_fixed
 from webnn_server.ops.tensor import Descriptor
 
 T = TypeVar("T")
@@ -43,6 +44,12 @@ class Node:
     operator: Operator
     operands: Operands
     outputs: tuple[str, ...]
+    twin: "Node | None" = None  # for an operator that takes sizes as operands
+
+    @property
+    def static(self) -> "Node":
+        """What is computed."""
+        return self.twin or self
 
     @property
     def operand_names(self) -> list[str]:
@@ -78,12 +85,19 @@ class Graph:
     outputs: Mapping[str, Descriptor]
     descriptors: Mapping[str, Descriptor]  # of every operand
     extensions: bool
+    shape_constants: frozenset[str] = frozenset()  # those whose values decide some size
+
+    @cached_property
+    def dimensions(self) -> tuple[str, ...]:
+        """The names in the inputs' shapes."""
+        sizes = (size for d in self.inputs.values() for size in d.shape if not is_fixed(size))
+        return tuple(dict.fromkeys(map(repr, sizes)))
 
     def live_nodes(self) -> list[tuple[int, Node]]:
         """The nodes that some output depends on, in order, with their places in `nodes`."""
         needed, live = set(self.outputs), []
         for index, node in reversed(list(enumerate(self.nodes))):
             if needed.intersection(node.outputs):
-                needed.update(node.operand_names)
-                live.append((index, node))
+                needed.update(node.static.operand_names)
+                live.append((index, node.static))
         return live[::-1]

@@ -1,12 +1,12 @@
 """A graph evaluated by the NumPy reference: the oracle for tests, never a compute result."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from webnn_server.app.graph.model import Graph, as_list
+from webnn_server.app.graph.model import Graph, Node, as_list
 from webnn_server.app.graph.tensors import Tensor
-from webnn_server.ops.tensor import Array, DataType
+from webnn_server.ops.tensor import Array, DataType, Descriptor
 from webnn_server.ops.unary import saturate
 
 
@@ -17,17 +17,25 @@ def _rounded(result: Array, data_type: DataType) -> Tensor:
     return Tensor(data_type, result.astype(data_type.numpy))
 
 
-def evaluate(graph: Graph, feeds: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Each operator works in float64, and its results are rounded to their own type."""
-    known = {**graph.constants, **feeds}
+def evaluate_node(
+    node: Node, look_up: Callable[[str], Tensor], descriptors: Mapping[str, Descriptor]
+) -> list[Tensor]:
+    """An operator works in float64, and its results are rounded to their own type."""
 
     def operand(name: str) -> Array:
-        tensor = known[name]
+        tensor = look_up(name)
         return tensor.array.astype(np.float64) if tensor.data_type.is_float else tensor.array
 
     with np.errstate(all="ignore"):
-        for _, node in graph.live_nodes():
-            results = as_list(node.operator.reference(**node.arguments(operand)))
-            for name, result in zip(node.outputs, results, strict=False):
-                known[name] = _rounded(result, graph.descriptors[name].data_type)
+        results = as_list(node.operator.reference(**node.arguments(operand)))
+        named = zip(node.outputs, results, strict=False)
+        return [_rounded(result, descriptors[name].data_type) for name, result in named]
+
+
+def evaluate(graph: Graph, feeds: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """A graph with named dimensions must first be fixed by `with_sizes`."""
+    known = {**graph.constants, **feeds}
+    for _, node in graph.live_nodes():
+        results = evaluate_node(node, known.__getitem__, graph.descriptors)
+        known.update(zip(node.outputs, results, strict=False))
     return {name: known[name] for name in graph.outputs}

@@ -47,10 +47,11 @@ class RawTensor:
     dtype: str
     shape: Shape
     data: memoryview
+    digest: bytes | None = None
 
     @classmethod
-    def of(cls, descriptor: Descriptor, data: memoryview) -> "RawTensor":
-        return cls(*_wire_form(descriptor), data)
+    def of(cls, descriptor: Descriptor, data: memoryview, digest: bytes | None) -> "RawTensor":
+        return cls(*_wire_form(descriptor), data, digest)
 
     def to_tensor(self, name: str, descriptor: Descriptor) -> Tensor:
         dtype, shape = _wire_form(descriptor)
@@ -61,7 +62,10 @@ class RawTensor:
             )
         if len(self.data) != descriptor.byte_length:
             raise _broken(f"{shown(name)} has {len(self.data)} bytes, not {descriptor.byte_length}")
-        return Tensor.from_bytes(descriptor, self.data)
+        tensor = Tensor.from_bytes(descriptor, self.data)
+        if self.digest:
+            vars(tensor)["digest"] = self.digest
+        return tensor
 
 
 def _broken(reason: str) -> UnreadableError:

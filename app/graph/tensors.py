@@ -1,5 +1,6 @@
 """Tensors on the host, and their JSON and byte forms."""
 
+import hashlib
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,6 +29,11 @@ class Tensor:
     @property
     def is_filled(self) -> bool:
         return self.array.size == 1 or (self.array.size > 1 and not any(self.array.strides))
+
+    @cached_property
+    def digest(self) -> bytes:
+        """The SHA-256 of its bytes. Whoever knows it already may store it here."""
+        return hashlib.sha256(self.to_bytes()).digest()
 
     @classmethod
     def from_bytes(cls, descriptor: Descriptor, data: Any) -> "Tensor":

@@ -8,11 +8,12 @@ import numpy as np
 from webnn_server.ops.ir.layout import Layout, contiguous_strides
 from webnn_server.ops.ir.nodes import Literal, Position, Value, View
 from webnn_server.ops.shapes import along_axis, permutation, replace_axis
+from webnn_server.ops.sizes import is_fixed
 from webnn_server.ops.tensor import DataType, Shape
 
 
 def fill(data_type: DataType, number: float, shape: Shape = ()) -> Literal:
-    element = np.asarray(number, data_type.numpy)
+    element = np.asarray(number if is_fixed(number) else int(number), data_type.numpy)
     bits = element.view(f"u{element.itemsize}") if data_type.is_float else element
     return Literal(data_type, shape, int(bits))
 

@@ -1,0 +1,101 @@
+"""The shapes of a graph's operands: for all sizes as it is checked, and for one call's sizes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from webnn_server.app.errors import InvalidError, shown
+from webnn_server.app.graph.model import Graph, Node, as_keywords, as_list, message_prefix
+from webnn_server.app.graph.shape_values import ShapeValues
+from webnn_server.ops.errors import ArgumentError
+from webnn_server.ops.sizes import MAX_DIMENSION, Sizes, Trace, is_fixed, same
+from webnn_server.ops.tensor import MAX_RANK, Descriptor
+
+NO_BYTE_LIMIT = 8 * MAX_DIMENSION
+
+
+def size_fault(descriptor: Descriptor, max_bytes: int) -> str | None:
+    """What is too large in a descriptor, as the rest of a sentence about it."""
+    if descriptor.rank > MAX_RANK:
+        return f"has rank {descriptor.rank}; allowed: 0 to {MAX_RANK}"
+    # An empty tensor's other dimensions must still be addressable.
+    filled = descriptor.with_shape(tuple(1 if same(n, 0) else n for n in descriptor.shape))
+    least = filled.with_shape(tuple(n for n in filled.shape if is_fixed(n)))
+    if not (least.size <= MAX_DIMENSION and filled.size <= MAX_DIMENSION):
+        return f"is {descriptor}; a tensor holds at most {MAX_DIMENSION} elements"
+    if not descriptor.byte_length <= max_bytes:
+        return (
+            f"is {descriptor}, {descriptor.byte_length} bytes; maxTensorByteLength is {max_bytes}"
+        )
+    return None
+
+
+def infer_node(
+    node: Node, descriptors: Mapping[str, Descriptor], values: ShapeValues
+) -> tuple[Node, list[Descriptor]]:
+    """The node, with its static twin if it needs one, and its results. Raises `ArgumentError`."""
+    operator = node.operator
+    if operator.size_operands:
+        sizes = {
+            argument: values.of(name, argument).ravel().tolist()
+            for argument, name in node.operands.items()
+            if argument in operator.size_operands and isinstance(name, str)
+        }
+        twin = operator.twin(descriptors[node.operand_names[0]].data_type, **as_keywords(sizes))
+        operands = {key: name for key, name in node.operands.items() if key in twin.operands}
+        node = replace(node, twin=Node(twin, operands, node.outputs))
+    results = node.static.operator.infer(**node.static.arguments(descriptors.__getitem__))
+    return node, as_list(results)
+
+
+def spell_sizes(sizes: Sizes) -> str:
+    """The end of a message about one call."""
+    pairs = [f"{name[:80]} = {size}" for name, size in list(sizes.items())[:32]]
+    return f" (with {', '.join(pairs)})" if pairs else ""
+
+
+def _infer_all(graph: Graph, sizes: Sizes, trace: Trace | None, max_bytes: int) -> Graph:
+    def refusal(message: str, *path: str | int) -> InvalidError:
+        return InvalidError(message + spell_sizes(sizes), path)
+
+    look_up = sizes.__getitem__ if trace is None else trace.named
+    inputs = {
+        name: d.with_shape(tuple(n if is_fixed(n) else look_up(repr(n)) for n in d.shape))
+        for name, d in graph.inputs.items()
+    }
+    for name, descriptor in inputs.items():
+        if fault := size_fault(descriptor, max_bytes):
+            raise refusal(f"the input {shown(name)} {fault}", "inputs", name)
+    descriptors = {**graph.descriptors, **inputs}
+    values, nodes = ShapeValues(descriptors, graph.constants), []
+    for index, given in enumerate(graph.nodes):
+        try:
+            node, results = infer_node(given, descriptors, values)
+            for name, result in zip(node.outputs, results, strict=False):
+                if fault := size_fault(result, max_bytes):
+                    raise ArgumentError(f"the output {shown(name)} {fault}")
+                shape = tuple(map(trace.settled, result.shape)) if trace else result.shape
+                descriptors[name] = replace(result, shape=shape)
+        except ArgumentError as error:
+            prefix = message_prefix(given.operator.name, given.operator.label)
+            raise refusal(f"{prefix}{error}", "operators", index) from None
+        values.add(node)
+        nodes.append(node)
+    outputs = {name: descriptors[name] for name in graph.outputs}
+    return replace(
+        graph, inputs=inputs, nodes=tuple(nodes), outputs=outputs, descriptors=descriptors
+    )
+
+
+def with_sizes(graph: Graph, sizes: Sizes, max_bytes: int = NO_BYTE_LIMIT) -> Graph:
+    """The graph fixed at these values of its named dimensions, unless they break a rule."""
+    return _infer_all(graph, sizes, None, max_bytes) if graph.dimensions else graph
+
+
+def traced(graph: Graph, trace: Trace, max_bytes: int = NO_BYTE_LIMIT) -> Graph:
+    """The graph with sizes that record guards. Where those hold, so does every rule."""
+    if not graph.dimensions:
+        return graph
+    with_sizes(graph, trace.sizes, max_bytes)  # plain numbers are refused the quickest
+    # The first pass finds the names that must be equal, and the second uses one for them all.
+    _infer_all(graph, trace.sizes, trace, max_bytes)
+    return _infer_all(graph, trace.sizes, trace, max_bytes)

@@ -1,0 +1,211 @@
+"""Arithmetic on shapes: the values of the small operands that decide other operands' sizes.
+
+They come from `shape` and from constants, never from an input's data. An element is a number
+or a `Size`, in an array of objects.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from webnn_server.app.errors import shown
+from webnn_server.app.graph.model import Node, as_list
+from webnn_server.app.graph.reference import evaluate_node
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.ops import activation, binary, indexing, logical, movement, proposed, unary
+from webnn_server.ops.errors import ArgumentError
+from webnn_server.ops.reduction import ReduceProduct, ReduceSum
+from webnn_server.ops.sizes import apply, bounds, has_value, is_fixed, larger, smaller
+from webnn_server.ops.tensor import MAX_TENSOR_COUNT, Array, DataType, Descriptor
+
+MAX_ELEMENTS = MAX_TENSOR_COUNT
+_ELEMENTWISE = (
+    *(unary.Unary, unary.Cast, binary.Binary, logical.Predicate, logical.Where),
+    *(activation.Clamp, activation.Prelu),
+)
+# These only pick among the elements of their first operand, or add or multiply them.
+_STRUCTURAL = (movement.Movement, indexing.Gathering, unary.Identity)
+_TOTALS = (ReduceSum, ReduceProduct)
+
+
+def _compared(relation: Callable[[int, int], bool]) -> Callable[[int, int], int | None]:
+    def compare(a: int, b: int) -> int | None:
+        if has_value(a - b):
+            return int(relation(a, b))
+        low, high = bounds(a - b)
+        outcomes = {relation(gap, 0) for gap in (low, high, min(max(0, low), high))}  # type: ignore[arg-type]
+        return int(outcomes.pop()) if len(outcomes) == 1 else None
+
+    return compare
+
+
+def _is_natural(size: int) -> bool:
+    return size >= 0 if has_value(size) else bounds(size)[0] >= 0
+
+
+def _divides(a: int, b: int) -> bool:
+    return _is_natural(a) and _is_natural(b) and b != 0
+
+
+# What keeps an integer expression transparent. None leaves the element to the reference.
+_INTEGER_RULES: dict[str, Callable[..., int | None]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "neg": operator.neg,
+    "cast": lambda x: x,
+    "abs": lambda x: x if _is_natural(x) else None,
+    "div": lambda a, b: a // b if _divides(a, b) else None,
+    "modulusTruncate": lambda a, b: a % b if _divides(a, b) else None,
+    "modulusFloor": lambda a, b: a % b if _is_natural(b - 1) else None,
+    "min": lambda a, b: min(a, b) if has_value(a, b) else smaller(a, b),
+    "max": lambda a, b: max(a, b) if has_value(a, b) else larger(a, b),
+    "where": lambda test, yes, no: (yes if test else no) if has_value(test) else None,
+    "equal": _compared(operator.eq),
+    "notEqual": _compared(operator.ne),
+    "lesser": _compared(operator.lt),
+    "lesserOrEqual": _compared(operator.le),
+    "greater": _compared(operator.gt),
+    "greaterOrEqual": _compared(operator.ge),
+}
+
+
+def _wrapped(size: int, data_type: DataType) -> int:
+    """As the type's own arithmetic overflows. Without values, a size that may fit is taken to."""
+    low, high = (int(end) for end in data_type.bounds)
+    if has_value(size):
+        fits = low <= size <= high
+    else:
+        least, most = bounds(size)
+        fits = low <= least <= most <= high or (
+            data_type.bits >= 32 and most > low and least < high
+        )
+    return size if fits else (size - low) % (high - low + 1) + low
+
+
+def _objects(array: Array) -> Array:
+    return np.asarray(array).astype(object)
+
+
+@dataclass(frozen=True, eq=False)
+class _ByReference:
+    """An operator's results as a function of plain numbers, for what has no rule above."""
+
+    node: Node
+    descriptors: Mapping[str, Descriptor]
+
+    def results(self, values: Mapping[str, Any]) -> list[Array]:
+        def tensor(name: str) -> Tensor:
+            data_type = self.descriptors[name].data_type
+            wide = np.asarray(values[name], float if data_type.is_float else object)
+            if not data_type.is_float:  # sizes that no guard has held yet may not fit
+                wide = np.asarray(wide % 2**64, np.uint64)
+            return Tensor(data_type, wide.astype(data_type.numpy))
+
+        return [_objects(x.array) for x in evaluate_node(self.node, tensor, self.descriptors)]
+
+    def __call__(self, *elements: Any) -> Any:
+        return self.results(dict(zip(self.node.operand_names, elements, strict=True)))[0].item()
+
+
+def _unforeseen(*arguments: Any) -> int:
+    raise AssertionError("this size exists only while a graph is checked for all sizes")
+
+
+class ShapeValues:
+    """Works out only what is asked for, so a model's weights are never read."""
+
+    def __init__(self, descriptors: Mapping[str, Descriptor], constants: Mapping[str, Tensor]):
+        self._descriptors, self._constants = descriptors, constants
+        self._producers: dict[str, Node] = {}
+        self._values: dict[str, Array] = {}
+
+    def add(self, node: Node) -> None:
+        self._producers.update(dict.fromkeys(node.outputs, node.static))
+
+    @property
+    def constants_read(self) -> frozenset[str]:
+        return frozenset(name for name in self._values if name in self._constants)
+
+    def of(self, name: str, argument: str) -> Array:
+        """Raises `ArgumentError`, blaming `argument`, unless it is arithmetic on shapes."""
+        pending = [name]
+        while pending:
+            if (wanted := pending[-1]) in self._values:
+                pending.pop()
+            elif missing := self._work_out(wanted, argument):
+                pending += missing
+        return self._values[name]
+
+    def _work_out(self, name: str, argument: str) -> list[str]:
+        """Or else gives the operands that must be worked out first."""
+        described, node = self._descriptors[name], self._producers.get(name)
+        if node is None and name not in self._constants:
+            raise ArgumentError(
+                f"{argument} depends on the data of the input {shown(name)}; "
+                "it may come only from shapes and constants",
+                argument,
+            )
+        if not is_fixed(*described.shape) or described.size > MAX_ELEMENTS:
+            raise ArgumentError(
+                f"{argument} depends on {shown(name)}, which is {described}; arithmetic on shapes "
+                f"takes operands of a fixed size, with at most {MAX_ELEMENTS} elements",
+                argument,
+            )
+        if node is None:
+            self._values[name] = _objects(self._constants[name].array)
+        elif isinstance(node.operator, proposed.ShapeOf):
+            self._values[name] = np.array(self._descriptors[node.operand_names[0]].shape, object)
+        elif missing := [each for each in node.operand_names if each not in self._values]:
+            return missing
+        else:
+            results = (np.asarray(result, object) for result in self._results(node))
+            self._values.update(zip(node.outputs, results, strict=False))
+        return []
+
+    def _results(self, node: Node) -> list[Any]:
+        kind, described = node.operator, self._descriptors[node.outputs[0]]
+        own = {name: self._descriptors[name] for name in (*node.operand_names, *node.outputs)}
+        reference = _ByReference(node, own)
+        given = {name: self._values[name] for name in node.operand_names}
+        fields = [x for _, field in kind for x in (field if isinstance(field, tuple) else [field])]
+        open_ones = {name for name, array in given.items() if not is_fixed(*array.flat)}
+        if open_ones and isinstance(kind, _ELEMENTWISE):
+            return [self._elementwise(node, reference)]
+        if open_ones and is_fixed(*fields) and node.operands.get("indices") not in open_ones:
+            is_total = isinstance(kind, _TOTALS) and not described.data_type.is_float
+            if is_total or isinstance(kind, _STRUCTURAL):
+                arguments = node.arguments(given.__getitem__)
+                results = as_list(kind.reference(**arguments))
+                wrap = np.frompyfunc(lambda x: _wrapped(x, described.data_type), 1, 1)
+                return [wrap(results[0])] if is_total else results
+        sizes = [x for name in open_ones for x in given[name].flat] + fields
+        if has_value(*sizes):
+            pin = np.frompyfunc(lambda x: x if is_fixed(x) else x.pinned(), 1, 1)
+            return reference.results({name: pin(array) for name, array in given.items()})
+        any_size = next(size for size in sizes if not is_fixed(size))
+        return [
+            np.array(
+                [apply(_unforeseen, any_size, name, at) for at in range(math.prod(shape))], object
+            ).reshape(shape)
+            for name, shape in ((name, own[name].shape) for name in node.outputs)
+        ]
+
+    def _elementwise(self, node: Node, reference: _ByReference) -> Any:
+        data_type = self._descriptors[node.outputs[0]].data_type
+        is_integer = not any(d.data_type.is_float for d in reference.descriptors.values())
+        rule = _INTEGER_RULES.get(node.operator.name) if is_integer else None
+        limits = (-math.inf, math.inf) if data_type.is_float else data_type.bounds
+
+        def element(*operands: Any) -> Any:
+            result = rule(*operands) if rule and data_type is not DataType.BOOL else None
+            if result is None:
+                return apply(reference, *operands, limits=limits)
+            return _wrapped(result, data_type)
+
+        arrays = [self._values[name] for name in node.operand_names]
+        return np.frompyfunc(element, len(arrays), 1)(*arrays)

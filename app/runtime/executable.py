@@ -1,0 +1,40 @@
+"""One plan on the device, for all the sizes that it serves. For the device thread only."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import wgpu
+
+from webnn_server.app.compiler.plan import Plan, Role
+from webnn_server.app.runtime.bindings import Bindings, Buffers, Dispatch
+from webnn_server.app.runtime.device import Access, Device
+from webnn_server.app.runtime.scratch import Slot
+from webnn_server.app.runtime.weights import Weight
+
+_ACCESS: dict[Role, Access] = {"intermediate": "device", "input": "write", "output": "read"}
+
+
+class Executable:
+    """It owns pipelines and parameters. Weights are pooled, and all other buffers are lent."""
+
+    def __init__(self, device: Device, plan: Plan, weights: Mapping[int, Weight]) -> None:
+        self.weights, self.host_bytes = weights, plan.host_bytes
+        self._device = device
+        # Largest with largest, so that graphs which share the scratch waste the least.
+        self.slots: dict[Role, dict[int, Slot]] = {}
+        for role, access in _ACCESS.items():
+            sizes = plan.sizes_by_role[role]
+            ranked = enumerate(sorted(sizes, key=sizes.__getitem__, reverse=True))
+            self.slots[role] = {number: (access, rank) for rank, number in ranked}
+        lasting = {number: weight.buffer for number, weight in weights.items()}
+        self._bindings = Bindings(device, [step.kernel for step in plan.steps], lasting)
+
+    @property
+    def own_bytes(self) -> int:
+        return self._bindings.parameters.buffer.size
+
+    def dispatches(self, plan: Plan, lent: Buffers) -> list[Dispatch]:
+        return self._bindings.dispatches(lent, plan.evaluate)
+
+    def destroy(self) -> None:
+        self._device.destroy_buffer(self._bindings.parameters.buffer)

@@ -1,0 +1,54 @@
+"""Uploading and packing a plan's constants. For the device thread only."""
+
+from collections.abc import Collection, Mapping
+
+import wgpu
+
+from webnn_server.app.compiler.plan import Plan
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.app.runtime.bindings import Buffers, Dispatch, Parameters, encode
+from webnn_server.app.runtime.device import Device
+
+# Wait for the device whenever this much is waiting to be freed.
+_BATCH_BYTES = 16 << 20
+
+
+def fold(
+    device: Device, plan: Plan, wanted: Collection[int], given: Buffers, data: Mapping[str, Tensor]
+) -> dict[int, wgpu.GPUBuffer]:
+    """Make the `wanted` constants, holding each raw one on the device only while it is needed."""
+    steps = plan.setup_for(wanted)
+    last_use = {number: at for at, step in enumerate(steps) for number in step.buffers}
+    made: dict[int, wgpu.GPUBuffer] = {}
+
+    def create(number: int) -> wgpu.GPUBuffer:
+        if number not in made:
+            size, name = plan.buffers[number].size, plan.buffers[number].constant
+            made[number] = device.create_buffer(size, "device" if name is None else "write")
+            if name is not None:
+                device.write(made[number], data[name].to_bytes())
+        return made[number]
+
+    parameters = Parameters(device, [step.kernel for step in steps])
+    try:
+        parameters.set_sizes(plan.evaluate)
+        freed = 0
+        for at, step in enumerate(steps):
+            pipeline, layout = device.pipeline(step.kernel)
+            buffers = {number: given.get(number) or create(number) for number in step.buffers}
+            group = parameters.bind(at, layout, buffers)
+            with device.commands() as encoder:
+                encode(encoder, [Dispatch(pipeline, group, parameters.grids[at])])
+            for number in step.buffers:
+                if last_use[number] == at and plan.buffers[number].role == "setup":
+                    freed += made[number].size
+                    device.destroy_buffer(made.pop(number))
+            if freed > _BATCH_BYTES:
+                device.wait()
+                freed = 0
+        for number in wanted:
+            create(number)
+        return {number: made.pop(number) for number in wanted}
+    finally:
+        for buffer in (parameters.buffer, *made.values()):
+            device.destroy_buffer(buffer)

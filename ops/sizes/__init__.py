@@ -1,0 +1,92 @@
+"""Sizes that depend on named dimensions. Any `int` in a shape or a layout may be such a `Size`.
+
+Arithmetic on one is free. Comparing it while compiling records a guard, which narrows the sizes
+that the plan serves, and asking for its integer pins it. The functions here decide without that.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from webnn_server.ops.sizes.polynomial import UNBOUNDED, Bounds
+from webnn_server.ops.sizes.size import Size
+from webnn_server.ops.sizes.sizing import (
+    MAX_DIMENSION,
+    Evaluation,
+    Sizes,
+    Sizing,
+    Trace,
+    UnknownSizeError,
+)
+
+__all__ = ["MAX_DIMENSION", "Evaluation", "Size", "Sizes", "Sizing", "Trace", "UnknownSizeError"]
+
+
+def is_fixed(*sizes: object) -> bool:
+    return not any(isinstance(size, Size) for size in sizes)
+
+
+def has_value(*sizes: object) -> bool:
+    """False while a graph is checked for all sizes at once, when no code may branch on these."""
+    return all(isinstance(size.sizing, Trace) for size in sizes if isinstance(size, Size))
+
+
+def same(a: int, b: int) -> bool:
+    """Whether they are equal at every size."""
+    return a == b if is_fixed(a, b) else a is b
+
+
+def same_shape(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
+    return len(a) == len(b) and all(map(same, a, b))
+
+
+def may_equal(a: int, b: int) -> bool:
+    """As `==`, for one of several ways to meet a rule."""
+    gap = a - b
+    return gap == 0 if not isinstance(gap, Size) or has_value(gap) else gap.sizing.may_be_zero(gap)
+
+
+def bounds(size: int) -> Bounds:
+    return size.bounds if isinstance(size, Size) else (size, size)
+
+
+def current(size: int) -> int:
+    """The present value, for a choice that is right at every size and only best at this one."""
+    return size.current if isinstance(size, Size) else size
+
+
+def is_below(size: int, limit: int) -> bool:
+    """For tuning, where a size that may vary counts as large."""
+    return is_fixed(size) and size < limit
+
+
+def is_multiple(size: int, factor: int) -> bool:
+    """For a faster path. It may be False of a multiple, to keep a graph's plans few."""
+    rest = size % factor
+    if isinstance(rest, Size) and isinstance(rest.sizing, Trace):
+        return rest.sizing.prefers_zero(rest)
+    return same(rest, 0)
+
+
+def apply(function: Callable[..., Any], *arguments: Any, limits: Bounds = UNBOUNDED) -> int:
+    """Any function of sizes. It must be hashable, and must not raise whatever they are."""
+    size = next((argument for argument in arguments if isinstance(argument, Size)), None)
+    return function(*arguments) if size is None else size.sizing.apply(function, arguments, limits)
+
+
+def _extreme(pick: Callable[[Iterable[Any]], Any], a: int, b: int) -> int:
+    if is_fixed(a - b):
+        return a if pick((a - b, 0)) == a - b else b
+    limits = zip(bounds(a), bounds(b), strict=True)
+    low, high = map(pick, limits)
+    least, most = bounds(a - b)
+    if least >= 0 or most <= 0:
+        return a if (least >= 0) == (pick is max) else b
+    return apply(pick, a, b, limits=(low, high))
+
+
+def smaller(a: int, b: int) -> int:
+    return _extreme(min, a, b)
+
+
+def larger(a: int, b: int) -> int:
+    return _extreme(max, a, b)

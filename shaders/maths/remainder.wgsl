@@ -1,0 +1,57 @@
+// Remainders, and the terms of a range. An integer modulo 0 is 0.
+
+fn modulus_truncate_u32(a: u32, b: u32) -> u32 { return a % b; }
+fn modulus_floor_u32(a: u32, b: u32) -> u32 { return a % b; }
+// Through the magnitudes: drivers differ on % of negative numbers.
+fn modulus_truncate_i32(a: i32, b: i32) -> i32 {
+    let size = i32(u32(abs(a)) % u32(abs(b)));
+    return select(size, 0 - size, a < 0);
+}
+fn modulus_floor_i32(a: i32, b: i32) -> i32 {
+    let rest = modulus_truncate_i32(a, b);
+    return select(rest, rest + b, (rest != 0) & ((a ^ b) < 0));
+}
+
+{% for T in ["i64", "u64"] %}
+fn modulus_truncate_{{T}}(a: vec2u, b: vec2u) -> vec2u {
+    return select(sub_{{T}}(a, mul_{{T}}(div_{{T}}(a, b), b)), vec2u(), (b.x | b.y) == 0u);
+}
+{% endfor %}
+fn modulus_floor_u64(a: vec2u, b: vec2u) -> vec2u { return modulus_truncate_u64(a, b); }
+fn modulus_floor_i64(a: vec2u, b: vec2u) -> vec2u {
+    let rest = modulus_truncate_i64(a, b);
+    return select(rest, add_i64(rest, b), ((rest.x | rest.y) != 0u) & below_zero(a ^ b));
+}
+
+// Exact: long division of the significands, eight bits at a time.
+fn modulus_truncate_f32(a: f32, b: f32) -> f32 {
+    if ((magnitude(a) >= 0x7f800000u) | is_nan(b) | (magnitude(b) == 0u)) {
+        return not_a_number();
+    }
+    if (magnitude(a) < magnitude(b)) {
+        return a;
+    }
+    let p = parts(a);
+    let q = parts(b);
+    var rest = p.significand % q.significand;
+    for (var gap = p.exponent - q.exponent; gap > 0; gap -= 8) {
+        rest = (rest << u32(min(gap, 8))) % q.significand;
+    }
+    return flip_sign(select(scale(f32(i32(rest)), q.exponent - 23), 0.0, rest == 0u), sign_bit(a));
+}
+fn modulus_floor_f32(a: f32, b: f32) -> f32 {
+    let rest = modulus_truncate_f32(a, b);
+    let moved = select(add_f32(rest, b), rest, sign_bit(rest) == sign_bit(b));
+    return select(moved, from_bits(sign_bit(b)), magnitude(rest) == 0u);
+}
+
+// start + steps * delta. The product is taken in halves whose products are exact, so that a
+// term keeps its digits where the range crosses zero.
+fn high_half(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) & 0xfffff000u); }
+fn progression_f32(steps: f32, delta: f32, start: f32) -> f32 {
+    let s = high_half(steps);
+    let d = high_half(delta);
+    let low = sub_f32(delta, d);
+    let first = add_f32(add_f32(start, mul_f32(s, d)), mul_f32(steps - s, d));
+    return add_f32(first, mul_f32(steps, low));
+}
