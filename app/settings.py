@@ -83,7 +83,7 @@ class Limits(BaseModel):
         """Refuse an `amount` past the setting named `limit`. `what` has a {} for the amount."""
         allowed = getattr(self, limit)
         if allowed is not None and amount > allowed:
-            stated = what.format(f"{int(amount):,}")
+            stated = f"{int(amount):,}".join(what.rsplit("{}", 1))
             raise TooLargeError(f"{stated}; the limit is {int(allowed):,} ({flag(limit)})", path)
 
 

@@ -79,16 +79,17 @@ def in_process() -> Callable[[Job], Compute]:
     # Imported here to keep wgpu out of the peer's process.
     from webnn_server.app.graph.bundle import read_bundle
     from webnn_server.app.service.engine import Engine
+    from webnn_server.app.service.loaded import LoadedGraph
     from webnn_server.app.store import map_file
 
     engine = Engine()
 
     def build(job: Job) -> Compute:
         with job.bundle.open("rb") as file:
-            program = engine.load(read_bundle(map_file(file)))
+            loaded = LoadedGraph(engine, read_bundle(map_file(file)))
 
         def compute(feeds: Arrays) -> Arrays:
-            outputs = engine.submit(lambda: program.compute(_tensors(feeds))).result()
+            outputs = loaded.compute(_tensors(feeds))
             return {name: tensor.array for name, tensor in outputs.items()}
 
         return compute

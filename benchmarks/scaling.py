@@ -16,6 +16,7 @@ from benchmarks.contenders import Client, listening, our_server
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.service.engine import Engine
+from webnn_server.app.service.loaded import LoadedGraph
 from webnn_server.ops.tensor import DataType
 
 JSON = "application/json"
@@ -121,11 +122,11 @@ def _unique_tasks(engine: Engine, count: int) -> dict[str, Callable[[], object]]
         "outputs": names,
         "extensions": True,
     }
-    program = engine.load(check_graph(graph))
+    loaded = LoadedGraph(engine, check_graph(graph))
     x = np.random.default_rng(0).integers(-count, count, count, np.int32)
 
     def ours() -> dict[str, Tensor]:
-        return engine.submit(lambda: program.compute({"x": Tensor(DataType.INT32, x)})).result()
+        return loaded.compute({"x": Tensor(DataType.INT32, x)})
 
     for got, expected in zip(ours().values(), np.unique_all(x), strict=True):
         np.testing.assert_array_equal(got.array, expected)
@@ -162,9 +163,14 @@ def _deep_graph(operators: int) -> dict[str, Any]:
 def compile_growth(engine: Engine) -> str:
     def compiling(operators: int, times: int) -> Callable[[], object]:
         graph = _deep_graph(operators)
-        return lambda: [
-            engine.submit(engine.load(check_graph(graph)).destroy).result() for _ in range(times)
-        ]
+
+        def load() -> None:
+            for _ in range(times):
+                loaded = LoadedGraph(engine, check_graph(graph))
+                loaded.plan({})
+                loaded.destroy()
+
+        return load
 
     # Laps of equal length meet the machine's other load, and the garbage collector, alike.
     ms = interleaved({"small": compiling(1000, 10), "large": compiling(10_000, 1)}, rounds=3)

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from webnn_server.shaders import library
 from webnn_server.shaders.counting import ceil_div
@@ -13,11 +14,12 @@ MAX_GROUPS_PER_DIMENSION = 65535
 _WORD_BYTES = {"vec2u": 8, "vec4u": 16, "vec4<f32>": 16, "vec4<i32>": 16, "vec4<u32>": 16}
 
 
-@dataclass(frozen=True)
-class Binding:
+class Binding(NamedTuple):
+    """A segment of a buffer: `most` bytes, or as many as there are."""
+
     buffer: int
     offset: int
-    size: int
+    most: int
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,11 @@ class Kernel:
     reads: tuple[Binding, ...]
     groups: int
 
-    @property
-    def grid(self) -> tuple[int, int]:
-        """The workgroups laid out in two dimensions; surplus ones return at once."""
-        rows = ceil_div(self.groups, MAX_GROUPS_PER_DIMENSION)
-        return ceil_div(self.groups, rows), rows
+
+def grid(groups: int) -> tuple[int, int]:
+    """The workgroups laid out in two dimensions; surplus ones return at once."""
+    rows = max(ceil_div(groups, MAX_GROUPS_PER_DIMENSION), 1)
+    return ceil_div(groups, rows), rows
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class KernelWriter:
     def parameter(self, value: int, name: str | None = None) -> str:
         """Pass a number at run time, so that kernels which differ only in it share a shader."""
         name = name or f"p{len(self._parameters)}"
-        self._parameters[name] = value & 0xFFFFFFFF
+        self._parameters[name] = value
         return f"params.{name}"
 
     def reader(self, buffer: int, size: int, element: str) -> str:
@@ -109,7 +111,7 @@ class KernelWriter:
 
     def _access(self, name: str, buffer: int, size: int, element: str) -> _Access:
         step = self.target.segment_bytes
-        segments = (Binding(buffer, at, min(step, size - at)) for at in range(0, size, step))
+        segments = (Binding(buffer, at * step, step) for at in range(self.target.segments(size)))
         element_bytes = _WORD_BYTES.get(element, 4)
         is_paired = self.target.pairs_words and element_bytes == 16
         return _Access(name, element, tuple(segments), step // element_bytes, is_paired)

@@ -39,4 +39,8 @@ class Target:
         return 32768 if self.variants == "gpu" else 512
 
     def segments(self, byte_length: int) -> int:
-        return max(1, ceil_div(byte_length, self.segment_bytes))
+        return (
+            1
+            if byte_length <= self.segment_bytes
+            else int(ceil_div(byte_length, self.segment_bytes))
+        )

@@ -15,6 +15,7 @@ from webnn_server.app.api.openapi import PROBLEMS, add_schemas
 from webnn_server.app.api.problems import install_handlers
 from webnn_server.app.api.services import Services
 from webnn_server.app.conformance.formats import BUILT_IN, find_suites
+from webnn_server.app.context.constants import Remembered
 from webnn_server.app.errors import UnauthorizedError
 from webnn_server.app.service.catalog import Catalog
 from webnn_server.app.service.discovery import exported
@@ -36,11 +37,15 @@ def _create_services(settings: Settings, engine: Engine | None) -> Services:
         Share("requests in progress", "max_queue", settings.max_queue),
         Share("bytes of host memory", "max_host_bytes", settings.max_host_bytes),
         HardShare("bytes of device memory", "max_device_bytes", settings.max_device_bytes),
+        Remembered(settings.max_host_bytes // 4),
     )
     gauge = engine.metrics.gauge
     gauge("contexts", "Open contexts.", lambda: services.contexts.total)
     gauge("requests_in_progress", "Admitted HTTP requests.", lambda: services.requests.total)
     gauge("host_bytes", "Memory set aside for requests.", lambda: services.host_bytes.total)
+    gauge(
+        "remembered_bytes", "Constants kept for asking.", lambda: services.remembered.recent_bytes
+    )
     return services
 
 

@@ -41,7 +41,7 @@ async def context(socket: WebSocket, services: Provided) -> None:
         await socket.close(status.WS_1002_PROTOCOL_ERROR, f"offer the subprotocol {SUBPROTOCOL}")
         return
     await socket.accept(SUBPROTOCOL)
-    memory = Memory(services.host_bytes, services.context_bytes)
+    memory = Memory(services.host_bytes, services.context_bytes, services.remembered)
     await serve_context(_BinarySocket(socket), services.engine, services.contexts, memory)
     with suppress(*_CLOSED):
         await socket.close(status.WS_1008_POLICY_VIOLATION)

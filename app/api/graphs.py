@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Collection
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 
 from webnn_server.app.api.access import is_guest
 from webnn_server.app.api.bodies import (
@@ -23,6 +23,7 @@ from webnn_server.app.api.openapi import (
     EXAMPLE_GRAPH,
     EXAMPLE_ID,
     EXAMPLE_INPUTS,
+    EXAMPLE_SHAPES,
     GIVES_TENSORS,
     GraphDescription,
     GraphList,
@@ -34,14 +35,28 @@ from webnn_server.app.errors import ForbiddenError
 from webnn_server.app.graph import safetensors, strict_json
 from webnn_server.app.graph.bundle import open_bundle
 from webnn_server.app.graph.check import check_counts, check_graph
-from webnn_server.app.graph.documents import ComputeDocument, GraphDocument
-from webnn_server.app.graph.feeds import feeds_from_binary, feeds_from_graph, feeds_from_json
+from webnn_server.app.graph.documents import (
+    ComputeDocument,
+    GraphDocument,
+    ShapesDocument,
+    read_document,
+)
+from webnn_server.app.graph.feeds import (
+    feeds_from_binary,
+    feeds_from_graph,
+    feeds_from_json,
+    sizes_from_feeds,
+    sizes_from_settings,
+)
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.ops.tensor import Descriptor
 
 router = APIRouter(prefix="/v1", tags=["graphs"])
 GraphId = Annotated[str, Path(alias="id", examples=[EXAMPLE_ID])]
+Dimensions = Annotated[
+    tuple[str, ...], Query(description="NAME=SIZE, once for each named dimension of the graph.")
+]
 
 
 def _admit_header(body: Any, services: Services) -> None:
@@ -70,8 +85,8 @@ async def read_graph(request: Request, services: Services) -> tuple[Any, Graph]:
     return await asyncio.to_thread(read)
 
 
-async def _read_feeds(request: Request, services: Services, plan: Plan) -> dict[str, Tensor]:
-    inputs, limits = {n: port.descriptor for n, port in plan.inputs.items()}, services.settings
+async def _read_feeds(request: Request, services: Services, graph: Graph) -> dict[str, Tensor]:
+    inputs, limits = graph.inputs, services.settings
     if is_binary(request.headers):
         data = await binary_body(request, limits.stall_seconds)
         _admit_header(data, services)
@@ -83,6 +98,15 @@ async def _read_feeds(request: Request, services: Services, plan: Plan) -> dict[
     return await off_loop(
         len(text), lambda: feeds_from_json(strict_json.loads(text, limits), inputs)
     )
+
+
+async def _read_call(
+    graph_id: str, request: Request, services: Services
+) -> tuple[Plan, dict[str, Tensor]]:
+    plans = await services.catalog.plans(graph_id)
+    feeds = await _read_feeds(request, services, plans.outline)
+    sizes = sizes_from_feeds(feeds, plans.outline)
+    return await services.catalog.plan(graph_id, plans, sizes), feeds
 
 
 def _admit_reply(request: Request, services: Services, outputs: Collection[Descriptor]) -> None:
@@ -100,10 +124,9 @@ def _admit_reply(request: Request, services: Services, outputs: Collection[Descr
 )
 async def compute(graph_id: GraphId, request: Request, services: Provided) -> Response:
     """Run a stored graph. `Content-Type` and `Accept` choose JSON or safetensors."""
-    plan = await services.catalog.plan(graph_id)
-    _admit_reply(request, services, [port.descriptor for port in plan.outputs.values()])
-    feeds = await _read_feeds(request, services, plan)
-    outputs = await services.catalog.run(graph_id, lambda program: program.compute(feeds))
+    plan, feeds = await _read_call(graph_id, request, services)
+    _admit_reply(request, services, plan.results.values())
+    outputs = await services.catalog.run(graph_id, plan, lambda loaded: loaded.compute(plan, feeds))
     return tensors_response(request, outputs)
 
 
@@ -111,11 +134,15 @@ async def compute(graph_id: GraphId, request: Request, services: Provided) -> Re
 async def compute_once(request: Request, services: Provided) -> Response:
     """Run a graph whose inputs all carry `data`. Nothing is kept."""
     document, graph = await read_graph(request, services)
-    _admit_reply(request, services, graph.outputs.values())
-    outputs = await asyncio.to_thread(
-        lambda: services.engine.compute_once(graph, feeds_from_graph(document, graph))
-    )
-    return tensors_response(request, outputs)
+    engine = services.engine
+
+    def run() -> dict[str, Tensor]:
+        feeds = feeds_from_graph(document, graph)
+        plan = engine.plan(graph, sizes_from_feeds(feeds, graph))
+        _admit_reply(request, services, plan.results.values())
+        return engine.run_once(graph, plan, lambda program: program.compute(plan, feeds))
+
+    return tensors_response(request, await asyncio.to_thread(run))
 
 
 @router.post(
@@ -150,17 +177,33 @@ async def delete_graph(graph_id: GraphId, services: Provided) -> None:
     await services.catalog.delete(graph_id)
 
 
+@router.post(
+    "/graphs/{id}/shapes", openapi_extra=takes(ShapesDocument, EXAMPLE_SHAPES, binary=False)
+)
+async def compute_shapes(graph_id: GraphId, request: Request, services: Provided) -> Response:
+    """The shapes that a compute would give for inputs of these shapes. Nothing runs."""
+    plans, text = await services.catalog.plans(graph_id), await request.body()
+
+    def infer() -> Response:
+        given = read_document(ShapesDocument, strict_json.loads(text, services.settings)).inputs
+        with services.engine.slots.hold():
+            shapes = plans.output_shapes(given, services.engine.max_tensor_bytes)
+        return json_response({"outputs": shapes})
+
+    return await asyncio.to_thread(infer)
+
+
 @router.get("/graphs/{id}/plan")
-async def show_plan(graph_id: GraphId, services: Provided) -> Response:
+async def show_plan(graph_id: GraphId, services: Provided, dim: Dimensions = ()) -> Response:
     """The kernels in order, with their WGSL and the operators fused into each, and the memory."""
-    plan = await services.catalog.plan(graph_id)
+    plans = await services.catalog.plans(graph_id)
+    plan = await services.catalog.plan(graph_id, plans, sizes_from_settings(dim, plans.outline))
     return await asyncio.to_thread(lambda: json_response(plan.to_json()))
 
 
 @router.post("/graphs/{id}/profile", openapi_extra=takes(ComputeDocument, EXAMPLE_INPUTS))
 async def profile(graph_id: GraphId, request: Request, services: Provided) -> Response:
     """Run a stored graph as `compute` does, and give each kernel's time instead of the outputs."""
-    plan = await services.catalog.plan(graph_id)
-    feeds = await _read_feeds(request, services, plan)
-    times = await services.catalog.run(graph_id, lambda program: program.profile(feeds))
+    plan, feeds = await _read_call(graph_id, request, services)
+    times = await services.catalog.run(graph_id, plan, lambda loaded: loaded.profile(plan, feeds))
     return json_response(plan.profile_to_json(times))

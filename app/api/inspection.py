@@ -1,16 +1,19 @@
 """The route that shows what a graph compiles to, without storing it."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
 from webnn_server.app.api.bodies import json_response
-from webnn_server.app.api.graphs import read_graph
+from webnn_server.app.api.graphs import Dimensions, read_graph
 from webnn_server.app.api.openapi import EXAMPLE_GRAPH, takes
 from webnn_server.app.api.services import Provided
+from webnn_server.app.errors import InvalidError
 from webnn_server.app.graph.documents import GraphDocument
-from webnn_server.app.graph.feeds import feeds_from_graph
+from webnn_server.app.graph.feeds import feeds_from_graph, sizes_from_feeds, sizes_from_settings
+from webnn_server.app.graph.inference import spell_sizes
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.service.engine import Engine
 
@@ -33,31 +36,41 @@ def _structure(graph: Graph) -> dict[str, Any]:
     }
 
 
-def _profiled(engine: Engine, document: Any, graph: Graph) -> dict[str, Any]:
-    plan, feeds = engine.plan(graph), feeds_from_graph(document, graph)
-    engine.compile_shaders(plan)
-
-    def job() -> list[float]:
-        program = engine.create_program(plan, graph)
-        try:
-            return program.profile(feeds)
-        finally:
-            program.destroy()
-
-    return {"plan": plan.to_json(), "profile": plan.profile_to_json(engine.submit(job).result())}
+def _planned(
+    engine: Engine, document: Any, graph: Graph, settings: Sequence[str], is_profiled: bool
+) -> dict[str, Any]:
+    has_data = all(document["inputs"][name].get("data") is not None for name in graph.inputs)
+    feeds = {}
+    if is_profiled or (graph.dimensions and has_data and not settings):
+        feeds = feeds_from_graph(document, graph)
+        sizes = sizes_from_feeds(feeds, graph)
+        if settings and sizes != sizes_from_settings(settings, graph):
+            raise InvalidError(f"dim disagrees with the inputs' data{spell_sizes(sizes)}")
+    elif graph.dimensions and not settings:
+        engine.check_length(graph)
+        return {"plan": None}
+    else:
+        sizes = sizes_from_settings(settings, graph)
+    plan = engine.plan(graph, sizes)
+    if not is_profiled:
+        return {"plan": plan.to_json()}
+    times = engine.run_once(graph, plan, lambda program: program.profile(plan, feeds))
+    return {"plan": plan.to_json(), "profile": plan.profile_to_json(times)}
 
 
 @router.post("/inspect", openapi_extra=takes(GraphDocument, EXAMPLE_GRAPH))
-async def inspect(request: Request, services: Provided, profile: bool = False) -> Response:
+async def inspect(
+    request: Request, services: Provided, profile: bool = False, dim: Dimensions = ()
+) -> Response:
     """Check and compile a graph, and give its descriptors, operators and plan. Nothing is kept.
 
-    With `profile`, it is also run on the data that its inputs carry, for each kernel's time.
+    Named dimensions take their sizes from `dim` or from the inputs' data; with neither, the plan
+    is null. With `profile`, the graph is also run on that data, for each kernel's time.
     """
     document, graph = await read_graph(request, services)
 
     def describe() -> Response:
-        if profile:
-            return json_response(_structure(graph) | _profiled(services.engine, document, graph))
-        return json_response(_structure(graph) | {"plan": services.engine.plan(graph).to_json()})
+        planned = _planned(services.engine, document, graph, dim, profile)
+        return json_response(_structure(graph) | planned)
 
     return await asyncio.to_thread(describe)

@@ -23,6 +23,7 @@ async def _watch_device(services: Services) -> None:
     while not thread.lost:
         await asyncio.sleep(_TICK_SECONDS)
         thread.enforce_deadline(services.settings.deadline_seconds)
+        services.engine.free_idle_scratch()
     logger.error("Exiting, to be restarted: %s", thread.lost)
     await asyncio.sleep(_FAREWELL_SECONDS)
     os._exit(1)

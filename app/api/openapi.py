@@ -11,7 +11,7 @@ from webnn_server.app.api.bodies import BINARY
 from webnn_server.app.api.problems import PROBLEM
 from webnn_server.app.graph.bundle import write_bundle
 from webnn_server.app.graph.check import check_graph
-from webnn_server.app.graph.documents import ComputeDocument, GraphDocument
+from webnn_server.app.graph.documents import ComputeDocument, GraphDocument, ShapesDocument
 from webnn_server.app.store import content_id
 
 EXAMPLE_GRAPH: dict[str, Any] = {
@@ -30,6 +30,7 @@ EXAMPLE_GRAPH: dict[str, Any] = {
     "outputs": ["y"],
 }
 EXAMPLE_INPUTS = {"inputs": {"x": EXAMPLE_GRAPH["inputs"]["x"]["data"]}}
+EXAMPLE_SHAPES = {"inputs": {"x": [2, 3]}}
 EXAMPLE_ID = content_id(write_bundle(check_graph(EXAMPLE_GRAPH)))
 _BINARY_CONTENT = {BINARY: {"schema": {"type": "string", "format": "binary"}}}
 
@@ -45,7 +46,9 @@ class Problem(BaseModel):
 
 class CompiledDescriptor(BaseModel):
     data_type: str = Field(alias="dataType")
-    shape: list[int | None] = Field(description="null where the data decides the size.")
+    shape: list[int | str | None] = Field(
+        description="A name where each call sets the size, and null where the data decides it."
+    )
 
 
 class GraphDescription(BaseModel):
@@ -75,9 +78,11 @@ def _reference(model: type[BaseModel]) -> dict[str, str]:
     return {"$ref": f"#/components/schemas/{model.__name__}"}
 
 
-def takes(model: type[BaseModel], example: Any) -> dict[str, Any]:
+def takes(model: type[BaseModel], example: Any, *, binary: bool = True) -> dict[str, Any]:
     content = {"application/json": {"schema": _reference(model), "example": example}}
-    return {"requestBody": {"required": True, "content": content | _BINARY_CONTENT}}
+    return {
+        "requestBody": {"required": True, "content": content | (_BINARY_CONTENT if binary else {})}
+    }
 
 
 PROBLEMS: dict[int | str, dict[str, Any]] = {
@@ -99,7 +104,10 @@ def add_schemas(app: FastAPI, *, has_token: bool) -> None:
     def with_schemas() -> dict[str, Any]:
         document = generate()
         _, schemas = models_json_schema(
-            [(model, "validation") for model in (GraphDocument, ComputeDocument, Problem)],
+            [
+                (model, "validation")
+                for model in (GraphDocument, ComputeDocument, ShapesDocument, Problem)
+            ],
             ref_template="#/components/schemas/{model}",
         )
         document["components"]["schemas"].update(schemas["$defs"])

@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import Depends
 from fastapi.requests import HTTPConnection
 
+from webnn_server.app.context.constants import Remembered
 from webnn_server.app.service.callers import CALLER
 from webnn_server.app.service.catalog import Catalog
 from webnn_server.app.service.engine import Engine
@@ -24,6 +25,7 @@ class Services:
     requests: Share
     host_bytes: Share
     context_bytes: Share  # on the device
+    remembered: Remembered
 
     def hold_memory(self, size: int) -> None:
         """Count `size` bytes of host memory against this HTTP request until it ends."""

@@ -1,9 +1,10 @@
 """What the server supports, and whether it is well."""
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from webnn_server.app.api.access import is_guest
 from webnn_server.app.api.bodies import json_response
 from webnn_server.app.api.services import Provided
 from webnn_server.app.errors import DeviceLostError
@@ -35,7 +36,8 @@ async def readiness(services: Provided) -> Response:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-async def metrics(services: Provided) -> Response:
+async def metrics(request: Request, services: Provided) -> Response:
     """Prometheus metrics."""
-    text = generate_latest(services.engine.metrics.registry)
+    report = services.engine.metrics
+    text = generate_latest(report.for_guests() if is_guest(request.scope) else report.registry)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -13,8 +13,10 @@ from webnn_server.app.compiler.plan import Step
 from webnn_server.app.graph import strict_json
 from webnn_server.app.graph.bundle import read_bundle
 from webnn_server.app.graph.check import check_graph
+from webnn_server.app.graph.feeds import sizes_from_settings
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.service.engine import Engine
+from webnn_server.app.service.loaded import LoadedGraph
 from webnn_server.app.store import map_file
 from webnn_server.ops.tensor import Descriptor
 
@@ -36,6 +38,10 @@ def profile(
     graph: Annotated[
         Path, typer.Argument(exists=True, dir_okay=False, help="A bundle, or a graph as .json.")
     ],
+    dim: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=SIZE", help="The size of a named dimension. Repeatable."),
+    ] = None,
     top: Annotated[int, typer.Option(min=0, help="How many of the slowest kernels to list.")] = 20,
     adapter: AdapterOption = None,
     variants: VariantsOption = None,
@@ -49,12 +55,11 @@ def profile(
             checked = check_graph(strict_json.loads(file.read()), max_tensor_bytes=limit)
         else:
             checked = read_bundle(map_file(file), limit)
-    program = engine.load(checked)
-    feeds = {name: _sample(descriptor) for name, descriptor in checked.inputs.items()}
-    runs = [engine.submit(lambda: program.profile(feeds)).result() for _ in range(RUNS)]
-    timed = sorted(
-        zip(np.median(runs, axis=0), program.plan.steps, strict=True), key=lambda x: -x[0]
-    )
+    loaded = LoadedGraph(engine, checked)
+    plan = loaded.plan(sizes_from_settings(dim or (), checked))
+    feeds = {name: _sample(plan.ports[name]) for name in plan.inputs}
+    runs = [loaded.profile(feeds) for _ in range(RUNS)]
+    timed = sorted(zip(np.median(runs, axis=0), plan.steps, strict=True), key=lambda x: -x[0])
     total = sum(time for time, _ in timed) or 1
 
     numbers = Column("ms", justify="right"), Column("Share", justify="right")

@@ -1,16 +1,20 @@
 """A graph to a plan: lower, fuse, write the kernels, share the buffers."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 
+from webnn_server.app.compiler.contents import with_contents
 from webnn_server.app.compiler.expressions import ExpressionWriter
 from webnn_server.app.compiler.fusion import LOOP_FREE_TEMPLATES, choose_stored
 from webnn_server.app.compiler.lowering import Lowered, lower, past_capacity
-from webnn_server.app.compiler.memory import Lifetime, peak_live_bytes, share_buffers
+from webnn_server.app.compiler.memory import Lifetime, share_buffers
 from webnn_server.app.compiler.plan import Buffer, OperatorRef, Plan, Port, Role, Step
+from webnn_server.app.graph.inference import NO_BYTE_LIMIT, with_sizes
 from webnn_server.app.graph.model import Graph
 from webnn_server.ops.ir.nodes import Computed, Source, Stage, Value
 from webnn_server.ops.ir.writing import map_stage
+from webnn_server.ops.sizes import Sizes, Trace, current, larger
 from webnn_server.shaders.kernel import Binding, KernelWriter
 from webnn_server.shaders.target import Target
 
@@ -22,6 +26,8 @@ MAX_SPECIALISED_SHADERS = 256
 # The compiler's own time and memory grow with the primitives that a graph lowers to.
 MAX_VALUES = 1_000_000
 MAX_TURNS = 32
+_STEP_BYTES = 12 << 10
+_OPERAND_BYTES = 512
 
 
 def _stages(value: Value) -> tuple[Stage, ...]:
@@ -103,16 +109,45 @@ def _lifetimes(buffers: Mapping[int, Buffer], steps: list[Step]) -> dict[int, Li
 
 def _rebind(step: Step, owners: Mapping[int, int]) -> Step:
     def moved(bindings: tuple[Binding, ...]) -> tuple[Binding, ...]:
-        return tuple(Binding(owners.get(b.buffer, b.buffer), b.offset, b.size) for b in bindings)
+        return tuple(b._replace(buffer=owners.get(b.buffer, b.buffer)) for b in bindings)
 
     kernel = replace(step.kernel, writes=moved(step.kernel.writes), reads=moved(step.kernel.reads))
     return replace(step, kernel=kernel)
 
 
+def _shared(buffers: Mapping[int, Buffer], owners: Mapping[int, int]) -> dict[int, Buffer]:
+    """Which value is the largest in a buffer may change with the sizes."""
+    shared = {n: buffer for n, buffer in buffers.items() if owners.get(n, n) == n}
+    for owner, size in dict.fromkeys((owner, buffers[n].size) for n, owner in owners.items()):
+        shared[owner] = replace(shared[owner], size=larger(shared[owner].size, size))
+    return shared
+
+
+def _host_bytes(graph: Graph, steps: list[Step]) -> int:
+    """Names and labels can be of any length."""
+    labels = {operator.index: operator.label for step in steps for operator in step.operators}
+    texts = (*graph.descriptors, *labels.values(), *{step.kernel.source for step in steps})
+    items = _STEP_BYTES * len(steps) + _OPERAND_BYTES * len(graph.descriptors)
+    return items + sum(map(sys.getsizeof, texts))
+
+
 def compile_graph(
-    graph: Graph, target: Target, *, fuse: bool = True, max_values: int = MAX_VALUES
+    graph: Graph,
+    target: Target,
+    sizes: Sizes | None = None,
+    *,
+    fuse: bool = True,
+    max_values: int = MAX_VALUES,
+    max_tensor_bytes: int = NO_BYTE_LIMIT,
 ) -> Plan:
-    """With `fuse` off, every operator's result is stored, which tests compare against."""
+    """`sizes` has a value for each named dimension, and the plan serves others like them.
+
+    With `fuse` off, every operator's result is stored, which tests compare against.
+    """
+    trace = Trace({name: (sizes or {})[name] for name in graph.dimensions})
+    graph = with_sizes(
+        graph, {name: int(trace.named(name)) for name in trace.sizes}, max_tensor_bytes
+    )
     lowered = lower(graph, target, fuse=fuse, max_values=max_values)
     ports = [*lowered.inputs.values(), *lowered.outputs.values(), *lowered.counts.values()]
     numbers = {value: number for number, value in enumerate(choose_stored(ports, target))}
@@ -124,13 +159,12 @@ def compile_graph(
             writer.write(value, s) for s in _stages(value)
         )
 
-    buffers = _describe_buffers(numbers, lowered, steps)
+    buffers = with_contents(_describe_buffers(numbers, lowered, steps), setup, graph.constants)
     lifetimes = _lifetimes(buffers, steps)
-    owners = share_buffers(lifetimes)
-    buffers = {n: buffer for n, buffer in buffers.items() if owners.get(n, n) == n}
+    owners = share_buffers({n: x._replace(size=current(x.size)) for n, x in lifetimes.items()})
     counts = {name: numbers[value] for name, value in lowered.counts.items()}
     return Plan(
-        buffers,
+        _shared(buffers, owners),
         tuple(setup),
         tuple(_rebind(step, owners) for step in steps),
         {name: Port(graph.inputs[name], numbers[value]) for name, value in lowered.inputs.items()},
@@ -139,5 +173,8 @@ def compile_graph(
             for name, value in lowered.outputs.items()
         },
         graph.descriptors,
-        peak_live_bytes(lifetimes),
+        tuple(lifetimes.values()),
+        _host_bytes(graph, setup + steps),
+        trace,
+        trace.finish(),
     )

@@ -4,7 +4,7 @@ import bisect
 import heapq
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 # Searching every larger buffer for a gap would take quadratic time.
@@ -47,10 +47,10 @@ def share_buffers(lifetimes: Mapping[int, Lifetime]) -> dict[int, int]:
     return owners
 
 
-def peak_live_bytes(lifetimes: Mapping[int, Lifetime]) -> int:
+def peak_live_bytes(lifetimes: Iterable[Lifetime]) -> int:
     """The least memory that any sharing could reach."""
     changes: dict[int, int] = defaultdict(int)
-    for life in lifetimes.values():
+    for life in lifetimes:
         changes[life.first] += life.size
         changes[life.last + 1] -= life.size
     live = peak = 0

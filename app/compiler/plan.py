@@ -1,18 +1,17 @@
 """What the compiler hands to the runtime."""
 
-import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
+from webnn_server.app.compiler.memory import Lifetime, peak_live_bytes
+from webnn_server.ops.sizes import Evaluation, Sizes, Trace
 from webnn_server.ops.tensor import Descriptor
 from webnn_server.shaders.kernel import Kernel
 
 # Constants hold uploaded or folded data. Setup buffers are dropped once the folding is done.
 Role = Literal["input", "output", "constant", "intermediate", "setup"]
-_STEP_BYTES = 12 << 10
-_OPERAND_BYTES = 512
 
 
 @dataclass(frozen=True)
@@ -20,6 +19,7 @@ class Buffer:
     role: Role
     size: int
     constant: str | None = None  # the graph constant to upload into it
+    content: bytes = b""  # of a constant: a digest that is the same wherever the bytes are
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,6 @@ class Step:
     def buffers(self) -> set[int]:
         return {binding.buffer for binding in self.kernel.writes + self.kernel.reads}
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "name": self.kernel.name,
-            "operators": [vars(operator) for operator in self.operators],
-            "workgroups": self.kernel.groups,
-        }
-
 
 @dataclass(frozen=True)
 class Port:
@@ -56,9 +49,13 @@ class Port:
     count_buffer: int | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
-    """`setup` runs once and folds the constants; `steps` run for each compute."""
+    """`setup` runs once and folds the constants; `steps` run for each compute.
+
+    The numbers in the fields may be expressions of named dimensions, which `evaluate` works out.
+    The same plan at other sizes shares every field but that one. The methods give plain numbers.
+    """
 
     buffers: Mapping[int, Buffer]
     setup: tuple[Step, ...]
@@ -66,58 +63,93 @@ class Plan:
     inputs: Mapping[str, Port]
     outputs: Mapping[str, Port]
     operands: Mapping[str, Descriptor]
-    peak_live_bytes: int
+    lifetimes: tuple[Lifetime, ...]
+    host_bytes: int  # about what the plan and its executable take
+    trace: Trace
+    evaluate: Evaluation
 
-    def bytes_of(self, role: Role) -> int:
-        return sum(buffer.size for buffer in self.buffers.values() if buffer.role == role)
+    def at(self, sizes: Sizes) -> "Plan | None":
+        """None unless the plan's guards hold there."""
+        evaluate = self.trace.at(sizes)
+        return replace(self, evaluate=evaluate) if evaluate else None
 
-    @property
-    def resident_bytes(self) -> int:
-        return sum(buffer.size for buffer in self.buffers.values() if buffer.role != "setup")
+    def described(self, descriptor: Descriptor) -> Descriptor:
+        return replace(descriptor, shape=tuple(map(self.evaluate, descriptor.shape)))
 
     @cached_property
-    def load_bytes(self) -> int:
-        """The most device memory held at once, the folding of constants included."""
-        last_use = {number: at for at, step in enumerate(self.setup) for number in step.buffers}
-        live: set[int] = set()
+    def results(self) -> dict[str, Descriptor]:
+        return {name: self.described(port.descriptor) for name, port in self.outputs.items()}
+
+    @cached_property
+    def ports(self) -> dict[str, Descriptor]:
+        """The inputs and the outputs."""
+        return {
+            name: self.described(x.descriptor) for name, x in self.inputs.items()
+        } | self.results
+
+    @cached_property
+    def sizes_by_role(self) -> dict[Role, dict[int, int]]:
+        """The bytes of each buffer."""
+        sizes: dict[Role, dict[int, int]] = {role: {} for role in get_args(Role)}
+        for number, buffer in self.buffers.items():
+            sizes[buffer.role][number] = self.evaluate(buffer.size)
+        return sizes
+
+    def bytes_of(self, *roles: Role) -> int:
+        return sum(sum(self.sizes_by_role[role].values()) for role in roles)
+
+    def setup_for(self, constants: Collection[int]) -> list[Step]:
+        """The steps that make these constants, given all the others."""
+        wanted, steps = set(constants), []
+        for step in reversed(self.setup):
+            if step.kernel.writes[0].buffer in wanted:
+                wanted.update(n for n in step.buffers if self.buffers[n].role == "setup")
+                steps.append(step)
+        return steps[::-1]
+
+    def bytes_to_make(self, constants: Collection[int]) -> int:
+        """The most device memory that making these constants holds at once."""
+        steps = self.setup_for(constants)
+        last_use = {number: at for at, step in enumerate(steps) for number in step.buffers}
+        live = self.sizes_by_role["constant"].keys() - constants
         held = peak = 0
-        for at, step in enumerate(self.setup):
+        for at, step in enumerate(steps):
             held += sum(self.buffers[number].size for number in step.buffers - live)
             live |= step.buffers
             peak = max(peak, held)
             done = (self.buffers[number] for number in step.buffers if last_use[number] == at)
             held -= sum(buffer.size for buffer in done if buffer.role == "setup")
-        return max(peak, self.resident_bytes)
-
-    @cached_property
-    def host_bytes(self) -> int:
-        """About what the plan and its program take on the host. Names can be of any length."""
-        steps = self.setup + self.steps
-        labels = {operator.index: operator.label for step in steps for operator in step.operators}
-        texts = (*self.operands, *labels.values(), *{step.kernel.source for step in steps})
-        items = _STEP_BYTES * len(steps) + _OPERAND_BYTES * len(self.operands)
-        return items + sum(map(sys.getsizeof, texts))
+        return max(peak, sum(self.buffers[number].size for number in constants))
 
     @cached_property
     def work(self) -> int:
-        return sum(step.work for step in self.steps)
+        return sum(self.evaluate(step.work) for step in self.steps)
 
     @property
-    def setup_work(self) -> int:
-        return sum(step.work for step in self.setup)
+    def peak_live_bytes(self) -> int:
+        return peak_live_bytes(
+            life._replace(size=self.evaluate(life.size)) for life in self.lifetimes
+        )
+
+    def _step_to_json(self, step: Step) -> dict[str, Any]:
+        return {
+            "name": step.kernel.name,
+            "operators": [vars(operator) for operator in step.operators],
+            "workgroups": self.evaluate(step.kernel.groups),
+        }
 
     def profile_to_json(self, milliseconds: Sequence[float]) -> dict[str, Any]:
         timed = zip(self.steps, milliseconds, strict=True)
-        kernels = [{**step.to_json(), "milliseconds": time} for step, time in timed]
+        kernels = [{**self._step_to_json(step), "milliseconds": time} for step, time in timed]
         return {"kernels": kernels, "milliseconds": sum(milliseconds)}
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "kernels": [{**step.to_json(), "wgsl": step.kernel.source} for step in self.steps],
+            "kernels": [{**self._step_to_json(s), "wgsl": s.kernel.source} for s in self.steps],
             "foldedKernels": len(self.setup),
             "shaders": len({step.kernel.source for step in self.steps}),
             "estimatedWork": self.work,
-            "operands": {name: d.to_json() for name, d in self.operands.items()},
+            "operands": {name: self.described(d).to_json() for name, d in self.operands.items()},
             "memory": {
                 "inputBytes": self.bytes_of("input"),
                 "outputBytes": self.bytes_of("output"),

@@ -3,14 +3,17 @@
 import sys
 import threading
 from collections import OrderedDict
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from webnn_server.app.compiler.plan import Plan
+from webnn_server.app.graph.feeds import sizes_from_shapes
 from webnn_server.app.graph.inference import with_sizes
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.ops.sizes import Sizes, Trace
-from webnn_server.ops.tensor import Descriptor
+from webnn_server.ops.tensor import Descriptor, Shape
 
 MAX_PLANS = 16
 _REMEMBERED_SIZES = 32
@@ -22,7 +25,9 @@ def _outline(graph: Graph) -> Graph:
     if not graph.dimensions:
         return replace(graph, constants={}, nodes=(), descriptors={})
     small = {name: graph.constants[name] for name in graph.shape_constants}
-    return replace(graph, constants={n: Tensor(x.data_type, x.array.copy()) for n, x in small.items()})
+    return replace(
+        graph, constants={n: Tensor(x.data_type, x.array.copy()) for n, x in small.items()}
+    )
 
 
 class Plans:
@@ -65,7 +70,16 @@ class Plans:
                 self._plans.popitem(last=False)
                 self._by_sizes.clear()
 
+    def output_shapes(self, shapes: Mapping[str, Shape], max_tensor_bytes: int) -> dict[str, Any]:
+        """As JSON, for inputs of these shapes."""
+        results = self.results(sizes_from_shapes(shapes, self.outline.inputs), max_tensor_bytes)
+        return {name: descriptor.to_json()["shape"] for name, descriptor in results.items()}
+
     def results(self, sizes: Sizes, max_tensor_bytes: int) -> dict[str, Descriptor]:
         """The outputs at these sizes, without compiling. Sizes that break a rule are refused."""
         plan = self.find(sizes)
-        return plan.results if plan else dict(with_sizes(self.outline, sizes, max_tensor_bytes).outputs)
+        return (
+            plan.results
+            if plan
+            else dict(with_sizes(self.outline, sizes, max_tensor_bytes).outputs)
+        )

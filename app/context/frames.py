@@ -9,7 +9,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from webnn_server.app.errors import ServiceError, shown
 from webnn_server.app.graph import strict_json
 from webnn_server.app.graph.documents import DescriptorDocument, Document
-from webnn_server.ops.parameters import Boolean
+from webnn_server.ops.parameters import Boolean, Sizes
 
 SUBPROTOCOL = "webnn.v1"
 MAX_MESSAGE_BYTES = 16 << 20
@@ -43,6 +43,7 @@ class CreateConstant(Header):
     op: Literal["createConstant"]
     tensor: Whole
     descriptor: DescriptorDocument
+    digest: Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$")] | None = None  # SHA-256
 
 
 class Write(Header):
@@ -70,12 +71,19 @@ class Dispatch(Header):
     outputs: dict[str, Whole]
 
 
+class Shapes(Header):
+    op: Literal["shapes"]
+    id: Whole
+    graph: Whole
+    inputs: dict[str, Sizes]
+
+
 class Destroy(Header):
     op: Literal["destroy"]
     handle: Whole
 
 
-Request = CreateTensor | CreateConstant | Write | Read | Build | Dispatch | Destroy
+Request = CreateTensor | CreateConstant | Write | Read | Build | Dispatch | Shapes | Destroy
 _REQUEST: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="op")])
 
 

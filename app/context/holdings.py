@@ -2,38 +2,23 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import TypeVar
 
+from webnn_server.app.context.built import BuiltGraph
+from webnn_server.app.context.constants import Constant, Remembered
 from webnn_server.app.context.frames import ProtocolError
 from webnn_server.app.errors import ServiceError
-from webnn_server.app.runtime.program import Program
 from webnn_server.app.runtime.tensor_buffer import TensorBuffer
 from webnn_server.app.service.callers import CALLER
 from webnn_server.app.service.quotas import Share
 from webnn_server.app.settings import Limits
-from webnn_server.ops.tensor import Descriptor
 
 MAX_HANDLES = 1 << 18
 # These are not charged, so that there is room for one when memory is what was refused.
 MAX_REFUSED_HANDLES = 1 << 12
 # About what the objects behind any handle take, ours and the driver's.
 _HANDLE_HOST_BYTES = 2048
-
-
-@dataclass
-class Constant:
-    """It stays on the host, because each graph folds and lays out its own copy on the device."""
-
-    descriptor: Descriptor
-    data: memoryview
-
-
-@dataclass
-class BuiltGraph:
-    program: Program
-    inputs: dict[str, Descriptor]
-    outputs: dict[str, Descriptor]
 
 
 @dataclass
@@ -61,6 +46,7 @@ class Memory:
 
     host: Share
     device: Share
+    remembered: Remembered
 
 
 class Holdings:
@@ -89,15 +75,34 @@ class Holdings:
     def add(self, handle: int, cost: Cost, create: Callable[[], Held]) -> None:
         """`create` runs only once the cost is granted."""
         cost = replace(cost, host_bytes=cost.host_bytes + _HANDLE_HOST_BYTES)
-        self.require_room(cost)
-        with ExitStack() as undo:
-            for share, amount in self._charges(cost):
-                share.take(self._client, amount)
-                undo.callback(share.give_back, self._client, amount)
+        self._change(Cost(), cost)
+        try:
             self._held[handle] = create(), cost
+        except BaseException:
+            self._change(cost, Cost())
+            raise
+
+    def recharge(self, handle: int, cost: Cost) -> None:
+        """If it is refused, the old cost stands."""
+        held, before = self._held[handle]
+        cost = replace(cost, host_bytes=cost.host_bytes + _HANDLE_HOST_BYTES)
+        self._change(before, cost)
+        self._held[handle] = held, cost
+
+    def _change(self, before: Cost, after: Cost) -> None:
+        more = Cost(*(new - old for old, new in zip(astuple(before), astuple(after), strict=True)))
+        self.require_room(replace(more, host_bytes=after.host_bytes))
+        charges = (self._memory.host, more.host_bytes), (self._memory.device, more.device_bytes)
+        with ExitStack() as undo:
+            for share, amount in charges:
+                if amount > 0:
+                    share.take(self._client, amount)
+                    undo.callback(share.give_back, self._client, amount)
             undo.pop_all()
-        self._device_bytes += cost.device_bytes
-        self._operators += cost.operators
+        for share, amount in charges:
+            share.give_back(self._client, max(-amount, 0))
+        self._device_bytes += more.device_bytes
+        self._operators += more.operators
 
     def refuse(self, handle: int, error: ServiceError) -> None:
         if self._refused >= MAX_REFUSED_HANDLES:
@@ -106,18 +111,16 @@ class Holdings:
         self._held[handle] = Refused(type(error)(error.detail)), Cost()
         self._refused += 1
 
-    def _charges(self, cost: Cost) -> tuple[tuple[Share, int], ...]:
-        return (self._memory.host, cost.host_bytes), (self._memory.device, cost.device_bytes)
-
     def get(self, handle: int) -> Held:
         if handle not in self._held:
             raise ProtocolError(f"this context has no handle {handle}")
         return self._held[handle][0]
 
-    def get_as(self, kind: type[Kind], handle: int) -> Kind:
+    def get_as(self, kind: type[Kind], handle: int, *, is_fatal: bool = True) -> Kind:
+        """Unless `is_fatal`, a refused handle only repeats its refusal."""
         held = self.get(handle)
         if isinstance(held, Refused):
-            raise type(held.error)(held.error.detail)
+            raise (ProtocolError if is_fatal else type(held.error))(held.error.detail)
         if not isinstance(held, kind):
             raise ProtocolError(f"the handle {handle} is not {_NOUNS[kind]}")
         return held
@@ -125,11 +128,8 @@ class Holdings:
     def destroy(self, handle: int) -> None:
         held = self.get(handle)
         _, cost = self._held.pop(handle)
-        self._device_bytes -= cost.device_bytes
-        self._operators -= cost.operators
+        self._change(cost, Cost())
         self._refused -= isinstance(held, Refused)
-        for share, amount in self._charges(cost):
-            share.give_back(self._client, amount)
         if isinstance(held, TensorBuffer):
             held.destroy()
         elif isinstance(held, BuiltGraph):

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Protocol
 
 from webnn_server.app.context import frames
+from webnn_server.app.context.constants import SMALLEST_REMEMBERED
 from webnn_server.app.context.frames import CHUNK_BYTES, MAX_MESSAGE_BYTES, Frame, Reply
 from webnn_server.app.context.holdings import Memory
 from webnn_server.app.context.timeline import Timeline
@@ -84,7 +85,8 @@ class Inbox:
 @cache
 def _greeting(max_tensor_bytes: int) -> bytes:
     limits = support_limits(max_tensor_bytes)
-    return frames.encode({"id": 0, "limits": limits, "maxMessageBytes": MAX_MESSAGE_BYTES})
+    sizes = {"maxMessageBytes": MAX_MESSAGE_BYTES, "minDigestBytes": SMALLEST_REMEMBERED}
+    return frames.encode({"id": 0, "limits": limits, **sizes})
 
 
 async def _send_replies(socket: Socket, replies: list[Reply]) -> None:

@@ -20,7 +20,8 @@ from webnn_server.app.importer.problems import DATA_DEPENDENT, UNSUPPORTED, Prob
 from webnn_server.app.importer.standard import Inputs, Opsets
 from webnn_server.app.importer.table import EXPANDED, Site
 from webnn_server.app.importer.values import Draft, OnnxValue, UnsupportedError, require, webnn_type
-from webnn_server.ops.tensor import MAX_DIMENSION, Array
+from webnn_server.ops.sizes import MAX_DIMENSION
+from webnn_server.ops.tensor import Array
 
 # None stands for a value of unknown shape, which a problem further up has left behind.
 Scope = MutableMapping[str, OnnxValue | None]

@@ -24,7 +24,9 @@ class Dispatch(NamedTuple):
     grid: tuple[int, int]
 
 
-def encode(encoder: wgpu.GPUCommandEncoder, dispatches: Iterable[Dispatch], **options: object) -> None:
+def encode(
+    encoder: wgpu.GPUCommandEncoder, dispatches: Iterable[Dispatch], **options: object
+) -> None:
     compute = encoder.begin_compute_pass(**options)
     for pipeline, bindings, (across, down) in dispatches:
         compute.set_pipeline(pipeline)
@@ -111,4 +113,6 @@ class Bindings:
             last, groups = next(reversed(self._groups.items()))
             changes = zip(self._users.values(), last, key, strict=True)
             stale = {at for users, old, new in changes if old is not new for at in users}
-        return groups | {at: self.parameters.bind(at, self._pipelines[at][1], buffers) for at in stale}
+        return groups | {
+            at: self.parameters.bind(at, self._pipelines[at][1], buffers) for at in stale
+        }

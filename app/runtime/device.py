@@ -1,4 +1,7 @@
-"""The wgpu device, its buffers and its pipelines. Only the device thread may call these."""
+"""The wgpu device, its buffers and its pipelines. Only the device thread may call these.
+
+Every use of a private part of wgpu is here, and is why its version is held to one minor.
+"""
 
 import re
 from collections import OrderedDict
@@ -8,6 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 import wgpu
+from numpy.typing import NDArray
 from wgpu.backends.wgpu_native import lib
 
 from webnn_server.app.runtime.adapters import Adapter
@@ -23,7 +27,7 @@ _OPTIONAL_FEATURES = ("subgroup", "timestamp-query", "shader-int64")
 _SHARED_MEMORY = "mappable-primary-buffers"
 _OLDER_MESA = re.compile(r"Mesa 2[0-4]\.")
 _Usage = wgpu.BufferUsage
-Access = Literal["device", "write", "read"]
+Access = Literal["device", "write", "read", "staging"]
 Pipeline = tuple[wgpu.GPUComputePipeline, wgpu.GPUBindGroupLayout]
 
 
@@ -32,6 +36,7 @@ class Device:
         """`variants` forces one set of kernels, and the way of moving data that goes with it."""
         self.adapter = adapter
         self.live_bytes = 0
+        self._has_queued_writes = False
         variants = variants or ("cpu" if adapter.is_software else "gpu")
         offered, limits = adapter.handle.features, adapter.handle.limits
         self.shares_host_memory = (
@@ -78,8 +83,16 @@ class Device:
         encoder = self.handle.create_command_encoder()
         yield encoder
         self.handle.queue.submit([encoder.finish()])
+        self._has_queued_writes = False
+
+    def _submit_writes(self) -> None:
+        """No mapping waits for queued writes, and one for a destroyed buffer aborts the process."""
+        if self._has_queued_writes:
+            self.handle.queue.submit([])
+            self._has_queued_writes = False
 
     def wait(self) -> None:
+        self._submit_writes()
         self.handle._poll_wait()  # the public promise costs a thread hop
 
     def timestamp_period(self) -> float:
@@ -93,16 +106,16 @@ class Device:
 
     def create_buffer(self, size: int, host_access: Access = "device") -> wgpu.GPUBuffer:
         """A storage buffer, which the host maps directly where that costs no speed."""
+        if host_access == "staging":
+            return self.allocate(size, _Usage.MAP_READ | _Usage.COPY_DST)
         usage = _Usage.STORAGE | _Usage.COPY_SRC | _Usage.COPY_DST
         if self.shares_host_memory:
             usage |= {"device": 0, "write": _Usage.MAP_WRITE, "read": _Usage.MAP_READ}[host_access]
         return self.allocate(size, usage)
 
-    def create_staging(self, size: int) -> wgpu.GPUBuffer:
-        return self.allocate(size, _Usage.MAP_READ | _Usage.COPY_DST)
-
     def destroy_buffer(self, buffer: wgpu.GPUBuffer) -> None:
         """Any later use of the buffer aborts the process, so drop every reference to it."""
+        self._submit_writes()
         buffer.destroy()
         self.live_bytes -= buffer.size
 
@@ -111,23 +124,25 @@ class Device:
         if len(data) % 4:
             data = bytes(data) + bytes(-len(data) % 4)
         if buffer.usage & _Usage.MAP_WRITE and len(data) >= SMALLEST_MAPPED_WRITE:
-            self.handle.queue.submit([])  # a mapping does not wait for writes still queued
+            self._submit_writes()
             buffer.map_sync(wgpu.MapMode.WRITE)
             # write_mapped would copy on one core, holding the GIL.
             copy_bytes(buffer._experimental_get_mapped_range(offset, len(data)), data)
             buffer.unmap()
         elif len(data):
             self.handle.queue.write_buffer(buffer, offset, data)
+            self._has_queued_writes = True
 
-    def read(self, buffers: Sequence[wgpu.GPUBuffer]) -> list[np.ndarray[Any, np.dtype[np.uint8]]]:
-        """Copies of mappable buffers, once all submitted work is done."""
+    def read(self, parts: Sequence[tuple[wgpu.GPUBuffer, int]]) -> list[NDArray[np.uint8]]:
+        """Copies of so many bytes of mappable buffers, once all submitted work is done."""
+        self._submit_writes()
         # "READ" alone would submit an empty command buffer for each.
-        mappings = [buffer.map_async("READ_NOSYNC") for buffer in buffers]
+        mappings = [buffer.map_async("READ_NOSYNC", 0, size) for buffer, size in parts]
         copies = []
-        for buffer, mapping in zip(buffers, mappings, strict=True):
+        for (buffer, size), mapping in zip(parts, mappings, strict=True):
             mapping.sync_wait()
-            copies.append(np.empty(buffer.size, np.uint8))
-            copy_bytes(copies[-1].data, buffer.read_mapped(copy=False))
+            copies.append(np.empty(size, np.uint8))
+            copy_bytes(copies[-1].data, buffer.read_mapped(0, size, copy=False))
             buffer.unmap()
         return copies
 

@@ -1,9 +1,6 @@
 """One plan on the device, for all the sizes that it serves. For the device thread only."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
-
-import wgpu
 
 from webnn_server.app.compiler.plan import Plan, Role
 from webnn_server.app.runtime.bindings import Bindings, Buffers, Dispatch
@@ -31,7 +28,7 @@ class Executable:
 
     @property
     def own_bytes(self) -> int:
-        return self._bindings.parameters.buffer.size
+        return int(self._bindings.parameters.buffer.size)
 
     def dispatches(self, plan: Plan, lent: Buffers) -> list[Dispatch]:
         return self._bindings.dispatches(lent, plan.evaluate)

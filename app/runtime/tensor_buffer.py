@@ -19,32 +19,23 @@ class TensorBuffer:
         access: Access = "read" if readable else "write" if writable else "device"
         self.buffer = device.create_buffer(device_bytes(descriptor), access)
         self._device = device
-        self._has_queued_writes = False
 
     def write(self, data: memoryview, offset: int) -> None:
         self._device.write(self.buffer, data, offset)
-        self._has_queued_writes = True
-
-    def _submit_writes(self) -> None:
-        if self._has_queued_writes:
-            self._device.handle.queue.submit([])
-            self._has_queued_writes = False
 
     def read(self) -> memoryview:
         device, size = self._device, self.buffer.size
         if device.shares_host_memory:
-            self._submit_writes()  # a mapping does not wait for them
-            (data,) = device.read([self.buffer])
+            (data,) = device.read([(self.buffer, size)])
         else:
-            staging = device.create_staging(size)
+            staging = device.create_buffer(size, "staging")
             try:
                 with device.commands() as encoder:
                     encoder.copy_buffer_to_buffer(self.buffer, 0, staging, 0, size)
-                (data,) = device.read([staging])
+                (data,) = device.read([(staging, size)])
             finally:
                 device.destroy_buffer(staging)
         return data.data[: self.descriptor.byte_length]
 
     def destroy(self) -> None:
-        self._submit_writes()  # a write queued for a destroyed buffer would abort the process
         self._device.destroy_buffer(self.buffer)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from webnn_server.app.compiler.plan import Plan
+from webnn_server.app.compiler.plans import Plans
 from webnn_server.app.errors import (
     BusyError,
     ServiceError,
@@ -22,6 +23,7 @@ from webnn_server.app.service.descriptions import Descriptions, describe
 from webnn_server.app.service.engine import Engine
 from webnn_server.app.store import Store, content_id, unknown_graph
 from webnn_server.app.store.base import StoreUnavailableError
+from webnn_server.ops.sizes import Sizes
 
 T = TypeVar("T")
 # Another replica may delete a graph. Asking the store on every compute would double a small one.
@@ -30,7 +32,7 @@ TRUST_SECONDS = 1
 
 @dataclass
 class _Compiled:
-    plan: Plan
+    plans: Plans
     seen_in_store: float = field(default_factory=monotonic)
 
 
@@ -45,13 +47,18 @@ class Catalog:
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def add(self, graph: Graph) -> dict[str, Any]:
-        """A graph is stored only once it has compiled."""
+        """A graph is stored only once it has compiled, unless that must wait for a call's sizes."""
+        self._engine.check_length(graph)
         graph_id = await asyncio.to_thread(lambda: content_id(write_bundle(graph)))
         async with self._lock(graph_id):
-            plan = await self._compile(graph_id, graph)
+            known = self._compiled.get(graph_id)
+            plans = known.plans if known else await asyncio.to_thread(Plans, graph)
+            plan = None if graph.dimensions else await self._compile(plans, graph, {})
             await asyncio.to_thread(self.store.put, graph_id, write_bundle(graph))
-            with suppress(BusyError):  # it is stored, and loads when there is room
-                await self._load(graph_id, graph, plan, lambda program: None)
+            self._remember(graph_id, plans)
+            if plan:
+                with suppress(BusyError):  # it is stored, and loads when there is room
+                    await self._load(graph_id, graph, plan, lambda program: None)
         return describe(graph_id, graph)
 
     async def describe(self, graph_id: str) -> dict[str, Any]:
@@ -60,11 +67,11 @@ class Catalog:
     async def describe_all(self) -> list[dict[str, Any]]:
         return await asyncio.to_thread(self._descriptions.of_all)
 
-    async def plan(self, graph_id: str) -> Plan:
+    async def plans(self, graph_id: str) -> Plans:
         if graph_id not in self._compiled:
             async with self._lock(graph_id):
                 if graph_id not in self._compiled:
-                    return await self._reload(graph_id, lambda program: program.plan)
+                    return await self._open(graph_id)
         compiled = self._compiled[graph_id]
         self._compiled.move_to_end(graph_id)
         if monotonic() - compiled.seen_in_store > TRUST_SECONDS:
@@ -73,21 +80,38 @@ class Catalog:
                     await self._forget(graph_id)
                     raise unknown_graph(graph_id)
             compiled.seen_in_store = monotonic()
-        return compiled.plan
+        return compiled.plans
 
-    async def run(self, graph_id: str, action: Callable[[Program], T]) -> T:
+    async def plan(self, graph_id: str, plans: Plans, sizes: Sizes) -> Plan:
+        """A new one is loaded too, while the weights are at hand."""
+        engine = self._engine
+        if plan := engine.find_plan(plans, sizes):
+            return plan
+        # Wrong sizes are refused before the store is read.
+        await asyncio.to_thread(plans.results, sizes, engine.max_tensor_bytes)
+        async with self._lock(graph_id):
+            if plan := engine.find_plan(plans, sizes):
+                return plan
+            graph = await self._read(graph_id)
+            plan = await self._compile(plans, graph, sizes)
+            self._remember(graph_id, plans)
+            return await self._load(graph_id, graph, plan, lambda program: plan)
+
+    async def run(self, graph_id: str, plan: Plan, action: Callable[[Program], T]) -> T:
         """Do `action` on the device thread, loading the graph again if it has had to give way."""
         CALLER.get().require_present()
         residency = self._engine.residency
 
         def if_loaded() -> list[T]:
-            program = residency.get(graph_id)
+            program = residency.get(graph_id, plan)
             return [action(program)] if program else []
 
         while not (results := await self._engine.run(if_loaded)):
             async with self._lock(graph_id):
-                if graph_id not in residency:
-                    return await self._reload(graph_id, action)
+                if not residency.has(graph_id, plan):
+                    graph = await self._read(graph_id)
+                    await asyncio.to_thread(self._engine.compile_shaders, plan)
+                    return await self._load(graph_id, graph, plan, action)
         return results[0]
 
     async def delete(self, graph_id: str) -> None:
@@ -101,33 +125,41 @@ class Catalog:
         """One for each graph, so that it compiles once and holds up no other."""
         return self._locks.setdefault(graph_id, asyncio.Lock())
 
-    async def _compile(self, graph_id: str, graph: Graph) -> Plan:
-        known = self._compiled.get(graph_id)
-        plan = known.plan if known else await asyncio.to_thread(self._engine.plan, graph)
-        await asyncio.to_thread(self._engine.compile_shaders, plan)
-        return plan
+    async def _read(self, graph_id: str) -> Graph:
+        most = self._engine.max_tensor_bytes
+        return await asyncio.to_thread(lambda: read_bundle(self.store.get(graph_id), most))
 
-    async def _reload(self, graph_id: str, action: Callable[[Program], T]) -> T:
-        graph = await asyncio.to_thread(
-            lambda: read_bundle(self.store.get(graph_id), self._engine.max_tensor_bytes)
-        )
-        return await self._load(graph_id, graph, await self._compile(graph_id, graph), action)
+    async def _open(self, graph_id: str) -> Plans:
+        graph = await self._read(graph_id)
+        plans = await asyncio.to_thread(Plans, graph)
+        plan = None if graph.dimensions else await self._compile(plans, graph, {})
+        self._remember(graph_id, plans)
+        return await self._load(graph_id, graph, plan, lambda program: plans) if plan else plans
+
+    async def _compile(self, plans: Plans, graph: Graph, sizes: Sizes) -> Plan:
+        if plan := plans.find(sizes):
+            await asyncio.to_thread(self._engine.compile_shaders, plan)
+        return plan or await asyncio.to_thread(self._engine.add_plan, plans, graph, sizes)
+
+    def _remember(self, graph_id: str, plans: Plans) -> Plans:
+        self._compiled[graph_id] = _Compiled(plans)
+        self._compiled.move_to_end(graph_id)
+        may_cache = self._engine.limits.may_cache
+        while not may_cache([each.plans.host_bytes for each in self._compiled.values()]):
+            self._compiled.popitem(last=False)
+        return plans
 
     async def _load(
         self, graph_id: str, graph: Graph, plan: Plan, action: Callable[[Program], T]
     ) -> T:
         """Loading and acting are one job, so that nothing can evict the program in between."""
-        engine = self._engine
-        self._compiled[graph_id] = _Compiled(plan)
-        self._compiled.move_to_end(graph_id)
-        while not engine.limits.may_cache([c.plan.host_bytes for c in self._compiled.values()]):
-            self._compiled.popitem(last=False)
-        CALLER.get().require_present()
-        return await engine.run(
-            lambda: action(
-                engine.residency.get_or_load(graph_id, lambda: engine.create_program(plan, graph))
-            )
-        )
+        caller, residency = CALLER.get(), self._engine.residency
+        caller.require_present()
+
+        def load(program: Program) -> None:
+            program.load(plan, graph.constants, caller.client)
+
+        return await self._engine.run(lambda: action(residency.get_or_load(graph_id, plan, load)))
 
     async def _forget(self, graph_id: str) -> None:
         self._compiled.pop(graph_id, None)

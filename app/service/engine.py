@@ -12,18 +12,23 @@ import wgpu
 
 from webnn_server.app.compiler.compile import compile_graph
 from webnn_server.app.compiler.plan import Plan
+from webnn_server.app.compiler.plans import Plans
+from webnn_server.app.graph.feeds import sizes_from_feeds
+from webnn_server.app.graph.inference import spell_sizes
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.runtime.adapters import choose_adapter, list_adapters
 from webnn_server.app.runtime.device import Device
 from webnn_server.app.runtime.precompile import precompile
 from webnn_server.app.runtime.program import Program
+from webnn_server.app.runtime.scratch import IDLE_SECONDS
 from webnn_server.app.service.callers import CALLER
 from webnn_server.app.service.device_thread import DeviceThread
 from webnn_server.app.service.metrics import Metrics
 from webnn_server.app.service.quotas import Slots
 from webnn_server.app.service.residency import Residency
 from webnn_server.app.settings import Limits
+from webnn_server.ops.sizes import Sizes
 from webnn_server.shaders.target import Variants
 
 T = TypeVar("T")
@@ -66,23 +71,53 @@ class Engine:
     async def run(self, job: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self.submit(job))
 
-    def plan(self, graph: Graph) -> Plan:
+    def check_length(self, graph: Graph) -> None:
+        count, path = len(graph.nodes), ("operators",)
+        self.limits.require("max_operators", count, "the graph has {} operators", path)
+
+    def plan(self, graph: Graph, sizes: Sizes | None = None) -> Plan:
         """Compile a graph, unless it is past a limit. It is slow: call it from a worker thread."""
-        caller, require, started = CALLER.get(), self.limits.require, monotonic()
-        require("max_operators", len(graph.nodes), "the graph has {} operators", ("operators",))
+        caller, started = CALLER.get(), monotonic()
+        self.check_length(graph)
         with self.slots.hold():
-            plan = compile_graph(graph, self.target, max_values=self.limits.max_primitives)
+            plan = compile_graph(
+                graph,
+                self.target,
+                sizes,
+                max_values=self.limits.max_primitives,
+                max_tensor_bytes=self.max_tensor_bytes,
+            )
         caller.seconds["compile"] += monotonic() - started
         self.metrics.compile_seconds.observe(monotonic() - started)
-        require("max_work", plan.work, "one compute takes about {} operations")
-        require("max_work", plan.setup_work, "folding the constants takes about {} operations")
-        for limit in ("max_context_bytes", "max_device_bytes"):
-            require(limit, self.bytes_to_load(plan), "the graph needs {} bytes of device memory")
+        work = sum(step.work for step in plan.setup)
+        self.limits.require("max_work", work, "folding the constants takes about {} operations")
+        self._require_bytes(plan.bytes_to_make(plan.sizes_by_role["constant"].keys()))
+        return self._admitted(plan)
+
+    def add_plan(self, plans: Plans, graph: Graph, sizes: Sizes) -> Plan:
+        """Compile one more, with its shaders. It blocks."""
+        plan = self.plan(graph, sizes)
+        self.compile_shaders(plan)
+        plans.add(plan)
         return plan
 
-    def bytes_to_load(self, plan: Plan) -> int:
+    def find_plan(self, plans: Plans, sizes: Sizes) -> Plan | None:
+        """One that is compiled already, unless these sizes are past a limit. It is quick."""
+        plan = plans.find(sizes)
+        return self._admitted(plan) if plan and sizes else plan
+
+    def _admitted(self, plan: Plan) -> Plan:
+        call = spell_sizes(plan.evaluate.sizes)
+        self.limits.require("max_work", plan.work, f"one compute{call} takes about {{}} operations")
         staging = 0 if self.device.shares_host_memory else plan.bytes_of("output")
-        return max(plan.load_bytes, plan.resident_bytes + staging)
+        self._require_bytes(
+            plan.bytes_of("constant", "intermediate", "input", "output") + staging, call
+        )
+        return plan
+
+    def _require_bytes(self, size: int, call: str = "") -> None:
+        for limit in ("max_context_bytes", "max_device_bytes"):
+            self.limits.require(limit, size, f"the graph{call} needs {{}} bytes of device memory")
 
     def compile_shaders(self, plan: Plan) -> None:
         """One job a shader, so that other callers get their turns meanwhile. It blocks."""
@@ -95,45 +130,41 @@ class Engine:
                 self.submit(partial(precompile, self.device, kernel)).result()
         caller.require_present()
 
-    def create_program(self, plan: Plan, graph: Graph) -> Program:
-        """For the device thread."""
-        self.residency.make_room(self.bytes_to_load(plan))
-        return Program(self.device, plan, graph.constants)
-
-    def load(self, graph: Graph, plan: Plan | None = None) -> Program:
-        """Compile a graph for repeated use. It blocks, so call it from a worker thread."""
-        plan = plan or self.plan(graph)
+    def run_once(self, graph: Graph, plan: Plan, action: Callable[[Program], T]) -> T:
+        """Load, act and keep nothing. It blocks, so call it from a worker thread."""
         self.compile_shaders(plan)
-        return self.submit(lambda: self.create_program(plan, graph)).result()
+        client = CALLER.get().client
 
-    def compute_once(self, graph: Graph, feeds: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """Compile, compute and free. It blocks, so call it from a worker thread."""
-        plan = self.plan(graph)
-        self.compile_shaders(plan)
-
-        def job() -> dict[str, Tensor]:
-            program = self.create_program(plan, graph)
+        def job() -> T:
+            program = self.residency.new_program()
             try:
-                return program.compute(feeds)
+                program.load(plan, graph.constants, client, keep=False)
+                return action(program)
             finally:
                 program.destroy()
 
         return self.submit(job).result()
 
-    def dispatch(
-        self,
-        program: Program,
-        inputs: Mapping[str, wgpu.GPUBuffer],
-        outputs: Mapping[str, wgpu.GPUBuffer],
-    ) -> None:
+    def compute_once(self, graph: Graph, feeds: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        plan = self.plan(graph, sizes_from_feeds(feeds, graph))
+        return self.run_once(graph, plan, lambda program: program.compute(plan, feeds))
+
+    def dispatch(self, program: Program, plan: Plan, tensors: Mapping[str, wgpu.GPUBuffer]) -> None:
         """For the device thread. It waits for all but slight work, which would otherwise pile up
         in the driver, out of the fair queue's reach and against the next job's deadline."""
-        program.dispatch(inputs, outputs)
+        program.dispatch(plan, tensors)
         self.metrics.dispatches.inc()
-        self._unawaited_work += program.plan.work + 10_000 * len(program.plan.steps)
+        self._unawaited_work += plan.work + 10_000 * len(plan.steps)
         if self._unawaited_work > self.max_work * _UNAWAITED_PART:
             self.device.wait()
             self._unawaited_work = 0
+
+    def free_idle_scratch(self) -> None:
+        scratch = self.residency.scratch
+        if scratch.total_bytes and monotonic() - scratch.oldest_use > IDLE_SECONDS:
+            scratch.oldest_use = monotonic()  # or it would be queued again and again
+            self.submit(scratch.forget_idle)
+            self.submit(self.device.wait)  # the driver gives memory back only when polled
 
     def close(self) -> None:
         self.thread.close()

@@ -1,8 +1,10 @@
 """What /metrics reports."""
 
 from collections.abc import Callable
+from types import SimpleNamespace
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.registry import Collector
 
 _SECONDS = (0.0005, 0.002, 0.01, 0.05, 0.25, 1, 5, 25, 120)
 
@@ -26,6 +28,11 @@ class Metrics:
         if name not in self._gauges:
             self._gauges[name] = Gauge(f"webnn_{name}", meaning, registry=self.registry)
         self._gauges[name].set_function(read)
+
+    def for_guests(self) -> Collector:
+        """Without memory in use, whose growth would tell whether others held a weight already."""
+        families = [each for each in self.registry.collect() if not each.name.endswith("_bytes")]
+        return SimpleNamespace(collect=lambda: families)
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"webnn_{name}", meaning, labels, registry=self.registry)

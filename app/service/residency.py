@@ -1,43 +1,64 @@
-"""The device's memory budget, and the programs that give way to it. For the device thread only."""
+"""The device's memory budget, and what gives way to it. For the device thread only."""
 
 from collections import OrderedDict
 from collections.abc import Callable
 
+from webnn_server.app.compiler.plan import Plan
 from webnn_server.app.errors import BusyError
 from webnn_server.app.runtime.device import Device
 from webnn_server.app.runtime.program import Program
+from webnn_server.app.runtime.scratch import Scratch
+from webnn_server.app.runtime.weights import Weights
 from webnn_server.app.service.metrics import Metrics
 from webnn_server.app.settings import Limits, flag
 
 
 class Residency:
-    """Keeps programs that can be loaded again, and drops the least recently used for room."""
+    """Unused weights give way first, then the scratch, then stored graphs by their last use."""
 
     def __init__(self, device: Device, limits: Limits, metrics: Metrics) -> None:
+        self.weights = Weights(device, self.make_room, limits.max_device_bytes // 4)
+        self.scratch = Scratch(device, self.make_room)
         self._device, self._limits = device, limits
         self._programs: OrderedDict[str, Program] = OrderedDict()
         self._hits, self._misses, self._evictions = (
             metrics.cache.labels("graphs", event) for event in ("hit", "miss", "eviction")
         )
-        metrics.gauge("device_bytes", "Live device memory.", lambda: device.live_bytes)
-        metrics.gauge("loaded_graphs", "Stored graphs on the device.", self._programs.__len__)
+        gauge = metrics.gauge
+        gauge("device_bytes", "Live device memory.", lambda: device.live_bytes)
+        gauge("weight_bytes", "Device memory of weights.", lambda: self.weights.total_bytes)
+        gauge("unused_weight_bytes", "Weights that no graph uses.", lambda: self.weights.idle_bytes)
+        gauge("scratch_bytes", "Device memory of intermediates.", lambda: self.scratch.total_bytes)
+        gauge("loaded_graphs", "Stored graphs on the device.", self._programs.__len__)
 
     def __contains__(self, key: str) -> bool:
         return key in self._programs
 
-    def get(self, key: str) -> Program | None:
-        if program := self._programs.get(key):
-            self._programs.move_to_end(key)
-            self._hits.inc()
-        return program
+    def has(self, key: str, plan: Plan) -> bool:
+        """Any thread may ask."""
+        return plan in self._programs.get(key, ())
 
-    def get_or_load(self, key: str, load: Callable[[], Program]) -> Program:
-        if program := self.get(key):
+    def new_program(self) -> Program:
+        """It never gives way, and its holder must destroy it."""
+        return Program(self._device, self.weights, self.scratch)
+
+    def get(self, key: str, plan: Plan) -> Program | None:
+        if not self.has(key, plan):
+            return None
+        self._programs.move_to_end(key)
+        self._hits.inc()
+        return self._programs[key]
+
+    def get_or_load(self, key: str, plan: Plan, load: Callable[[Program], None]) -> Program:
+        if program := self.get(key, plan):
             return program
         self._misses.inc()
-        program = self._programs[key] = load()
-        while not self._limits.may_cache([p.plan.host_bytes for p in self._programs.values()]):
-            self._evict()
+        program = self._programs.get(key) or self.new_program()
+        load(program)
+        self._programs[key] = program
+        self._programs.move_to_end(key)
+        while not self._limits.may_cache([each.host_bytes for each in self._programs.values()]):
+            self._evict(next(iter(self._programs)))
         return program
 
     def discard(self, key: str) -> None:
@@ -47,19 +68,27 @@ class Residency:
     def make_room(self, size: int) -> None:
         """Call before allocating `size` bytes. Nothing is evicted unless that will suffice."""
         self._limits.require("max_device_bytes", size, "this needs {} bytes of device memory")
-        limit = self._limits.max_device_bytes
-        if self._device.live_bytes + size <= limit:
-            return
-        evictable = sum(program.plan.resident_bytes for program in self._programs.values())
-        if self._device.live_bytes - evictable + size <= limit:
-            while self._device.live_bytes + size > limit:
-                self._evict()
-            return
-        raise BusyError(
-            f"this needs {size:,} bytes of device memory, and open contexts hold too much of the "
-            f"{limit:,} that there are ({flag('max_device_bytes')})"
-        )
+        limit, weights = self._limits.max_device_bytes, self.weights
 
-    def _evict(self) -> None:
-        self.discard(next(iter(self._programs)))
+        def lacking() -> int:
+            return self._device.live_bytes + size - limit
+
+        if lacking() <= weights.idle_bytes:
+            return weights.drop_idle(lacking())
+        stored = {key: each for key, each in self._programs.items() if not each.is_in_use}
+        spare = weights.idle_bytes + self.scratch.total_bytes
+        spare += weights.held_only_by(weight for each in stored.values() for weight in each.weights)
+        if lacking() > spare + sum(each.own_bytes for each in stored.values()):
+            raise BusyError(
+                f"this needs {size:,} bytes of device memory, and open contexts hold too much of "
+                f"the {limit:,} that there are ({flag('max_device_bytes')})"
+            )
+        self.scratch.clear()
+        for key in stored:
+            if lacking() > weights.idle_bytes:
+                self._evict(key)
+        return weights.drop_idle(lacking())
+
+    def _evict(self, key: str) -> None:
+        self.discard(key)
         self._evictions.inc()

@@ -9,7 +9,7 @@ from webnn_server.app.compiler.compile import compile_graph
 from webnn_server.app.compiler.memory import Lifetime, share_buffers
 from webnn_server.app.errors import TooLargeError
 from webnn_server.app.graph.check import check_graph
-from webnn_server.shaders.kernel import Kernel
+from webnn_server.shaders.kernel import grid
 from webnn_server.shaders.target import Target
 
 
@@ -113,7 +113,7 @@ def test_too_many_primitives_are_refused_at_the_operator():
 
 @pytest.mark.parametrize("groups", [1, 65535, 65536, 10**7])
 def test_a_grid_covers_its_groups_within_the_limit(groups):
-    x, y = Kernel("map", "", (), (), (), groups).grid
+    x, y = grid(groups)
     assert max(x, y) <= 65535
     assert groups <= x * y < groups + y
 

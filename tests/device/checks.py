@@ -13,8 +13,8 @@ from webnn_server.app.conformance.generator.draw import Draw
 from webnn_server.app.conformance.judge import compare
 from webnn_server.app.conformance.tolerances import tolerance_for
 from webnn_server.app.graph.check import check_graph
+from webnn_server.app.graph.feeds import sizes_from_feeds
 from webnn_server.app.graph.reference import evaluate
-from webnn_server.app.runtime.program import Program
 from webnn_server.ops.tensor import DataType
 
 # EFFORT=30 runs thirty times as many examples of each property.
@@ -60,16 +60,10 @@ def own_tolerance(graph):
 
 def run(engine, graph, feeds, *, target=None, fuse=True, plan=None):
     """`target` may claim less than the device has."""
-    plan = plan or compile_graph(graph, target or engine.target, fuse=fuse)
-
-    def job():
-        program = Program(engine.device, plan, graph.constants)
-        try:
-            return program.compute({name: feeds[name] for name in graph.inputs})
-        finally:
-            program.destroy()
-
-    return engine.submit(job).result()
+    feeds = {name: feeds[name] for name in graph.inputs}
+    sizes = sizes_from_feeds(feeds, graph)
+    plan = plan or compile_graph(graph, target or engine.target, sizes, fuse=fuse)
+    return engine.run_once(graph, plan, lambda program: program.compute(plan, feeds))
 
 
 def assert_close(outputs, expected, tolerance):

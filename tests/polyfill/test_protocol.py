@@ -102,8 +102,8 @@ def test_an_invalid_graph_or_tensor_is_refused_and_the_context_lives(server):
             context.ask("build", json.dumps(mismatched).encode(), graph=10),
             context.ask("build", json.dumps(extended).encode(), graph=11),
             context.ask("build", b"{", graph=12),
-            context.ask("createTensor", tensor=13, descriptor=FOUR | {"shape": [0]}),
-            context.ask("createConstant", tensor=14, descriptor=FOUR | {"shape": [2**31]}),
+            context.ask("createConstant", tensor=13, descriptor=FOUR | {"shape": [0]}),
+            context.ask("createTensor", tensor=14, descriptor=FOUR | {"shape": [2**31]}),
         ]
         names = [header["error"]["name"] for header, _ in errors]
         assert names == ["TypeError", "TypeError", "OperationError", "TypeError", "TypeError"]

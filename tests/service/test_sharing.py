@@ -24,8 +24,8 @@ from tests.service.support import (
 from webnn_server.app.api import graphs
 from webnn_server.app.api.application import create_app
 from webnn_server.app.errors import BusyError
-from webnn_server.app.runtime import engine as engine_module
 from webnn_server.app.service import catalog
+from webnn_server.app.service import engine as engine_module
 from webnn_server.app.service.callers import CALLER, Caller
 from webnn_server.app.service.quotas import Share
 from webnn_server.app.settings import Settings
@@ -178,24 +178,25 @@ def test_a_slow_compile_holds_up_no_other_graph(serve, engine, monkeypatch):
         assert compute(client, slow.result()) == [3] * 4
 
 
-@pytest.mark.parametrize("limit", [{"max_device_bytes": 9 * MIB}, {"max_loaded_graphs": 2}])
+@pytest.mark.parametrize("limit", [{"max_device_bytes": 9 * MIB // 2}, {"max_loaded_graphs": 2}])
 def test_the_least_recently_used_graph_leaves_and_comes_back_on_demand(serve, limit):
     client = serve(**limit)
     engine = client.services.engine
-    bundles = [adder_bundle(ramp(MIB // 4, start)) for start in range(3)]  # 3 or 4 MiB each
+    # Each has 1 MiB of weights, and needs 2 MiB more while it runs.
+    bundles = [adder_bundle(ramp(MIB // 4, start)) for start in range(3)]
     ids = [upload(client, bundle) for bundle in bundles[:2]]
     compute(client, ids[0])
     ids.append(upload(client, bundles[2]))
-    engine.submit(lambda: engine.residency.make_room(MIB)).result()
+    engine.submit(lambda: engine.residency.make_room(2 * MIB)).result()
     assert [graph_id in engine.residency for graph_id in ids] == [True, False, True]
     with ThreadPoolExecutor(6) as pool:
         answers = pool.map(lambda n: compute(client, ids[n % 3])[:2], range(6))
         assert list(answers) == [[1, 2], [2, 3], [3, 4]] * 2
-    assert engine.device.live_bytes <= 9 * MIB + 4096
+    assert engine.device.live_bytes <= limit.get("max_device_bytes", 5 * MIB) + 4096
     assert sample(client, "webnn_cache_total", cache="graphs", event="eviction") >= 2
     for graph_id in ids:
         client.delete(f"/v1/graphs/{graph_id}")
-    assert engine.device.live_bytes == 0
+    assert engine.device.live_bytes == sample(client, "webnn_unused_weight_bytes")
 
 
 def test_memory_that_contexts_hold_makes_the_server_busy_not_broken(serve):

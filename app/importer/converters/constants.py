@@ -6,7 +6,8 @@ import numpy as np
 
 from webnn_server.app.importer.table import Site, converts
 from webnn_server.app.importer.values import OnnxValue, require
-from webnn_server.ops.tensor import MAX_DIMENSION, Array
+from webnn_server.ops.sizes import MAX_DIMENSION
+from webnn_server.ops.tensor import Array
 
 
 @converts("Constant")

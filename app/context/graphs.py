@@ -1,0 +1,156 @@
+"""A context's requests about graphs: building, shapes and dispatch."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from webnn_server.app.compiler.plan import Plan
+from webnn_server.app.context import frames
+from webnn_server.app.context.built import BuiltGraph
+from webnn_server.app.context.constants import Constant, Remembered
+from webnn_server.app.context.frames import ProtocolError
+from webnn_server.app.context.holdings import Cost, Holdings
+from webnn_server.app.errors import InvalidError, ServiceError, shown
+from webnn_server.app.graph import strict_json
+from webnn_server.app.graph.check import check_counts, check_graph
+from webnn_server.app.graph.feeds import sizes_from_shapes
+from webnn_server.app.graph.inference import spell_sizes
+from webnn_server.app.runtime.tensor_buffer import TensorBuffer
+from webnn_server.app.service.callers import CALLER
+from webnn_server.app.service.engine import Engine
+from webnn_server.ops.sizes import Sizes
+from webnn_server.ops.tensor import Descriptor
+
+
+class Graphs:
+    """The slow half of a request is for a worker thread, and the other for the device thread."""
+
+    def __init__(
+        self, engine: Engine, holdings: Holdings, remembered: Remembered, max_tensor_bytes: int
+    ) -> None:
+        # The outputs of refused dispatches, and why. Nobody waits for a dispatch, so a read tells.
+        self.spoiled: WeakKeyDictionary[TensorBuffer, ServiceError] = WeakKeyDictionary()
+        self._engine, self._holdings, self._remembered = engine, holdings, remembered
+        self._max_tensor_bytes = max_tensor_bytes
+        self._client = CALLER.get().client
+
+    def compile(self, request: frames.Build, text: memoryview) -> BuiltGraph:
+        """The slow half of a build."""
+        engine, attached, contents = self._engine, {}, []
+        for name, handle in request.constants.items():
+            constant = self._holdings.get_as(Constant, handle, is_fatal=False)
+            attached[name], content = constant.share(self._client, self._remembered)
+            contents.append(content)
+        document = strict_json.loads(bytes(text), engine.limits)
+        check_counts(document, engine.limits)
+        graph = check_graph(document, attached, self._max_tensor_bytes)
+        if graph.extensions:
+            raise InvalidError("a context takes only WebNN; use extensions over HTTP")
+        built = BuiltGraph(graph, contents, engine.residency.new_program())
+        if not graph.dimensions:
+            engine.add_plan(built.plans, graph, {})
+        return built
+
+    def build(self, handle: int, built: BuiltGraph) -> dict[str, Any]:
+        """Gives the outputs' descriptors where the client cannot have worked them out."""
+        graph, plan = built.graph, None if built.graph.dimensions else built.plans.find({})
+
+        def load() -> BuiltGraph:
+            if plan:
+                self._load(built, plan)
+                built.drop_constants()
+            return built
+
+        if plan:
+            constants = plan.sizes_by_role["constant"].keys()
+            self._holdings.require_room(Cost(device_bytes=plan.bytes_to_make(constants)))
+        self._holdings.add(handle, self._cost(built, plan), load)
+        if not (graph.dimensions or any(node.twin for node in graph.nodes)):
+            return {}
+        return {"outputs": {name: output.to_json() for name, output in graph.outputs.items()}}
+
+    def shapes(self, request: frames.Shapes) -> dict[str, Any]:
+        """For a worker thread."""
+        plans = self._holdings.get_as(BuiltGraph, request.graph, is_fatal=False).plans
+        return {"outputs": plans.output_shapes(request.inputs, self._max_tensor_bytes)}
+
+    def _cost(self, built: BuiltGraph, plan: Plan | None) -> Cost:
+        return Cost(built.device_bytes(plan) if plan else 0, built.host_bytes, built.operators)
+
+    def _load(self, built: BuiltGraph, plan: Plan) -> None:
+        built.program.load(plan, built.graph.constants, self._client)
+        built.charged_for = plan
+
+    def _tensors(
+        self, handles: Mapping[str, int], ports: Mapping[str, Descriptor]
+    ) -> dict[str, TensorBuffer]:
+        if handles.keys() != ports.keys():
+            raise ProtocolError(f"a dispatch names {shown(list(handles))} for {shown(list(ports))}")
+        return {name: self._holdings.get_as(TensorBuffer, handles[name]) for name in ports}
+
+    def _sizes(self, request: frames.Dispatch, built: BuiltGraph) -> Sizes:
+        inputs = self._tensors(request.inputs, built.graph.inputs)
+        for tensor in inputs.values():
+            if error := self.spoiled.get(tensor):
+                raise type(error)(error.detail)
+        if not built.graph.dimensions:
+            return {}
+        shapes = {name: tensor.descriptor.shape for name, tensor in inputs.items()}
+        return sizes_from_shapes(shapes, built.graph.inputs)
+
+    def find_plan(self, request: frames.Dispatch) -> Plan | None:
+        built = self._holdings.get_as(BuiltGraph, request.graph)
+        return self._engine.find_plan(built.plans, self._sizes(request, built))
+
+    def new_plan(self, request: frames.Dispatch) -> Plan:
+        """The slow half of a dispatch that no plan serves. It is kept once it is charged for."""
+        built = self._holdings.get_as(BuiltGraph, request.graph)
+        plan = self._engine.plan(built.graph, self._sizes(request, built))
+        self._engine.compile_shaders(plan)
+        return plan
+
+    def dispatch(self, request: frames.Dispatch, plan: Plan | ServiceError) -> None:
+        """A refusal is raised, once it has spoiled the outputs."""
+        built = self._holdings.get_as(BuiltGraph, request.graph)
+        handles = [*request.inputs.values(), *request.outputs.values()]
+        if len(set(handles)) < len(handles):
+            raise ProtocolError("a dispatch names one tensor twice")
+        outputs = self._tensors(request.outputs, built.graph.outputs)
+        try:
+            if isinstance(plan, ServiceError):
+                raise plan
+            self._run(request, built, plan, outputs)
+        except ServiceError as error:
+            # A copy, since the traceback would keep a whole graph alive.
+            self.spoiled.update(dict.fromkeys(outputs.values(), type(error)(error.detail)))
+            raise
+        for tensor in outputs.values() if self.spoiled else ():
+            self.spoiled.pop(tensor, None)
+
+    def _run(
+        self,
+        request: frames.Dispatch,
+        built: BuiltGraph,
+        plan: Plan,
+        outputs: Mapping[str, TensorBuffer],
+    ) -> None:
+        tensors = self._tensors(request.inputs, built.graph.inputs) | dict(outputs)
+        for name, wanted in plan.ports.items():
+            if (given := tensors[name].descriptor) != wanted:
+                # Only with named dimensions may a client be unable to tell.
+                refusal = InvalidError if built.graph.dimensions else ProtocolError
+                sizes = spell_sizes(plan.evaluate.sizes)
+                raise refusal(f"{shown(name)} is {given}, not {wanted}{sizes}")
+        if plan is not built.charged_for:
+            self._recharge(request.graph, built, plan)
+        buffers = {name: tensor.buffer for name, tensor in tensors.items()}
+        self._engine.dispatch(built.program, plan, buffers)
+
+    def _recharge(self, handle: int, built: BuiltGraph, plan: Plan) -> None:
+        cost = self._cost(built, plan)
+        if plan not in built.program:
+            cost = replace(cost, host_bytes=cost.host_bytes + plan.host_bytes)
+        self._holdings.recharge(handle, cost)
+        self._load(built, plan)
+        built.plans.add(plan)
