@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 
 from webnn_server.ops.errors import require
-from webnn_server.ops.ir.arithmetic import add, call, cast, choose, div, mul, sub, test
-from webnn_server.ops.ir.nodes import Value
+from webnn_server.ops.ir.arithmetic import add, call, cast, choose, copy, div, mul, sub, test
+from webnn_server.ops.ir.nodes import Value, View, packing_of
 from webnn_server.ops.ir.views import coordinate, fill, relayout, reshape, take, transpose
 from webnn_server.ops.ir.windows import pad, pad_to_multiple
 from webnn_server.ops.operator import FLOATS
@@ -113,13 +113,17 @@ class Conv2d(Convolution, name="conv2d"):
             products = mul(patches, reshape(weights, (*window, groups)))
             return reshape(reduce_axes(target, "add", products, (3, 4)), shape)
         is_plain = groups == 1 and self.strides == self.dilations == (1, 1)
-        if is_plain and winograd.suits(target, weights.shape, shape):
+        if is_plain and winograd.suits(target, weights, shape):
             return winograd.convolve(target, image, weights, self.padding, shape)
         # With channels in whole quads, the product reads its patches straight from the image.
         grouped = pad_to_multiple(reshape(image, (*image.shape[:3], groups, inputs)), {4: 4})
+        is_scattered = isinstance(grouped, View) and not grouped.layout.keeps_quads
+        if is_scattered and not any(self.padding) and math.prod(window) > math.prod(self.strides):
+            grouped = copy(grouped)  # rather than every one of its overlapping patches
         patches = relayout(self.lower_windows(grouped, shape[1:3], window), "nyxhwgi", "gnyxhwi")
         depth, outputs = math.prod(patches.shape[4:]), shape[3] // groups
         filters = pad_to_multiple(reshape(weights, (*window, inputs, groups, outputs)), {2: 4})
+        filters = packing_of(weights, filters)
         product = matmul(
             target,
             reshape(patches, (groups, math.prod(shape[:3]), depth)),
@@ -183,7 +187,8 @@ class ConvTranspose2d(Convolution, name="convTranspose2d"):
     def convolve(self, target: Target, image: Value, weights: Value, shape: Shape) -> Value:
         """Multiply every pixel by every tap, then sum the shares that land on each output."""
         groups = self.groups
-        image, weights = pad_to_multiple(image, {3: groups}), pad_to_multiple(weights, {2: groups})
+        image = pad_to_multiple(image, {3: groups})
+        weights = packing_of(weights, pad_to_multiple(weights, {2: groups}))
         height, width, channels, outputs = weights.shape
         pixels = reshape(image, (math.prod(image.shape[:3]), groups, channels // groups))
         filters = reshape(weights, (height * width, groups, channels // groups, outputs))

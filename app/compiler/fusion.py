@@ -1,6 +1,10 @@
-"""Which values are kept in memory. Every other one is computed inside the kernel that reads it."""
+"""Which values are kept in memory. Every other one is computed inside the kernel that reads it.
 
-from collections import defaultdict
+A constant that would grow its data is never folded. It is computed in each kernel that reads it
+or, failing that, into scratch on every compute. That is what keeps narrow weights narrow.
+"""
+
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,6 +21,8 @@ TRIVIAL_COST = 8
 TRIVIAL_NODES = 32
 # Reading a value more than this many times over makes it worth storing.
 MAX_REREADS = 2
+# A step in decoding a weight costs at most this, and is repeated by every reader.
+DECODING_COST = library.cost("mul_f32")
 # Kernels in which an expression runs once a thread, so that it may itself hold a loop.
 LOOP_FREE_TEMPLATES = ("map", "scatter")
 
@@ -56,9 +62,29 @@ def _loops(value: Value) -> bool:
     return isinstance(value, Call) and value.function is not None and library.loops(value.function)
 
 
+def _unfold(values: list[Value]) -> set[Value]:
+    """Leave to each compute the growing constants that it reads, and all that is made of those."""
+    readers = defaultdict(list)
+    for value in values:
+        for source in value.inputs:
+            readers[source].append(value)
+    unfolded = set()
+    pending = [value for value in values if not value.is_constant]
+    while pending:
+        value = pending.pop()
+        growing = (x for x in value.inputs if x.grows and (x.inputs or x.must_store))
+        for other in (*growing, *readers[value]):
+            if other.is_constant:
+                other.is_constant = False
+                unfolded.add(other)
+                pending.append(other)
+    return unfolded
+
+
 class _Fuser:
     def __init__(self, values: list[Value], target: Target) -> None:
         self._target = target
+        self._unfolded = _unfold(values)
         self._uses: dict[Value, set[_Use]] = defaultdict(set)
         self._trivial: dict[Value, int] = {}  # the size of each expression that may be repeated
         self._bindings: dict[Value, int] = {}  # what reading a value takes, at most
@@ -89,22 +115,28 @@ class _Fuser:
         return isinstance(value, Literal | Position)
 
     def _claim_room(self, value: Value) -> bool:
-        """Fuse a value into its only reader, if that kernel has room."""
-        if value.must_store or len(self._uses[value]) != 1:
+        """Fuse a value into its only reader, or a decoding into all, if the kernels have room."""
+        uses = self._uses[value]
+        is_read_once = len(uses) == 1 and not any(use.is_repeated for use in uses)
+        is_decoding = value in self._unfolded and _cost(value) <= DECODING_COST
+        if value.must_store or not (is_read_once or is_decoding):
             return False
-        ((kernel, _, is_repeated),) = self._uses[value]
-        cost, nodes = kernel.cost + _cost(value), kernel.nodes + self._nodes_with(value)
-        bindings = kernel.bindings + self._bindings_of(value.inputs) - self._bindings[value]
-        if (
-            is_repeated
-            or value.is_constant != kernel.is_constant
+        cost, nodes = _cost(value), self._nodes_with(value)
+        bindings = self._bindings_of(value.inputs) - self._bindings[value]
+        copies = Counter(use.kernel for use in uses)
+        if any(
+            value.is_constant != kernel.is_constant
             or (_loops(value) and not kernel.allows_loops)
-            or cost > MAX_KERNEL_COST
-            or nodes > MAX_KERNEL_NODES
-            or bindings > self._target.max_bindings
+            or kernel.cost + count * cost > MAX_KERNEL_COST
+            or kernel.nodes + count * nodes > MAX_KERNEL_NODES
+            or kernel.bindings + count * bindings > self._target.max_bindings
+            for kernel, count in copies.items()
         ):
             return False
-        kernel.cost, kernel.nodes, kernel.bindings = cost, nodes, bindings
+        for kernel, count in copies.items():
+            kernel.cost += count * cost
+            kernel.nodes += count * nodes
+            kernel.bindings += count * bindings
         return True
 
     def _start_kernel(self, result: Value, reads: Iterable[Value], template: str) -> _Budget:

@@ -13,6 +13,9 @@ from webnn_server.ops.tensor import DataType, Shape
 from webnn_server.shaders.storage import buffer_bytes
 
 MAX_ELEMENTS = 2**32 - 2**16  # indices are u32, and a dispatch may overshoot a little
+# A constant grows if it is this much larger than the data it is made from, and not small.
+MOST_GROWTH = 1.25
+SMALL_CONSTANT_BYTES = 16 << 10
 _serials = itertools.count()
 
 
@@ -27,7 +30,9 @@ class Value:
         self.is_constant: bool = all(value.is_constant for value in inputs)
         self.must_store = False
         self.origin: int | None = None  # the graph operator that made it
-        self.packings: dict[int, Any] = {}  # by panel width, for products that share this value
+        self.packings: dict[object, Any] = {}  # for products that read this value the same way
+        # Of a constant: how many bytes of the graph's own constants it stands for.
+        self.data_bytes: int = self._inherited_bytes() if self.is_constant else 0
         self.serial = next(_serials)  # inputs always have lower serials
         if self.size > MAX_ELEMENTS:
             raise CapacityError(
@@ -42,6 +47,15 @@ class Value:
     def buffer_bytes(self) -> int:
         return buffer_bytes(self.size, self.data_type.bits)
 
+    @property
+    def grows(self) -> bool:
+        """Whether this is a constant that is too large to fold, such as a decoded weight."""
+        most = max(MOST_GROWTH * self.data_bytes, SMALL_CONSTANT_BYTES)
+        return self.is_constant and self.buffer_bytes > most
+
+    def _inherited_bytes(self) -> int:
+        return min(max((value.data_bytes for value in self.inputs), default=0), self.buffer_bytes)
+
 
 class Source(Value):
     """A graph input or constant."""
@@ -50,6 +64,7 @@ class Source(Value):
         super().__init__(data_type, shape)
         self.name = name
         self.is_constant = is_constant
+        self.data_bytes = self.buffer_bytes if is_constant else 0
         self.must_store = True
 
 
@@ -98,6 +113,10 @@ class View(Value):
     def is_reshape(self) -> bool:
         return self.layout.is_identity and self.size == self.source.size and not self.coordinates
 
+    def _inherited_bytes(self) -> int:
+        source = self.inputs[0]
+        return source.data_bytes * min(self.size, source.size) // max(source.size, 1)
+
 
 @dataclass(frozen=True)
 class Read:
@@ -129,3 +148,13 @@ class Computed(Value):
         super().__init__(data_type, shape, reads)
         self.stages = tuple(stage for stage in stages if stage.threads)
         self.must_store = True
+
+    def _inherited_bytes(self) -> int:
+        return min(sum(value.data_bytes for value in set(self.inputs)), self.buffer_bytes)
+
+
+def packing_of(weight: Value, packed: Value) -> Value:
+    """Let a kernel's own form of a weight be folded, whatever padding it adds."""
+    if packed.is_constant and not weight.grows:
+        packed.data_bytes = packed.buffer_bytes
+    return packed

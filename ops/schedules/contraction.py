@@ -2,67 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from webnn_server.ops.ir.arithmetic import copy, mul
-from webnn_server.ops.ir.layout import Dimension, Layout, contiguous_strides
-from webnn_server.ops.ir.nodes import Computed, Read, Stage, Value, View
-from webnn_server.ops.ir.views import fill, is_plain_view, narrow, reshape, stored, transpose
-from webnn_server.ops.ir.windows import pad_to_multiple
+from webnn_server.ops.ir.arithmetic import mul
+from webnn_server.ops.ir.layout import Dimension
+from webnn_server.ops.ir.nodes import Computed, Read, Stage, Value
+from webnn_server.ops.ir.views import fill, narrow, reshape, transpose
+from webnn_server.ops.schedules.factors import DEPTH_RANK, Placed, place_left, place_right
 from webnn_server.ops.schedules.reduction import reduce_axes
 from webnn_server.ops.schedules.tiling import choose_tiling
 from webnn_server.ops.shapes import broadcast_shapes
 from webnn_server.ops.tensor import DataType, Shape
-from webnn_server.shaders.counting import ceil_div, round_up
+from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
 
-DEPTH_RANK = 3
 # Shaders are written for at least these ranks, so that most products share them.
 USUAL_BATCH_RANK = 2
 USUAL_ROW_RANK = 3
-
-
-@dataclass(frozen=True)
-class _InPlace:
-    """An operand as strides into a buffer: the dimensions that make up each of its axes."""
-
-    buffer: Value
-    offset: int
-    axes: list[tuple[Dimension, ...]]
-
-
-def _in_place(operand: Value, batch_rank: int) -> _InPlace | None:
-    """Describe an operand whose last axis can be loaded by quads where it already lies."""
-    buffer, layout = operand, Layout.of(operand.shape, contiguous_strides(operand.shape))
-    if isinstance(operand, View) and is_plain_view(operand):
-        buffer, layout = operand.source, operand.layout
-    axes = layout.split(operand.shape) if layout.keeps_quads else None
-    if axes is None or len(axes[-1]) > DEPTH_RANK or any(len(a) > 1 for a in axes[:batch_rank]):
-        return None
-    return _InPlace(buffer, layout.offset, axes)
-
-
-def _packed(operand: Value) -> _InPlace:
-    strides = contiguous_strides(operand.shape)
-    axes: list[tuple[Dimension, ...]] = [(d,) for d in zip(operand.shape, strides, strict=True)]
-    return _InPlace(copy(operand), 0, axes)
-
-
-def _place_b(b: Value, width: int) -> tuple[_InPlace, int]:
-    """Also returns the distance between panels, the columns that one workgroup reads."""
-    *batch, depth, columns = b.shape
-    if not b.is_constant:
-        placed = _in_place(pad_to_multiple(b, {b.rank - 2: 4, b.rank - 1: 4}), len(batch))
-        if placed and len(placed.axes[-1]) == len(placed.axes[-2]) == 1:
-            return placed, width
-    # Panel by panel, a workgroup reads one run of memory. For a constant this happens once.
-    width = min(width, round_up(columns, 4))
-    padded = pad_to_multiple(b, {b.rank - 2: 4, b.rank - 1: width})
-    depth = padded.shape[-2]
-    panels = reshape(padded, (*batch, depth, padded.shape[-1] // width, width))
-    n = len(batch)
-    packed = _packed(transpose(panels, (*range(n), n + 1, n, n + 2)))
-    return _InPlace(packed.buffer, 0, packed.axes[:n] + packed.axes[-2:]), depth * width
 
 
 def _named(prefix: str, numbers: Sequence[int], rank: int, filler: int) -> dict[str, int]:
@@ -78,7 +33,7 @@ def _dimension_parameters(
     return sizes | _named(f"{owner}_{group}_stride", strides, rank, 0)
 
 
-def _batch_dimensions(operand: _InPlace, batch: Shape) -> list[Dimension]:
+def _batch_dimensions(operand: Placed, batch: Shape) -> list[Dimension]:
     return [
         (size, axis[0][1] if axis and axis[0][0] > 1 else 0)
         for size, axis in zip(batch, operand.axes, strict=False)
@@ -88,17 +43,13 @@ def _batch_dimensions(operand: _InPlace, batch: Shape) -> list[Dimension]:
 
 def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
     rows, columns, batches = a.shape[-2], b.shape[-1], math.prod(batch)
-    tiling = choose_tiling(target, rows, columns, batches * rows * columns * a.shape[-1])
-    a = pad_to_multiple(a, {a.rank - 1: 4})
-    left = _in_place(a, len(batch)) or _packed(a)
-    width = tiling.quads * 4
-    if width not in b.packings:
-        b.packings[width] = _place_b(b, width)
-    right, panel_stride = b.packings[width]
-
-    depth, quads = a.shape[-1] // 4, ceil_div(columns, 4)
+    left, right = place_left(a), place_right(target, b)
+    depth, quads = ceil_div(a.shape[-1], 4), ceil_div(columns, 4)
+    tiling = choose_tiling(target, rows, batches * rows * columns * a.shape[-1], right.decoding)
     row_tiles, panels = ceil_div(rows, tiling.rows), ceil_div(quads, tiling.quads)
-    split_depth = tiling.split_depth(target, depth, batches * row_tiles * panels)
+    # Partial sums take memory and bandwidth, which must stay slight beside a narrow weight's.
+    most_splits = b.data_bytes // (16 * 16 * batches * rows * quads) if b.grows else depth
+    split_depth = tiling.split_depth(target, depth, batches * row_tiles * panels, most_splits)
     splits = ceil_div(depth, split_depth)
     *outer_depth, (inner_depth, _) = left.axes[-1]
     a_batch, b_batch = _batch_dimensions(left, batch), _batch_dimensions(right, batch)
@@ -108,8 +59,8 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
         tiling.template,
         threads=splits * batches * row_tiles * panels * tiling.workgroup_size,
         reads={
-            "a": Read(stored(left.buffer), quads=True),
-            "b": Read(stored(right.buffer), quads=True),
+            name: Read(value, quads=True)
+            for name, value in {"a": left.buffer, "b": right.buffer, **right.tables}.items()
         },
         stores="vec4<f32>",
         parameters={
@@ -122,8 +73,8 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
             "split_depth": split_depth,
             "a_offset": left.offset // 4,
             "b_offset": right.offset // 4,
-            "b_panel_stride": panel_stride // 4,
             "b_depth_stride": right.axes[-2][0][1] // 4,
+            **right.parameters,
             **_dimension_parameters("batch", "a", a_batch, batch_rank),
             **_dimension_parameters("batch", "b", b_batch, batch_rank),
             **_dimension_parameters("row", "a", left.axes[-2], row_rank),
@@ -136,6 +87,8 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
             "tile_quads": tiling.quads,
             "quads": tiling.quads // tiling.workgroup_size,
             "share": tiling.shares_rows,
+            "steps": tiling.steps,
+            "decoding": right.decoding,
             "batch_rank": batch_rank,
             "row_rank": row_rank,
         },
@@ -147,12 +100,19 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
     return narrow(total, total.rank - 1, 0, columns)
 
 
+def _flipped(matrices: Value) -> Value:
+    rank = matrices.rank
+    return transpose(matrices, (*range(rank - 2), rank - 1, rank - 2))
+
+
 def matmul(target: Target, a: Value, b: Value) -> Value:
     """[..., rows, depth] times [..., depth, columns] in float32; the leading axes broadcast."""
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     shape = (*batch, a.shape[-2], b.shape[-1])
     if not a.size or not b.size:
         return fill(DataType.FLOAT32, 0, shape)
+    if a.grows and not b.grows:  # the kernels decode only their right factor
+        return _flipped(matmul(target, _flipped(b), _flipped(a)))
     if math.prod(b.shape[:-2]) == 1:  # one matrix serves every batch, so they are just more rows
         a, b = reshape(a, (a.size // a.shape[-1], a.shape[-1])), reshape(b, b.shape[-2:])
         batch = ()

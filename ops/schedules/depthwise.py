@@ -30,7 +30,7 @@ def depthwise(
         threads=batch * height * strips * quads,
         reads={
             "pixel": Read(stored(image), quads=True),
-            "weight": Read(stored(weights), quads=True),
+            "weight": Read(weights if weights.grows else stored(weights), quads=True),
         },
         stores="vec4<f32>",
         parameters={

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from webnn_server.shaders.counting import ceil_div
+from webnn_server.shaders.counting import ceil_div, round_up
 from webnn_server.shaders.target import Target
 
 # Quads of depth that one thread may sum; see the loop cap in `reduction`.
@@ -10,6 +10,16 @@ LONGEST_SPLIT = 2048
 SHORTEST_SPLIT = 16
 # Below this many multiplications, compiling a large tile costs more than it can save.
 SMALL_PRODUCT = 1 << 20
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """How a kernel turns the words of a packed weight into floats."""
+
+    bits: int
+    scale_bits: int | None = None
+    rounds: bool = False  # to float16
+    steps: int = 1  # quads of depth that one load holds, with no block ending among them
 
 
 @dataclass(frozen=True)
@@ -21,27 +31,41 @@ class Tiling:
     rows: int
     quads: int
     shares_rows: bool = False
+    steps: int = 1  # quads of depth in one turn of the loop
 
-    def split_depth(self, target: Target, depth: int, tiles: int) -> int:
+    def split_depth(self, target: Target, depth: int, tiles: int, most_splits: int) -> int:
         """Thin products fill a GPU only if several workgroups share the depth."""
         wanted = (
             target.busy_threads // (tiles * self.workgroup_size) if target.variants == "gpu" else 1
         )
-        splits = max(ceil_div(depth, LONGEST_SPLIT), min(wanted, depth // SHORTEST_SPLIT), 1)
-        return ceil_div(depth, splits)
+        wanted = min(wanted, most_splits, depth // SHORTEST_SPLIT)
+        splits = max(ceil_div(depth, LONGEST_SPLIT), wanted, 1)
+        return round_up(ceil_div(depth, splits), self.steps)
 
 
-def choose_tiling(target: Target, rows: int, columns: int, multiplications: int) -> Tiling:
+def _lanes(target: Target) -> int:
+    return target.subgroup_size or 8
+
+
+def panel_quads(target: Target) -> int:
+    """The width of a packed factor's panels. Every tile is a whole number of them wide."""
+    return 16 if target.variants == "gpu" else _lanes(target)
+
+
+def choose_tiling(
+    target: Target, rows: int, multiplications: int, decoding: Decoding | None
+) -> Tiling:
+    steps = decoding.steps if decoding else 1
     if target.variants == "gpu":
         if rows <= 8:
-            return Tiling("contract_registers", 64, 1 if rows == 1 else 4, 64)
+            return Tiling("contract_registers", 64, 1 if rows == 1 else 4, 64, steps=steps)
         return Tiling("contract_workgroup", 256, 128 if rows >= 512 else 64, 16)
     # A software driver pays for every load and every barrier, so tiles live in registers.
-    lanes = target.subgroup_size or 8
+    lanes = _lanes(target)
     if rows == 1:
-        return Tiling("contract_registers", lanes, 1, 2 * lanes)
+        return Tiling("contract_registers", lanes, 1, 2 * lanes, steps=steps)
     if rows <= 8 or multiplications < SMALL_PRODUCT:
-        return Tiling("contract_registers", lanes, 4, lanes)
+        return Tiling("contract_registers", lanes, 4, lanes, steps=steps)
     if target.subgroup_size is None:
         return Tiling("contract_registers", lanes, 8, 2 * lanes)
     if target.has_slow_loads and rows > 16:

@@ -5,7 +5,7 @@ Its factors are all 1 or 1/2, so it is about as accurate as the direct sum. Larg
 
 from collections.abc import Sequence
 
-from webnn_server.ops.ir.nodes import Computed, Read, Stage, Value
+from webnn_server.ops.ir.nodes import Computed, Read, Stage, Value, packing_of
 from webnn_server.ops.ir.views import crop, stored
 from webnn_server.ops.ir.windows import pad
 from webnn_server.ops.schedules.contraction import matmul
@@ -27,13 +27,14 @@ def _tiles(shape: Shape) -> Shape:
     return shape[0], ceil_div(shape[1], 2), ceil_div(shape[2], 2)
 
 
-def suits(target: Target, weights: Shape, shape: Shape) -> bool:
+def suits(target: Target, weights: Value, shape: Shape) -> bool:
     """For an ungrouped convolution with no stride or dilation. It is unmeasured on a GPU."""
     batch, down, across = _tiles(shape)
     return (
         target.variants == "cpu"
-        and weights[:2] == (3, 3)
-        and all(channels >= FEWEST_CHANNELS and channels % 4 == 0 for channels in weights[2:])
+        and not weights.grows  # a narrow filter would be kept transformed, in float32
+        and weights.shape[:2] == (3, 3)
+        and all(channels >= FEWEST_CHANNELS and channels % 4 == 0 for channels in weights.shape[2:])
         and batch * down * across >= FEWEST_TILES
     )
 
@@ -89,6 +90,7 @@ def convolve(target: Target, image: Value, weights: Value, padding: Shape, shape
     one, quads = (1, 1, 1), inputs * outputs // 4
     strides = _in_planes(one, quads, side=3), _in_planes(one, quads)
     filters = _transform(weights, _FILTER, (*one, quads), strides, (16, inputs, outputs))
+    filters = packing_of(weights, filters)
 
     whole = (batch, 2 * down, 2 * across, outputs)
     strides = _in_planes(tiles, outputs // 4), _in_image(whole)

@@ -8,7 +8,8 @@ var<workgroup> b_tile: array<vec4f, 256>;
 {% block product %}
     let x = lane % 16u;
     let y = lane / 16u;
-    let column = min(first_column + x, params.columns - 1u) - first_column;
+    let column = min(first_column + x, params.columns - 1u);
+    let b_first = b_start + b_column(column);
     {% for i in range(tile_rows // 64) %}
     let row{{ i }} = a_start + a_row(min(first_row + {{ i * 64 }}u + lane / 4u, params.rows - 1u));
     {% endfor %}
@@ -22,9 +23,15 @@ var<workgroup> b_tile: array<vec4f, 256>;
         {% for i in range(tile_rows // 64) %}
         a_tile[{{ i * 256 }}u + lane] = select(vec4f(), a(row{{ i }} + a_at), a_k < end_k);
         {% endfor %}
-        let b_k = k * 4u + y;
-        let b_at = b_start + min(b_k, end_k * 4u - 1u) * params.b_depth_stride + column;
-        b_tile[lane] = select(vec4f(), b(b_at), b_k < end_k * 4u);
+        let b_k = min(k * 4u + y, end_k * 4u - 1u);
+        {% if decoding %}
+        let words = b(b_first + b_k / {{ 32 // decoding.bits }}u * params.b_depth_stride);
+        let block = block_at((first_block + b_k / 4u / params.block_depth) * params.columns + column);
+        let factors = decode(words, b_k % {{ 32 // decoding.bits }}u, block);
+        {% else %}
+        let factors = b(b_first + b_k * params.b_depth_stride);
+        {% endif %}
+        b_tile[lane] = select(vec4f(), factors, k * 4u + y < end_k * 4u);
         workgroupBarrier();
         {% for step in range(4) %}
         {

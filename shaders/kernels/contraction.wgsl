@@ -1,7 +1,11 @@
 {# What the contraction kernels share: out[split, batch, row, column] = sum of a * b over the
    split's share of the depth. Both operands are read in place through strides, which makes a
    convolution a matrix product whose rows and depth have several dimensions. All addresses
-   count quads, and all sizes are parameters, so like layers share one shader. #}
+   count quads, and all sizes are parameters, so like layers share one shader.
+
+   With a `decoding`, a quad of b is one word for each of four columns, and a word holds several
+   steps of depth. Integers are unsigned, and have a zero point and maybe a scale for each block
+   of depth in each column. #}
 {% extends "kernels/frame.wgsl" %}
 {% macro offset_function(name, group, stride, rank) %}
 fn {{ name }}(index: u32) -> u32 {
@@ -19,6 +23,27 @@ fn {{ name }}(index: u32) -> u32 {
 {{ offset_function("b_batch", "batch", "b_batch_stride", batch_rank) }}
 {{ offset_function("a_row", "row", "a_row_stride", row_rank) }}
 {{ offset_function("a_depth", "depth", "a_depth_stride", 3) }}
+fn b_column(column: u32) -> u32 {
+    return column / params.b_panel_quads * params.b_panel_stride + column % params.b_panel_quads;
+}
+{% if decoding and decoding.bits == 16 %}
+struct Block { unused: u32 }
+fn block_at(i: u32) -> Block { return Block(); }
+fn decode(words: vec4u, place: u32, block: Block) -> vec4f {
+    return select(low_halves(words), high_halves(words), place == 1u);
+}
+{% elif decoding %}
+struct Block { zero: vec4i, scale: vec4f }
+fn block_at(i: u32) -> Block {
+    let scale = {{ {32: "b_scale(i)", 16: "low_halves(b_scale(i))", none: "vec4f(1.0)"}[decoding.scale_bits] }};
+    return Block(vec4i(b_zero(i)), scale);
+}
+fn decode(words: vec4u, place: u32, block: Block) -> vec4f {
+    let levels = (words >> vec4u(place * {{ decoding.bits }}u)) & vec4u({{ 2 ** decoding.bits - 1 }}u);
+    let weights = vec4f(vec4i(levels) - block.zero) * block.scale;
+    return {{ "round_to_halves(weights)" if decoding.rounds else "weights" }};
+}
+{% endif %}
 {% block shared %}{% endblock %}
 {% endblock %}
 {% block guard %}
@@ -32,7 +57,10 @@ fn {{ name }}(index: u32) -> u32 {
     let first_k = matrix / params.batches * params.split_depth;
     let end_k = min(first_k + params.split_depth, params.depth);
     let a_start = params.a_offset + a_batch(batch);
-    let b_start = params.b_offset + b_batch(batch) + panel * params.b_panel_stride;
+    let b_start = params.b_offset + b_batch(batch);
+    {% if decoding %}
+    let first_block = b_start / params.b_matrix_stride * params.blocks;
+    {% endif %}
     let first_column = panel * {{ tile_quads }}u;
     let out_start = matrix * params.rows * params.columns;
 {% block product %}{% endblock %}

@@ -11,6 +11,21 @@ fn f32_to_f16(x: f32) -> u32 {
     return (sign_bit(x) >> 16u) | size;
 }
 
+// The float16 in one half of each word.
+{% for name, half in [("low", "x"), ("high", "y")] %}
+fn {{name}}_halves(words: vec4u) -> vec4f {
+    return vec4f({% for i in range(4) %}unpack2x16float(words[{{i}}]).{{half}}, {% endfor %});
+}
+{% endfor %}
+
+// Multiples of 2^-24 to the nearest float16. Those in its subnormal range are exact already.
+fn round_to_halves(x: vec4f) -> vec4f {
+    let bits = bitcast<vec4u>(x);
+    let rounded = (bits + 0xfffu + ((bits >> vec4u(13u)) & vec4u(1u))) & vec4u(0xffffe000u);
+    let overflows = (bits & vec4u(0x7fffffffu)) >= vec4u(0x477ff000u);
+    return select(bitcast<vec4f>(rounded), x * 0x1p120f, overflows);
+}
+
 fn f32_to_i32(x: f32) -> i32 {
     return select(select(i32(x), 0x7fffffff, x >= 0x1p31f), 0, is_nan(x));
 }

@@ -1,0 +1,206 @@
+"""Where a product's kernel finds its two factors: in place, packed, or decoded as it reads.
+
+A packing depends on the factor and the target alone, so one serves every count of rows.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from webnn_server.ops.ir.arithmetic import add, as_words, choose, copy, invoke, test
+from webnn_server.ops.ir.layout import Dimension, Layout, contiguous_strides
+from webnn_server.ops.ir.nodes import (
+    SMALL_CONSTANT_BYTES,
+    Call,
+    Computed,
+    Literal,
+    Value,
+    View,
+    packing_of,
+)
+from webnn_server.ops.ir.views import (
+    coordinate,
+    crop,
+    is_plain_view,
+    reshape,
+    stored,
+    transpose,
+)
+from webnn_server.ops.ir.windows import pad_to_multiple
+from webnn_server.ops.ir.writing import map_stage
+from webnn_server.ops.schedules.narrow import NarrowWeight, recognise
+from webnn_server.ops.schedules.tiling import Decoding, panel_quads
+from webnn_server.ops.tensor import DataType
+from webnn_server.shaders.counting import ceil_div
+from webnn_server.shaders.target import Target
+
+DEPTH_RANK = 3
+# Padding, and scales repeated for each column, may make a narrow weight this much larger.
+MOST_PACKING_GROWTH = 1.125
+_UNSIGNED = {4: DataType.UINT4, 8: DataType.UINT8}
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A factor as strides into a value: the dimensions that make up each of its axes."""
+
+    buffer: Value
+    offset: int
+    axes: list[tuple[Dimension, ...]]
+    # The rest is the right factor's, under the names that `contraction.wgsl` gives them.
+    parameters: Mapping[str, int] = field(default_factory=dict)
+    tables: Mapping[str, Value] = field(default_factory=dict)
+    decoding: Decoding | None = None
+
+
+def _in_place(factor: Value) -> Placed | None:
+    """Describe a factor whose last axis can be loaded by quads where it already lies."""
+    buffer, layout = factor, Layout.of(factor.shape, contiguous_strides(factor.shape))
+    if isinstance(factor, View) and is_plain_view(factor):
+        buffer, layout = factor.source, factor.layout
+    axes = layout.split(factor.shape) if layout.keeps_quads else None
+    if axes is None or len(axes[-1]) > DEPTH_RANK or any(len(axis) > 1 for axis in axes[:-2]):
+        return None
+    return Placed(buffer, layout.offset, axes)
+
+
+def _in_order(value: Value) -> Placed:
+    strides = contiguous_strides(value.shape)
+    return Placed(value, 0, [(dimension,) for dimension in zip(value.shape, strides, strict=True)])
+
+
+def place_left(a: Value) -> Placed:
+    padded = packing_of(a, pad_to_multiple(a, {a.rank - 1: 4}))
+    placed = _in_place(padded) or _in_order(copy(padded))
+    stored(placed.buffer)
+    return placed
+
+
+def _panels(target: Target, b: Value, run: int) -> Value:
+    """[..., depth, columns] as [..., panel, depth / run, column, run].
+
+    Panel by panel, a workgroup reads one stretch of memory.
+    """
+    *batch, _, columns = b.shape
+    quads, n = ceil_div(columns, 4), len(batch)
+    panels = ceil_div(quads, panel_quads(target))
+    width = 4 * ceil_div(quads, panels)
+    padded = pad_to_multiple(b, {n: max(run, 4), n + 1: width})
+    cut = reshape(padded, (*batch, padded.shape[n] // run, run, padded.shape[-1] // width, width))
+    return transpose(cut, (*range(n), n + 2, n, n + 3, n + 1))
+
+
+def _by_panels(packed: Value) -> Placed:
+    """`packed` is [..., panel, depth, column], and stored."""
+    *batch, ((_, stride),), depth, columns = _in_order(packed).axes
+    parameters = {"b_panel_quads": packed.shape[-1] // 4, "b_panel_stride": stride // 4}
+    return Placed(packed, 0, [*batch, depth, columns], parameters)
+
+
+def _as_one_panel(placed: Placed) -> Placed:
+    return replace(placed, parameters={"b_panel_quads": 1, "b_panel_stride": 1})
+
+
+def _block_depth(parameter: Value) -> int:
+    """For how many steps of depth a scale or a zero point is known to stay the same."""
+    if isinstance(parameter, Literal):
+        return parameter.shape[-2]
+    if not isinstance(parameter, View) or parameter.coordinates:
+        return 1
+    axes = parameter.layout.split(parameter.shape)
+    size, stride = axes[-2][-1] if axes and axes[-2] else (1, 0)
+    return 1 if stride else size
+
+
+def _unsigned(levels: Value) -> Value:
+    """Moving levels and zero points alike lets one kernel serve both signs."""
+    data_type = levels.data_type
+    if not data_type.is_signed:
+        return levels
+    moved = add(as_words(levels), -data_type.bounds[0])
+    return invoke("i32_to_u32", _UNSIGNED[data_type.bits], moved)
+
+
+def _pack_narrow(target: Target, weight: NarrowWeight) -> Placed | None:
+    """None if blocks end inside quads of depth, or if the packing would waste too much."""
+    levels, *parameters = weight.parts
+    *batch, depth, columns = levels.shape
+    block, bits, n = (
+        math.gcd(depth, *map(_block_depth, parameters)),
+        levels.data_type.bits,
+        len(batch),
+    )
+    if block % 4 and block != depth:
+        return None
+
+    def by_block(parameter: Value) -> Value:
+        return crop(
+            parameter, [0] * (n + 2), (*batch, depth // block, columns), [1] * n + [block, 1]
+        )
+
+    def table(parameter: Value) -> Value:
+        return copy(pad_to_multiple(parameter, {n + 1: 4}))
+
+    tables = {}
+    if weight.scale is not None:
+        tables["b_scale"] = table(by_block(weight.scale))
+    if weight.zero is not None:
+        tables["b_zero"] = table(_unsigned(by_block(weight.zero)))
+        if depth % 4:  # what pads the depth must decode to 0
+            levels = pad_to_multiple(levels, {n: 4})
+            is_real = test("less", coordinate(levels.shape, n), depth)
+            levels = choose(is_real, levels, by_block(weight.zero))
+    panels = _panels(target, _unsigned(levels), 32 // bits)
+    words = Computed(DataType.UINT32, panels.shape[:-1], [map_stage(panels)])
+    held = [words, *tables.values()]
+    most = MOST_PACKING_GROWTH * sum(part.data_bytes for part in weight.parts)
+    if sum(value.buffer_bytes for value in held) > most + SMALL_CONSTANT_BYTES:
+        return None
+    for value in held:
+        stored(packing_of(weight.levels, value))
+    placed, block_quads = _by_panels(words), ceil_div(block, 4)
+    return replace(
+        placed,
+        parameters={
+            **placed.parameters,
+            "b_matrix_stride": math.prod(words.shape[n:]) // 4,
+            "blocks": depth // block,
+            "block_depth": block_quads,
+        },
+        tables=tables,
+        decoding=Decoding(
+            bits,
+            scale_bits=weight.scale.data_type.bits if weight.scale else None,
+            rounds=weight.rounds,
+            steps=2 if bits == 4 and block_quads % 2 == 0 else 1,
+        ),
+    )
+
+
+def _place_right(target: Target, b: Value) -> Placed:
+    if b.grows or not b.is_constant:
+        weight = recognise(b) if b.grows else None
+        if weight and (placed := _pack_narrow(target, weight)):
+            return placed
+        padded = pad_to_multiple(b, {b.rank - 2: 4, b.rank - 1: 4})
+        if b.grows:  # left unstored, its expression becomes part of the kernel
+            return _as_one_panel(_in_order(padded))
+        if (placed := _in_place(padded)) and len(placed.axes[-1]) == len(placed.axes[-2]) == 1:
+            stored(placed.buffer)
+            return _as_one_panel(placed)
+    panels = _panels(target, b, 1)
+    return _by_panels(stored(packing_of(b, copy(reshape(panels, panels.shape[:-1])))))
+
+
+def place_right(target: Target, b: Value) -> Placed:
+    """Products that reach one value by the same views and casts share its packing."""
+    root, route = b, []
+    while isinstance(root, View | Call) and len(root.inputs) == 1:
+        step = root.layout if isinstance(root, View) else root.function
+        route.append((root.data_type, root.shape, step))
+        root = root.inputs[0]
+    key = tuple(route)
+    if key not in root.packings:
+        root.packings[key] = _place_right(target, b)
+    placed: Placed = root.packings[key]
+    return placed

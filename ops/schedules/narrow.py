@@ -1,0 +1,69 @@
+"""Recognising a narrow weight in the expression that decodes it."""
+
+from dataclasses import dataclass, replace
+
+from webnn_server.ops.ir.nodes import Call, Literal, Value, View
+from webnn_server.ops.ir.views import remap
+from webnn_server.ops.tensor import DataType
+
+_WIDENINGS = (None, "u32_to_i32", "i32_to_f32", "u32_to_f32")
+
+
+@dataclass(frozen=True)
+class NarrowWeight:
+    """`(levels - zero) * scale`, or float16 `levels` alone. Each has the weight's shape."""
+
+    levels: Value
+    zero: Value | None = None
+    scale: Value | None = None
+    rounds: bool = False  # to float16
+
+    @property
+    def parts(self) -> list[Value]:
+        return [part for part in (self.levels, self.zero, self.scale) if part is not None]
+
+
+def _arguments(value: Value, *functions: str | None) -> list[Value]:
+    """If `value` rearranges a call of one of these, its arguments rearranged likewise."""
+    views = []
+    while isinstance(value, View) and not value.coordinates:
+        views.append(value)
+        value = value.source
+    if not isinstance(value, Call) or value.function not in functions:
+        return []
+    arguments = list(value.inputs)
+    for view in reversed(views):
+        arguments = [remap(argument, view.shape, view.layout) for argument in arguments]
+    return arguments
+
+
+def _before_widening(value: Value) -> Value:
+    while value.data_type.bits > 8 and (arguments := _arguments(value, *_WIDENINGS)):
+        (value,) = arguments
+    return value
+
+
+def _quantized(value: Value) -> NarrowWeight | None:
+    """What `dequantizeLinear` lowers to, or the same spelled with `cast`, `sub` and `mul`."""
+    steps, scale = _arguments(value, "mul_f32") or (value, None)
+    if scale is not None:
+        (scale,) = _arguments(scale, "f16_to_f32") or (scale,)
+    (steps,) = _arguments(steps, "i32_to_f32") or (steps,)
+    levels, *zeros = map(_before_widening, _arguments(steps, "sub_i32", "sub_f32") or (steps,))
+    zero = zeros[0] if zeros else Literal(levels.data_type, levels.shape, 0)
+    if levels.data_type.bits > 8 or zero.data_type is not levels.data_type or levels.grows:
+        return None
+    return NarrowWeight(levels, zero, scale)
+
+
+def recognise(weight: Value) -> NarrowWeight | None:
+    """The parts of a float32 constant that is made of narrower ones in a usual way."""
+    if not (halves := _arguments(weight, "f16_to_f32")):
+        return _quantized(weight)
+    unrounded = _arguments(halves[0], "f32_to_f16")
+    found = _quantized(unrounded[0]) if unrounded else None
+    if found is None:
+        return None if halves[0].grows else NarrowWeight(halves[0])
+    if found.scale is None:  # float16 holds every difference of two levels
+        return found
+    return replace(found, rounds=True) if found.scale.data_type is DataType.FLOAT16 else None
