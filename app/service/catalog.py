@@ -19,7 +19,7 @@ from webnn_server.app.graph.bundle import read_bundle, write_bundle
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.runtime.program import Program
 from webnn_server.app.service.callers import CALLER
-from webnn_server.app.service.descriptions import Descriptions, describe
+from webnn_server.app.service.descriptions import Descriptions
 from webnn_server.app.service.engine import Engine
 from webnn_server.app.store import Store, content_id, unknown_graph
 from webnn_server.app.store.base import StoreUnavailableError
@@ -59,7 +59,7 @@ class Catalog:
             if plan:
                 with suppress(BusyError):  # it is stored, and loads when there is room
                     await self._load(graph_id, graph, plan, lambda program: None)
-        return describe(graph_id, graph)
+            return await asyncio.to_thread(self._descriptions.of_upload, graph_id, graph)
 
     async def describe(self, graph_id: str) -> dict[str, Any]:
         return await asyncio.to_thread(self._descriptions.of, graph_id)

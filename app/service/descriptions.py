@@ -1,12 +1,21 @@
 """What clients are told of stored graphs. It blocks, so call it from a worker thread."""
 
+import json
+import threading
+from collections import OrderedDict
+from contextlib import suppress
+from importlib.metadata import version
 from typing import Any
 
-from webnn_server.app.errors import InvalidError, NotFoundError, UnreadableError
+from webnn_server.app.errors import InvalidError, NotFoundError, ServiceError, UnreadableError
+from webnn_server.app.graph import strict_json
 from webnn_server.app.graph.bundle import read_bundle
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.store import Store
-from webnn_server.app.store.base import CorruptBundleError
+from webnn_server.app.store.base import CorruptBundleError, Entry
+
+REMEMBERED_BYTES = 32 << 20
+_RELEASE = version("webnn-server")
 
 
 def describe(graph_id: str, graph: Graph) -> dict[str, Any]:
@@ -17,26 +26,73 @@ def describe(graph_id: str, graph: Graph) -> dict[str, Any]:
     }
 
 
+def _heading(entry: Entry) -> bytes:
+    """A note holds for one state of the file, as one release describes it."""
+    return f"{_RELEASE} {entry.version}\n".encode()
+
+
+def _description_in(note: bytes, entry: Entry) -> dict[str, Any] | None:
+    with suppress(ValueError):
+        if note.startswith(heading := _heading(entry)):
+            return dict(json.loads(note[len(heading) :]))
+    return None
+
+
 class Descriptions:
+    """Describing a bundle checks every operator, so the result is noted: here, and in the store."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._notes: OrderedDict[str, bytes] = OrderedDict()
+        self._bytes = 0
+        self._lock = threading.Lock()
+
+    def of_upload(self, graph_id: str, graph: Graph) -> dict[str, Any]:
+        description = describe(graph_id, graph)
+        with suppress(ServiceError):  # the graph is stored, whatever becomes of its note
+            as_in_bundle = {"inputs": dict(sorted(description["inputs"].items()))}
+            self._note(graph_id, self._store.entry(graph_id), description | as_in_bundle)
+        return description
 
     def of(self, graph_id: str) -> dict[str, Any]:
-        try:
-            return describe(graph_id, read_bundle(self._store.outline(graph_id)))
-        except (InvalidError, UnreadableError) as error:
-            raise CorruptBundleError(
-                f"the stored bundle of graph {graph_id} cannot be read: {error.detail}"
-            ) from None
+        return self._of_entry(graph_id, self._store.entry(graph_id))
 
     def of_all(self) -> list[dict[str, Any]]:
         described = []
-        for graph_id in self._store.ids():
+        for graph_id, entry in self._store.entries().items():
             try:
-                described.append(self.of(graph_id))
+                described.append(self._of_entry(graph_id, entry))
             except NotFoundError:
                 continue  # deleted meanwhile
             except CorruptBundleError as error:
                 no_ports: dict[str, Any] = {"inputs": {}, "outputs": {}}
                 described.append({"id": graph_id, **no_ports, "error": error.detail})
         return described
+
+    def _of_entry(self, graph_id: str, entry: Entry) -> dict[str, Any]:
+        if description := _description_in(self._notes.get(graph_id, b""), entry):
+            return description
+        if description := _description_in(note := self._store.note(graph_id), entry):
+            self._remember(graph_id, note)
+            return description
+        try:
+            description = describe(graph_id, read_bundle(self._store.outline(graph_id)))
+        except (InvalidError, UnreadableError) as error:
+            raise CorruptBundleError(
+                f"the stored bundle of graph {graph_id} cannot be read: {error.detail}"
+            ) from None
+        self._note(graph_id, entry, description)
+        return description
+
+    def _note(self, graph_id: str, entry: Entry, description: dict[str, Any]) -> None:
+        note = _heading(entry) + strict_json.dumps(description)
+        if note != self._notes.get(graph_id):
+            self._store.keep_note(graph_id, note)
+            self._remember(graph_id, note)
+
+    def _remember(self, graph_id: str, note: bytes) -> None:
+        with self._lock:
+            self._bytes += len(note) - len(self._notes.pop(graph_id, b""))
+            self._notes[graph_id] = note
+            while self._bytes > REMEMBERED_BYTES:
+                self._bytes -= len(self._notes.popitem(last=False)[1])

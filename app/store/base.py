@@ -1,17 +1,32 @@
 """What every store promises, whatever holds its files."""
 
+import errno
 import hashlib
 import mmap
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from pathlib import PurePath
+from typing import NamedTuple
 
 from webnn_server.app.errors import NotFoundError, ServiceError, StorageError, TooLargeError, shown
 from webnn_server.app.store.files import Content, Pieces
+from webnn_server.app.store.usage import Usage
 
+# What is in this folder only saves time: it may be missing, stale or impossible to write.
+NOTES = ".notes"
+USAGE = f"{NOTES}/usage"
 _SUFFIX = ".safetensors"
 _FILE_NAME = re.compile(r"[0-9a-f]{64}\.safetensors")
+_OUR_OWN_SHORTAGES = (errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOSPC)
+_REMEDY = "POST the graph to /v1/graphs again to repair it, or DELETE it"
+_TALLY_ATTEMPTS = 8
+
+
+class Entry(NamedTuple):
+    size: int
+    version: str  # changes whenever the file does
 
 
 class CorruptBundleError(ServiceError):
@@ -35,8 +50,7 @@ def unknown_graph(graph_id: str) -> NotFoundError:
 
 def _corrupt(graph_id: str) -> CorruptBundleError:
     return CorruptBundleError(
-        f"the stored bundle of graph {graph_id} is corrupt: its SHA-256 is not its id; "
-        "POST the graph to /v1/graphs again to repair it, or DELETE it"
+        f"the stored bundle of graph {graph_id} is corrupt: its SHA-256 is not its id; {_REMEDY}"
     )
 
 
@@ -48,16 +62,15 @@ def _reading() -> Iterator[None]:
         raise StoreUnavailableError(f"the store cannot be read: {error.strerror}") from None
 
 
-@contextmanager
-def _file_of(graph_id: str) -> Iterator[str]:
-    """The file's name. Only a well-formed id ever becomes part of a path."""
+def _file_name(graph_id: str) -> str:
+    """Only a well-formed id ever becomes part of a path."""
     if not _FILE_NAME.fullmatch(graph_id + _SUFFIX):
         raise unknown_graph(graph_id)
-    with _reading():
-        try:
-            yield graph_id + _SUFFIX
-        except FileNotFoundError:
-            raise unknown_graph(graph_id) from None
+    return graph_id + _SUFFIX
+
+
+def _note_name(graph_id: str) -> str:
+    return f"{NOTES}/{_file_name(graph_id).removesuffix(_SUFFIX)}"
 
 
 class Store(ABC):
@@ -68,25 +81,30 @@ class Store(ABC):
 
     def __init__(self, max_bytes: int | None) -> None:
         self.max_bytes = max_bytes
+        self._has_counted = False
 
-    def sizes(self) -> dict[str, int]:
-        """The bytes of each bundle, by id. Files that are not ours are left alone."""
+    def entries(self) -> dict[str, Entry]:
+        """The bundles by id, unreadable ones too. Files that are not ours are left alone."""
         with _reading():
             files = sorted(self._list())
-        return {name[: -len(_SUFFIX)]: size for name, size in files if _FILE_NAME.fullmatch(name)}
+        return {name[: -len(_SUFFIX)]: file for name, file in files if _FILE_NAME.fullmatch(name)}
 
     def ids(self) -> list[str]:
-        return list(self.sizes())
+        return list(self.entries())
+
+    def entry(self, graph_id: str) -> Entry:
+        with self._file_of(graph_id) as name:
+            return self._entry(name)
 
     def __contains__(self, graph_id: str) -> bool:
-        with suppress(NotFoundError), _file_of(graph_id) as name:
-            self._size(name)
+        with _reading(), suppress(NotFoundError, FileNotFoundError):
+            self._entry(_file_name(graph_id))
             return True
         return False
 
     def get(self, graph_id: str) -> Content:
         """The bundle, checked against its id."""
-        with _file_of(graph_id) as name:
+        with self._file_of(graph_id) as name:
             content = self._read(name)
         if hashlib.sha256(content).hexdigest() != graph_id:
             raise _corrupt(graph_id)
@@ -94,8 +112,8 @@ class Store(ABC):
 
     def outline(self, graph_id: str) -> Content:
         """The bundle with zeros for its tensors: enough to describe the graph, and unchecked."""
-        with _file_of(graph_id) as name:
-            size = self._size(name)
+        with self._file_of(graph_id) as name:
+            size = self._entry(name).size
             header_end = 8 + int.from_bytes(self._read_start(name, 8), "little") if size else 8
             if header_end > size:
                 raise _corrupt(graph_id)
@@ -108,43 +126,126 @@ class Store(ABC):
         with suppress(NotFoundError, CorruptBundleError):
             self.get(graph_id)
             return
-        pieces = list(pieces)
-        with _file_of(graph_id) as name:
-            try:
-                with self._writing():
-                    self._check_room(graph_id, sum(memoryview(piece).nbytes for piece in pieces))
-                    self._write(name, pieces)
-            except OSError as error:
-                raise StorageError(f"the graph could not be stored: {error.strerror}") from None
+        name, pieces = _file_name(graph_id), list(pieces)
+        size = sum(memoryview(piece).nbytes for piece in pieces)
+        try:
+            with self._writing():
+                usage, version = self._check_room(graph_id, size)
+                self._write(name, pieces)
+                self._tally_upload(graph_id, size, usage, version)
+        except OSError as error:
+            culprit = f" ({PurePath(error.filename).name})" if error.filename else ""
+            raise StorageError(
+                f"the graph could not be stored: {error.strerror}{culprit}"
+            ) from None
 
     def delete(self, graph_id: str) -> None:
-        with _file_of(graph_id) as name:
+        name, size, usage, version = _file_name(graph_id), 0, None, None
+        with suppress(CorruptBundleError):
+            size = self.entry(graph_id).size
+        with ExitStack() as stack:
+            with suppress(OSError):  # rather than wait for an upload, leave the tally too high
+                stack.enter_context(self._writing(wait=False))
+                usage, version = self._read_usage()
             try:
                 self._remove(name)
             except FileNotFoundError:
-                raise
+                raise unknown_graph(graph_id) from None
             except OSError as error:
-                raise StorageError(f"the graph could not be deleted: {error.strerror}") from None
+                raise StorageError(f"{name} could not be deleted: {error.strerror}") from None
+            if usage:
+                self._replace_usage(usage.after_deletion(size), version)
+        with suppress(OSError):
+            self._remove(_note_name(graph_id))
 
-    def _check_room(self, graph_id: str, size: int) -> None:
-        if self.max_bytes is None:
-            return
-        used = sum(size for other, size in self.sizes().items() if other != graph_id)
-        if used + size > self.max_bytes:
+    def note(self, graph_id: str) -> bytes:
+        """What `keep_note` was last given for this graph, a part of that, or nothing."""
+        with suppress(OSError):
+            return self._read_note(_note_name(graph_id))
+        return b""
+
+    def keep_note(self, graph_id: str, note: bytes) -> None:
+        with suppress(OSError):
+            self._write_note(_note_name(graph_id), note)
+
+    @contextmanager
+    def _file_of(self, graph_id: str) -> Iterator[str]:
+        """The file's name. A failure is that file's alone if the store itself still answers."""
+        name = _file_name(graph_id)
+        with _reading():
+            try:
+                yield name
+            except FileNotFoundError:
+                raise unknown_graph(graph_id) from None
+            except OSError as error:
+                if error.errno in _OUR_OWN_SHORTAGES:
+                    raise
+                self._probe()
+                raise CorruptBundleError(
+                    f"the store's {name} cannot be read: {error.strerror}; {_REMEDY}"
+                ) from None
+
+    def _count_others(self, graph_id: str) -> Usage:
+        usage = Usage.counted([e.size for other, e in self.entries().items() if other != graph_id])
+        self._has_counted = True
+        return usage
+
+    def _check_room(self, graph_id: str, size: int) -> tuple[Usage, str | None]:
+        """The usage before this upload, and the version of the tally that it rests on."""
+
+        def fits(usage: Usage) -> bool:
+            return self.max_bytes is None or usage.used + size <= self.max_bytes
+
+        usage, version = self._read_usage()
+        if not (usage and self._has_counted and fits(usage)):
+            usage = self._count_others(graph_id)
+        if not fits(usage):
             raise TooLargeError(
-                f"the bundle has {size} bytes and the store holds {used}, but --max-store-bytes is "
-                f"{self.max_bytes}; DELETE graphs that are no longer needed"
+                f"the bundle has {size} bytes and the store holds {usage.used}, but "
+                f"--max-store-bytes is {self.max_bytes}; DELETE graphs that are no longer needed"
             )
+        return usage, version
+
+    def _tally_upload(self, graph_id: str, size: int, usage: Usage, version: str | None) -> None:
+        """The graph is stored by now, so nothing here may fail the upload."""
+        with suppress(OSError, StoreUnavailableError):
+            for _ in range(_TALLY_ATTEMPTS):
+                if self._replace_usage(usage.after_upload(size), version):
+                    return
+                tried, (latest, version) = version, self._read_usage()
+                if version == tried:  # no other server was in the way: it cannot be written
+                    break
+                usage = latest or self._count_others(graph_id)
+            self._has_counted = False
+            self._remove(USAGE)
 
     @abstractmethod
-    def _writing(self) -> AbstractContextManager[object]:
-        """Keeps other writers out, from measuring the store until the file is written."""
+    def _writing(self, wait: bool = True) -> AbstractContextManager[object]:
+        """Keeps other writers out, from reading the tally until it is replaced."""
 
     @abstractmethod
-    def _list(self) -> Iterable[tuple[str, int]]: ...
+    def _read_usage(self) -> tuple[Usage | None, str | None]:
+        """The tally, if there is one to be trusted, and its version. It does not fail."""
 
     @abstractmethod
-    def _size(self, name: str) -> int: ...
+    def _replace_usage(self, usage: Usage, version: str | None) -> bool:
+        """False if the tally is no longer at that version, or cannot be written."""
+
+    @abstractmethod
+    def _probe(self) -> None:
+        """Fails if the store as a whole is out of reach."""
+
+    @abstractmethod
+    def _list(self) -> Iterable[tuple[str, Entry]]: ...
+
+    @abstractmethod
+    def _entry(self, name: str) -> Entry: ...
+
+    @abstractmethod
+    def _read_note(self, name: str) -> bytes: ...
+
+    @abstractmethod
+    def _write_note(self, name: str, note: bytes) -> None: ...
 
     @abstractmethod
     def _read(self, name: str) -> Content: ...

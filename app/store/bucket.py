@@ -5,15 +5,20 @@ import logging
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
 from obstore.store import S3Store
 
 from webnn_server.app.errors import StorageError
-from webnn_server.app.store.base import Store
+from webnn_server.app.store.base import USAGE, Entry, Store
 from webnn_server.app.store.files import Content, Pieces, map_file
+from webnn_server.app.store.usage import Usage
+
+if TYPE_CHECKING:
+    from obstore import ObjectMeta, PutMode
 
 log = logging.getLogger("webnn")
 PART_BYTES = 8 << 20
@@ -35,6 +40,20 @@ def _as_os_errors() -> Iterator[None]:
         if isinstance(error, PermissionDeniedError | UnauthenticatedError):
             raise OSError(errno.EACCES, "the bucket refused the server's credentials") from None
         raise OSError(errno.EIO, "the bucket failed; the server's log has the cause") from None
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """For notes: a server with read-only credentials should not fill its log with them."""
+    try:
+        yield
+    except BaseError as error:
+        raise OSError(errno.EIO, _first_line(error)) from None
+
+
+def _entry_of(found: "ObjectMeta") -> Entry:
+    tag = (found["e_tag"] or "").strip('"')
+    return Entry(found["size"], f"{found['size']}-{tag}")
 
 
 class BucketStore(Store):
@@ -61,18 +80,50 @@ class BucketStore(Store):
                 "check AWS_ENDPOINT_URL, AWS_REGION, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
             ) from None
 
-    def _writing(self) -> AbstractContextManager[object]:
+    @contextmanager
+    def _writing(self, wait: bool = True) -> Iterator[None]:
         """S3 has no locks, so each replica can pass the size limit by one bundle."""
-        return self._lock
+        if not self._lock.acquire(blocking=wait):
+            raise BlockingIOError
+        try:
+            yield
+        finally:
+            self._lock.release()
 
-    def _list(self) -> list[tuple[str, int]]:
-        with _as_os_errors():
-            found = self._objects.list_with_delimiter()["objects"]
-        return [(entry["path"], entry["size"]) for entry in found]
+    def _read_usage(self) -> tuple[Usage | None, str | None]:
+        with suppress(OSError), _quietly():
+            found = self._objects.get(USAGE)
+            version = found.meta["e_tag"]
+            return Usage.parse(bytes(found.bytes())), version
+        return None, None
 
-    def _size(self, name: str) -> int:
+    def _replace_usage(self, usage: Usage, version: str | None) -> bool:
+        mode: PutMode = {"e_tag": version} if version else "create"
+        with suppress(OSError), _quietly():
+            self._objects.put(USAGE, bytes(usage), mode=mode)
+            return True
+        return False
+
+    def _probe(self) -> None:
         with _as_os_errors():
-            return self._objects.head(name)["size"]
+            next(iter(self._objects.list(chunk_size=1)), None)
+
+    def _list(self) -> list[tuple[str, Entry]]:
+        with _as_os_errors():
+            objects = self._objects.list_with_delimiter()["objects"]
+        return [(found["path"], _entry_of(found)) for found in objects]
+
+    def _entry(self, name: str) -> Entry:
+        with _as_os_errors():
+            return _entry_of(self._objects.head(name))
+
+    def _read_note(self, name: str) -> bytes:
+        with _quietly():
+            return bytes(self._objects.get(name).bytes())
+
+    def _write_note(self, name: str, note: bytes) -> None:
+        with _quietly():
+            self._objects.put(name, note)
 
     def _read(self, name: str) -> Content:
         with _as_os_errors(), tempfile.TemporaryFile() as file:
@@ -93,6 +144,6 @@ class BucketStore(Store):
             self._objects.put(name, parts, chunk_size=PART_BYTES, max_concurrency=4)
 
     def _remove(self, name: str) -> None:
-        self._size(name)  # S3 deletes a missing object without complaint
+        self._entry(name)  # S3 deletes a missing object without complaint
         with _as_os_errors():
             self._objects.delete(name)

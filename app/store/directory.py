@@ -1,57 +1,136 @@
 """A store in a folder, which several servers may share."""
 
+import errno
+import logging
 import os
 import shutil
+import stat
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+from typing import IO
 
 from filelock import FileLock
 
 from webnn_server.app.errors import StorageError
-from webnn_server.app.store.base import Store
+from webnn_server.app.store.base import NOTES, USAGE, Entry, Store
 from webnn_server.app.store.files import PARTIAL_PREFIX, Content, Pieces, map_file, write_atomically
+from webnn_server.app.store.usage import Usage
+
+log = logging.getLogger("webnn")
+_UNREADABLE = Entry(0, "")
+
+
+def _entry_at(path: Path | os.DirEntry[str]) -> Entry:
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        if path.is_symlink():
+            raise OSError(errno.ENOLINK, "it is a link to nothing") from None
+        raise
+    if not stat.S_ISREG(status.st_mode):  # opening a pipe would never return
+        raise OSError(errno.EINVAL, "it is not a file")
+    marks = status.st_size, status.st_mode, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+    return Entry(status.st_size, "-".join(map(str, marks)))
+
+
+def _set_folder_aside(path: Path) -> bool:
+    """A folder under a file's name is in the way, but what it holds is not ours to delete."""
+    if is_folder := not path.is_symlink() and path.is_dir():
+        aside = path.rename(f"{path}.stray-{uuid.uuid4().hex[:8]}")
+        log.warning("a folder was in the way in the store, and is now %s", aside)
+    return is_folder
 
 
 class DirectoryStore(Store):
     def __init__(self, folder: Path, max_bytes: int | None = None) -> None:
         super().__init__(max_bytes)
         self.folder = folder
+        self._reported: set[str] = set()
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise StorageError(f"cannot use {folder} as the store: {error.strerror}") from None
         # A read-only folder can still be served, and a busy one is being tidied by its writer.
         with suppress(OSError), self._writing(wait=False):
-            pass
+            self._clear_abandoned()
 
-    @contextmanager
-    def _writing(self, wait: bool = True) -> Iterator[None]:
+    def _writing(self, wait: bool = True) -> AbstractContextManager[object]:
+        return FileLock(self.folder / ".lock", blocking=wait)
+
+    def _clear_abandoned(self) -> None:
         """The lock dies with its process, so a partial file found under it was abandoned."""
-        with FileLock(self.folder / ".lock", blocking=wait):
-            for abandoned in self.folder.glob(f"{PARTIAL_PREFIX}*"):
-                shutil.rmtree(abandoned, ignore_errors=True)
-            yield
+        for abandoned in self.folder.glob(f"{PARTIAL_PREFIX}*"):
+            shutil.rmtree(abandoned, ignore_errors=True)
 
-    def _list(self) -> Iterator[tuple[str, int]]:
-        with os.scandir(self.folder) as entries:
-            for entry in entries:
-                with suppress(FileNotFoundError):  # deleted meanwhile
-                    yield entry.name, entry.stat().st_size
+    def _read_usage(self) -> tuple[Usage | None, None]:
+        """The tally has the folder's time, so a file that anyone else adds or removes voids it."""
+        with suppress(OSError):
+            tally, _, time = self._read_note(USAGE).partition(b"@")
+            (self.folder / USAGE).unlink()  # so that a writer which is killed leaves none
+            if time == b"%d" % self.folder.stat().st_mtime_ns:
+                return Usage.parse(tally), None
+        with suppress(OSError):
+            self._clear_abandoned()
+        return None, None
 
-    def _size(self, name: str) -> int:
-        return (self.folder / name).stat().st_size
+    def _replace_usage(self, usage: Usage, version: str | None) -> bool:
+        with suppress(OSError):
+            (self.folder / NOTES).mkdir(exist_ok=True)
+            status = self.folder.stat()
+            with suppress(PermissionError):  # set back, it shows a change in the same clock tick
+                os.utime(self.folder, ns=(status.st_atime_ns, status.st_mtime_ns - 1))
+            self._write_note(USAGE, b"%b@%d" % (bytes(usage), self.folder.stat().st_mtime_ns))
+            return True
+        return False
+
+    def _probe(self) -> None:
+        with suppress(FileNotFoundError):
+            (self.folder / NOTES).lstat()
+
+    def _list(self) -> Iterator[tuple[str, Entry]]:
+        with os.scandir(self.folder) as files:
+            for file in files:
+                try:
+                    yield file.name, _entry_at(file)
+                except FileNotFoundError:
+                    continue  # deleted meanwhile
+                except OSError as error:
+                    if not file.is_dir(follow_symlinks=False) and file.name not in self._reported:
+                        self._reported.add(file.name)
+                        log.warning("the store's %r is passed over: %s", file.name, error.strerror)
+                    yield file.name, _UNREADABLE
+
+    def _entry(self, name: str) -> Entry:
+        return _entry_at(self.folder / name)
+
+    def _open(self, name: str) -> IO[bytes]:
+        self._entry(name)
+        return (self.folder / name).open("rb")
 
     def _read(self, name: str) -> Content:
-        with (self.folder / name).open("rb") as file:
+        with self._open(name) as file:
             return map_file(file)
 
     def _read_start(self, name: str, length: int) -> bytes:
-        with (self.folder / name).open("rb") as file:
+        with self._open(name) as file:
             return file.read(length)
 
+    def _read_note(self, name: str) -> bytes:
+        with self._open(name) as file:
+            return file.read()
+
+    def _write_note(self, name: str, note: bytes) -> None:
+        (self.folder / NOTES).mkdir(exist_ok=True)
+        (self.folder / name).unlink(missing_ok=True)
+        with (self.folder / name).open("xb") as file:
+            file.write(note)
+
     def _write(self, name: str, pieces: Pieces) -> None:
+        _set_folder_aside(self.folder / name)
         write_atomically(self.folder / name, pieces)
 
     def _remove(self, name: str) -> None:
-        (self.folder / name).unlink()
+        if not _set_folder_aside(self.folder / name):
+            (self.folder / name).unlink()

@@ -75,7 +75,7 @@ def test_a_kill_during_an_upload_leaves_the_store_whole(tmp_path, phase):
     bundle = adder_bundle(weights)
     with running_server(tmp_path) as server:
         graph_id, worker = upload(server.client, adder(1)), server.worker_pid
-        before = set(tmp_path.glob("*.safetensors"))
+        before = set(tmp_path.iterdir()) - {tmp_path / ".lock"}
         sent = bundle[: len(bundle) // 2] if phase == "receiving" else bundle
         with begin_post(server.url, "/v1/graphs", len(bundle), sent, BINARY):
             # With no pause in this loop, the kill nearly always comes in the middle of the write.
