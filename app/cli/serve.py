@@ -1,12 +1,14 @@
 """`webnn-server serve`."""
 
 import secrets
+import sys
 
 import typer
 from pydantic import SecretStr
 
 from webnn_server.app.cli.options import with_every_setting
-from webnn_server.app.conformance.formats import find_suites, read_suite
+from webnn_server.app.conformance.formats import read_suites
+from webnn_server.app.conformance.reports import printable
 from webnn_server.app.service.supervisor import listen, supervise
 from webnn_server.app.settings import Settings
 
@@ -19,9 +21,9 @@ def _address(host: str, port: int) -> str:
 @with_every_setting
 def serve(settings: Settings) -> None:
     """Start the server. Every option is also a WEBNN_* environment variable."""
-    # Not in the worker: a file that breaks later must not keep it from restarting.
-    for path in find_suites(settings.fixtures).values():
-        read_suite(path)
+    for suite in read_suites(settings.fixtures):
+        if suite.error:
+            print(f"webnn-server: a fixture is broken: {printable(suite.error)}", file=sys.stderr)
     listener = listen(settings)
     address = _address(settings.host, listener.getsockname()[1])
     print(f"Serving on {address}", flush=True)

@@ -1,6 +1,7 @@
 """`webnn-server wpt`."""
 
 import os
+import sys
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,8 +14,8 @@ from rich.table import Column, Table
 
 from webnn_server.app.cli.options import AdapterOption, VariantsOption, console, read_settings
 from webnn_server.app.conformance.browser import list_pages, run_pages
-from webnn_server.app.conformance.cases import Case
-from webnn_server.app.conformance.formats import BUILT_IN, find_suites, read_suite
+from webnn_server.app.conformance.cases import Case, Suite
+from webnn_server.app.conformance.formats import BUILT_IN, read_suites
 from webnn_server.app.conformance.implementations import InProcess, Remote
 from webnn_server.app.conformance.judge import Verdict
 from webnn_server.app.conformance.reports import (
@@ -45,10 +46,13 @@ def _record(suite: SuiteResult, verdict: Verdict) -> None:
         console.print(f"{heading}\n     {printable(verdict.message or '')}", soft_wrap=True)
 
 
-def _select(paths: list[Path], text: str) -> list[tuple[str, Case]]:
-    suites = [read_suite(path, name) for name, path in find_suites(paths).items()]
+def _result_of(name: str, error: str | None = None) -> SuiteResult:
+    return SuiteResult(name, f"/webnn/{name}.https.any.html", error=error)
+
+
+def _select(suites: list[Suite], text: str) -> list[tuple[str, Case]]:
     cases = [(s.name, c) for s in suites for c in s.cases if text in s.name or text in c.name]
-    if not cases:
+    if not cases and not any(suite.error for suite in suites):
         raise NotFoundError(f"no case matches {shown(text)}" if text else "the files have no cases")
     return cases
 
@@ -69,7 +73,7 @@ def _run_cases(cases: list[tuple[str, Case]], implementation: Implementation, ta
     run = Run(target)
     for name, case in _with_progress(cases, len(cases)):
         if not run.suites or run.suites[-1].name != name:
-            run.suites.append(SuiteResult(name, f"/webnn/{name}.https.any.html"))
+            run.suites.append(_result_of(name))
         suite, started = run.suites[-1], time.perf_counter()
         _record(suite, run_case(case, implementation))
         suite.seconds += time.perf_counter() - started
@@ -89,17 +93,21 @@ def _run_in_browser(checkout: Path, url: str | None, text: str, env: dict[str, s
 
 
 def _print_summary(run: Run) -> None:
-    numbers = (Column(name, justify="right") for name in ("Passed", "Failed", "Tolerance used"))
+    headings = {"PASS": "Passed", "FAIL": "Failed"}
+    headings |= {"NOTRUN": "Not run"} if run.count("NOTRUN") else {}
+    numbers = (Column(name, justify="right") for name in (*headings.values(), "Tolerance used"))
     table = Table("Suite", *numbers, box=None)
     for suite in run.suites:
+        counts = [str(suite.count(status)) for status in headings]
+        used = "" if suite.tolerance_used is None else f"{suite.tolerance_used:.0%}"
         table.add_row(
             printable(suite.name),
-            str(len(suite.verdicts) - suite.failed),
-            str(suite.failed),
-            "" if suite.tolerance_used is None else f"{suite.tolerance_used:.0%}",
-            style="red" if suite.failed else None,
+            *(["broken"] if suite.error else [*counts, used]),
+            style="red" if suite.error or suite.count("FAIL") else None,
         )
-    console.print(table, f"{run.total - run.failed} passed, {run.failed} failed", sep="\n")
+    totals = [f"{run.count(status)} {heading.lower()}" for status, heading in headings.items()]
+    totals += [f"{run.broken} broken file{'s' * (run.broken > 1)}"] if run.broken else []
+    console.print(table, ", ".join(totals), sep="\n")
 
 
 def wpt(
@@ -128,28 +136,33 @@ def wpt(
     adapter: AdapterOption = None,
     variants: VariantsOption = None,
 ) -> None:
-    """Run test suites. Exits with 1 if any case fails or cannot run."""
+    """Run test suites. Exits with 1 if a case fails, a file is broken, or no case is run."""
     settings = read_settings(adapter=adapter, variants=variants)
     if report:
         check_destination(report)
     if browser and paths:
         raise InvalidError("--browser runs the pages of a checkout, so it takes no PATH")
-    cases = [] if browser else _select(paths or [BUILT_IN], text)
+    suites = [] if browser else list(read_suites(paths or [BUILT_IN]))
     if browser:
         if token:
             os.environ["WEBNN_TOKEN"] = token
         flags = {"WEBNN_ADAPTER": adapter, "WEBNN_VARIANTS": variants}
         run = _run_in_browser(browser, url, text, {k: v for k, v in flags.items() if v})
     elif url:
-        run = _run_cases(cases, _connect(url, token), url)
+        run = _run_cases(_select(suites, text), _connect(url, token), url)
     else:
+        cases = _select(suites, text)
         engine = Engine(settings.adapter, settings.variants)
         console.print(f"Adapter: {engine.device.adapter}", soft_wrap=True)
         run = _run_cases(cases, InProcess(engine), str(engine.device.adapter))
+    for suite in suites:
+        if suite.error:
+            run.suites.append(_result_of(suite.name, suite.error))
+            print(f"webnn-server: {printable(suite.error)}", file=sys.stderr)
     _print_summary(run)
     if report:
         write_report(run, report)
-    if run.failed:
+    if run.count("FAIL") or run.broken or not run.count("PASS"):
         raise typer.Exit(1)
 
 

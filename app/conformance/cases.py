@@ -58,6 +58,7 @@ class Case:
     graph: dict[str, Any]
     tolerance: Tolerance | None = None
     throws: str | None = None
+    not_run: str | None = None  # why no implementation of today could run it
 
     @cached_property
     def expected(self) -> dict[str, ExpectedOutput]:
@@ -97,9 +98,8 @@ class Case:
     def to_json(self) -> dict[str, Any]:
         """The case in WPT's format, with every expected value filled in."""
         if self.tolerance is None:
-            return {"name": self.name, "graph": self.graph} | (
-                {"throws": self.throws} if self.throws else {}
-            )
+            marks = {"throws": self.throws, "notRun": self.not_run}
+            return {"name": self.name, "graph": self.graph} | {k: v for k, v in marks.items() if v}
         given = self.graph["expectedOutputs"]
         filled = {
             name: given[name] | tensor.to_json() if given[name].get("data") is None else given[name]
@@ -113,6 +113,7 @@ class Case:
 class Suite:
     name: str
     cases: tuple[Case, ...]
+    error: str | None = None
 
     @property
     def uses_extensions(self) -> bool:

@@ -1,33 +1,36 @@
 """Reading fixture files: WPT's graph format, its older per-operator format, and kernel tests."""
 
+import json
+import os
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, StrictStr
+from pydantic import BaseModel, Field, StrictStr
 
 from webnn_server import wpt_fixtures
 from webnn_server.app.conformance.cases import Case, ExpectedOutput, Suite, Tolerance
 from webnn_server.app.conformance.kernel_format import read_kernel_cases
-from webnn_server.app.conformance.tolerances import tolerance_for
+from webnn_server.app.conformance.legacy_format import read_legacy_case
 from webnn_server.app.errors import (
     InvalidError,
     NotFoundError,
     ServiceError,
     UnreadableError,
     json_pointer,
-    shown,
     within,
 )
 from webnn_server.app.graph import strict_json
-from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.documents import read_document
 from webnn_server.app.graph.tensors import spell_number
-from webnn_server.ops import OPERATORS
 
 BUILT_IN = Path(wpt_fixtures.__file__).parent
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|//[^\r\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_BIGINT = re.compile(r"-?[0-9]{1,40}n")
+_HOLDERS_OF_NUMBERS = ("data", "values", "value", "minValue", "maxValue")
 
 
 class _Tests(BaseModel):
@@ -39,33 +42,17 @@ class _GraphTest(BaseModel):
     graph: dict[str, Any]
     tolerance: Tolerance | None = None
     throws: StrictStr | None = None
+    not_run: StrictStr | None = Field(None, alias="notRun")
 
 
 class _Expectations(BaseModel):
     expectedOutputs: dict[str, ExpectedOutput] = {}  # noqa: N815
 
 
-class _LegacyTensor(BaseModel):
-    name: StrictStr = "output"
-    shape: list[Any] = []
-    type: StrictStr
-    data: Any
-    constant: bool = False
-
-    def to_json(self) -> dict[str, Any]:
-        tensor = {"descriptor": {"dataType": self.type, "shape": self.shape}, "data": self.data}
-        return tensor | ({"constant": True} if self.constant else {})
-
-
-class _LegacyTest(BaseModel):
-    name: StrictStr
-    inputs: dict[str, _LegacyTensor]
-    options: dict[str, Any] = {}
-    expected: _LegacyTensor
-
-
 def _graph_case(entry: dict[str, Any]) -> Case:
     test = read_document(_GraphTest, entry)
+    if test.not_run:
+        return Case(test.name, test.graph, not_run=test.not_run)
     with within("graph"):
         expected = read_document(_Expectations, test.graph).expectedOutputs
     for name, output in expected.items():
@@ -78,34 +65,6 @@ def _graph_case(entry: dict[str, Any]) -> Case:
     return Case(test.name, test.graph, None if test.throws else test.tolerance, test.throws)
 
 
-def _legacy_case(entry: dict[str, Any], stem: str) -> Case:
-    test = read_document(_LegacyTest, entry)
-    by_key = {name.lower(): name for name in OPERATORS}
-    operator = by_key.get(stem.replace("_", "").lower())
-    if operator is None:
-        raise InvalidError(
-            f"in this format the file's name is the operator, but {shown(stem)} is none"
-        )
-    operands, options = dict(test.inputs), dict(test.options)
-    for name, value in test.options.items():
-        if isinstance(value, dict):
-            with within("options", name):
-                operands[name], options[name] = read_document(_LegacyTensor, value), name
-    arguments = [{name: name} for name in test.inputs] + ([{"options": options}] if options else [])
-    graph = {
-        "inputs": {name: tensor.to_json() for name, tensor in operands.items()},
-        "operators": [{"name": operator, "arguments": arguments, "outputs": test.expected.name}],
-        "expectedOutputs": {test.expected.name: test.expected.to_json()},
-    }
-    try:
-        case = Case(test.name, graph, tolerance_for(check_graph(graph)))
-    except InvalidError as error:  # its path is in our graph, which the file does not have
-        raise InvalidError(error.detail) from None
-    with within("expected"):
-        case.expected[test.expected.name].stated_tensor()
-    return case
-
-
 def _read_cases(document: Any, stem: str) -> list[Case]:
     if isinstance(document, dict) and "cases" in document:
         return read_kernel_cases(document, stem)
@@ -114,16 +73,29 @@ def _read_cases(document: Any, stem: str) -> list[Case]:
     cases = []
     for index, entry in enumerate(read_document(_Tests, document).tests):
         with within("tests", index):
-            cases.append(_legacy_case(entry, stem) if "expected" in entry else _graph_case(entry))
+            cases.append(
+                read_legacy_case(entry, stem) if "expected" in entry else _graph_case(entry)
+            )
     return cases
 
 
-def _strictly_spelled(node: Any) -> Any:
-    """A file may hold a bare NaN or a 64-bit integer, which a client's JSON parser would lose."""
+def _without_comments(content: bytes) -> str:
+    """Comments become spaces, so that an error's line and column are still the file's."""
+    try:
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        raise UnreadableError(f"not valid JSON: {error}; save it as UTF-8") from None
+    return _STRING_OR_COMMENT.sub(lambda found: found[1] or re.sub(".", " ", found[0]), text)
+
+
+def _strictly_spelled(node: Any, member: str = "") -> Any:
+    """A file may hold a bare NaN, a 64-bit integer or "5n", which a client would misread."""
     if isinstance(node, dict):
-        return {key: _strictly_spelled(value) for key, value in node.items()}
+        return {key: _strictly_spelled(value, key) for key, value in node.items()}
     if isinstance(node, list):
-        return [_strictly_spelled(item) for item in node]
+        return [_strictly_spelled(item, member) for item in node]
+    if isinstance(node, str) and member in _HOLDERS_OF_NUMBERS and _BIGINT.fullmatch(node):
+        node = int(node[:-1])
     return spell_number(node) if type(node) in (int, float) else node
 
 
@@ -152,26 +124,45 @@ def _located(path: Path, error: ServiceError) -> str:
 
 def read_suite(path: Path, name: str | None = None) -> Suite:
     try:
-        cases = _read_cases(_strictly_spelled(strict_json.loads(path.read_bytes())), path.stem)
+        document = strict_json.loads(_without_comments(path.read_bytes()))
+        cases = _read_cases(_strictly_spelled(document), path.stem)
     except RecursionError:
         raise UnreadableError(f"{path.name}: the JSON is nested too deeply") from None
     except OSError as error:
-        raise NotFoundError(f"{path}: {error.strerror}") from None
+        raise NotFoundError(f"{path.name}: {error.strerror}") from None
     except ServiceError as error:
         raise type(error)(_located(path, error), error.path) from None
     return Suite(name or path.stem, _uniquely_named(cases))
+
+
+def _fixtures_in(root: Path) -> Iterator[Path]:
+    """A folder that cannot be searched is among them, so that reading it names the cause."""
+    failures: list[OSError] = []
+    for folder, _, names in os.walk(root, onerror=failures.append):
+        yield from (Path(folder, n) for n in names if n.lower().endswith(".json") and n[0] != ".")
+    yield from (Path(failure.filename) for failure in failures)
 
 
 def find_suites(paths: Iterable[Path]) -> dict[str, Path]:
     """Fixture files by suite name: the file's, with its folder's in front if that is taken."""
     found: dict[str, Path] = {}
     for root in paths:
-        files = sorted(root.rglob("[!.]*.json")) if root.is_dir() else [root]
+        files = sorted(_fixtures_in(root)) if root.is_dir() else [root]
         if not root.exists() or not files:
             raise NotFoundError(f"{root}: no .json fixture there")
         for path in files:
-            name, folders = path.stem, list(path.resolve().parent.parts[1:])
-            while name in found and found[name].resolve() != path.resolve():
+            real = os.path.realpath(path)  # unlike Path.resolve, it takes a link that loops
+            name, folders = path.stem, list(Path(real).parent.parts[1:])
+            while name in found and os.path.realpath(found[name]) != real:
                 name = f"{folders.pop() if folders else '_'}.{name}"
             found[name] = path
     return found
+
+
+def read_suites(paths: Iterable[Path]) -> Iterator[Suite]:
+    """A broken file is a suite with an `error` and no cases, and hides no other."""
+    for name, path in find_suites(paths).items():
+        try:
+            yield read_suite(path, name)
+        except ServiceError as error:
+            yield Suite(name, (), f"{error.detail} (in {path.parent})")

@@ -22,10 +22,10 @@ class SuiteResult:
     test: str  # its path in a WPT checkout
     verdicts: list[Verdict] = field(default_factory=list)
     seconds: float = 0.0
+    error: str | None = None  # why its file could not be read
 
-    @property
-    def failed(self) -> int:
-        return sum(verdict.status != "PASS" for verdict in self.verdicts)
+    def count(self, status: str) -> int:
+        return sum(verdict.status == status for verdict in self.verdicts)
 
     @property
     def tolerance_used(self) -> float | None:
@@ -41,20 +41,19 @@ class Run:
     suites: list[SuiteResult] = field(default_factory=list)
 
     @property
-    def total(self) -> int:
-        return sum(len(suite.verdicts) for suite in self.suites)
+    def broken(self) -> int:
+        return sum(suite.error is not None for suite in self.suites)
 
-    @property
-    def failed(self) -> int:
-        return sum(suite.failed for suite in self.suites)
+    def count(self, status: str) -> int:
+        return sum(suite.count(status) for suite in self.suites)
 
 
 def _wptreport(run: Run) -> bytes:
     results = [
         {
             "test": suite.test,
-            "status": "OK",
-            "message": None,
+            "status": "ERROR" if suite.error else "OK",
+            "message": suite.error,
             "duration": round(suite.seconds * 1000),
             "subtests": [verdict.to_json() for verdict in suite.verdicts],
         }
@@ -78,21 +77,34 @@ def _element(parent: ElementTree.Element, tag: str, **attributes: object) -> Ele
     return ElementTree.SubElement(parent, tag, texts)
 
 
+def _junit_counts(*results: SuiteResult) -> dict[str, str]:
+    errors = sum(result.error is not None for result in results)
+    return {
+        "tests": str(errors + sum(len(result.verdicts) for result in results)),
+        "failures": str(sum(result.count("FAIL") for result in results)),
+        "errors": str(errors),
+        "skipped": str(sum(result.count("NOTRUN") for result in results)),
+    }
+
+
 def _junit(run: Run) -> bytes:
-    root = ElementTree.Element(
-        "testsuites", name="webnn-server", tests=str(run.total), failures=str(run.failed)
-    )
+    root = ElementTree.Element("testsuites", _junit_counts(*run.suites), name="webnn-server")
     for result in run.suites:
-        counts = {"tests": len(result.verdicts), "failures": result.failed, "errors": 0}
+        counts = _junit_counts(result)
         suite = _element(
             root, "testsuite", name=result.name, time=f"{result.seconds:.3f}", **counts
         )
+        if result.error:
+            case = _element(suite, "testcase", classname=result.name, name="(the file itself)")
+            _element(case, "error", message=result.error)
         for verdict in result.verdicts:
             case = _element(suite, "testcase", classname=result.name, name=verdict.name)
             if verdict.tolerance_used is not None:
                 properties = _element(case, "properties")
                 _element(properties, "property", name="toleranceUsed", value=verdict.tolerance_used)
-            if verdict.status != "PASS":
+            if verdict.status == "NOTRUN":
+                _element(case, "skipped", message=verdict.message)
+            elif verdict.status == "FAIL":
                 failure = _element(case, "failure", message=verdict.message, type=verdict.status)
                 failure.text = failure.get("message")
     ElementTree.indent(root)

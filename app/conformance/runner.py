@@ -57,7 +57,9 @@ def judge_descriptors(case: Case, described: dict[str, Any]) -> Verdict:
 
 
 def run_case(case: Case, implementation: Implementation, mishap: str = "could not run") -> Verdict:
-    """A case that cannot run, for whatever reason, fails."""
+    """Unless its file rules it out, a case that cannot run, for whatever reason, fails."""
+    if case.not_run:
+        return Verdict(case.name, "NOTRUN", case.not_run)
     try:
         if case.tolerance is None:
             return judge_descriptors(case, implementation.describe(case.graph))

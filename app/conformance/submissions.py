@@ -83,7 +83,7 @@ def judge_submission(suite: Suite, document: Any) -> list[Verdict]:
     def judge(case: Case) -> Verdict:
         outputs, error = submission.results.get(case.name), submission.errors.get(case.name)
         if outputs is None and error is None:
-            return Verdict(case.name, "NOTRUN", "no result was given")
+            return Verdict(case.name, "NOTRUN", case.not_run or "no result was given")
         return run_case(case, _Replay(case, outputs or {}, error), "could not be accepted")
 
     return [judge(case) for case in suite.cases]

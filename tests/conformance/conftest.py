@@ -57,6 +57,8 @@ def mounted(tmp_path_factory):
     ]
     write(folder / "judged.json", judged)
     write(folder / "legacy" / "max.json", samples.legacy_file())
+    write(folder / "outdated" / "pad.json", samples.outdated_pad_file())
+    write(folder / "broken.json", [{}])
     halves = {"kind": "linspace", "start": 0.5, "end": 3.5}
     write(folder / "kernel.json", samples.kernel_file(samples.kernel_case(halves)))
     write(folder / "edited.json", [max_test("first")])

@@ -51,6 +51,21 @@ def legacy_file(expected=(2, 5)):
     return {"tests": [{"name": "old", "inputs": inputs, "expected": tensor(expected, name="out")}]}
 
 
+def legacy_tensor(shape, data, data_type="float32", **more):
+    return {"shape": shape, "type": data_type, "data": data, **more}
+
+
+def legacy_test(inputs, expected, **more):
+    return {"name": "old", "inputs": inputs, "expected": expected, **more}
+
+
+def outdated_pad_file():
+    """One case that passes, and one with a mode that has been removed."""
+    inputs, expected = {"x": legacy_tensor([1], [7])}, legacy_tensor([2], [7, 7])
+    test = legacy_test(inputs, expected, beginningPadding=[1], endingPadding=[0])
+    return [test | {"name": mode, "options": {"mode": mode}} for mode in ("edge", "symmetric")]
+
+
 def kernel_case(data, shape=(4,), dtype="float32", **output):
     described = {"dtype": dtype, "shape": list(shape)}
     return {

@@ -129,6 +129,34 @@ def test_a_broken_fixture_gives_one_line_and_no_traceback(tmp_path):
     )
 
 
+def test_a_removed_feature_is_reported_as_not_run(wpt, mounted, place, tmp_path):
+    folder, report = mounted.folder / "outdated", tmp_path / "report.xml"
+    status, printed = wpt(folder, *place, "--report", report)
+    assert status == 0
+    assert "NOTRUN pad: symmetric\n     WebNN no longer has pad's mode 'symmetric'" in printed
+    assert "1 passed, 0 failed, 1 not run" in printed
+    root = ElementTree.parse(report).getroot()
+    assert (root.get("failures"), root.get("skipped")) == ("0", "1")
+    assert "symmetric" in root.find(".//skipped").get("message")
+    assert wpt(folder, *place, "--filter", "symmetric")[0] == 1
+
+
+def test_broken_files_are_named_and_hide_no_other(wpt, tmp_path):
+    folder = write(tmp_path / "suites" / "good.json", [max_test("fine")]).parent
+    (folder / "cut.json").write_text("{")
+    (folder / "loop.json").symlink_to("loop.json")
+    for report in ("r.json", "r.xml"):
+        status, printed = wpt(folder, "--report", tmp_path / report)
+        assert status == 1
+        assert re.search(r"cut +broken", printed)
+        assert "1 passed, 0 failed, 2 broken files" in printed
+    good, cut, loop = json.loads((tmp_path / "r.json").read_text())["results"]
+    assert [suite["status"] for suite in (good, cut, loop)] == ["OK", "ERROR", "ERROR"]
+    assert cut["message"].startswith("cut.json: not valid JSON")
+    errors = ElementTree.parse(tmp_path / "r.xml").findall(".//error")
+    assert [error.get("message") for error in errors] == [cut["message"], loop["message"]]
+
+
 def test_a_busy_server_is_waited_for():
     busy = httpx.Response(503, headers={"retry-after": "0"})
     replies = [busy, busy, httpx.Response(200, json={"outputs": {"y": {}}})]

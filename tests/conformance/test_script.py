@@ -85,6 +85,14 @@ def test_what_an_implementation_need_not_support_is_neither_passed_nor_failed(ru
     assert {status for status, _ in run("cosh").values()} == {"PRECONDITION_FAILED"}
 
 
+def test_a_removed_feature_is_neither_passed_nor_failed(run):
+    reason = "WebNN no longer has pad's mode 'symmetric'"
+    assert run("outdated.pad") == {
+        "edge": ("PASS", None),
+        "symmetric": ("PRECONDITION_FAILED", reason),
+    }
+
+
 def test_a_missing_operator_fails(run):
     results = run("right", "delete MLGraphBuilder.prototype.max;")
     assert {status for status, _ in results.values()} == {"FAIL"}

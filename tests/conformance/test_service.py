@@ -69,6 +69,19 @@ def test_a_file_that_is_edited_broken_or_removed_hides_no_other(client, mounted)
     assert listed(client)["right"]["tests"] == 4
 
 
+def test_a_file_that_is_broken_at_the_start_is_listed_with_its_cause(client):
+    assert listed(client)["broken"]["error"] == "broken.json#/tests/0 lacks 'name'"
+
+
+def test_a_removed_feature_is_not_run_whatever_a_client_reports(client):
+    errors = {"symmetric": {"name": "TypeError"}}
+    for route in ("run", "check"):
+        reply = client.post(f"/v1/wpt/outdated.pad/{route}", json={"errors": errors}).json()
+        subtest = reply["subtests"][1]
+        assert subtest["status"] == "NOTRUN"
+        assert "no longer has" in subtest["message"]
+
+
 def test_check_passes_right_results_of_every_kind(client):
     results = {
         "exact": {"y": operand("float32", [2, 2], RIGHT)},

@@ -56,6 +56,21 @@ def test_the_report_is_downloaded(console):
     }
 
 
+def test_removed_features_and_broken_suites_are_never_shown_as_passed(console):
+    page = trials_page(console)
+    page.get_by_role("searchbox").fill("bygone")
+    expect(page.locator("#suite-problems")).to_contain_text("bygone broken.json#/tests/0 lacks")
+    for target in ("Server", "Polyfill"):
+        expect(run(page, target)).to_contain_text("1 passed 0 failed 1 unsupported 1 broken suite")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Report of Polyfill").click()
+    results = json.loads(download.value.path().read_text())["results"]
+    assert {r["status"]: [s["status"] for s in r["subtests"]] for r in results} == {
+        "OK": ["PASS", "NOTRUN"],
+        "ERROR": [],
+    }
+
+
 def test_the_native_lane_runs_on_the_browsers_own_navigator_ml(console, page, site):
     # The script finds its server from its own URL, which an injected copy reads from a stack.
     source = site.client.get("/webnn.js").text

@@ -44,7 +44,8 @@ function differenceTable({ graph }, differences) {
 }
 
 /** @param {import('./suites.js').Test} test */
-function expectation({ throws, tolerance }) {
+function expectation({ throws, tolerance, notRun }) {
+  if (notRun) return `It is not run: ${notRun}.`;
   if (throws) return `It must be refused with a ${throws}.`;
   if (!tolerance) return "Only the outputs’ types and shapes are checked.";
   const relative = tolerance.relative ? ` + ${tolerance.relative} × |expected|` : "";

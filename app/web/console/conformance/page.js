@@ -14,7 +14,7 @@ const cards = TARGETS.map((target) => new RunCard(target));
 const [search, failuresOnly] = [byId("operator-filter"), byId("failures-only")];
 let isLoaded = false;
 
-/** @param {Case} item */
+/** @param {{row: string, suite: string}} item */
 function matchesSearch({ row, suite }) {
   const text = search.value.trim().toLowerCase();
   return row.toLowerCase().includes(text) || suite.toLowerCase().includes(text);
@@ -26,7 +26,10 @@ function present(suites) {
     suites.flatMap((suite) => suite.cases),
     openCases,
   );
-  const chosen = () => suites.filter((suite) => suite.cases.some(matchesSearch));
+  const chosen = () =>
+    suites.filter(({ name, cases, error }) =>
+      error ? matchesSearch({ row: name, suite: name }) : cases.some(matchesSearch),
+    );
   const noRows = html("p", { class: "empty" });
   let laneNames = "";
 

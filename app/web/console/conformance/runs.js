@@ -71,10 +71,12 @@ export class RunCard {
     /** @type {(count: number, word: string, kind?: string) => HTMLElement} */
     const figure = (count, word, kind) =>
       html("span", { class: kind }, html("strong", {}, count.toLocaleString("en")), ` ${word} `);
+    const broken = this.#suites.filter(({ error }) => error).length;
     const figures = [
       figure(passed, "passed"),
       figure(failed, "failed", failed ? "wrong" : undefined),
       skipped > 0 && figure(skipped, "unsupported"),
+      broken > 0 && figure(broken, broken > 1 ? "broken suites" : "broken suite", "wrong"),
       waiting > 0 && figure(waiting, this.#running ? "to go" : "not run"),
     ];
     fill(this.#counts, this.hasStarted ? figures : html("span", {}, "Not run"));
@@ -102,7 +104,7 @@ export class RunCard {
     fill(this.#problem);
     this.#publish(earlier);
     try {
-      for (const suite of this.#suites) {
+      for (const suite of this.#suites.filter(({ error }) => !error)) {
         const byName = new Map(suite.cases.map((item) => [item.test.name, item]));
         for (const verdict of await run(suite, signal))
           byName.get(verdict.name)?.verdicts.set(id, verdict);
@@ -118,10 +120,10 @@ export class RunCard {
   /** As wptreport JSON. */
   #downloadReport() {
     const { id } = this.target;
-    const results = this.#suites.map(({ name, cases }) => ({
+    const results = this.#suites.map(({ name, cases, error }) => ({
       test: `/webnn/${name}.https.any.html`,
-      status: "OK",
-      message: null,
+      status: error ? "ERROR" : "OK",
+      message: error ?? null,
       subtests: cases.map(
         ({ test, verdicts }) =>
           verdicts.get(id) ?? { name: test.name, status: "NOTRUN", message: null },

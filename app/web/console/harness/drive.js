@@ -13,7 +13,7 @@ import { fromBytes, toBytes } from "./tensors.js";
  * @property {string[]} [outputs]
  * @property {Record<string, Tensor>} [expectedOutputs]
  * @property {boolean} [extensions]
- * @typedef {{name: string, graph: TestGraph, tolerance?: Tolerance, throws?: string}} Test
+ * @typedef {{name: string, graph: TestGraph, tolerance?: Tolerance, throws?: string, notRun?: string}} Test
  * @typedef {Record<string, {positional: string[], operands: string[]}>} Signatures
  * @typedef {{descriptor: Shaped, values?: {length: number, [index: number]: number | bigint}}} Output
  * @typedef {{outputs: Map<string, Output>} | {error: Error} | {unsupported: string}} Outcome
@@ -202,6 +202,7 @@ async function buildAndRun(context, construction) {
  * @returns {Promise<Outcome>}
  */
 export async function runTest(context, Builder, signatures, test) {
+  if (test.notRun) return { unsupported: test.notRun };
   if (test.graph.extensions && test.throws) return { unsupported: USES_EXTENSIONS };
   try {
     const limits = context.opSupportLimits();
