@@ -33,7 +33,7 @@ from webnn_server.app.api.services import Provided, Services
 from webnn_server.app.compiler.plan import Plan
 from webnn_server.app.errors import ForbiddenError
 from webnn_server.app.graph import safetensors, strict_json
-from webnn_server.app.graph.bundle import open_bundle
+from webnn_server.app.graph.bundle import open_bundle, refuse_onnx
 from webnn_server.app.graph.check import check_counts, check_graph
 from webnn_server.app.graph.documents import (
     ComputeDocument,
@@ -70,6 +70,7 @@ def _admit_header(body: Any, services: Services) -> None:
 async def read_graph(request: Request, services: Services) -> tuple[Any, Graph]:
     binary, engine = is_binary(request.headers), services.engine
     body = await (spooled_body(request, services.catalog.store) if binary else request.body())
+    refuse_onnx(body)
     if binary:
         _admit_header(body, services)
 

@@ -1,10 +1,11 @@
 """Bundles: a graph and its constants in one safetensors file."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
-from webnn_server.app.errors import InvalidError, shown
+from webnn_server.app.errors import InvalidError, UnreadableError, shown
 from webnn_server.app.graph import safetensors, strict_json
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.inference import NO_BYTE_LIMIT
@@ -12,6 +13,19 @@ from webnn_server.app.graph.model import Graph
 from webnn_server.app.settings import Limits
 
 FORMAT_VERSION = "1"
+# A ModelProto's IR version and the tag of a further field, alone or as a form's first part.
+# A bundle may begin alike, but then has the zeros that end its header's length.
+_ONNX = re.compile(
+    rb"(--.*?\r\n\r\n)?\x08[\x01-\x7f][\x12\x1a\x22\x28\x32\x3a\x42\x72].(?!\0{4})", re.DOTALL
+)
+
+
+def refuse_onnx(buffer: Any) -> None:
+    if _ONNX.match(buffer[:1024]):
+        raise UnreadableError(
+            "this is an ONNX file, not a graph's JSON or a bundle; "
+            "`webnn-server import MODEL.onnx -o BUNDLE` converts it"
+        )
 
 
 def open_bundle(

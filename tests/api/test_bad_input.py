@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import onnx.parser
 import pytest
 import safetensors.numpy
 
@@ -188,6 +189,25 @@ def test_a_file_that_is_no_bundle_says_why(client, tensors, metadata, cause):
     body = safetensors.numpy.save(tensors, metadata)
     response = client.post("/v1/graphs", content=body, headers={"content-type": BINARY})
     assert cause in problem(response, 422)["detail"]
+
+
+@pytest.mark.parametrize("route", ["/v1/graphs", "/v1/compute"])
+@pytest.mark.parametrize("producer", ["", ', producer_name: ""', ', producer_name: "pytorch"'])
+def test_an_onnx_file_is_told_where_to_go(client, route, producer):
+    text = f"<ir_version: 8{producer}> g (float[2] x) => (float[2] y) {{ y = Relu(x) }}"
+    model = onnx.parser.parse_model(text).SerializeToString()
+    kinds = BINARY, "application/json", "application/x-www-form-urlencoded"
+    requests = [{"content": model, "headers": {"content-type": kind}} for kind in kinds]
+    for request in *requests, {"content": model}, {"files": {"model": model}}:
+        detail = problem(client.post(route, **request), 400)["detail"]
+        assert "an ONNX file" in detail and "webnn-server import" in detail
+
+
+def test_a_bundle_that_begins_like_an_onnx_file_is_read(client):
+    whole, start = safetensors.numpy.save({}, {"graph": json.dumps(MAX)}), b"\x08\x08\x12"
+    body = start.ljust(8, b"\0") + whole[8:].ljust(int.from_bytes(start, "little"))
+    response = client.post("/v1/graphs", content=body, headers={"content-type": BINARY})
+    assert response.status_code == 201
 
 
 @pytest.mark.parametrize("path", ["/v1/nothing", "/v1/graphs/..%2F..", "/v1/graphs/abc/plan"])
