@@ -127,7 +127,7 @@ class ReshapeTo2d(Reshaping, name="reshapeTo2d"):
 
 def _float_count(start: float, limit: float, delta: float) -> int:
     """-1 where there is none."""
-    steps = (limit - start) / delta if delta else math.nan
+    steps = (limit - start) / delta if 0 < abs(delta) < math.inf else math.nan
     return math.ceil(min(max(steps, 0), MAX_DIMENSION + 1)) if math.isfinite(steps) else -1
 
 
@@ -144,10 +144,10 @@ class _Progression(Operator):
         return start + np.arange(self.count).astype(start.dtype) * delta
 
     def lower(self, target: Target, start: Value, delta: Value) -> Value:
-        steps = cast(Position((self.count,)), start.data_type)
-        if not start.data_type.is_float:
-            return add(mul(steps, delta), start)
-        return call("progression", steps, delta, start)
+        steps = Position((self.count,))
+        if start.data_type.is_float:
+            return call("progression", start, delta, steps)
+        return add(mul(cast(steps, start.data_type), delta), start)
 
 
 class Range(Operator, name="range"):

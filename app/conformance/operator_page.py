@@ -14,18 +14,38 @@ from webnn_server.ops.operator import ANY, FLOATS, INDICES, SIGNED, SUMMABLE, Op
 from webnn_server.ops.tensor import MAX_RANK
 
 _TYPE_SETS = {"float": FLOATS, "signed": SIGNED, "summable": SUMMABLE, "any": ANY, "index": INDICES}
+_STANDARD = [kind for kind in OPERATORS.values() if not (kind.is_extension or kind.is_proposed)]
 _INTRODUCTION = f"""# Operators
 
 <!-- Written by: python -m webnn_server.app.conformance.operator_page > docs/operators.md -->
 
-The {sum(not kind.is_extension for kind in OPERATORS.values())} operators of \
-[WebNN](https://www.w3.org/TR/webnn/), and the extensions marked †, which need
+The {len(_STANDARD)} operators of [WebNN](https://www.w3.org/TR/webnn/),
+the [proposed](#proposed) ones marked ‡, and the extensions marked †. Only the extensions need
 `"extensions": true` in the graph. `GET /v1/limits` gives the same types and ranks as JSON.
 [Conformance](conformance.md) has the accuracy, and the results that the specification leaves open.
 
 An operand without a rank may have any from 0 to {MAX_RANK}, and one marked `= x` has the type of
 `x`. Options are given with their default first. Every operator also takes the option `label`.
+
+Every operator takes operands with [named dimensions](dimensions.md). `gru` and `lstm` fix their
+step count, and `unique` pins its input's sizes, which costs a compile for each.
 """
+_NOTES = {
+    "Proposed": """These come from WebNN's dynamic shape proposal, and may change with it. They \
+need no `extensions`.
+The operands of `range`, and those after a `…Dynamic` operator's `input`, must come from `shape` and
+constants, never from an input's data. The proposal leaves the following open:
+
+- `modulusFloor` has the sign of `b`, and `modulusTruncate` that of `a`. Modulo 0, an integer gives
+  0 and a float NaN.
+- `range` has `ceil((limit - start) / delta)` elements, or none. For floats that quotient is taken
+  in float64, so the last element may round to `limit`. A `delta` of 0 is refused.
+- `squeeze` without `axes` is refused if a named dimension may or may not be 1. With an empty list
+  it removes nothing.
+- `padDynamic` takes the `mode` and `value` of `pad`.
+
+"""
+}
 
 
 def markdown_table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
@@ -75,7 +95,8 @@ def operator_page() -> str:
     families: dict[str, dict[tuple[str, ...], list[str]]] = defaultdict(lambda: defaultdict(list))
     for name, kind in sorted(OPERATORS.items()):
         family = kind.__module__.rpartition(".")[2].capitalize()
-        families[family][_columns(kind)].append(f"**{name}**" + "†" * kind.is_extension)
+        mark = "†" * kind.is_extension + "‡" * kind.is_proposed
+        families[family][_columns(kind)].append(f"**{name}**{mark}")
     sets = ((name, ", ".join(operand.data_types)) for name, operand in _TYPE_SETS.items())
     parts = [_INTRODUCTION, markdown_table(("Name", "Data types"), sets)]
     for family, rows in sorted(families.items()):
@@ -83,7 +104,7 @@ def operator_page() -> str:
             ("Operator", "Arguments", "Operands", "Options", "Results"),
             ((", ".join(names), *columns) for columns, names in rows.items()),
         )
-        parts.append(f"## {family}\n\n{table}")
+        parts.append(f"## {family}\n\n{_NOTES.get(family, '')}{table}")
     return "\n".join(parts)
 
 

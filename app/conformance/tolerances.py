@@ -25,6 +25,7 @@ _FIXED = {
     "lstm": (3, 3),
     "lstmCell": (1, 1),
     "pow": (32, 2),
+    "range": (2, 1),  # proposed; held to a product and a sum
     "sigmoid": (34, 10),
     "softsign": (3, 3),
 }
@@ -81,7 +82,7 @@ def _smooth_activations(call: Any) -> int:
 
 def tolerance_for(graph: Graph) -> Tolerance:
     """For a graph of one operator."""
-    (node,) = graph.nodes
+    (node,) = (node.static for node in graph.nodes)
     call, operands = node.operator, node.arguments(graph.descriptors.__getitem__)
     first, output = as_list(next(iter(operands.values())))[0], graph.descriptors[node.outputs[0]]
     is_half = output.data_type is DataType.FLOAT16

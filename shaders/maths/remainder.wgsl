@@ -45,13 +45,28 @@ fn modulus_floor_f32(a: f32, b: f32) -> f32 {
     return select(moved, from_bits(sign_bit(b)), magnitude(rest) == 0u);
 }
 
-// start + steps * delta. The product is taken in halves whose products are exact, so that a
-// term keeps its digits where the range crosses zero.
+// start + steps * delta, for whole steps. The product's rounding error is recovered from halves
+// whose products are exact, so that a term keeps its digits where the range crosses zero.
 fn high_half(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) & 0xfffff000u); }
-fn progression_f32(steps: f32, delta: f32, start: f32) -> f32 {
+fn advance(start: f32, steps: f32, delta: f32) -> f32 {
     let s = high_half(steps);
+    let t = opaque(steps - s);
     let d = high_half(delta);
-    let low = sub_f32(delta, d);
-    let first = add_f32(add_f32(start, mul_f32(s, d)), mul_f32(steps - s, d));
-    return add_f32(first, mul_f32(steps, low));
+    let e = sub_f32(delta, d);
+    let product = mul_f32(steps, delta);
+    let upper = add_f32(sub_f32(mul_f32(s, d), product), mul_f32(s, e));
+    let error = add_f32(add_f32(upper, mul_f32(t, d)), mul_f32(t, e));
+    return add_f32(add_f32(start, product), error);
+}
+fn progression_f32(start: f32, delta: f32, steps: u32) -> f32 {
+    // A range can be twice as wide as the largest float, and have more steps than one counts.
+    let is_huge = magnitude(start) >= 0x71800000u;
+    let shrink = select(1.0, 0.5, is_huge);
+    let rest = select(0u, steps & 0x7fu, steps >= 0x1000000u);
+    let stride = mul_f32(delta, shrink);
+    var term = advance(mul_f32(start, shrink), f32(i32(steps - rest)), stride);
+    if (rest != 0u) {
+        term = advance(term, f32(i32(rest)), stride);
+    }
+    return mul_f32(term, select(1.0, 2.0, is_huge));
 }

@@ -47,7 +47,7 @@ def within(absolute, relative=0):
 
 def own_tolerance(graph):
     """WPT's tolerance for one operator, tightened to what this engine achieves."""
-    allowed, name = tolerance_for(graph), graph.nodes[0].operator.name
+    allowed, name = tolerance_for(graph), graph.nodes[0].static.operator.name
     data_type = next(iter(graph.outputs.values())).data_type
     is_half = data_type is DataType.FLOAT16
     if name.startswith(("gru", "lstm")):

@@ -15,7 +15,8 @@ EVERY_OPERATOR = sorted(set(OPERATORS) - {"unique"})
 # The reference gives these bit for bit, so a chain of them has no error to allow for.
 EXACT = [*VIEWS, *JOINS, "abs", "argMax", "clamp", "div", "equal", "floor", "gatherElements"]
 EXACT += ["gatherND", "greater", "maxPool2d", "neg", "reduceMax", "reduceMin", "relu", "scatterND"]
-EXACT += ["scatterElements", "triangular"]
+EXACT += ["scatterElements", "triangular", "modulusFloor", "modulusTruncate", "shape", "squeeze"]
+EXACT += ["unsqueeze", "reshapeTo2d", "padDynamic", "sliceDynamic", "splitDynamic", "tileDynamic"]
 
 
 @dataclass
@@ -24,12 +25,13 @@ class RandomGraph:
     operators: list = field(default_factory=list)
     results: dict = field(default_factory=dict)
     read: set = field(default_factory=set)
+    size_operands: set = field(default_factory=set)
 
     def document(self, constants=(), also=()):
         """Its outputs are the results that nothing reads, and `also`."""
         inputs = {
             name: x.to_json() | {"constant": True}
-            if name in constants
+            if name in constants or name in self.size_operands
             else {"descriptor": x.descriptor.to_json()}
             for name, x in self.tensors.items()
         }
@@ -58,9 +60,12 @@ class RandomGraph:
         if any(x.size > 8 * draw.most_elements for x in results):
             return
         renamed = {}
+        self.size_operands.update(call.size_operands(prefix))
         for at, (operand, x) in enumerate(call.tensors(prefix).items()):
             alike = [key for key, result in self.results.items() if result == x.descriptor]
-            if at == 0 and source:
+            if operand in self.size_operands:
+                self.tensors[operand] = x
+            elif at == 0 and source:
                 renamed[operand] = source
             elif alike and not (name.startswith("scatter") and operand.endswith("indices")):
                 renamed[operand] = draw.pick(alike)

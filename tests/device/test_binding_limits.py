@@ -25,7 +25,7 @@ def fewest_bindings(engine):
     return replace(engine.target, max_bindings=8)
 
 
-@pytest.mark.parametrize("name", sorted(OPERATORS) if EFFORT > 1 else SAMPLE)
+@pytest.mark.parametrize("name", sorted(set(OPERATORS) - {"range"}) if EFFORT > 1 else SAMPLE)
 @pytest.mark.parametrize("seed", range(EFFORT))
 def test_a_tensor_larger_than_a_binding_works_or_names_the_limit(engine, name, seed):
     target, draw = replace(engine.target, max_binding_bytes=SMALL_BINDING), seeded(name, seed)

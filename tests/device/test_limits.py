@@ -18,6 +18,8 @@ from webnn_server.app.graph.model import as_list
 from webnn_server.ops import OPERATORS
 from webnn_server.ops.tensor import DataType
 
+LISTED = sorted(name for name, kind in OPERATORS.items() if not kind.is_extension)
+
 
 @pytest.fixture(scope="module")
 def listed(server):
@@ -36,7 +38,12 @@ def listed(server):
 
 def test_the_limits_are_the_specification_s(listed):
     assert len(ALLOWED) == 95
-    assert listed == ALLOWED | dict.fromkeys(("input", "constant", "output"), limit(ANY | FOUR_BIT))
+    proposed = {name for name, kind in OPERATORS.items() if kind.is_proposed}
+    assert len(proposed) == 14 and proposed < set(listed)
+    standard = {name: limits for name, limits in listed.items() if name not in proposed}
+    assert standard == ALLOWED | dict.fromkeys(
+        ("input", "constant", "output"), limit(ANY | FOUR_BIT)
+    )
 
 
 def typed_operands(case):
@@ -48,7 +55,7 @@ def typed_operands(case):
     return {(key, graph.descriptors[name].data_type.value) for key, name in pairs}
 
 
-@pytest.mark.parametrize("name", sorted(ALLOWED))
+@pytest.mark.parametrize("name", LISTED)
 def test_every_listed_type_computes_correctly(engine, listed, name):
     """Our own fixtures all pass, and cover the types."""
     missing = {
@@ -75,7 +82,7 @@ def with_operand(call, key, data_type, shape):
     return call.changed(**changes)
 
 
-@pytest.mark.parametrize("name", sorted(ALLOWED))
+@pytest.mark.parametrize("name", LISTED)
 def test_every_type_and_rank_that_is_not_listed_is_refused(listed, name):
     draw = seeded(name, most_elements=8)
     for key in OPERATORS[name].operands:

@@ -29,7 +29,7 @@ TUNED = sorted(
 )
 MOVERS = ["concat", "expand", "gather", "gatherElements", "gatherND", "identity", "pad", "reshape"]
 MOVERS += ["reverse", "scatterElements", "scatterND", "slice", "split", "tile", "transpose"]
-MOVERS += ["triangular"]
+MOVERS += ["triangular", "reshapeTo2d", "squeeze", "unsqueeze"]
 
 
 def check_one_call(engine, name, seed, scale):
@@ -67,7 +67,7 @@ def test_moving_data_keeps_every_bit(engine, name, data_type):
         np.testing.assert_array_equal(bits(got.array), bits(wanted))
 
 
-@pytest.mark.parametrize("name", sorted(OPERATORS))
+@pytest.mark.parametrize("name", sorted(set(OPERATORS) - {"range"}))  # which takes scalars
 def test_an_empty_operand_is_computed_or_refused_with_a_reason(engine, name):
     draw, wanted = seeded(name, sizes=(0, 1, 2, 3, 4)), 3 * EFFORT
     while wanted:

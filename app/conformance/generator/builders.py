@@ -1,6 +1,12 @@
 """Drawing a valid call of any operator."""
 
-from webnn_server.app.conformance.generator import elementwise, layers, movement, reductions  # noqa: F401
+from webnn_server.app.conformance.generator import (  # noqa: F401
+    elementwise,
+    layers,
+    movement,
+    proposed,
+    reductions,
+)
 from webnn_server.app.conformance.generator.calls import BUILDERS, SampleCall
 from webnn_server.app.conformance.generator.draw import Draw
 from webnn_server.ops import OPERATORS

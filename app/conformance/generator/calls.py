@@ -54,10 +54,16 @@ class SampleCall:
             )
         }
 
+    def size_operands(self, prefix: str = "") -> list[str]:
+        """The names of the operands that decide the result's shape, and so must be constants."""
+        return [prefix + key for key in OPERATORS[self.name].size_operands if key in self.arguments]
+
     def outputs(self, prefix: str = "") -> str | list[str]:
         if not OPERATORS[self.name].returns_list:
             return f"{prefix}output"
         splits = self.arguments.get("splits")
+        if isinstance(splits, Tensor):
+            splits = splits.array.ravel().tolist()
         count = len(splits) if isinstance(splits, list) else splits
         if count is None:
             count = {"gru": 1, "unique": 4}.get(self.name, 2)
@@ -85,7 +91,8 @@ class SampleCall:
         )
 
     def graph(self, constants: Collection[str] = ()) -> dict[str, Any]:
-        """A graph of this call alone, in which only the named constants have data."""
+        """A graph of this call alone, in which only constants have data."""
+        constants = {*constants, *self.size_operands()}
         inputs = {
             name: x.to_json() | {"constant": True}
             if name in constants

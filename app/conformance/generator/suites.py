@@ -65,6 +65,7 @@ def _computed(draw: Draw, call: SampleCall) -> Test:
     constants = {"none": [], "all": names, "weights": names[1:]}[
         draw.deal("constants", ("none", "all", "weights"))
     ]
+    constants = [*constants, *call.size_operands()]
     document = call.graph()
     graph = check_graph(document)
     del document["outputs"]
@@ -83,7 +84,8 @@ def _validations(calls: list[SampleCall]) -> Iterator[Test]:
     call = call.changed(label=f"{call.name}_label")
     document = call.graph()
     results = check_graph(document).outputs
-    if all(result.counted_axis is None for result in results.values()):
+    # The proposal need not work out sizes from operands before a dispatch.
+    if not call.size_operands() and all(x.counted_axis is None for x in results.values()):
         del document["outputs"]
         document["expectedOutputs"] = {n: {"descriptor": d.to_json()} for n, d in results.items()}
         yield {"name": f"{call.name} describes its result", "graph": document}
@@ -127,4 +129,5 @@ def suite_text(name: str) -> str:
     for at, test in enumerate(tests):
         if earlier := titles[:at].count(titles[at]):
             test["name"] += f" ({earlier + 1})"
-    return '{"tests": [\n' + ",\n".join(map(_compact, tests)) + "\n]}\n"
+    mark = '"proposed": true, ' * (name in OPERATORS and OPERATORS[name].is_proposed)
+    return "{" + mark + '"tests": [\n' + ",\n".join(map(_compact, tests)) + "\n]}\n"
