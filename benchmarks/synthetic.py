@@ -29,6 +29,7 @@ class Network:
     feeds: dict[str, Array] = field(default_factory=dict)
     _nodes: list[onnx.NodeProto] = field(default_factory=list)
     _weights: list[onnx.TensorProto] = field(default_factory=list)
+    _opset: int = 20
     _random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
     def input(self, *shape: int) -> str:
@@ -44,6 +45,12 @@ class Network:
 
     def weight(self, *shape: int, scale: float = 1) -> str:
         return self.constant(self._random.standard_normal(shape, np.float32) * scale)
+
+    def int4(self, *shape: int) -> str:
+        name, data = f"weight{len(self._weights)}", self._random.bytes(math.prod(shape) // 2)
+        self._weights.append(helper.make_tensor(name, onnx.TensorProto.INT4, shape, data, raw=True))
+        self._opset = 21
+        return name
 
     def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
         name = f"node{len(self._nodes)}"
@@ -69,7 +76,8 @@ class Network:
             self._nodes[-1].output[0], onnx.TensorProto.FLOAT, None
         )
         graph = helper.make_graph(self._nodes, "benchmark", inputs, [output], self._weights)
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
+        opsets = [helper.make_opsetid("", self._opset)]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
         return onnx.shape_inference.infer_shapes(model)
 
 
@@ -79,6 +87,12 @@ def matmul(net: Network, rows: int, depth: int, columns: int) -> None:
 
 def matrix_vector(net: Network, depth: int, columns: int) -> None:
     net.node("MatMul", net.input(1, depth), net.weight(depth, columns))
+
+
+def four_bit_matrix_vector(net: Network, depth: int, columns: int) -> None:
+    scales = net.weight(depth // 32, columns, scale=0.1)
+    weight = net.node("DequantizeLinear", net.int4(depth, columns), scales, axis=0, block_size=32)
+    net.node("MatMul", net.input(1, depth), weight)
 
 
 def convolution(

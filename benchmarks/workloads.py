@@ -65,6 +65,11 @@ WORKLOADS = (
     Workload(
         "conv 5×5, 40→72, 45²", generated(synthetic.convolution, 40, 72, 45, 5), is_listed=False
     ),
+    Workload(
+        "int4 matrix-vector 576×49152",
+        generated(synthetic.four_bit_matrix_vector, 576, 49152),
+        is_listed=False,
+    ),
     Workload("MiniLM 3×45, padded", lambda _: models.minilm((45, 30, 9)), is_listed=False),
     Workload("MobileNetV2-style 150²", generated(synthetic.mobilenet, 150), is_listed=False),
 )

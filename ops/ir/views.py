@@ -47,6 +47,11 @@ def transpose(source: Value, order: Sequence[int]) -> Value:
     return strided(source, [source.shape[a] for a in order], [strides[a] for a in order])
 
 
+def flipped(matrices: Value) -> Value:
+    rank = matrices.rank
+    return transpose(matrices, (*range(rank - 2), rank - 1, rank - 2))
+
+
 def relayout(source: Value, old: str, new: str) -> Value:
     return transpose(source, permutation(old, new))
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from webnn_server.ops.ir.arithmetic import mul
 from webnn_server.ops.ir.layout import Dimension
 from webnn_server.ops.ir.nodes import Computed, Read, Stage, Value
-from webnn_server.ops.ir.views import fill, narrow, reshape, transpose
+from webnn_server.ops.ir.views import fill, flipped, narrow, reshape
 from webnn_server.ops.schedules.factors import DEPTH_RANK, Placed, place_left, place_right
 from webnn_server.ops.schedules.reduction import reduce_axes
 from webnn_server.ops.schedules.tiling import choose_tiling
@@ -100,11 +100,6 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
     return narrow(total, total.rank - 1, 0, columns)
 
 
-def _flipped(matrices: Value) -> Value:
-    rank = matrices.rank
-    return transpose(matrices, (*range(rank - 2), rank - 1, rank - 2))
-
-
 def matmul(target: Target, a: Value, b: Value) -> Value:
     """[..., rows, depth] times [..., depth, columns] in float32; the leading axes broadcast."""
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
@@ -112,7 +107,7 @@ def matmul(target: Target, a: Value, b: Value) -> Value:
     if not a.size or not b.size:
         return fill(DataType.FLOAT32, 0, shape)
     if a.grows and not b.grows:  # the kernels decode only their right factor
-        return _flipped(matmul(target, _flipped(b), _flipped(a)))
+        return flipped(matmul(target, flipped(b), flipped(a)))
     if math.prod(b.shape[:-2]) == 1:  # one matrix serves every batch, so they are just more rows
         a, b = reshape(a, (a.size // a.shape[-1], a.shape[-1])), reshape(b, b.shape[-2:])
         batch = ()

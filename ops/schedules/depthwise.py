@@ -2,6 +2,7 @@
 
 from webnn_server.ops.ir.nodes import Computed, Read, Stage, Value
 from webnn_server.ops.ir.views import stored
+from webnn_server.ops.schedules.narrow import cheaply_decoded
 from webnn_server.ops.tensor import DataType, Shape
 from webnn_server.shaders.counting import ceil_div
 
@@ -30,7 +31,9 @@ def depthwise(
         threads=batch * height * strips * quads,
         reads={
             "pixel": Read(stored(image), quads=True),
-            "weight": Read(weights if weights.grows else stored(weights), quads=True),
+            "weight": Read(
+                cheaply_decoded(weights) if weights.grows else stored(weights), quads=True
+            ),
         },
         stores="vec4<f32>",
         parameters={

@@ -21,15 +21,17 @@ from webnn_server.ops.ir.nodes import (
 from webnn_server.ops.ir.views import (
     coordinate,
     crop,
+    flipped,
     is_plain_view,
     reshape,
     stored,
     transpose,
 )
-from webnn_server.ops.ir.windows import pad_to_multiple
+from webnn_server.ops.ir.windows import pad, pad_to_multiple
 from webnn_server.ops.ir.writing import map_stage
-from webnn_server.ops.schedules.narrow import NarrowWeight, recognise
+from webnn_server.ops.schedules.narrow import NarrowWeight, cheaply_decoded, recognise
 from webnn_server.ops.schedules.tiling import Decoding, panel_quads
+from webnn_server.ops.shapes import replace_axis
 from webnn_server.ops.tensor import DataType
 from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
@@ -101,15 +103,36 @@ def _as_one_panel(placed: Placed) -> Placed:
     return replace(placed, parameters={"b_panel_quads": 1, "b_panel_stride": 1})
 
 
-def _block_depth(parameter: Value) -> int:
-    """For how many steps of depth a scale or a zero point is known to stay the same."""
+def _steady_run(parameter: Value, axis: int) -> int:
+    """For how many places along an axis a scale or a zero point is known to stay the same."""
     if isinstance(parameter, Literal):
-        return parameter.shape[-2]
+        return parameter.shape[axis]
     if not isinstance(parameter, View) or parameter.coordinates:
         return 1
     axes = parameter.layout.split(parameter.shape)
-    size, stride = axes[-2][-1] if axes and axes[-2] else (1, 0)
+    size, stride = axes[axis][-1] if axes and axes[axis] else (1, 0)
     return 1 if stride else size
+
+
+def _find_blocks(weight: NarrowWeight) -> tuple[int, int] | None:
+    """An axis along which the weight's blocks are whole quads, and their length."""
+    levels, *parameters = weight.parts
+    for axis in (levels.rank - 2, levels.rank - 1):
+        size = levels.shape[axis]
+        length = math.gcd(size, *(_steady_run(parameter, axis) for parameter in parameters))
+        if length % 4 == 0 or length == size:
+            return axis, length
+    return None
+
+
+def _table(parameter: Value, axis: int, length: int) -> Value:
+    """A scale or a zero point as [..., block, place on the other axis]."""
+    shape = replace_axis(parameter.shape, axis, parameter.shape[axis] // length)
+    last = parameter.rank - 1
+    sampled = crop(
+        parameter, [0] * len(shape), shape, replace_axis((1,) * len(shape), axis, length)
+    )
+    return pad_to_multiple(flipped(sampled) if axis == last else sampled, {last: 4})
 
 
 def _unsigned(levels: Value) -> Value:
@@ -121,73 +144,66 @@ def _unsigned(levels: Value) -> Value:
     return invoke("i32_to_u32", _UNSIGNED[data_type.bits], moved)
 
 
+def _words(target: Target, weight: NarrowWeight) -> Value:
+    """The levels by panels, each word holding a run of depth in one column."""
+    levels, axis = weight.levels, weight.levels.rank - 2
+    if weight.zero is not None and levels.shape[axis] % 4:  # padding must decode to 0
+        depth, levels = levels.shape[axis], pad_to_multiple(levels, {axis: 4})
+        zero = pad(weight.zero, [0] * levels.rank, [0] * axis + [-depth % 4, 0], mode="edge")
+        levels = choose(test("less", coordinate(levels.shape, axis), depth), levels, zero)
+    panels = _panels(target, _unsigned(levels), 32 // levels.data_type.bits)
+    return Computed(DataType.UINT32, panels.shape[:-1], [map_stage(panels)])
+
+
 def _pack_narrow(target: Target, weight: NarrowWeight) -> Placed | None:
-    """None if blocks end inside quads of depth, or if the packing would waste too much."""
-    levels, *parameters = weight.parts
-    *batch, depth, columns = levels.shape
-    block, bits, n = (
-        math.gcd(depth, *map(_block_depth, parameters)),
-        levels.data_type.bits,
-        len(batch),
-    )
-    if block % 4 and block != depth:
+    """None if blocks end inside quads, or if the packing would waste too much."""
+    if (blocks := _find_blocks(weight)) is None:
         return None
-
-    def by_block(parameter: Value) -> Value:
-        return crop(
-            parameter, [0] * (n + 2), (*batch, depth // block, columns), [1] * n + [block, 1]
-        )
-
-    def table(parameter: Value) -> Value:
-        return copy(pad_to_multiple(parameter, {n + 1: 4}))
-
-    tables = {}
-    if weight.scale is not None:
-        tables["b_scale"] = table(by_block(weight.scale))
+    (axis, length), levels = blocks, weight.levels
+    words, tables = _words(target, weight), {}
     if weight.zero is not None:
-        tables["b_zero"] = table(_unsigned(by_block(weight.zero)))
-        if depth % 4:  # what pads the depth must decode to 0
-            levels = pad_to_multiple(levels, {n: 4})
-            is_real = test("less", coordinate(levels.shape, n), depth)
-            levels = choose(is_real, levels, by_block(weight.zero))
-    panels = _panels(target, _unsigned(levels), 32 // bits)
-    words = Computed(DataType.UINT32, panels.shape[:-1], [map_stage(panels)])
+        tables["b_zero"] = copy(_unsigned(_table(weight.zero, axis, length)))
+    if weight.scale is not None:
+        tables["b_scale"] = copy(_table(weight.scale, axis, length))
     held = [words, *tables.values()]
     most = MOST_PACKING_GROWTH * sum(part.data_bytes for part in weight.parts)
     if sum(value.buffer_bytes for value in held) > most + SMALL_CONSTANT_BYTES:
         return None
     for value in held:
-        stored(packing_of(weight.levels, value))
-    placed, block_quads = _by_panels(words), ceil_div(block, 4)
-    return replace(
-        placed,
-        parameters={
-            **placed.parameters,
-            "b_matrix_stride": math.prod(words.shape[n:]) // 4,
-            "blocks": depth // block,
-            "block_depth": block_quads,
-        },
-        tables=tables,
-        decoding=Decoding(
-            bits,
-            scale_bits=weight.scale.data_type.bits if weight.scale else None,
-            rounds=weight.rounds,
-            steps=2 if bits == 4 and block_quads % 2 == 0 else 1,
-        ),
+        stored(packing_of(levels, value))
+
+    across, block_quads = axis == levels.rank - 1, ceil_div(length, 4)
+    line = ceil_div(levels.shape[-2 if across else -1], 4)
+    placed, bits = _by_panels(words), levels.data_type.bits
+    parameters = {
+        "b_matrix_stride": math.prod(words.shape[-3:]) // 4,
+        "table_matrix_stride": levels.shape[axis] // length * line,
+        "table_depth_stride": 1 if across else line,
+        "table_column_stride": line if across else 1,
+        "block_depth": 1 if across else block_quads,
+        "block_columns": block_quads if across else 1,
+    }
+    decoding = Decoding(
+        bits,
+        scale_bits=weight.scale.data_type.bits if weight.scale else None,
+        rounds=weight.rounds,
+        across=across,
+        steps=2 if bits == 4 and parameters["block_depth"] % 2 == 0 else 1,
     )
+    return Placed(words, 0, placed.axes, {**placed.parameters, **parameters}, tables, decoding)
 
 
 def _place_right(target: Target, b: Value) -> Placed:
-    if b.grows or not b.is_constant:
-        weight = recognise(b) if b.grows else None
-        if weight and (placed := _pack_narrow(target, weight)):
+    whole_quads = {b.rank - 2: 4, b.rank - 1: 4}
+    if b.grows:
+        if (weight := recognise(b)) and (placed := _pack_narrow(target, weight)):
             return placed
-        padded = pad_to_multiple(b, {b.rank - 2: 4, b.rank - 1: 4})
-        if b.grows:  # left unstored, its expression becomes part of the kernel
-            return _as_one_panel(_in_order(padded))
-        if (placed := _in_place(padded)) and len(placed.axes[-1]) == len(placed.axes[-2]) == 1:
-            stored(placed.buffer)
-            return _as_one_panel(placed)
+        # Left unstored, the expression becomes part of the kernel.
+        return _as_one_panel(_in_order(pad_to_multiple(cheaply_decoded(b), whole_quads)))
+    placed = None if b.is_constant else _in_place(pad_to_multiple(b, whole_quads))
+    if placed and len(placed.axes[-1]) == len(placed.axes[-2]) == 1:
+        stored(placed.buffer)
+        return _as_one_panel(placed)
     panels = _panels(target, b, 1)
     return _by_panels(stored(packing_of(b, copy(reshape(panels, panels.shape[:-1])))))
 

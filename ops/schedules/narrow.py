@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from webnn_server.ops.ir.arithmetic import call, cast, copy, mul, sub, widen
 from webnn_server.ops.ir.nodes import Call, Literal, Value, View
 from webnn_server.ops.ir.views import remap
 from webnn_server.ops.tensor import DataType
@@ -67,3 +68,22 @@ def recognise(weight: Value) -> NarrowWeight | None:
     if found.scale is None:  # float16 holds every difference of two levels
         return found
     return replace(found, rounds=True) if found.scale.data_type is DataType.FLOAT16 else None
+
+
+def cheaply_decoded(weight: Value) -> Value:
+    """A growing weight as an expression that suits a kernel's inner loop.
+
+    Its levels are folded into the order that they are read in, and it is scaled by the driver's
+    own multiplication, as the products that follow are.
+    """
+    found = recognise(weight)
+    if found is None:
+        return weight
+    levels = copy(found.levels)
+    if found.zero is None:
+        return widen(levels)
+    steps = sub(cast(levels, DataType.INT32), cast(found.zero, DataType.INT32))
+    decoded = cast(steps, DataType.FLOAT32)
+    if found.scale is not None:
+        decoded = mul(decoded, widen(found.scale))
+    return call("round_to_half", decoded) if found.rounds else decoded

@@ -19,6 +19,7 @@ class Decoding:
     bits: int
     scale_bits: int | None = None
     rounds: bool = False  # to float16
+    across: bool = False  # blocks run along the columns, not the depth
     steps: int = 1  # quads of depth that one load holds, with no block ending among them
 
 
@@ -64,10 +65,12 @@ def choose_tiling(
     lanes = _lanes(target)
     if rows == 1:
         return Tiling("contract_registers", lanes, 1, 2 * lanes, steps=steps)
-    if rows <= 8 or multiplications < SMALL_PRODUCT:
+    if multiplications < SMALL_PRODUCT:
         return Tiling("contract_registers", lanes, 4, lanes, steps=steps)
     if target.subgroup_size is None:
         return Tiling("contract_registers", lanes, 8, 2 * lanes)
+    if rows <= 8:
+        return Tiling("contract_registers", lanes, max(lanes, 8), 2 * lanes, shares_rows=True)
     if target.has_slow_loads and rows > 16:
         return Tiling("contract_registers", lanes, 32, 2 * lanes, shares_rows=True)
     return Tiling("contract_registers", lanes, 16, lanes, shares_rows=True)

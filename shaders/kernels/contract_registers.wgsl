@@ -47,10 +47,13 @@ select({{ pick(j, first, count // 2) }}, {{ pick(j, first + count // 2, count - 
     var middle = first_k / params.depth_size2 % params.depth_size1;
     {% if decoding %}
     {% set per_word = 32 // decoding.bits %}
+    {% for j in range(quads) %}
+    let blocks{{ j }} = first_block(b_start, column{{ j }});
+    {% endfor %}
     var k = first_k;
     for (var block = first_k / params.block_depth; k < end_k; block++) {
         {% for j in range(quads) %}
-        let block{{ j }} = block_at((first_block + block) * params.columns + column{{ j }});
+        let block{{ j }} = block_at(blocks{{ j }} + block * params.table_depth_stride);
         {% endfor %}
         let end = min((block + 1u) * params.block_depth, end_k);
         for (; k < end; k += {{ steps }}u) {

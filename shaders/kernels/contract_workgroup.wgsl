@@ -10,6 +10,9 @@ var<workgroup> b_tile: array<vec4f, 256>;
     let y = lane / 16u;
     let column = min(first_column + x, params.columns - 1u);
     let b_first = b_start + b_column(column);
+    {% if decoding %}
+    let blocks = first_block(b_start, column);
+    {% endif %}
     {% for i in range(tile_rows // 64) %}
     let row{{ i }} = a_start + a_row(min(first_row + {{ i * 64 }}u + lane / 4u, params.rows - 1u));
     {% endfor %}
@@ -26,7 +29,7 @@ var<workgroup> b_tile: array<vec4f, 256>;
         let b_k = min(k * 4u + y, end_k * 4u - 1u);
         {% if decoding %}
         let words = b(b_first + b_k / {{ 32 // decoding.bits }}u * params.b_depth_stride);
-        let block = block_at((first_block + b_k / 4u / params.block_depth) * params.columns + column);
+        let block = block_at(blocks + b_k / 4u / params.block_depth * params.table_depth_stride);
         let factors = decode(words, b_k % {{ 32 // decoding.bits }}u, block);
         {% else %}
         let factors = b(b_first + b_k * params.b_depth_stride);

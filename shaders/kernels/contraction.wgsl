@@ -4,8 +4,8 @@
    count quads, and all sizes are parameters, so like layers share one shader.
 
    With a `decoding`, a quad of b is one word for each of four columns, and a word holds several
-   steps of depth. Integers are unsigned, and have a zero point and maybe a scale for each block
-   of depth in each column. #}
+   steps of depth. Integers are unsigned, and have a zero point and maybe a scale for each block.
+   A quad of those is for four columns or, where blocks run `across`, for four steps of depth. #}
 {% extends "kernels/frame.wgsl" %}
 {% macro offset_function(name, group, stride, rank) %}
 fn {{ name }}(index: u32) -> u32 {
@@ -26,6 +26,12 @@ fn {{ name }}(index: u32) -> u32 {
 fn b_column(column: u32) -> u32 {
     return column / params.b_panel_quads * params.b_panel_stride + column % params.b_panel_quads;
 }
+{% if decoding %}
+fn first_block(b_start: u32, column: u32) -> u32 {
+    return b_start / params.b_matrix_stride * params.table_matrix_stride
+        + column / params.block_columns * params.table_column_stride;
+}
+{% endif %}
 {% if decoding and decoding.bits == 16 %}
 struct Block { unused: u32 }
 fn block_at(i: u32) -> Block { return Block(); }
@@ -40,7 +46,8 @@ fn block_at(i: u32) -> Block {
 }
 fn decode(words: vec4u, place: u32, block: Block) -> vec4f {
     let levels = (words >> vec4u(place * {{ decoding.bits }}u)) & vec4u({{ 2 ** decoding.bits - 1 }}u);
-    let weights = vec4f(vec4i(levels) - block.zero) * block.scale;
+    {% set own = "[place % 4u]" if decoding.across else "" %}
+    let weights = vec4f(vec4i(levels) - block.zero{{ own }}) * block.scale{{ own }};
     return {{ "round_to_halves(weights)" if decoding.rounds else "weights" }};
 }
 {% endif %}
@@ -58,9 +65,6 @@ fn decode(words: vec4u, place: u32, block: Block) -> vec4f {
     let end_k = min(first_k + params.split_depth, params.depth);
     let a_start = params.a_offset + a_batch(batch);
     let b_start = params.b_offset + b_batch(batch);
-    {% if decoding %}
-    let first_block = b_start / params.b_matrix_stride * params.blocks;
-    {% endif %}
     let first_column = panel * {{ tile_quads }}u;
     let out_start = matrix * params.rows * params.columns;
 {% block product %}{% endblock %}

@@ -18,12 +18,13 @@ fn {{name}}_halves(words: vec4u) -> vec4f {
 }
 {% endfor %}
 
-// Multiples of 2^-24 to the nearest float16. Those in its subnormal range are exact already.
+// A multiple of 2^-24 to the nearest float16. In the subnormal range it is one already.
+fn round_to_half_f32(x: f32) -> f32 {
+    let rounded = shift_right_to_even(bitcast<u32>(x), 13u) << 13u;
+    return select(bitcast<f32>(rounded), x * 0x1p120f, magnitude(x) >= 0x477ff000u);
+}
 fn round_to_halves(x: vec4f) -> vec4f {
-    let bits = bitcast<vec4u>(x);
-    let rounded = (bits + 0xfffu + ((bits >> vec4u(13u)) & vec4u(1u))) & vec4u(0xffffe000u);
-    let overflows = (bits & vec4u(0x7fffffffu)) >= vec4u(0x477ff000u);
-    return select(bitcast<vec4f>(rounded), x * 0x1p120f, overflows);
+    return vec4f({% for i in range(4) %}round_to_half_f32(x[{{i}}]), {% endfor %});
 }
 
 fn f32_to_i32(x: f32) -> i32 {

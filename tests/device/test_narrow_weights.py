@@ -25,6 +25,7 @@ def check(engine, net, *outputs, tolerance=None, **options):
         ("uint8", "float16", (144, 66), (16, 2)),
         ("int4", "float16", (135, 67), (5, 1)),
         ("uint8", "float32", (131, 96), (1, 32)),
+        ("int4", "float16", (135, 67), (3, 67)),
     ],
 )
 def test_one_weight_under_every_tiling(either_engine, data_type, scale_type, shape, block):
@@ -41,10 +42,12 @@ def test_four_bit_blocks_as_onnxruntime_web_spells_them(either_engine, float_typ
     check(either_engine, net, net.call("matmul", a=net.input((1, 3, 96)), b=weight))
 
 
-@pytest.mark.parametrize("data_type", ["float16", "int4", "uint8"])
-def test_either_side_batches_and_transposes(either_engine, data_type):
+@pytest.mark.parametrize(
+    ("data_type", "block"), [("float16", (1, 1)), ("int4", (8, 4)), ("uint8", (1, 8))]
+)
+def test_either_side_batches_and_transposes(either_engine, data_type, block):
     net = Net()
-    stack, matrix = (net.weight(data_type, (*n, 72, 88), (1,) * len(n) + (8, 4)) for n in ([3], []))
+    stack, matrix = (net.weight(data_type, (*n, 72, 88), (1,) * len(n) + block) for n in ([3], []))
     both = {"aTranspose": True, "bTranspose": True}
     check(
         either_engine,
@@ -131,10 +134,17 @@ def test_a_depth_past_the_loop_cap(either_engine):
     check(either_engine, net, net.call("matmul", a=net.input((1, 300_000)), b=weight))
 
 
-@pytest.mark.parametrize("block", [(32, 1), (1, 32)])
+@pytest.mark.parametrize("block", [(32, 1), (1, 32), (5, 5)])
 def test_core_limits_and_a_weight_larger_than_a_binding(either_engine, block):
     core = {"subgroup_size": None, "pairs_words": False, "max_bindings": 8}
     target, net = replace(either_engine.target, max_binding_bytes=8192, **core), Net()
     weight = net.weight("uint4", (160, 160), block)
     product = net.call("matmul", a=net.input((9, 160)), b=weight)
     check(either_engine, net, product, target=target)
+
+
+@pytest.mark.parametrize("data_type", ["float32", "uint4"])
+def test_a_few_rows_and_a_large_weight(either_engine, data_type):
+    net = Net()
+    weight = net.blocked_rows(data_type, 544, 650)
+    check(either_engine, net, net.call("matmul", a=net.input((3, 544)), b=weight))

@@ -24,12 +24,23 @@ def _spread(parameter: OnnxValue, shape: Shape, axis: int, block_size: int) -> O
     axis %= len(shape)
     if not block_size:
         return parameter.along(axis, len(shape))
-    if parameter.shape[axis] * block_size == shape[axis]:
+    if parameter.shape[axis] == 1 or parameter.shape[axis] * block_size == shape[axis]:
         return parameter
     blocks = np.arange(shape[axis]) // block_size  # the last one is short
     if parameter.array is not None:  # gather takes no 4-bit types
         return parameter.draft.constant(parameter.array.take(blocks, axis))
     return parameter.take(blocks, axis)
+
+
+def _in_whole_blocks(x: OnnxValue, axis: int, block_size: int) -> OnnxValue:
+    """A weight with its short last block filled up, so that it needs no scale for each element."""
+    if x.array is None or not block_size or x.shape[axis] % block_size == 0:
+        return x
+    if block_size > x.shape[axis]:  # one block, of any size
+        return x
+    widths = [(0, 0)] * x.rank
+    widths[axis] = 0, -x.shape[axis] % block_size
+    return x.draft.constant(np.pad(x.array, widths))
 
 
 def _zeros(scale: OnnxValue, dtype: np.dtype[Any]) -> OnnxValue:
@@ -70,8 +81,10 @@ def dequantize(
     zero_point = zero_point or _zeros(scale, x.dtype)
     if site.dtype != scale.dtype:
         scale = scale.cast(FLOAT32)
-    parameters = (_spread(p, x.shape, axis, block_size) for p in (scale, zero_point))
-    return emit("dequantizeLinear", x, *parameters).cast(webnn_type(site.dtype))
+    whole = _in_whole_blocks(x, axis, block_size)
+    parameters = (_spread(p, whole.shape, axis, block_size) for p in (scale, zero_point))
+    result = emit("dequantizeLinear", whole, *parameters).cast(webnn_type(site.dtype))
+    return result if whole is x else result.narrow(axis, 0, x.shape[axis])
 
 
 def _along(parameter: OnnxValue, axis: int, rank: int) -> OnnxValue:
