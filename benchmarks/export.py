@@ -10,7 +10,7 @@ from typing import Any
 import torch  # type: ignore[import-not-found]
 import transformers  # type: ignore[import-not-found]
 
-from benchmarks.models import CACHED_TOKENS, GPT2_LAYERS, cache_path
+from benchmarks.models import CACHE_PARTS, CACHED_TOKENS, GPT2_LAYERS, cache_path
 
 OPSET = 18
 
@@ -26,12 +26,15 @@ class Traced(torch.nn.Module):  # type: ignore[misc]
         return self.function(self.model, *tensors)
 
 
-def _export(path: Path, traced: Traced, inputs: dict[str, Any], output: str) -> None:
+def _export(
+    path: Path, traced: Traced, inputs: dict[str, Any], *outputs: str, open_axes: Any = None
+) -> None:
     program = torch.onnx.export(
         traced.eval(),
         tuple(inputs.values()),
         input_names=list(inputs),
-        output_names=[output],
+        output_names=outputs,
+        dynamic_shapes=open_axes and (open_axes,),
         opset_version=OPSET,
         verbose=False,
     )
@@ -63,22 +66,39 @@ def distilgpt2(path: Path) -> None:
     _export(path, traced, {"input_ids": torch.zeros(1, 32, dtype=torch.int64)}, "logits")
 
 
-def distilgpt2_step(path: Path) -> None:
-    def step(model: Any, token: Any, *past: Any) -> Any:
-        cache = transformers.DynamicCache()
-        for layer in range(GPT2_LAYERS):
-            cache.update(past[2 * layer], past[2 * layer + 1], layer)
-        return model(token, past_key_values=cache).logits
-
-    inputs = {"input_ids": torch.zeros(1, 1, dtype=torch.int64)}
+def _decode(model: Any, tokens: Any, *past: Any) -> tuple[Any, ...]:
+    """The logits, and the longer cache."""
+    cache = transformers.DynamicCache()
     for layer in range(GPT2_LAYERS):
-        for part in ("key", "value"):
-            inputs[f"past.{layer}.{part}"] = torch.zeros(1, 12, CACHED_TOKENS, 64)
-    _export(path, Traced(_gpt2(), step), inputs, "logits")
+        cache.update(past[2 * layer], past[2 * layer + 1], layer)
+    logits = model(tokens, past_key_values=cache).logits
+    return logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
+
+
+def _decoder_inputs(batch: int, tokens: int) -> dict[str, Any]:
+    past = {f"past.{part}": torch.zeros(batch, 12, CACHED_TOKENS, 64) for part in CACHE_PARTS}
+    return {"input_ids": torch.zeros(batch, tokens, dtype=torch.int64), **past}
+
+
+def distilgpt2_step(path: Path) -> None:
+    traced = Traced(_gpt2(), lambda *arguments: _decode(*arguments)[0])
+    _export(path, traced, _decoder_inputs(1, 1), "logits")
+
+
+def distilgpt2_cached(path: Path) -> None:
+    axes = {0: "batch_size", 1: "new_tokens"}, {0: "batch_size", 2: "cached_tokens"}
+    _export(
+        path,
+        Traced(_gpt2(), _decode),
+        _decoder_inputs(2, 3),  # PyTorch fixes a size whose example is 1
+        "logits",
+        *(f"present.{part}" for part in CACHE_PARTS),
+        open_axes=(axes[0], *[axes[1]] * len(CACHE_PARTS)),
+    )
 
 
 if __name__ == "__main__":
-    for export in distilgpt2_step, distilgpt2, vit, whisper_encoder:
+    for export in distilgpt2_step, distilgpt2_cached, distilgpt2, vit, whisper_encoder:
         path = cache_path(export.__name__)
         if export.__name__ in sys.argv[1:] or not (sys.argv[1:] or path.exists()):
             export(path)

@@ -6,6 +6,7 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,14 @@ from platformdirs import user_cache_path
 MINILM = "Xenova/all-MiniLM-L6-v2"
 GPT2_LAYERS = 6
 CACHED_TOKENS = 127
+CACHE_PARTS = [f"{layer}.{part}" for layer in range(GPT2_LAYERS) for part in ("key", "value")]
 
 
 @dataclass(frozen=True)
 class Model:
     path: Path
     inputs: dict[str, NDArray[Any]]
-    dimensions: dict[str, int] = field(default_factory=dict)  # what `import` needs as --dim
+    dimensions: dict[str, int] = field(default_factory=dict)  # the open ones' sizes in `inputs`
 
 
 class NotExportedError(Exception):
@@ -65,8 +67,13 @@ def minilm(lengths: tuple[int, ...] = (128,), file: str = "model") -> Model:
     )
 
 
-def resnet18() -> Model:
-    path = cache_path("resnet18")
+def _pictures(path: Path, name: str, batch_size: int, height: int, width: int) -> Model:
+    dimensions = {"batch_size": batch_size, "height": height, "width": width}
+    return Model(path, {name: _noise(batch_size, 3, height, width)}, dimensions)
+
+
+def resnet18(batch_size: int = 1, height: int = 224, width: int = 224) -> Model:
+    path = cache_path("resnet18_any_size")
     if not path.exists():
         # The export runs in an environment of its own, which has none of these.
         from safetensors.numpy import load_file
@@ -76,7 +83,23 @@ def resnet18() -> Model:
 
         weights = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
         write_atomically(path, [resnet18_model(weights).SerializeToString()])
-    return Model(path, {"pixel_values": _noise(1, 3, 224, 224)}, {"batch_size": 1})
+    return _pictures(path, "pixel_values", batch_size, height, width)
+
+
+@cache
+def _generated_mobilenet() -> Path:
+    from benchmarks import synthetic
+    from webnn_server.app.store import write_atomically
+
+    network, path = synthetic.Network(), cache_path("mobilenet")
+    synthetic.mobilenet(network, 224)
+    write_atomically(path, [network.model(synthetic.PICTURES).SerializeToString()])
+    return path
+
+
+def mobilenet(batch_size: int = 1, height: int = 224, width: int = 224) -> Model:
+    """MobileNetV2's layers, with random weights."""
+    return _pictures(_generated_mobilenet(), "input0", batch_size, height, width)
 
 
 def vit() -> Model:
@@ -92,13 +115,42 @@ def distilgpt2() -> Model:
     return Model(_exported("distilgpt2"), {"input_ids": _tokens(1, 32)})
 
 
+def _decoder_inputs(batch: int, new: int, cached: int) -> dict[str, NDArray[Any]]:
+    past = {
+        f"past.{part}": _noise(batch, 12, cached, 64, seed=seed)
+        for seed, part in enumerate(CACHE_PARTS)
+    }
+    return {"input_ids": _tokens(batch, new), **past}
+
+
 def distilgpt2_step() -> Model:
     """The logits of one new token, after a key/value cache."""
-    names = [f"past.{layer}.{part}" for layer in range(GPT2_LAYERS) for part in ("key", "value")]
-    past = {name: _noise(1, 12, CACHED_TOKENS, 64, seed=seed) for seed, name in enumerate(names)}
-    return Model(_exported("distilgpt2_step"), {"input_ids": _tokens(1, 1), **past})
+    return Model(_exported("distilgpt2_step"), _decoder_inputs(1, 1, CACHED_TOKENS))
 
 
+def distilgpt2_cached(
+    batch_size: int = 1, new_tokens: int = 1, cached_tokens: int = CACHED_TOKENS
+) -> Model:
+    """The logits of the new tokens, and as `present.*`, the cache for the next call."""
+    return Model(
+        _exported("distilgpt2_cached"),
+        _decoder_inputs(batch_size, new_tokens, cached_tokens),
+        {"batch_size": batch_size, "new_tokens": new_tokens, "cached_tokens": cached_tokens},
+    )
+
+
+def minilm_batch(batch_size: int = 1, sequence_length: int = 128, file: str = "model") -> Model:
+    """Each sentence is shorter than the one before."""
+    return minilm(tuple(-(-sequence_length // (at + 1)) for at in range(batch_size)), file)
+
+
+# These import with no --dim. Each takes its dimensions' sizes, in order or by name.
+OPEN_MODELS: dict[str, Callable[..., Model]] = {
+    "minilm": minilm_batch,
+    "resnet18": resnet18,
+    "mobilenet": mobilenet,
+    "distilgpt2_cached": distilgpt2_cached,
+}
 MODELS: dict[str, Callable[[], Model]] = {
     "minilm": minilm,
     "minilm_padded": lambda: minilm((32, 7, 19, 1)),
@@ -107,6 +159,7 @@ MODELS: dict[str, Callable[[], Model]] = {
     "whisper_encoder": whisper_encoder,
     "distilgpt2": distilgpt2,
     "distilgpt2_step": distilgpt2_step,
+    "distilgpt2_cached": distilgpt2_cached,
 }
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import onnx
 from onnx import helper, numpy_helper
 
+from benchmarks.synthetic import PICTURES
 from webnn_server.ops.tensor import Array
 
 
@@ -41,7 +42,7 @@ def resnet18_model(weights: Mapping[str, Array]) -> onnx.ModelProto:
     graph = helper.make_graph(
         nodes,
         "resnet18",
-        [helper.make_tensor_value_info("pixel_values", float32, ["batch_size", 3, 224, 224])],
+        [helper.make_tensor_value_info("pixel_values", float32, PICTURES)],
         [helper.make_tensor_value_info("logits", float32, ["batch_size", 1000])],
         [numpy_helper.from_array(array, name) for name, array in constants.items()],
     )

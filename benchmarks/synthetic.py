@@ -1,6 +1,7 @@
 """Generated ONNX models with seeded random weights."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,7 @@ from onnx import helper, numpy_helper
 
 from webnn_server.ops.tensor import Array
 
+PICTURES = "batch_size", 3, "height", "width"
 # MobileNetV2's stages: expansion, channels, repeats, stride.
 _STAGES = (
     (1, 16, 1, 1),
@@ -67,9 +69,10 @@ class Network:
             "Conv", x, filters, bias, pads=[size // 2] * 4, strides=[stride] * 2, group=groups
         )
 
-    def model(self) -> onnx.ModelProto:
+    def model(self, open_shape: Sequence[int | str] = ()) -> onnx.ModelProto:
+        """`open_shape` is declared in place of the input's own."""
         inputs = [
-            helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, x.shape)
+            helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, open_shape or x.shape)
             for n, x in self.feeds.items()
         ]
         output = helper.make_tensor_value_info(

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 # ImageNet's statistics, for red, green and blue.
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+TRAINED_SIDE = 224  # for a model that takes any size
 _GAP = rb"(?:\s|#[^\n]*\n)+"
 _PPM_HEADER = re.compile(_GAP.join([b"P6", rb"(\d+)", rb"(\d+)", rb"(\d+)\s"]))
 
@@ -57,7 +58,8 @@ def main() -> None:
     picture = read_picture(given.picture)
     model = Model(given.url, given.bundle)
     [(name, shape)] = model.shapes.items()
-    [logits] = model.compute({name: prepare(picture, shape[-1])}).values()
+    side = shape[-1] if isinstance(shape[-1], int) else TRAINED_SIDE
+    [logits] = model.compute({name: prepare(picture, side)}).values()
     odds = np.exp(logits[0] - logits.max())
     for index in np.argsort(-odds)[:5]:
         print(f"{odds[index] / odds.sum():6.1%}  {labels[str(index)]}")

@@ -9,6 +9,8 @@ import numpy as np
 from client import Model
 from numpy.typing import NDArray
 
+MOST_TOKENS = 512  # the model has no position for more
+
 
 def _spaced(character: str) -> str:
     """As BERT reads it: accents vanish, and punctuation and ideographs are words of their own."""
@@ -39,19 +41,12 @@ def tokenize(text: str, vocabulary: dict[str, int], most: int) -> list[int]:
     return [vocabulary[piece] for piece in ("[CLS]", *pieces[: most - 2], "[SEP]")]
 
 
-def embed(model: Model, sentences: list[str], vocabulary: dict[str, int]) -> NDArray[np.float32]:
-    """A unit vector for each sentence: the mean of its tokens' states."""
-    batch, length = model.shapes["input_ids"]
-    vectors = []
-    for start in range(0, len(sentences), batch):
-        rows = [tokenize(text, vocabulary, length) for text in sentences[start : start + batch]]
-        ids, mask, types = np.zeros((3, batch, length), np.int64)
-        for at, row in enumerate(rows):
-            ids[at, : len(row)], mask[at, : len(row)] = row, 1
-        inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": types}
-        states = model.compute(inputs)["last_hidden_state"]
-        vectors += [states[at, : len(row)].mean(0) for at, row in enumerate(rows)]
-    return np.array([vector / np.linalg.norm(vector) for vector in vectors])
+def embed(model: Model, sentence: str, vocabulary: dict[str, int]) -> NDArray[np.float32]:
+    """A unit vector: the mean of the tokens' states. The model takes any number of tokens."""
+    ids = np.array([tokenize(sentence, vocabulary, MOST_TOKENS)], np.int64)
+    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": ids * 0}
+    mean = model.compute(inputs)["last_hidden_state"][0].mean(0)
+    return np.asarray(mean / np.linalg.norm(mean))
 
 
 def main() -> None:
@@ -65,7 +60,8 @@ def main() -> None:
 
     lines = given.vocabulary.read_text("utf-8-sig").split("\n")
     vocabulary = {token: number for number, token in enumerate(lines)}
-    vectors = embed(Model(given.url, given.bundle), [given.query, *given.sentences], vocabulary)
+    model = Model(given.url, given.bundle)
+    vectors = np.array([embed(model, text, vocabulary) for text in (given.query, *given.sentences)])
     scored = zip(vectors[1:] @ vectors[0], given.sentences, strict=True)
     for score, sentence in sorted(scored, reverse=True):
         print(f"{score:6.3f}  {sentence}")

@@ -4,11 +4,20 @@ from collections.abc import Sequence
 from itertools import zip_longest
 
 from webnn_server.ops.errors import ArgumentError, require
-from webnn_server.ops.sizes import MAX_DIMENSION, Size, apply, has_value, is_fixed, may_equal, same
+from webnn_server.ops.sizes import (
+    MAX_DIMENSION,
+    Size,
+    apply,
+    bounds,
+    has_value,
+    is_fixed,
+    may_equal,
+    same,
+)
 from webnn_server.ops.tensor import Descriptor, Shape
 
 
-def _other_than_one(a: int, b: int) -> int:
+def other_than_one(a: int, b: int) -> int:
     return b if a == 1 else a
 
 
@@ -23,13 +32,17 @@ def _broadcast_size(a: int, b: int) -> int | None:
         return a if is_fixed(a) else b
     if _broadcasts_into(a, b) or _broadcasts_into(b, a):
         return b if _broadcasts_into(a, b) else a
-    return apply(_other_than_one, *sorted((a, b), key=repr), limits=(0, MAX_DIMENSION))
+    return apply(other_than_one, *sorted((a, b), key=repr), limits=(0, MAX_DIMENSION))
 
 
 def _broadcasts_into(part: int, whole: int) -> bool:
-    """Whether `whole` is what `part` gave when it was broadcast with another size."""
+    """Whether `whole` is what `part` gave when it was broadcast with another size, or is the size
+    that was clamped to give `part`, as when a table of positions is cut to a sentence's length."""
+    cut = part.sizing.definition(part) if isinstance(part, Size) else None
+    if cut and cut.function is min and whole in set(cut.arguments):
+        return all(same(n, whole) or bounds(n)[0] > 1 for n in cut.arguments)
     made = whole.sizing.definition(whole) if isinstance(whole, Size) else None
-    return bool(made and made.function is _other_than_one and part in set(made.arguments))
+    return bool(made and made.function is other_than_one and part in set(made.arguments))
 
 
 def broadcast_shapes(first: Shape, second: Shape, argument: str | None = None) -> Shape:

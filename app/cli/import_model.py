@@ -58,7 +58,8 @@ def import_model(
     dim: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="NAME=SIZE", help="The size of a dimension that the model leaves open."
+            metavar="NAME=SIZE",
+            help="Fix a dimension that the model leaves open. Without it, each call sets the size.",
         ),
     ] = None,
 ) -> None:

@@ -1,6 +1,5 @@
 """An ONNX model to a checked WebNN graph."""
 
-import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -8,10 +7,13 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from webnn_server.app.errors import InvalidError, UnreadableError, shown
+from webnn_server.app.graph.check import MAX_NAMED_DIMENSIONS
+from webnn_server.app.graph.documents import MAX_DIMENSION_NAME
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.importer import standard
-from webnn_server.app.importer.problems import UNBOUND, UNSUPPORTED
-from webnn_server.app.importer.values import Draft, OnnxValue, UnsupportedError, require
+from webnn_server.app.importer.draft import Draft
+from webnn_server.app.importer.problems import UNSUPPORTED
+from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require
 from webnn_server.app.importer.walk import Scope, Walk
 
 Track = Callable[[Sequence[onnx.NodeProto]], Iterable[onnx.NodeProto]]
@@ -40,19 +42,18 @@ def _sizes(info: onnx.ValueInfoProto) -> list[int | str]:
     ]  # fmt: skip
 
 
-def _input(
-    walk: Walk, info: onnx.ValueInfoProto, dimensions: Mapping[str, int]
-) -> OnnxValue | None:
+def _input(walk: Walk, info: onnx.ValueInfoProto, dimensions: Mapping[str, int]) -> OnnxValue:
     tensor = info.type.tensor_type
     require(tensor.elem_type, "WebNN takes only tensors, not sequences, maps or optionals")
     require(tensor.HasField("shape"), "the model does not declare its rank")
     sizes = [dimensions.get(size, size) if isinstance(size, str) else size for size in _sizes(info)]
-    for size in sizes:
-        if isinstance(size, str):
-            walk.problems.add(UNBOUND, f"--dim {shlex.quote(f'{size}=SIZE')}", shown(info.name))
-    shape = tuple(size for size in sizes if isinstance(size, int))
-    if len(shape) < len(sizes):
-        return None
+    sizing = walk.draft.sizing
+    shape = tuple(sizing.named(size) if isinstance(size, str) else size for size in sizes)
+    for name in {size for size in sizes if isinstance(size, str)}:
+        if len(name) > MAX_DIMENSION_NAME:
+            walk.problems.add_open([name], f"a name may have {MAX_DIMENSION_NAME} characters")
+        elif len(sizing.names) > MAX_NAMED_DIMENSIONS:
+            walk.problems.add_open([name], f"a graph may have {MAX_NAMED_DIMENSIONS} open ones")
     return walk.draft.input(info.name, standard.numpy_type(tensor.elem_type), shape)
 
 

@@ -14,18 +14,23 @@ def _listed(names: Iterable[str]) -> str:
     return textwrap.fill(", ".join(sorted(names)) + ".", 100)
 
 
-def _constant_inputs(name: str) -> str:
+def _inputs(name: str, places: list[int]) -> str:
     inputs = onnx.defs.get_schema(name).inputs
-    places = CONVERTERS[name].fixed_places
     return ", ".join(f"`{inputs[at].name}`" for at in places if at < len(inputs))
 
 
 def operator_list() -> str:
     conditions = (
-        (name, _constant_inputs(name), converter.note)
+        (
+            name,
+            _inputs(name, converter.fixed_places),
+            _inputs(name, converter.sized_places),
+            converter.note,
+        )
         for name, converter in sorted(CONVERTERS.items())
-        if _constant_inputs(name) or converter.note
+        if converter.fixed or converter.sized or converter.note
     )
+    headings = "Operator", "Must be constant", "Must come from shapes and constants", "Note"
     return f"""# ONNX operators
 
 <!-- Written by: python -m webnn_server.app.importer.operator_list > docs/onnx-operators.md -->
@@ -44,7 +49,7 @@ constant, a model's own functions, and any other operator whose inputs are all c
 
 ## Conditions
 
-{markdown_table(("Operator", "Inputs that must be constant", "Note"), conditions)}"""
+{markdown_table(headings, conditions)}"""
 
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
 """Everything that keeps a model from being imported, gathered into one message."""
 
+import shlex
 from collections import defaultdict
+from collections.abc import Iterable
 
 from webnn_server.app.errors import InvalidError
 
-UNBOUND = "Dimensions without a size. WebNN's shapes are fixed, so add:"
+UNBOUND = "Dimensions that cannot stay open here. Add:"
 DATA_DEPENDENT = (
     "Shapes that depend on the data. Export the model with these as constants, or cut it "
     "before these nodes (onnx.utils.extract_model) and do the rest in your program:"
@@ -23,6 +25,10 @@ class Problems:
 
     def add(self, kind: str, reason: str, place: str) -> None:
         self._places[kind][" ".join(reason.split())][place] = None
+
+    def add_open(self, dimensions: Iterable[str], place: str) -> None:
+        for name in dimensions:
+            self.add(UNBOUND, f"--dim {shlex.quote(f'{name}=SIZE')}", place)
 
     def raise_any(self) -> None:
         lines = []

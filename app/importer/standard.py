@@ -13,6 +13,7 @@ from onnx import helper, inliner, numpy_helper, shape_inference, version_convert
 from onnx.reference import ReferenceEvaluator
 
 from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require
+from webnn_server.ops.sizes import is_fixed
 from webnn_server.ops.tensor import Array, Shape
 
 Opsets = Mapping[str, int]
@@ -47,7 +48,8 @@ def numpy_type(element_type: int) -> np.dtype[Any]:
 
 
 def _type_of(value: OnnxValue) -> onnx.TypeProto:
-    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
+    shape = [size if is_fixed(size) else repr(size) for size in value.shape]
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), shape)
 
 
 def _ids(opsets: Opsets) -> list[onnx.OperatorSetIdProto]:
@@ -136,14 +138,19 @@ def infer(
     except (onnx.checker.ValidationError, shape_inference.InferenceError, ValueError) as error:
         raise UnsupportedError(f"ONNX finds it invalid: {error}") from None
     tensors = [found.get(name, onnx.TypeProto()).tensor_type for name in node.output]
+    named = {repr(n): n for value in given.values() for n in value.shape if not is_fixed(n)}
+
+    def shape_of(tensor: onnx.TypeProto.Tensor) -> Shape | None:
+        sizes = tensor.shape.dim
+        if tensor.HasField("shape") and all(
+            n.HasField("dim_value") or n.dim_param in named for n in sizes
+        ):
+            return tuple(named.get(n.dim_param, n.dim_value) for n in sizes)
+        return None
+
     return (
         [numpy_type(tensor.elem_type) if tensor.elem_type else None for tensor in tensors],
-        [
-            tuple(size.dim_value for size in tensor.shape.dim)
-            if tensor.HasField("shape") and all(n.HasField("dim_value") for n in tensor.shape.dim)
-            else None
-            for tensor in tensors
-        ],
+        [shape_of(tensor) for tensor in tensors],
     )
 
 

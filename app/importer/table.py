@@ -8,7 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from webnn_server.app.importer.values import Draft, OnnxValue, UnsupportedError, require
+from webnn_server.app.importer.dimensions import require_fixed
+from webnn_server.app.importer.draft import Draft
+from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require
+from webnn_server.ops.errors import ArgumentError
 from webnn_server.ops.tensor import DataType, Shape
 
 Function = TypeVar("Function", bound=Callable[..., OnnxValue | list[OnnxValue]])
@@ -20,7 +23,8 @@ class Site:
 
     draft: Draft
     dtypes: Sequence[np.dtype[Any] | None]
-    shapes: list[Shape | None]
+    shapes: list[Shape | None]  # None for most that are open
+    input_sizes: Shape = ()
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -31,6 +35,7 @@ class Site:
     @property
     def shape(self) -> Shape:
         if self.shapes[0] is None:
+            require_fixed(*self.input_sizes)
             raise UnsupportedError("ONNX cannot infer its output's shape")
         return self.shapes[0]
 
@@ -39,11 +44,13 @@ class Site:
 class Converter:
     """`function` takes a `Site`, the inputs in order, and the attributes as snake_case keywords.
 
-    The inputs that `fixed` names decide a shape or an option, and arrive as arrays.
+    The inputs that `fixed` names decide a shape or an option, and arrive as arrays. Those that
+    `sized` names may also be arithmetic on open sizes, and arrive as values that have `elements`.
     """
 
     function: Callable[..., OnnxValue | list[OnnxValue]]
     fixed: tuple[str, ...]
+    sized: tuple[str, ...]
     note: str
 
     @cached_property
@@ -53,6 +60,10 @@ class Converter:
     @cached_property
     def fixed_places(self) -> list[int]:
         return [at for at, parameter in enumerate(self._parameters) if parameter.name in self.fixed]
+
+    @cached_property
+    def sized_places(self) -> list[int]:
+        return [at for at, parameter in enumerate(self._parameters) if parameter.name in self.sized]
 
     def __call__(
         self, site: Site, inputs: Sequence[OnnxValue | None], attributes: dict[str, Any]
@@ -67,7 +78,11 @@ class Converter:
         ]
         try:
             return self.function(site, *arguments, **attributes)
+        except ArgumentError as error:
+            raise UnsupportedError(str(error)) from None
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            # NumPy takes no open size for a number.
+            require_fixed(*site.input_sizes)
             # ONNX checks types and the names of attributes, but few of their values.
             raise UnsupportedError(f"its inputs and attributes do not fit ({error!r})") from error
 
@@ -100,12 +115,16 @@ EXPANDED = frozenset(
 )
 
 
-def converts(*op_types: str, fixed: str = "", note: str = "") -> Callable[[Function], Function]:
+def converts(
+    *op_types: str, fixed: str = "", sized: str = "", note: str = ""
+) -> Callable[[Function], Function]:
     """`note` tells the reader of the docs what is not covered."""
 
     def register(function: Function) -> Function:
         for op_type in op_types:
-            CONVERTERS[op_type] = Converter(function, tuple(fixed.split()), note)
+            CONVERTERS[op_type] = Converter(
+                function, tuple(fixed.split()), tuple(sized.split()), note
+            )
         return function
 
     return register

@@ -16,12 +16,14 @@ from webnn_server.app.errors import InvalidError, UnreadableError, shown
 from webnn_server.app.graph.model import as_list
 from webnn_server.app.importer import standard
 from webnn_server.app.importer.converters import CONVERTERS
+from webnn_server.app.importer.dimensions import OpenDimensionError
+from webnn_server.app.importer.draft import Draft
 from webnn_server.app.importer.problems import DATA_DEPENDENT, UNSUPPORTED, Problems
 from webnn_server.app.importer.standard import Inputs, Opsets
 from webnn_server.app.importer.table import EXPANDED, Site
-from webnn_server.app.importer.values import Draft, OnnxValue, UnsupportedError, require, webnn_type
-from webnn_server.ops.sizes import MAX_DIMENSION
-from webnn_server.ops.tensor import Array
+from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require, webnn_type
+from webnn_server.ops.sizes import MAX_DIMENSION, is_fixed
+from webnn_server.ops.tensor import Array, Shape
 
 # None stands for a value of unknown shape, which a problem further up has left behind.
 Scope = MutableMapping[str, OnnxValue | None]
@@ -83,6 +85,9 @@ class Walk:
         self.draft.label = outermost.name or next(filter(None, outermost.output), "")
         try:
             results = self._convert(node, scope, opsets)
+        except OpenDimensionError as error:
+            self.problems.add_open(error.names, f"{outermost.op_type} {shown(self.draft.label)}")
+            results = self._stand_ins(node, scope, opsets)
         except (UnsupportedError, InvalidError) as error:
             kind = DATA_DEPENDENT if isinstance(error, DataDependentError) else UNSUPPORTED
             names = dict.fromkeys(_full_name(caller) for caller in self._callers)
@@ -90,7 +95,7 @@ class Walk:
             self.problems.add(kind, f"{' > '.join(names)}: {reason}", shown(self.draft.label))
             results = self._stand_ins(node, scope, opsets)
         self._callers.pop()
-        padded = [*results, *[None] * len(node.output)]
+        padded = [*(x and self.draft.simplified(x) for x in results), *[None] * len(node.output)]
         scope.update({name: x for name, x in zip(node.output, padded, strict=False) if name})
 
     def _stand_ins(self, node: onnx.NodeProto, scope: Scope, opsets: Opsets) -> Inputs:
@@ -150,8 +155,36 @@ class Walk:
         is_known = is_ready and all(value.array is not None for value in inputs if value)
         is_constant = is_known and node.op_type not in _RANDOM
         if not is_constant:
-            _check_convertible(schema, inputs)
+            self._check_convertible(schema, inputs)
         return self._operator(schema, node, inputs, opsets, is_constant) if is_ready else []
+
+    def _ask_for_sizes(self, values: Inputs) -> None:
+        """Where `--dim` would make constants of them all."""
+        deciders = [self.draft.deciders(x) for x in values if x and x.array is None]
+        if deciders and all(deciders):
+            raise OpenDimensionError(set().union(*deciders))
+
+    def _check_convertible(self, schema: onnx.defs.OpSchema, inputs: Inputs) -> None:
+        if schema.name in EXPANDED:
+            return
+        if schema.name not in CONVERTERS:
+            if schema.name not in _RANDOM:
+                self._ask_for_sizes(inputs)
+            if schema.name in _SIZED_BY_DATA:
+                raise DataDependentError("the size of its output depends on its input's values")
+            raise UnsupportedError("WebNN has no such operator")
+        converter = CONVERTERS[schema.name]
+        for at, value in enumerate(inputs):
+            if (
+                value
+                and value.array is None
+                and (
+                    at in converter.fixed_places
+                    or (at in converter.sized_places and value.sizes is None)
+                )
+            ):
+                self._ask_for_sizes([value])
+                raise DataDependentError(f"its input {schema.inputs[at].name} must be a constant")
 
     def _operator(
         self,
@@ -163,8 +196,9 @@ class Walk:
     ) -> Inputs:
         """Fold, expand or convert a current operator whose inputs are all there."""
         if node.op_type == "Range":  # exporters, and ONNX's own functions, give it vectors of one
-            inputs = [value.reshape() if value and value.size == 1 else value for value in inputs]
-        site = Site(self.draft, *standard.infer(schema, node, inputs, opsets))
+            inputs = [value.reshape() if value and value.is_single else value for value in inputs]
+        sizes = tuple(size for value in inputs if value for size in value.shape)
+        site = Site(self.draft, *standard.infer(schema, node, inputs, opsets), sizes)
         if is_constant and _is_folded(node, inputs, site):
             arrays = standard.evaluate(node, inputs, opsets)
             return [
@@ -174,7 +208,7 @@ class Walk:
         if node.op_type in EXPANDED:
             opsets = {**opsets, "": max(opsets[""], standard.BASE_OPSET)}
             return self._instead(node, inputs, standard.inline(node, inputs, opsets, None), opsets)
-        if len(node.output) == 1 and 0 in (site.shapes[0] or ()):
+        if len(node.output) == 1 and is_fixed(*(shape := site.shapes[0] or ())) and 0 in shape:
             is_addressable = math.prod(filter(None, site.shape)) <= MAX_DIMENSION
             require(is_addressable, f"its output's shape {list(site.shape)} is too large")
             return [self.draft.constant(np.zeros(site.shape, site.dtype))]
@@ -185,6 +219,7 @@ class Walk:
         self, node: onnx.NodeProto, condition: OnnxValue | None, scope: Scope, opsets: Opsets
     ) -> Inputs:
         if condition is None or condition.array is None:
+            self._ask_for_sizes([condition])
             raise DataDependentError("its condition is not a constant, and WebNN cannot branch")
         chosen = "then_branch" if condition.array.all() else "else_branch"
         branch: Any = self._attributes(node).get(chosen)
@@ -202,7 +237,7 @@ class Walk:
         for value, dtype, shape in zip(results, site.dtypes, site.shapes, strict=False):
             if dtype is not None and not self.draft.has_counted_size(value):
                 require(
-                    shape in (None, value.shape)
+                    (shape is None or _may_match(shape, value.shape))
                     and (dtype == value.dtype or webnn_type(dtype) == value.data_type),
                     f"WebNN gives {value.dtype} {value.shape} where ONNX has {dtype} {shape}",
                 )
@@ -221,16 +256,8 @@ def _all_there(node: onnx.NodeProto, inputs: Inputs) -> bool:
     return all(value or not name for name, value in zip(node.input, inputs, strict=True))
 
 
-def _check_convertible(schema: onnx.defs.OpSchema, inputs: Inputs) -> None:
-    if schema.name in _SIZED_BY_DATA:
-        raise DataDependentError("the size of its output depends on its input's values")
-    if schema.name in EXPANDED:
-        return
-    require(schema.name in CONVERTERS, "WebNN has no such operator")
-    for at in CONVERTERS[schema.name].fixed_places:
-        value = inputs[at] if at < len(inputs) else None
-        if value and value.array is None:
-            raise DataDependentError(f"its input {schema.inputs[at].name} must be a constant")
+def _may_match(a: Shape, b: Shape) -> bool:
+    return len(a) == len(b) and all(m == n for m, n in zip(a, b, strict=True) if is_fixed(m, n))
 
 
 def _is_folded(node: onnx.NodeProto, inputs: Inputs, site: Site) -> bool:

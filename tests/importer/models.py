@@ -9,6 +9,8 @@ import safetensors.numpy
 from onnx import helper, numpy_helper
 
 from webnn_server.app.graph.bundle import read_bundle, write_bundle
+from webnn_server.app.graph.feeds import sizes_from_feeds
+from webnn_server.app.graph.inference import with_sizes
 from webnn_server.app.graph.reference import evaluate
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.importer.model import convert_model
@@ -67,7 +69,11 @@ def computed(engine, graph, arrays):
         name: Tensor(descriptor.data_type, np.asarray(arrays[name], descriptor.data_type.numpy))
         for name, descriptor in graph.inputs.items()
     }
-    results = engine.compute_once(graph, feeds) if engine else evaluate(graph, feeds)
+    results = (
+        engine.compute_once(graph, feeds)
+        if engine
+        else evaluate(with_sizes(graph, sizes_from_feeds(feeds, graph)), feeds)
+    )
     return {name: tensor.array for name, tensor in results.items()}
 
 
@@ -93,7 +99,8 @@ def import_arguments(path, dimensions, bundle):
     return ["import", str(path), *flags, "-o", str(bundle)]
 
 
-def in_onnxruntime(model, arrays, fuses=True):
+def onnxruntime_of(model, fuses=True):
+    """A function from the model's inputs to its outputs."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     if not fuses:  # some fusions quantize the activations too
@@ -101,7 +108,11 @@ def in_onnxruntime(model, arrays, fuses=True):
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
     session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
-    return dict(zip(names, session.run(names, arrays), strict=True))
+    return lambda arrays: dict(zip(names, session.run(names, arrays), strict=True))
+
+
+def in_onnxruntime(model, arrays, fuses=True):
+    return onnxruntime_of(model, fuses)(arrays)
 
 
 def difference(actual, expected):

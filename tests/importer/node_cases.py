@@ -48,7 +48,7 @@ def _import(model, feeds):
         node.input[at]
         for node in model.graph.node
         if node.op_type in CONVERTERS
-        for at in CONVERTERS[node.op_type].fixed_places
+        for at in CONVERTERS[node.op_type].fixed_places + CONVERTERS[node.op_type].sized_places
         if at < len(node.input)
     }
     dimensions = {

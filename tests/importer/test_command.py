@@ -49,13 +49,14 @@ def test_external_data_is_read_from_beside_the_model(tmp_path):
 
 def test_one_message_lists_every_problem_and_the_old_bundle_stays(tmp_path):
     model = from_text(
-        """g (float[4,4] x, int64[2] shape, float[n,?] open) => (a, b, c, d, e, f) {
+        """g (float[4,4] x, int64[2] shape, float[n,?] open) => (a, b, c, d, e, f, h) {
             [first] one = Atan(x)
             [second] two = Atan(one)
             [joined] a = Cast <to = 11> (two)
             [places] b = NonZero(x)
             [folded] some = Reshape(x, shape)
             [spread] c = Expand(some, shape)
+            [thin] h = Squeeze(open)
             [foreign] d = local.Fused(open)
             [later] e = Det(d)
             [fine] f = Relu(x)
@@ -67,8 +68,8 @@ def test_one_message_lists_every_problem_and_the_old_bundle_stays(tmp_path):
     result = run_command("import", tmp_path / "model.onnx", "-o", tmp_path / "bundle")
     assert result.returncode == 1
     assert [line for line in result.stderr.splitlines() if line.startswith("  ")] == [
-        "  --dim n=SIZE  ('open')",
-        "  --dim open:1=SIZE  ('open')",
+        "  --dim n=SIZE  (Squeeze 'thin')",
+        "  --dim open:1=SIZE  (Squeeze 'thin')",
         "  NonZero: the size of its output depends on its input's values  ('places')",
         "  Reshape: its input shape must be a constant  ('folded')",
         "  Expand: its input shape must be a constant  ('spread')",

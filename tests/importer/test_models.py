@@ -113,11 +113,11 @@ def test_the_network_as_onnx_runtime_quantizes_it(client, tmp_path):
 
 def test_minilm_in_a_padded_batch_and_the_similarity_example(server, vocabulary, tmp_path):
     model = MODELS["minilm_padded"]()
-    bundle = bundled(model.path, model.dimensions, tmp_path)
+    bundle = bundled(model.path, {}, tmp_path)
     actual = served(server.client, upload(server.client, bundle), model.inputs)
     assert difference(actual, in_onnxruntime(model.path, model.inputs)) <= AGREEMENT
 
-    sentences = [*SENTENCES, "One more than a batch holds."]
+    sentences = SENTENCES[:3]
     inputs = padded(tokenized(sentences))
     first, *others = embeddings(in_onnxruntime(model.path, inputs), inputs)
     lines = run_example("similarity.py", server, bundle, vocabulary, *sentences)
@@ -149,7 +149,7 @@ def test_resnet_in_the_classification_example(server, examples, tmp_path):
     rows, columns = np.indices((224, 300))
     picture = np.stack([rows, columns // 16 % 2 * 255, rows * columns // 300], 2).astype(np.uint8)
     (tmp_path / "a.ppm").write_bytes(b"P6\n# stripes\n300 224\n255\n" + picture.tobytes())
-    bundle = bundled(model.path, model.dimensions, tmp_path)
+    bundle = bundled(model.path, {}, tmp_path)
     lines = run_example("classify.py", server, bundle, labels, tmp_path / "a.ppm")
 
     middle = ((picture[:, 38:262] / 255 - MEAN) / DEVIATION).transpose(2, 0, 1)

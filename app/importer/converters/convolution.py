@@ -7,9 +7,12 @@ from typing import Any
 from webnn_server.app.importer.converters.movement import pad_with
 from webnn_server.app.importer.converters.windows import (
     Window,
+    has_open_padding,
+    padded,
     read_windows,
     sliding_options,
     split_padding,
+    without_padding,
 )
 from webnn_server.app.importer.table import Site, converts
 from webnn_server.app.importer.values import OnnxValue, emit, require
@@ -49,12 +52,14 @@ def convolve(
 ) -> OnnxValue:
     require(x.rank <= 5, "it is over more than three axes")
     windows = read_windows(x.shape[2:], weights.shape[2:], **sliding)
+    if has_open_padding(windows):
+        x, windows = padded(x, windows), without_padding(windows)
     if x.rank == 5:
         result = _convolve_volume(x, weights, windows, group)
         return result + bias.along(1, 5) if bias else result
     options = sliding_options(*[Window(), *windows][-2:])
     result = emit("conv2d", _as_image(x), _as_image(weights), bias=bias, groups=group, **options)
-    return result.reshape(*site.shape)
+    return result.reshape(*result.shape[:2], *result.shape[2 - x.rank :])
 
 
 @converts("ConvTranspose", note="Over one or two axes.")

@@ -80,7 +80,7 @@ def dropout(
     seed: int = 0,
 ) -> list[OnnxValue]:
     require(not training_mode or ratio == 0, "in training mode it is random")
-    return [x, site.draft.constant(np.broadcast_to(True, x.shape))]
+    return [x, site.draft.filled(np.array(True), x.shape)]
 
 
 @converts("Cast", "CastLike")
@@ -96,8 +96,9 @@ def cast(site: Site, x: OnnxValue, like: OnnxValue | None = None, **_: Any) -> O
 
 @converts("Where")
 def choose(site: Site, condition: OnnxValue, chosen: OnnxValue, other: OnnxValue) -> OnnxValue:
-    if condition.array is not None and condition.array.all() == condition.array.any():
-        return (chosen if condition.array.all() else other).expand(site.shape)
+    known = condition.array
+    if known is not None and known.all() == known.any() and site.shapes[0] is not None:
+        return (chosen if known.all() else other).expand(site.shape)
     return where(condition, chosen, other)
 
 
@@ -128,14 +129,9 @@ def power(site: Site, base: OnnxValue, exponent: OnnxValue) -> OnnxValue:
     return emit("pow", *floats).cast(base.data_type)
 
 
-@converts("Mod", note="Integers only.")
+@converts("Mod")
 def modulo(site: Site, a: OnnxValue, b: OnnxValue, *, fmod: int = 0) -> OnnxValue:
-    require(not a.data_type.is_float, "WebNN cannot compute an exact remainder of floats")
-    remainder = a - a / b * b
-    if fmod or not a.data_type.is_signed:
-        return remainder
-    is_opposite = emit("sign", remainder) * emit("sign", b) < 0
-    return where(is_opposite, remainder + b, remainder)
+    return emit("modulusTruncate" if fmod else "modulusFloor", a, b)
 
 
 @converts("Clip")
@@ -160,4 +156,4 @@ def is_inf(
         return emit("isInfinite", x)
     if detect_negative or detect_positive:
         return emit("equal", x, math.inf if detect_positive else -math.inf)
-    return site.draft.constant(np.broadcast_to(False, x.shape))
+    return site.draft.filled(np.array(False), x.shape)

@@ -4,21 +4,35 @@ import numpy as np
 
 from webnn_server.app.importer.table import Site, converts
 from webnn_server.app.importer.values import OnnxValue, concat, emit, emit_many, require, where
-from webnn_server.ops.tensor import Array, DataType, Shape
+from webnn_server.ops.shapes import along_axis, replace_axis
+from webnn_server.ops.sizes import is_fixed, same_shape
+from webnn_server.ops.tensor import DataType, Shape
 
 
 def positions(like: OnnxValue, shape: Shape, axis: int) -> OnnxValue:
     """0, 1, 2, … along one axis of `shape`, in the type of `like`, shaped to broadcast."""
-    return like.like(np.arange(shape[axis])).along(axis, len(shape))
+    if is_fixed(shape[axis]):
+        return like.like(np.arange(shape[axis])).along(axis, len(shape))
+    counted = emit("range", 0, like.draft.sizes(shape[axis]), 1).cast(like.data_type)
+    return counted.reshape(*along_axis(len(shape), axis, shape[axis]))
+
+
+def diagonals(x: OnnxValue) -> OnnxValue:
+    """Column minus row, over the last two axes."""
+    rows, columns = (positions(x.draft.sizes(0), x.shape[-2:], axis) for axis in (0, 1))
+    return columns - rows
 
 
 @converts("Gather")
 def gather(site: Site, x: OnnxValue, indices: OnnxValue, *, axis: int = 0) -> OnnxValue:
+    axis %= x.rank
     if indices.array is not None and indices.size == 1:  # a slice is a view, and costs nothing
         index, length = indices.array.item(), x.shape[axis]
-        require(-length <= index < length, f"the index {index} is outside an axis of {length}")
-        return x.narrow(axis, index % length, 1).reshape(*site.shape)
-    return emit("gather", x, indices, axis=axis % x.rank)
+        is_inside = not is_fixed(length) or -length <= index < length
+        require(is_inside, f"the index {index} is outside an axis of {length}")
+        one = x.narrow(axis, index + length if index < 0 else index, 1)
+        return one.reshape(*replace_axis(x.shape, axis, *indices.shape))
+    return emit("gather", x, indices, axis=axis)
 
 
 @converts("GatherElements")
@@ -51,9 +65,9 @@ def scatter_elements(
 ) -> OnnxValue:
     require(reduction == "none", _NO_REDUCTION)
     axis %= x.rank
-    if not indices.size:
+    if indices.is_empty:
         return x
-    if all(indices.shape[other] == x.shape[other] for other in range(x.rank) if other != axis):
+    if same_shape(replace_axis(indices.shape, axis), replace_axis(x.shape, axis)):
         return emit("scatterElements", x, indices, updates, axis=axis)
     columns = (
         (indices if other == axis else positions(indices, indices.shape, other))
@@ -69,7 +83,7 @@ def scatter_nd(
     site: Site, x: OnnxValue, indices: OnnxValue, updates: OnnxValue, *, reduction: str = "none"
 ) -> OnnxValue:
     require(reduction == "none", _NO_REDUCTION)
-    return emit("scatterND", x, indices, updates) if updates.size else x
+    return x if updates.is_empty else emit("scatterND", x, indices, updates)
 
 
 @converts("TensorScatter")
@@ -90,11 +104,13 @@ def tensor_scatter(
     return emit("scatterElements", cache, places.expand(update.shape), update, axis=axis)
 
 
-@converts("OneHot", fixed="depth")
+@converts("OneHot", sized="depth")
 def one_hot(
-    site: Site, indices: OnnxValue, depth: Array, values: OnnxValue, *, axis: int = -1
+    site: Site, indices: OnnxValue, depth: OnnxValue, values: OnnxValue, *, axis: int = -1
 ) -> OnnxValue:
-    shape, axis = site.shape, axis % (indices.rank + 1)
+    [count] = depth.elements() if depth.array is not None else depth.cast(DataType.INT64).elements()
+    axis %= indices.rank + 1
+    shape = (*indices.shape[:axis], int(count) if is_fixed(count) else count, *indices.shape[axis:])
     indices = indices.cast(DataType.INT64).reshape(*shape[:axis], 1, *shape[axis + 1 :])
     indices = where(indices < 0, indices + shape[axis], indices)
     is_hot = emit("equal", indices, positions(indices, shape, axis))

@@ -3,14 +3,22 @@
 import math
 from collections import Counter
 
+from webnn_server.app.importer.dimensions import require_fixed
 from webnn_server.app.importer.table import Site, converts
 from webnn_server.app.importer.values import OnnxValue, emit
+from webnn_server.ops.shapes import broadcast_shapes
 from webnn_server.ops.tensor import DataType
 
 
 def as_matrices(a: OnnxValue, b: OnnxValue) -> tuple[OnnxValue, OnnxValue]:
     """A vector is a row on the left, and a column on the right."""
     return a.reshape(1, a.size) if a.rank == 1 else a, b.reshape(b.size, 1) if b.rank == 1 else b
+
+
+def without_added_axes(product: OnnxValue, a: OnnxValue, b: OnnxValue) -> OnnxValue:
+    """Undoes `as_matrices` in their product."""
+    *batch, rows, columns = product.shape
+    return product.reshape(*batch, *[rows] * (a.rank > 1), *[columns] * (b.rank > 1))
 
 
 @converts("MatMul", note="Floats only.")
@@ -20,7 +28,7 @@ def matmul(site: Site, a: OnnxValue, b: OnnxValue) -> OnnxValue:
         # Attention weights are small, and float16 would round away much of each.
         a = emit("softmax", scores["input"].cast(DataType.FLOAT32), scores["axis"])
         b = b.cast(DataType.FLOAT32)
-    return emit("matmul", *as_matrices(a, b)).reshape(*site.shape).cast(data_type)
+    return without_added_axes(emit("matmul", *as_matrices(a, b)), a, b).cast(data_type)
 
 
 @converts("Gemm", note="Floats only.")
@@ -62,7 +70,7 @@ def _simplify(term: Term, needed: str) -> Term:
     x, letters = term
     for letter, count in Counter(letters).items():
         if count > 1:
-            length = x.shape[letters.index(letter)]
+            require_fixed(length := x.shape[letters.index(letter)])
             order = sorted(range(x.rank), key=lambda axis: letters[axis] == letter)
             x = x.transpose(*order)
             x = x.reshape(*x.shape[:-count], length**count)
@@ -76,7 +84,8 @@ def _simplify(term: Term, needed: str) -> Term:
 def _contract(left: Term, right: Term, needed: str) -> Term:
     (a, ours), (b, theirs) = _simplify(left, needed + right[1]), _simplify(right, needed + left[1])
     sizes = dict(zip(ours, a.shape, strict=True))
-    sizes |= {x: max(n, sizes.get(x, 0)) for x, n in zip(theirs, b.shape, strict=True)}
+    for letter, size in zip(theirs, b.shape, strict=True):
+        sizes[letter] = broadcast_shapes((size,), (sizes.get(letter, 1),))[0]
     a, b = a.expand([sizes[x] for x in ours]), b.expand([sizes[x] for x in theirs])
     batch = "".join(x for x in ours if x in theirs and x in needed)
     inner = "".join(x for x in ours if x in theirs and x not in needed)

@@ -3,6 +3,7 @@
 from webnn_server.app.importer.converters.movement import pad_with
 from webnn_server.app.importer.table import Site, converts, in_float32
 from webnn_server.app.importer.values import OnnxValue, emit, require, webnn_type, where
+from webnn_server.ops.sizes import same_shape
 from webnn_server.ops.tensor import DataType
 
 _WIDE = DataType.FLOAT32
@@ -70,7 +71,7 @@ def layer_normalization(
 ) -> list[OnnxValue]:
     axes = range(axis % x.rank, x.rank)
     x, scale, bias = x.cast(_WIDE), scale.cast(_WIDE), bias and bias.cast(_WIDE)
-    if {scale.shape, (bias or scale).shape} == {x.shape[axis:]}:
+    if all(same_shape(each.shape, x.shape[axis:]) for each in (scale, bias or scale)):
         y = emit("layerNormalization", x, scale=scale, bias=bias, axes=axes, epsilon=epsilon)
     else:
         y = emit("layerNormalization", x, axes=axes, epsilon=epsilon) * scale

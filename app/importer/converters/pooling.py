@@ -4,29 +4,50 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from webnn_server.app.importer.converters.movement import pad_with
-from webnn_server.app.importer.converters.windows import Window, read_windows, sliding_options
+from webnn_server.app.importer.converters.windows import (
+    Window,
+    has_open_padding,
+    padded,
+    read_windows,
+    sliding_options,
+    without_padding,
+)
+from webnn_server.app.importer.dimensions import require_fixed
 from webnn_server.app.importer.table import Site, converts, in_float32
-from webnn_server.app.importer.values import OnnxValue, emit, require
-from webnn_server.ops.tensor import Shape
+from webnn_server.app.importer.values import OnnxValue, UnsupportedError, emit
+from webnn_server.ops.shapes import replace_axis
+from webnn_server.ops.sizes import is_fixed
 
 
-def _pool(name: str, x: OnnxValue, windows: list[Window], result: Shape) -> OnnxValue:
-    """`ceil_mode` is in the `result`'s shape. Padding, which never counts, makes room for it."""
+def _with_room(site: Site, x: OnnxValue, ceil_mode: int, sliding: dict[str, Any]) -> list[Window]:
+    """The windows, with the padding at the end that gives ONNX's output when rounding down."""
+    windows = read_windows(x.shape[2:], **sliding)
+    if is_fixed(*x.shape[2:]):
+        return [
+            replace(w, after=max((count - 1) * w.stride + w.reach - length - w.before, 0))
+            for w, length, count in zip(windows, x.shape[2:], site.shape[2:], strict=True)
+        ]
+    if not ceil_mode or sliding.get("auto_pad", "").startswith("SAME"):
+        return windows
+    if any(w.after >= w.reach for w in windows):
+        require_fixed(*x.shape[2:])
+    # Rounding up adds no window that would start past the image's end.
+    return [replace(w, after=min(w.after + w.stride - 1, w.reach - 1)) for w in windows]
 
+
+def _pool(name: str, x: OnnxValue, windows: list[Window], neutral: float = 0) -> OnnxValue:
     def slide(image: OnnxValue, rows: Window, columns: Window) -> OnnxValue:
         sizes = rows.size, columns.size
         return emit(name, image, window_dimensions=sizes, **sliding_options(rows, columns))
 
-    windows = [
-        replace(w, after=max((count - 1) * w.stride + w.reach - length - w.before, 0))
-        for w, length, count in zip(windows, x.shape[2:], result[2:], strict=True)
-    ]
+    if has_open_padding(windows):
+        x, windows = padded(x, windows, neutral), without_padding(windows)
     if x.rank == 4:
         return slide(x, *windows)
     for axis, window in enumerate(windows, 2):
-        lines = x.reshape(x.shape[0], math.prod(x.shape[1:axis]), x.shape[axis], -1)
-        x = slide(lines, window, Window()).reshape(*result[: axis + 1], *x.shape[axis + 1 :])
+        around = math.prod(x.shape[1:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])
+        lines = slide(x.reshape(x.shape[0], *around), window, Window())
+        x = lines.reshape(*replace_axis(x.shape, axis, lines.shape[2]))
     return x
 
 
@@ -34,7 +55,7 @@ def _pool(name: str, x: OnnxValue, windows: list[Window], result: Shape) -> Onnx
 def max_pool(
     site: Site, x: OnnxValue, *, ceil_mode: int = 0, storage_order: int = 0, **sliding: Any
 ) -> OnnxValue:
-    return _pool("maxPool2d", x, read_windows(x.shape[2:], **sliding), site.shape)
+    return _pool("maxPool2d", x, _with_room(site, x, ceil_mode, sliding), -math.inf)
 
 
 @converts(
@@ -44,16 +65,23 @@ def max_pool(
 def average_pool(
     site: Site, x: OnnxValue, *, ceil_mode: int = 0, count_include_pad: int = 0, **sliding: Any
 ) -> OnnxValue:
-    windows = read_windows(x.shape[2:], **sliding)
+    windows = _with_room(site, x, ceil_mode, sliding)
     if count_include_pad:
-        for w, length, count in zip(windows, x.shape[2:], site.shape[2:], strict=True):
-            require(
-                w.dilation == 1 or (count - 1) * w.stride + w.reach <= w.before + length + w.after,
-                "ONNX and ONNX Runtime disagree on how to average a dilated window past the pads",
+        given = read_windows(x.shape[2:], **sliding)
+        windows = [
+            replace(w, before=0, after=max(w.after - own.after, 0))
+            for w, own in zip(windows, given, strict=True)
+        ]
+        if any(w.dilation > 1 and w.after for w in windows):
+            require_fixed(*x.shape[2:])
+            raise UnsupportedError(
+                "ONNX and ONNX Runtime disagree on how to average a dilated window past the pads"
             )
-        x = pad_with(x, [0, 0, *(w.before for w in windows)], [0, 0, *(w.after for w in windows)])
-        windows = [replace(window, before=0, after=0) for window in windows]
-    return _pool("averagePool2d", x, windows, site.shape)
+        x = padded(x, given)
+    if has_open_padding(windows):
+        inside = _pool("averagePool2d", x.full(1, (1, 1, *x.shape[2:])), windows)
+        return _pool("averagePool2d", x, windows) / inside
+    return _pool("averagePool2d", x, windows)
 
 
 @converts("LpPool")
@@ -61,11 +89,10 @@ def average_pool(
 def lp_pool(
     site: Site, x: OnnxValue, *, ceil_mode: int = 0, p: int = 2, **sliding: Any
 ) -> OnnxValue:
-    windows = read_windows(x.shape[2:], **sliding)
+    windows = _with_room(site, x, ceil_mode, sliding)
     if p == 2:
-        return _pool("l2Pool2d", x, windows, site.shape)
-    norms = _pool("l2Pool2d", emit("pow", emit("abs", x), p / 2), windows, site.shape)
-    return emit("pow", norms, 2 / p)
+        return _pool("l2Pool2d", x, windows)
+    return emit("pow", _pool("l2Pool2d", emit("pow", emit("abs", x), p / 2), windows), 2 / p)
 
 
 def _over_image(name: str, x: OnnxValue) -> OnnxValue:

@@ -4,8 +4,10 @@ import math
 from collections.abc import Sequence
 
 from webnn_server.app.importer.converters.indexing import positions
+from webnn_server.app.importer.converters.movement import pad_with
 from webnn_server.app.importer.table import Site, converts
 from webnn_server.app.importer.values import OnnxValue, emit
+from webnn_server.ops.sizes import is_fixed
 from webnn_server.ops.tensor import Array
 
 # Each with its result for no elements.
@@ -33,14 +35,19 @@ def _register_reduction(op_type: str, name: str, of_nothing: float) -> None:
         keepdims: int = 1,
         noop_with_empty_axes: int = 0,
     ) -> OnnxValue:
-        if not x.size:
-            return x.full(x.data_type.convert(of_nothing), site.shape)
         chosen: Sequence[int] = [] if axes is None else sorted({a % x.rank for a in axes.ravel()})
         if not chosen and not noop_with_empty_axes:
             chosen = range(x.rank)
+        if x.is_empty:
+            return x.full(x.data_type.convert(of_nothing), site.shape)
         if name == "reduceMean" and not x.data_type.is_float:
             total = emit("reduceSum", x, axes=chosen, keep_dimensions=bool(keepdims))
-            return total / (x.size // total.size)
+            return total / math.prod(x.shape[axis] for axis in chosen)
+        if name in ("reduceMax", "reduceMin") and not x.data_type.is_float:
+            # WebNN has no extreme of no integers, and an open axis may be empty.
+            extra = [int(axis in chosen and not is_fixed(n)) for axis, n in enumerate(x.shape)]
+            neutral = of_nothing > 0 if x.dtype == bool else x.data_type.convert(of_nothing)
+            x = pad_with(x, [0] * x.rank, extra, neutral + 0)
         return emit(name, x, axes=chosen, keep_dimensions=bool(keepdims))
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from webnn_server.app.importer.dimensions import require_fixed
 from webnn_server.app.importer.standard import OLD_ROUNDING
 from webnn_server.app.importer.table import Site, converts
 from webnn_server.app.importer.values import OnnxValue, UnsupportedError, emit, require, where
@@ -95,6 +96,7 @@ def resize(
     nearest_mode: str = "round_prefer_floor",
 ) -> OnnxValue:
     require(mode == "nearest" or x.data_type.is_float, "ONNX leaves open how integers are rounded")
+    require_fixed(*x.shape)
     chosen = [axis % x.rank for axis in axes or range(x.rank)]
     is_cropped = coordinate_transformation_mode == "tf_crop_and_resize"
     crops = roi.reshape(2, -1).T.tolist() if is_cropped and roi is not None else [(0, 1)] * x.rank

@@ -1,9 +1,12 @@
 """The geometry that convolution and pooling share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from webnn_server.app.importer.converters.movement import pad_with
+from webnn_server.app.importer.values import OnnxValue
+from webnn_server.ops.sizes import is_fixed, larger
 from webnn_server.ops.tensor import Shape
 
 
@@ -42,10 +45,26 @@ def read_windows(
         stride, dilation = strides[axis] if strides else 1, dilations[axis] if dilations else 1
         padding = (pads[axis], pads[axis + len(image)]) if pads else (0, 0)
         if auto_pad.startswith("SAME"):
-            covered = (length - 1) // stride * stride + Window(size, stride, dilation).reach
-            padding = split_padding(max(covered - length, 0), auto_pad)
+            reach = Window(size, stride, dilation).reach
+            total = (length - 1) // stride * stride + reach - length
+            padding = split_padding(total if reach >= stride else larger(total, 0), auto_pad)
         windows.append(Window(size, stride, dilation, *padding))
     return windows
+
+
+def has_open_padding(windows: Sequence[Window]) -> bool:
+    """WebNN's `padding` is a fixed option, so such an image must be padded beforehand."""
+    return not all(is_fixed(window.before, window.after) for window in windows)
+
+
+def padded(x: OnnxValue, windows: Sequence[Window], value: float = 0) -> OnnxValue:
+    return pad_with(
+        x, [0, 0, *(w.before for w in windows)], [0, 0, *(w.after for w in windows)], value
+    )
+
+
+def without_padding(windows: Sequence[Window]) -> list[Window]:
+    return [replace(window, before=0, after=0) for window in windows]
 
 
 def sliding_options(rows: Window, columns: Window) -> dict[str, Any]:

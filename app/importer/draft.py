@@ -1,0 +1,181 @@
+"""The WebNN graph that grows as a model's nodes are converted."""
+
+import itertools
+import json
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from webnn_server.app.graph.check import GraphBuilder
+from webnn_server.app.graph.documents import OperatorDocument
+from webnn_server.app.graph.model import Graph, Node
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.app.importer.dimensions import StrictSizing, names_in
+from webnn_server.app.importer.size_operands import SizeOperands
+from webnn_server.app.importer.values import SHARED_CONSTANT_SIZE, OnnxValue, emit, webnn_type
+from webnn_server.ops.errors import ArgumentError
+from webnn_server.ops.operator import EXTENSION_TYPES
+from webnn_server.ops.sizes import is_fixed
+from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
+
+# Arithmetic on sizes is followed through results of up to this many elements.
+_MOST_SIZES = 64
+
+
+class Draft:
+    """A graph under construction. Its own names avoid the `reserved` ones."""
+
+    def __init__(self, reserved: Iterable[str]) -> None:
+        self.sizing = StrictSizing()
+        self._builder = GraphBuilder(extensions=True, sizing=self.sizing)
+        self._size_operands = SizeOperands(self)
+        # The operands that no input's data reaches, with the open dimensions that decide each.
+        self._deciders: dict[str, set[str]] = {}
+        self._size_calls: dict[str, list[OnnxValue]] = {}
+        taken = set(reserved)
+        self._names = (name for n in itertools.count() if (name := f"%{n}") not in taken)
+        self._shared: dict[tuple[DataType, Shape, bytes], str] = {}
+        self.label = ""  # of the operators that are added next
+
+    def input(self, name: str, dtype: np.dtype[Any], shape: Shape) -> OnnxValue:
+        with self.sizing.checking():
+            self._builder.add_input(name, Descriptor(webnn_type(dtype), shape))
+        self._size_operands.note(value := OnnxValue(self, dtype, shape, name))
+        return value
+
+    def stand_in(self, dtype: np.dtype[Any], shape: Shape) -> OnnxValue:
+        """An operand that nothing gives. A draft that has one can be checked but not finished."""
+        name = next(self._names)
+        self._builder.descriptors[name] = Descriptor(webnn_type(dtype), shape)
+        return OnnxValue(self, dtype, shape, name)
+
+    def constant(self, array: Array) -> OnnxValue:
+        return OnnxValue(self, array.dtype, array.shape, array=array)
+
+    def filled(self, element: Array, shape: Sequence[int]) -> OnnxValue:
+        if is_fixed(*shape):
+            return self.constant(np.broadcast_to(element, shape))
+        return self.constant(np.asarray(element)).expand(shape)
+
+    def sizes(self, sizes: int | Sequence[int] | Array) -> OnnxValue:
+        """An int64 tensor of sizes, which may be open."""
+        array = np.array(sizes, object)
+        if is_fixed(*array.flat):
+            return self.constant(array.astype(np.int64))
+        return OnnxValue(self, np.dtype(np.int64), array.shape, sizes=array)
+
+    def deciders(self, value: OnnxValue) -> set[str]:
+        """The open dimensions whose sizes would make this value a constant, if any would."""
+        if value.sizes is not None:
+            return names_in(value.sizes.flat)
+        return self._deciders.get(value.operand or "", set())
+
+    def operand(self, value: OnnxValue) -> str:
+        if value.operand is None and value.sizes is not None:
+            return self.operand(self._size_operands.array(value.sizes))
+        if value.operand is None:
+            assert value.array is not None
+            data_type, name = value.data_type, next(self._names)
+            array = value.array.astype(data_type.numpy, copy=False)
+            value.operand = name
+            if array.size <= SHARED_CONSTANT_SIZE:
+                key = data_type, array.shape, array.tobytes()
+                value.operand = self._shared.setdefault(key, name)
+            if value.operand == name:
+                self._builder.add_constant(name, Tensor(data_type, array))
+                self._deciders[name] = set()
+        return value.operand
+
+    def call(self, operator: str, arguments: dict[str, Any], count: int) -> list[OnnxValue]:
+        key = repr((operator, arguments, count))
+        if key in self._size_calls:
+            return self._size_calls[key]
+        names = list(itertools.islice(self._names, count))
+        arguments["options"]["label"] = self.label
+        with self.sizing.checking():
+            self._builder.add_operator(
+                OperatorDocument(name=operator, arguments=arguments, outputs=names)
+            )
+        deciders = self._deciders_of(self._builder.nodes[-1])
+        if deciders is not None:
+            self._deciders |= dict.fromkeys(names, deciders)
+        results = [self._result(name) for name in names]
+        if deciders:
+            self._size_calls[key] = results
+        return results
+
+    def _deciders_of(self, node: Node) -> set[str] | None:
+        if node.operator.name == "shape":
+            return names_in(self._builder.descriptors[node.operand_names[0]].shape)
+        if all(name in self._deciders for name in node.operand_names):
+            return set().union(*(self._deciders[name] for name in node.operand_names))
+        return None
+
+    def _result(self, name: str) -> OnnxValue:
+        descriptor = self._builder.descriptors[name]
+        value = OnnxValue(self, np.dtype(descriptor.data_type), descriptor.shape, name)
+        if descriptor.counted_axis is not None:
+            return value
+        if self._deciders.get(name) and is_fixed(value.size) and value.size <= _MOST_SIZES:
+            with self.sizing.checking(), suppress(ArgumentError):
+                value.sizes = self._builder.values.of(name, "")
+        if value.sizes is not None and is_fixed(*value.sizes.flat):
+            return self.constant(value.sizes.astype(value.dtype))
+        self._size_operands.note(value, None if value.data_type.is_float else value.sizes)
+        return value
+
+    def simplified(self, value: OnnxValue) -> OnnxValue:
+        """Sizes, parted from the way that the model computed them, which is then often unused."""
+        return (
+            self.sizes(value.sizes)
+            if value.sizes is not None and value.dtype == np.int64
+            else value
+        )
+
+    def has_counted_size(self, value: OnnxValue) -> bool:
+        descriptor = self._builder.descriptors.get(value.operand or "")
+        return descriptor is not None and descriptor.counted_axis is not None
+
+    def as_result(self, value: OnnxValue, others: Iterable[OnnxValue]) -> OnnxValue:
+        """Each output of a WebNN graph is an operator's result, and no two are the same one."""
+        taken = {*self._builder.inputs, *(other.operand for other in others)}
+        if value.array is None and value.sizes is None and value.operand not in taken:
+            return value
+        self._size_calls.clear()
+        return emit("identity", value)
+
+    def finish(self, outputs: dict[str, OnnxValue]) -> Graph:
+        """The graph with these results as its outputs, without whatever they do not need."""
+        builder = self._builder
+        new_names = {self.operand(value): name for name, value in outputs.items()}
+
+        def renamed(name: str) -> str:
+            return new_names.get(name, name)
+
+        needed, nodes = set(new_names), []
+        for node in reversed(builder.nodes):
+            if needed.intersection(node.outputs):
+                needed.update(node.operand_names, node.outputs)
+                operands = {
+                    key: renamed(names) if isinstance(names, str) else tuple(map(renamed, names))
+                    for key, names in node.operands.items()
+                }
+                nodes.append(Node(node.operator, operands, tuple(map(renamed, node.outputs))))
+        descriptors = (builder.descriptors[name] for name in (*needed, *builder.inputs))
+        # Checked afresh, as a server will, to learn which constants decide its shapes.
+        final = GraphBuilder(
+            extensions=any(node.operator.is_extension for node in nodes)
+            or any(d.data_type in EXTENSION_TYPES or d.is_always_empty for d in descriptors)
+        )
+        for name, descriptor in builder.inputs.items():
+            shape = (n if is_fixed(n) else final.sizing.named(repr(n)) for n in descriptor.shape)
+            final.add_input(name, replace(descriptor, shape=tuple(shape)))
+        for name, tensor in builder.constants.items():
+            if name in needed:
+                final.add_constant(name, tensor)
+        for node in reversed(nodes):
+            final.add_operator(OperatorDocument(**json.loads(json.dumps(node.to_json()))))
+        return final.finish(list(outputs))
