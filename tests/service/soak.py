@@ -17,12 +17,12 @@ import safetensors.numpy
 import typer
 from websockets.sync.client import connect
 
+from tests.graphs import operand
 from tests.polyfill.sockets import socket_url
 from tests.servers import running_server
 from tests.service.support import (
     BINARY,
     adder,
-    adder_bundle,
     compute,
     matmul_chain,
     upload,
@@ -32,7 +32,9 @@ from webnn_server.app.context import frames
 
 SIZES = (6, 20_000)
 # Fewer graphs fit than are in use, so that they keep leaving the device and coming back.
-FLAGS = ("--max-loaded-graphs=6", "--log-level=warning")
+FLAGS = ("--max-loaded-graphs=6", "--max-device-bytes=32MiB", "--log-level=warning")
+# So few that clients often hold the same one, and so many that the unused ones do not all fit.
+WEIGHTS = 150
 MOST_GROWTH = 0.05
 SLOWEST_PROBE_SECONDS = 1
 
@@ -42,14 +44,29 @@ def numbers(random, size):
     return random.integers(-(10**6), 10**6, size).astype(np.float32)
 
 
+def shared_weights(random):
+    seed = random.integers(random.choice([3, WEIGHTS]))
+    return numbers(np.random.default_rng(seed), random.choice(SIZES))
+
+
+def own_adder(random, size):
+    """No other client has its id. Half of these learn their size from each call."""
+    graph = adder(None, size)
+    graph["operators"][0]["arguments"]["options"] = {"label": str(random.integers(2**62))}
+    graph["inputs"]["x"]["descriptor"]["shape"] = [[size], ["size"]][random.integers(2)]
+    return json.dumps(graph)
+
+
 def stored_graph(client, random):
-    weights = numbers(random, random.choice(SIZES))
-    graph_id = upload(client, adder_bundle(weights))
+    weights = shared_weights(random)
+    text = own_adder(random, weights.size)
+    graph_id = upload(client, safetensors.numpy.save({"k": weights}, {"graph": text}))
     path = f"/v1/graphs/{graph_id}"
     try:
         for _ in range(10):
             x = numbers(random, weights.size)
-            yield np.array_equal(compute(client, graph_id, float(x[0])), x[0] + weights)
+            filled = operand("float32", x.shape, float(x[0]))
+            yield np.array_equal(compute(client, graph_id, filled), x[0] + weights)
             x = numbers(random, weights.size)
             feeds, accept = safetensors.numpy.save({"x": x}), {"accept": BINARY["content-type"]}
             reply = client.post(f"{path}/compute", content=feeds, headers=BINARY | accept)
@@ -66,7 +83,7 @@ def one_shot(client, random):
 
 def context(client, random):
     """The socket closes with nothing destroyed, as when a page is left."""
-    weights = numbers(random, random.choice(SIZES))
+    weights = shared_weights(random)
     descriptor = {"descriptor": {"dataType": "float32", "shape": [weights.size]}}
     with connect(
         socket_url(client), subprotocols=[frames.SUBPROTOCOL], open_timeout=None
@@ -79,7 +96,7 @@ def context(client, random):
             + frames.encode({"op": "write", "tensor": 3}, weights.tobytes())
             + frames.encode(
                 {"op": "build", "graph": 4, "constants": {"k": 3}},
-                json.dumps(adder(None, weights.size)).encode(),
+                own_adder(random, weights.size).encode(),
             )
         )
         for request_id in range(1, 21):
@@ -133,8 +150,9 @@ def soak(server, seconds, clients):
         finally:
             stop.set()
     answers = sum((future.result() for future in running), Counter())
-    for gauge in ("contexts", "device_bytes", "host_bytes", "queue_length"):
+    for gauge in ("contexts", "scratch_bytes", "host_bytes", "queue_length"):
         wait_until(lambda gauge=gauge: server.metric(f"webnn_{gauge}") == 0)
+    assert server.metric("webnn_device_bytes") == server.metric("webnn_unused_weight_bytes")
     return answers, memory, probes
 
 
