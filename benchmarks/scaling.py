@@ -168,7 +168,7 @@ def compile_growth(engine: Engine) -> str:
             for _ in range(times):
                 loaded = LoadedGraph(engine, check_graph(graph))
                 loaded.plan({})
-                loaded.destroy()
+                loaded.close()
 
         return load
 

@@ -9,6 +9,7 @@ from webnn_server.ops.ir.nodes import Literal, Value
 from webnn_server.ops.ir.views import broadcast, fill
 from webnn_server.ops.operator import ANY, Formula, Operator
 from webnn_server.ops.shapes import broadcast_shapes
+from webnn_server.ops.sizes import same
 from webnn_server.ops.tensor import Array, Descriptor
 from webnn_server.shaders.target import Target
 
@@ -69,6 +70,6 @@ class Pow(Binary, name="pow"):
 
     def lower(self, target: Target, a: Value, b: Value) -> Value:
         # The general function squares in the same way, so the bits are the same.
-        if isinstance(b, Literal) and b.bits == fill(b.data_type, 2).bits:
+        if isinstance(b, Literal) and same(b.bits, fill(b.data_type, 2).bits):
             return broadcast(call("mul", a, a), broadcast_shapes(a.shape, b.shape))
         return call("pow", a, b)

@@ -14,6 +14,7 @@ from webnn_server.ops.operator import ANY, FLOATS
 from webnn_server.ops.parameters import PositivePair
 from webnn_server.ops.schedules.reduction import identity, reduce_axes
 from webnn_server.ops.shapes import permutation, relabel
+from webnn_server.ops.sizes import same_shape
 from webnn_server.ops.sliding import Sliding
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape, bounds_of
 from webnn_server.shaders.target import Target
@@ -70,7 +71,7 @@ class Pooling(Sliding):
     def _reduce_windows(self, target: Target, kind: str, image: Value) -> Value:
         output, window = self._geometry(image.shape)
         passes = [(True, True)]
-        if math.prod(window) > LARGEST_SINGLE_PASS and math.prod(output) > 1:
+        if math.prod(output) > 1 and math.prod(window) > LARGEST_SINGLE_PASS:
             passes = [(False, True), (True, False)]
         for slides in passes:
             patches = windows(
@@ -88,6 +89,11 @@ class Pooling(Sliding):
 
     def _counts(self, target: Target, image: Value) -> Value:
         """How many elements of each window are not padding."""
+        output, window = self._geometry(image.shape)
+        if not any(self.padding) and same_shape(
+            output, self.positions(image.shape[1:3], window)["floor"]
+        ):
+            return fill(DataType.FLOAT32, math.prod(window))
         return self._reduce_windows(
             target, "add", fill(DataType.FLOAT32, 1, (1, *image.shape[1:3], 1))
         )

@@ -156,7 +156,10 @@ class Unique(Operator, name="unique"):
         return [data.take(firsts, axis), firsts, inverse, np.bincount(inverse)]
 
     def lower(self, target: Target, input: Value) -> list[Value]:
-        data = reshape(input, (input.size,)) if self.axis is None else input
+        # The sort's passes depend on the sizes, so they are pinned.
+        data = reshape(
+            input, [int(n) for n in ((input.size,) if self.axis is None else input.shape)]
+        )
         axis = (self.axis or 0) % data.rank
         count = data.shape[axis]
         zeros = fill(U32, 0, (count,))

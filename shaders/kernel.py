@@ -88,7 +88,7 @@ class KernelWriter:
 
         With `turns`, each invocation does the work of that many threads, one after another.
         """
-        if turns:
+        if turns is not None:
             self.parameter(turns, "turns")
         self.parameter(threads, "threads")
         written = self._access("output", *output)
@@ -106,7 +106,7 @@ class KernelWriter:
             parameters=tuple(self._parameters.values()),
             writes=written.segments,
             reads=tuple(segment for read in self._reads.values() for segment in read.segments),
-            groups=ceil_div(threads, workgroup_size * (turns or 1)),
+            groups=ceil_div(threads, workgroup_size * (1 if turns is None else turns)),
         )
 
     def _access(self, name: str, buffer: int, size: int, element: str) -> _Access:

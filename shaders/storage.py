@@ -7,7 +7,7 @@ cast; a 64-bit integer is two words.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from webnn_server.shaders.counting import round_up
+from webnn_server.shaders.counting import ceil_div
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,12 @@ class Format:
         return "array<vec2u, 4>" if self.bits == 64 else f"vec4<{self.register}>"
 
     def literal(self, bits: int) -> str:
-        """The element with these bits, hidden from the optimiser where it is a float."""
-        if self.bits == 64:
-            return f"vec2u({bits & 0xFFFFFFFF}u, {bits >> 32 & 0xFFFFFFFF}u)"
-        word = f"0x{bits & 0xFFFFFFFF:x}u"
-        return {"f32": f"from_bits({word})", "i32": f"u32_to_i32({word})"}.get(self.register, word)
+        return self.of_words([f"0x{bits >> at & 0xFFFFFFFF:x}u" for at in range(0, self.bits, 32)])
+
+    def of_words(self, words: Sequence[str]) -> str:
+        """The element with these bits, low word first, hidden from the optimiser if a float."""
+        maker = {"f32": "from_bits", "i32": "u32_to_i32", "u32": ""}.get(self.register, "vec2u")
+        return f"{maker}({', '.join(words)})"
 
     def unpack(self, word: str, place: str) -> str:
         """Element number `place` of a word that holds several."""
@@ -46,4 +47,4 @@ class Format:
 
 def buffer_bytes(count: int, bits: int) -> int:
     """Room for whole quads, so that no access needs a tail case and no binding is empty."""
-    return max(16, round_up(round_up(count, 4) * bits, 128) // 8)
+    return 16 * ceil_div(ceil_div(count, 4) * bits, 32) or 16

@@ -1,6 +1,7 @@
 """A graph to a plan: lower, fuse, write the kernels, share the buffers."""
 
 import sys
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -10,11 +11,11 @@ from webnn_server.app.compiler.fusion import LOOP_FREE_TEMPLATES, choose_stored
 from webnn_server.app.compiler.lowering import Lowered, lower, past_capacity
 from webnn_server.app.compiler.memory import Lifetime, share_buffers
 from webnn_server.app.compiler.plan import Buffer, OperatorRef, Plan, Port, Role, Step
-from webnn_server.app.graph.inference import NO_BYTE_LIMIT, with_sizes
+from webnn_server.app.graph.inference import NO_BYTE_LIMIT, traced
 from webnn_server.app.graph.model import Graph
 from webnn_server.ops.ir.nodes import Computed, Source, Stage, Value
 from webnn_server.ops.ir.writing import map_stage
-from webnn_server.ops.sizes import Sizes, Trace, current, larger
+from webnn_server.ops.sizes import Size, Sizes, Trace, current, is_below, larger, smaller
 from webnn_server.shaders.kernel import Binding, KernelWriter
 from webnn_server.shaders.target import Target
 
@@ -26,6 +27,7 @@ MAX_SPECIALISED_SHADERS = 256
 # The compiler's own time and memory grow with the primitives that a graph lowers to.
 MAX_VALUES = 1_000_000
 MAX_TURNS = 32
+MAX_ALIGNED_SIZES = 2
 _STEP_BYTES = 12 << 10
 _OPERAND_BYTES = 512
 
@@ -39,7 +41,7 @@ def _stages(value: Value) -> tuple[Stage, ...]:
 def _turns(stage: Stage, target: Target) -> int | None:
     if target.variants == "gpu" or stage.template not in LOOP_FREE_TEMPLATES:
         return None
-    return min(max(stage.threads // (4 * target.busy_threads), 1), MAX_TURNS)
+    return smaller(larger(stage.threads // (4 * target.busy_threads), 1), MAX_TURNS)
 
 
 class _StepWriter:
@@ -49,8 +51,8 @@ class _StepWriter:
 
     def write(self, value: Value, stage: Stage) -> Step:
         target, writer = self._target, KernelWriter(self._target)
-        elements = max(read.value.size for read in stage.reads.values())
-        is_large = elements >= (LARGE_SETUP if value.is_constant else LARGE_STEP)
+        large = LARGE_SETUP if value.is_constant else LARGE_STEP
+        is_large = not all(is_below(read.value.size, large) for read in stage.reads.values())
         bake_sizes = is_large and len(self._shaders) < MAX_SPECIALISED_SHADERS
         expressions = ExpressionWriter(writer, self._numbers, value, bake_sizes=bake_sizes)
         for name, number in stage.parameters.items():
@@ -123,6 +125,19 @@ def _shared(buffers: Mapping[int, Buffer], owners: Mapping[int, int]) -> dict[in
     return shared
 
 
+def _row_lengths(graph: Graph, trace: Trace) -> list[Size]:
+    """The varying last axes that hold the most elements, and share no dimension."""
+    elements: Counter[Size] = Counter()
+    for descriptor in graph.descriptors.values():
+        if descriptor.shape and isinstance(last := descriptor.shape[-1], Size):
+            elements[last] += current(descriptor.size)
+    chosen: list[Size] = []
+    for size, _ in elements.most_common():
+        if not any(trace.names_in(size) & trace.names_in(other) for other in chosen):
+            chosen.append(size)
+    return chosen[:MAX_ALIGNED_SIZES]
+
+
 def _host_bytes(graph: Graph, steps: list[Step]) -> int:
     """Names and labels can be of any length."""
     labels = {operator.index: operator.label for step in steps for operator in step.operators}
@@ -145,9 +160,8 @@ def compile_graph(
     With `fuse` off, every operator's result is stored, which tests compare against.
     """
     trace = Trace({name: (sizes or {})[name] for name in graph.dimensions})
-    graph = with_sizes(
-        graph, {name: int(trace.named(name)) for name in trace.sizes}, max_tensor_bytes
-    )
+    graph = traced(graph, trace, max_tensor_bytes)
+    trace.alignable = _row_lengths(graph, trace)
     lowered = lower(graph, target, fuse=fuse, max_values=max_values)
     ports = [*lowered.inputs.values(), *lowered.outputs.values(), *lowered.counts.values()]
     numbers = {value: number for number, value in enumerate(choose_stored(ports, target))}

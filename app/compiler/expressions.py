@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from webnn_server.ops.ir.layout import Dimension, Layout
 from webnn_server.ops.ir.nodes import Call, Literal, Position, Read, Value, View
+from webnn_server.ops.sizes import is_fixed, is_multiple, same
 from webnn_server.shaders import library
 from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.kernel import KernelWriter
@@ -66,7 +67,7 @@ class ExpressionWriter:
 
     def _size(self, number: int, *role: object) -> str:
         """Dividing by a literal is faster, but every new literal is a new shader."""
-        if self._bake_sizes:
+        if self._bake_sizes and is_fixed(number):
             return f"{number & 0xFFFFFFFF}u"
         return self._parameter((number, *role), number)
 
@@ -75,16 +76,16 @@ class ExpressionWriter:
 
     def _strided(self, place: str, dimensions: Sequence[Dimension], offset: str | None) -> str:
         terms = [offset] if offset else []
-        moving = [axis for axis, (_, stride) in enumerate(dimensions) if stride]
+        moving = [axis for axis, (_, stride) in enumerate(dimensions) if not same(stride, 0)]
         for axis in reversed(range(moving[0] if moving else len(dimensions), len(dimensions))):
             size, stride = dimensions[axis]
             digit = place
-            if axis > 0 and size > 1:
+            if axis > 0 and not same(size, 1):
                 place = self._let(f"{digit} / {self._size(size, 'size', axis)}")
                 digit = f"({digit} - {place} * {self._size(size, 'size', axis)})"
-            if stride and (size > 1 or axis == 0):
+            if axis in moving and (axis == 0 or not same(size, 1)):
                 terms.append(
-                    digit if stride == 1 else f"{digit} * {self._size(stride, 'stride', axis)}"
+                    digit if same(stride, 1) else f"{digit} * {self._size(stride, 'stride', axis)}"
                 )
         return self._let(" + ".join(terms) or "hidden_zero")
 
@@ -93,7 +94,11 @@ class ExpressionWriter:
             return index
         in_quads = index.lane is not None and layout.keeps_quads and bool(layout.dimensions)
         unit = 4 if in_quads else 1
-        offset = self._parameter((layout, unit), layout.offset // unit) if layout.offset else None
+        offset = (
+            None
+            if same(layout.offset, 0)
+            else self._parameter((layout, unit), layout.offset // unit)
+        )
         if index.lane is None or not layout.has_whole_quads:
             return _Index(self._strided(self._flat(index), layout.dimensions, offset))
         *outer, (size, stride) = layout.dimensions or ((1, 0),)
@@ -102,7 +107,9 @@ class ExpressionWriter:
         if in_quads:
             return _Index(first, index.lane)
         step = stride * index.lane
-        return _Index(self._let(f"{first} + {self._size(step, 'lane')}") if step else first)
+        return _Index(
+            self._let(first if same(step, 0) else f"{first} + {self._size(step, 'lane')}")
+        )
 
     def _source_index(self, view: View, index: _Index) -> _Index:
         fixed = self._follow(view.layout, index)
@@ -110,7 +117,7 @@ class ExpressionWriter:
             return fixed
         places = [(self._element(value, index), stride) for value, stride in view.coordinates]
         in_quads = fixed.lane is not None and all(
-            stride % 4 == 0
+            is_multiple(stride, 4)
             and self._element(value, _Index(index.text, 0))
             == self._element(value, _Index(index.text, 1))
             for value, stride in view.coordinates
@@ -141,6 +148,13 @@ class ExpressionWriter:
         word = f"{index.text} / 2u" if index.lane is not None else f"{flat} / {per_word}u"
         return form.unpack(fetch("u32", word), f"({flat} % {per_word}u)")
 
+    def _literal(self, value: Literal) -> str:
+        form = value.data_type.storage
+        if is_fixed(value.bits):
+            return form.literal(value.bits)
+        words = (value.bits, value.bits // 2**32)[: ceil_div(form.bits, 32)]
+        return form.of_words([self._parameter((word, "literal"), word) for word in words])
+
     def _compute(self, value: Value, index: _Index) -> str:
         if value in self._buffers and value is not self._result:
             return self._load(value, index)
@@ -148,7 +162,7 @@ class ExpressionWriter:
         if not (isinstance(value, View) and value.origin == value.source.origin):
             self.origins.add(value.origin)
         if isinstance(value, Literal):
-            return value.data_type.storage.literal(value.bits)
+            return self._literal(value)
         if isinstance(value, Position):
             return self._flat(index)
         if isinstance(value, View):

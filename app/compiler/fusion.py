@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from webnn_server.ops.ir.nodes import Call, Computed, Literal, Position, Value, View
+from webnn_server.ops.sizes import current, is_fixed, quotient
 from webnn_server.shaders import library
 from webnn_server.shaders.target import Target
 
@@ -81,6 +82,11 @@ def _unfold(values: list[Value]) -> set[Value]:
     return unfolded
 
 
+def _repeats(view: View) -> bool:
+    times = quotient(view.size, view.source.size) if view.source.size else None
+    return not is_fixed(times) or current(view.size) > MAX_REREADS * current(view.source.size)
+
+
 class _Fuser:
     def __init__(self, values: list[Value], target: Target) -> None:
         self._target = target
@@ -148,7 +154,7 @@ class _Fuser:
     def _pass_on(self, value: Value, uses: set[_Use]) -> None:
         if isinstance(value, View):
             step = value if value.coordinates else value.layout
-            repeats = value.size > MAX_REREADS * value.source.size
+            repeats = _repeats(value)
             self._uses[value.source].update(
                 uses
                 if value.is_reshape

@@ -26,7 +26,7 @@ class Scratch:
     def __init__(self, device: Device, make_room: Callable[[int], None]) -> None:
         self.total_bytes = 0
         self._device, self._make_room = device, make_room
-        self._buffers: dict[Slot, wgpu.GPUBuffer] = {}
+        self.buffers: dict[Slot, wgpu.GPUBuffer] = {}
         self._sizes: dict[Slot, Counter[int]] = defaultdict(Counter)
         self._reserves: dict[Hashable, Needs] = {}
         self._last_use: OrderedDict[Hashable, float] = OrderedDict()
@@ -35,7 +35,7 @@ class Scratch:
     def borrow(self, user: Hashable, needs: Needs) -> Mapping[Slot, wgpu.GPUBuffer]:
         """Buffers of at least these sizes, until the next call of any method."""
         self._reserve(user, self._next_reserve(self._reserves.get(user, {}), needs))
-        if missing := sum(max(self._sizes[slot]) for slot in needs if slot not in self._buffers):
+        if missing := sum(max(self._sizes[slot]) for slot in needs if slot not in self.buffers):
             try:
                 self._make_room(missing)  # which may clear us
             except ServiceError:
@@ -43,13 +43,13 @@ class Scratch:
             if user not in self._reserves:
                 self._make_room(sum(needs.values()))
                 self._reserve(user, needs)
-            for slot in needs.keys() - self._buffers.keys():
-                self._buffers[slot] = self._device.create_buffer(max(self._sizes[slot]), slot[0])
-                self.total_bytes += self._buffers[slot].size
+            for slot in needs.keys() - self.buffers.keys():
+                self.buffers[slot] = self._device.create_buffer(max(self._sizes[slot]), slot[0])
+                self.total_bytes += self.buffers[slot].size
         self._last_use[user] = monotonic()
         self._last_use.move_to_end(user)
         self.oldest_use = next(iter(self._last_use.values()))
-        return self._buffers
+        return self.buffers
 
     def _next_reserve(self, held: Needs, needs: Needs) -> Needs:
         """What must grow grows by a margin, as a decoder's needs will with every token."""
@@ -74,9 +74,9 @@ class Scratch:
             sizes[before.get(slot, 0)] -= slot in before
             sizes[reserve.get(slot, 0)] += slot in reserve
             self._sizes[slot] = sizes = +sizes
-            if slot in self._buffers and self._buffers[slot].size != max(sizes, default=0):
-                self.total_bytes -= self._buffers[slot].size
-                self._device.destroy_buffer(self._buffers.pop(slot))
+            if slot in self.buffers and self.buffers[slot].size != max(sizes, default=0):
+                self.total_bytes -= self.buffers[slot].size
+                self._device.destroy_buffer(self.buffers.pop(slot))
             if not sizes:
                 del self._sizes[slot]
 

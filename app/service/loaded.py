@@ -38,5 +38,5 @@ class LoadedGraph:
         plan = self.plan(sizes_from_feeds(feeds, self._graph))
         return self._engine.submit(lambda: self._program.profile(plan, feeds)).result()
 
-    def destroy(self) -> None:
+    def close(self) -> None:
         self._engine.submit(self._program.destroy).result()

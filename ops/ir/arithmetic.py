@@ -5,6 +5,7 @@ from functools import reduce
 from webnn_server.ops.ir.nodes import Call, Literal, Value, View
 from webnn_server.ops.ir.views import broadcast, fill, is_plain_view, remap, reshape
 from webnn_server.ops.shapes import broadcast_shapes
+from webnn_server.ops.sizes import same, same_shape
 from webnn_server.ops.tensor import DataType
 
 _REGISTER_TYPES = {
@@ -24,22 +25,18 @@ def invoke(function: str | None, data_type: DataType, *arguments: Value) -> Valu
     inputs = [broadcast(argument, shape) for argument in arguments]
     # Compute in the order that the data lies in, and transpose the result instead. A network
     # of convolutions thus stays channels-last from end to end, whatever its graph says.
-    lead = next((a for a in arguments if a.shape == shape and not a.is_constant), None)
+    lead = next((a for a in arguments if same_shape(a.shape, shape) and not a.is_constant), None)
     if isinstance(lead, View) and is_plain_view(lead) and not lead.layout.is_identity:
-        back = lead.layout.inverse() if lead.size == lead.source.size else None
+        back = lead.layout.inverse() if same(lead.size, lead.source.size) else None
         if back is not None:
             inputs = [remap(value, lead.source.shape, back) for value in inputs]
             return remap(Call(data_type, function, inputs), shape, lead.layout)
     return Call(data_type, function, inputs)
 
 
-def _literal(data_type: DataType, number: float) -> Value:
-    return fill(data_type, data_type.convert(number) if data_type.is_float else number)
-
-
 def call(name: str, first: Value, *rest: Value | float, result: DataType | None = None) -> Value:
     """Apply the version of a function that suits the first argument's type."""
-    others = [x if isinstance(x, Value) else _literal(first.data_type, x) for x in rest]
+    others = [x if isinstance(x, Value) else fill(first.data_type, x) for x in rest]
     function = f"{name}_{first.data_type.storage.register}"
     return invoke(function, result or first.data_type, first, *others)
 

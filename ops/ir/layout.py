@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from webnn_server.ops.sizes import current, is_multiple, quotient, same, same_shape
 from webnn_server.ops.tensor import Shape
 
 Dimension = tuple[int, int]  # size, stride
@@ -18,9 +19,9 @@ def collapse(dimensions: Iterable[Dimension]) -> tuple[Dimension, ...]:
     """The fewest dimensions that give the same map."""
     merged: list[Dimension] = []
     for size, stride in dimensions:
-        if size == 1:
+        if same(size, 1):
             continue
-        if merged and merged[-1][1] == size * stride:
+        if merged and same(merged[-1][1], size * stride):
             merged[-1] = merged[-1][0] * size, stride
         else:
             merged.append((size, stride))
@@ -38,25 +39,29 @@ class Layout:
     def of(cls, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> "Layout":
         return cls(collapse(zip(shape, strides, strict=True)), offset)
 
+    @property
+    def numbers(self) -> list[int]:
+        return [self.offset, *(number for dimension in self.dimensions for number in dimension)]
+
     @cached_property
     def is_identity(self) -> bool:
         return (
-            self.offset == 0
-            and all(stride == 1 for _, stride in self.dimensions[:1])
+            same(self.offset, 0)
+            and all(same(stride, 1) for _, stride in self.dimensions[:1])
             and (len(self.dimensions) <= 1)
         )
 
     @cached_property
     def has_whole_quads(self) -> bool:
         """Whether elements 4q to 4q + 3 always lie along the innermost dimension."""
-        return len(self.dimensions) <= 1 or self.dimensions[-1][0] % 4 == 0
+        return len(self.dimensions) <= 1 or is_multiple(self.dimensions[-1][0], 4)
 
     @cached_property
     def keeps_quads(self) -> bool:
         """Whether every aligned quad maps to an aligned quad."""
         *outer, (_, stride) = self.dimensions or ((1, 1),)
-        aligned = self.offset % 4 == 0 and all(step % 4 == 0 for _, step in outer)
-        return self.has_whole_quads and stride == 1 and aligned
+        steps = (self.offset, *(step for _, step in outer))
+        return same(stride, 1) and self.has_whole_quads and all(is_multiple(n, 4) for n in steps)
 
     def split(self, shape: Shape) -> list[tuple[Dimension, ...]] | None:
         """The dimensions that make up each axis of `shape`, if none straddles two axes."""
@@ -64,15 +69,17 @@ class Layout:
         groups = []
         for wanted in reversed(shape):
             group: list[Dimension] = []
-            while wanted > 1:
-                size, stride = remaining.pop()
-                taken = min(size, wanted)
-                if size % taken or wanted % taken:
+            while not same(wanted, 1):
+                if not remaining:
                     return None
-                if taken < size:
-                    remaining.append((size // taken, stride * taken))
-                group.insert(0, (taken, stride))
-                wanted //= taken
+                size, stride = remaining.pop()
+                if quotient(wanted, size) is None:
+                    if (left := quotient(size, wanted)) is None:
+                        return None
+                    remaining.append((left, stride * wanted))
+                    size = wanted
+                group.insert(0, (size, stride))
+                wanted //= size
             groups.append(tuple(group))
         return groups[::-1]
 
@@ -88,22 +95,25 @@ class Layout:
             return Layout(scaled, inner.offset + self.offset * step)
         radices, steps = zip(*inner.dimensions, strict=True)
         weights = contiguous_strides(radices)
-        start = [self.offset // weight % n for weight, n in zip(weights, radices, strict=True)]
+        start, rest = [], self.offset
+        for weight in weights:
+            start.append(0 if 0 <= rest < weight else rest // weight)
+            rest -= start[-1] * weight
         lowest, highest = start.copy(), start.copy()
         pending, composed = list(self.dimensions), []
         while pending:
             size, stride = pending.pop()
-            digit = next((d for d, weight in enumerate(weights) if stride % weight == 0))
+            digit = next(d for d, n in enumerate(weights) if quotient(stride, n) is not None)
             move = stride // weights[digit]
             if abs(move) * (size - 1) >= radices[digit]:
-                turn, uneven = divmod(radices[digit], abs(move))
-                if uneven or size % turn or digit == 0:
+                turn = quotient(radices[digit], abs(move))
+                if turn is None or quotient(size, turn) is None or digit == 0:
                     return None
                 pending.append((size // turn, stride * turn))
                 size = turn
             (highest if move > 0 else lowest)[digit] += move * (size - 1)
             composed.append((size, move * steps[digit]))
-        if min(lowest) < 0 or any(top >= n for top, n in zip(highest, radices, strict=True)):
+        if not all(a >= 0 and b < n for a, b, n in zip(lowest, highest, radices, strict=True)):
             return None
         offset = inner.offset + sum(at * step for at, step in zip(start, steps, strict=True))
         return Layout(collapse(reversed(composed)), offset)
@@ -111,8 +121,9 @@ class Layout:
     def inverse(self) -> "Layout | None":
         """The map back, if this one only permutes the elements of a contiguous source."""
         own_strides = contiguous_strides([size for size, _ in self.dimensions])
-        order = sorted(range(len(own_strides)), key=lambda d: -self.dimensions[d][1])
+        order = sorted(range(len(own_strides)), key=lambda d: -current(self.dimensions[d][1]))
         sizes = [self.dimensions[d][0] for d in order]
-        if self.offset or tuple(self.dimensions[d][1] for d in order) != contiguous_strides(sizes):
+        strides = (self.offset, *(self.dimensions[d][1] for d in order))
+        if not same_shape(strides, (0, *contiguous_strides(sizes))):
             return None
         return Layout.of(sizes, [own_strides[d] for d in order])

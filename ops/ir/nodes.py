@@ -3,12 +3,13 @@ the others into whichever kernel reads them, unless that would repeat work."""
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from webnn_server.ops.errors import CapacityError
 from webnn_server.ops.ir.layout import Layout
+from webnn_server.ops.sizes import is_fixed, same
 from webnn_server.ops.tensor import DataType, Shape
 from webnn_server.shaders.storage import buffer_bytes
 
@@ -22,12 +23,19 @@ _serials = itertools.count()
 class Value:
     """A tensor whose elements are addressed by their flat, row-major place."""
 
-    def __init__(self, data_type: DataType, shape: Shape, inputs: Sequence["Value"] = ()) -> None:
+    def __init__(
+        self,
+        data_type: DataType,
+        shape: Shape,
+        inputs: Sequence["Value"] = (),
+        numbers: Iterable[int] = (),
+    ) -> None:
+        """`numbers` are whatever else defines it. Nothing that varies with a size is a constant."""
         self.data_type = data_type
         self.shape = shape
         self.size = math.prod(shape)
         self.inputs = tuple(inputs)
-        self.is_constant: bool = all(value.is_constant for value in inputs)
+        self.is_constant: bool = all(x.is_constant for x in inputs) and is_fixed(*shape, *numbers)
         self.must_store = False
         self.origin: int | None = None  # the graph operator that made it
         self.packings: dict[object, Any] = {}  # for products that read this value the same way
@@ -72,7 +80,7 @@ class Literal(Value):
     """The same bits everywhere."""
 
     def __init__(self, data_type: DataType, shape: Shape, bits: int) -> None:
-        super().__init__(data_type, shape)
+        super().__init__(data_type, shape, numbers=[bits])
         self.bits = bits
 
 
@@ -104,14 +112,17 @@ class View(Value):
         layout: Layout,
         coordinates: Sequence[tuple[Value, int]] = (),
     ) -> None:
-        super().__init__(source.data_type, shape, [source, *(value for value, _ in coordinates)])
+        inputs = [source, *(value for value, _ in coordinates)]
+        super().__init__(source.data_type, shape, inputs, layout.numbers)
         self.source = source
         self.layout = layout
         self.coordinates = tuple(coordinates)
 
     @property
     def is_reshape(self) -> bool:
-        return self.layout.is_identity and self.size == self.source.size and not self.coordinates
+        return (
+            not self.coordinates and self.layout.is_identity and same(self.size, self.source.size)
+        )
 
     def _inherited_bytes(self) -> int:
         source = self.inputs[0]

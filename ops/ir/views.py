@@ -8,14 +8,22 @@ import numpy as np
 from webnn_server.ops.ir.layout import Layout, contiguous_strides
 from webnn_server.ops.ir.nodes import Literal, Position, Value, View
 from webnn_server.ops.shapes import along_axis, permutation, replace_axis
-from webnn_server.ops.sizes import is_fixed
+from webnn_server.ops.sizes import Size, apply, same, same_shape
 from webnn_server.ops.tensor import DataType, Shape
 
 
+def _bits(number: float, data_type: DataType) -> int:
+    element = np.asarray(
+        data_type.convert(number) if data_type.is_float else number, data_type.numpy
+    )
+    return int(element.view(f"u{element.itemsize}") if data_type.is_float else element)
+
+
 def fill(data_type: DataType, number: float, shape: Shape = ()) -> Literal:
-    element = np.asarray(number if is_fixed(number) else int(number), data_type.numpy)
-    bits = element.view(f"u{element.itemsize}") if data_type.is_float else element
-    return Literal(data_type, shape, int(bits))
+    """`number` may be a size."""
+    if isinstance(number, Size) and not data_type.is_float:
+        return Literal(data_type, shape, number)
+    return Literal(data_type, shape, apply(_bits, number, data_type))
 
 
 def is_plain_view(value: Value) -> bool:
@@ -31,7 +39,11 @@ def remap(source: Value, shape: Shape, layout: Layout) -> Value:
         composed = layout.then(source.layout)
         if composed is not None:
             return remap(source.source, shape, composed)
-    return source if layout.is_identity and shape == source.shape else View(source, shape, layout)
+    return (
+        source
+        if layout.is_identity and same_shape(shape, source.shape)
+        else View(source, shape, layout)
+    )
 
 
 def strided(source: Value, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> Value:
@@ -57,11 +69,11 @@ def relayout(source: Value, old: str, new: str) -> Value:
 
 
 def broadcast(source: Value, shape: Shape) -> Value:
-    if source.shape == shape:
+    if same_shape(source.shape, shape):
         return source
     padded = (1,) * (len(shape) - source.rank) + source.shape
-    pairs = zip(padded, contiguous_strides(padded), strict=True)
-    return strided(source, shape, [stride if size > 1 else 0 for size, stride in pairs])
+    axes = zip(padded, shape, contiguous_strides(padded), strict=True)
+    return strided(source, shape, [n if same(old, new) or old > 1 else 0 for old, new, n in axes])
 
 
 def crop(

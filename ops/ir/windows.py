@@ -17,7 +17,9 @@ from webnn_server.ops.ir.views import (
     take_along,
     transpose,
 )
+from webnn_server.ops.sizes import is_fixed, is_multiple, larger, same, same_shape
 from webnn_server.ops.tensor import DataType, Shape
+from webnn_server.shaders.counting import round_up
 
 # Windows that would leave most of a padded image unread are gathered from the image itself.
 MOST_PADDING = 16
@@ -35,13 +37,13 @@ def pad(
     mode: str = "constant",
 ) -> Value:
     shape = tuple(sum(sizes) for sizes in zip(before, source.shape, after, strict=True))
-    if shape == source.shape:
+    if same_shape(shape, source.shape):
         return source
     if not source.size:
         return fill(source.data_type, value, shape)
     places, inside = {}, []
     for axis, size in enumerate(source.shape):
-        if shape[axis] == size:
+        if same(shape[axis], size):
             continue
         place, last = coordinate(shape, axis), size - 1
         if mode == "reflection":
@@ -50,7 +52,7 @@ def pad(
         elif mode == "edge":
             places[axis] = call("min", sub(call("max", place, before[axis]), before[axis]), last)
         else:
-            shifted = add(place, -before[axis] % 2**32)  # wraps past `size` in the leading padding
+            shifted = sub(place, before[axis])  # wraps past `size` in the leading padding
             places[axis] = call("min", shifted, last)
             inside.append(broadcast(test("less", shifted, size), shape))
     taken = take(source, shape, places)
@@ -59,7 +61,8 @@ def pad(
 
 def pad_to_multiple(source: Value, multiples: dict[int, int]) -> Value:
     """Append zeros until each given axis is a multiple of its number."""
-    after = [-size % multiples.get(axis, 1) for axis, size in enumerate(source.shape)]
+    wanted = ((size, multiples.get(axis, 1)) for axis, size in enumerate(source.shape))
+    after = [0 if is_multiple(size, n) else round_up(size, n) - size for size, n in wanted]
     return pad(source, [0] * source.rank, after)
 
 
@@ -71,7 +74,9 @@ def _tap_places(output: int, window: int, stride: int, dilation: int, before: in
 
 def _take_or_fill(source: Value, axis: int, places: Value, value: float) -> Value:
     size = source.shape[axis]
-    taken = take_along(source, axis, cast(call("min", places, max(size - 1, 0)), DataType.UINT32))
+    taken = take_along(
+        source, axis, cast(call("min", places, larger(size - 1, 0)), DataType.UINT32)
+    )
     trailing = (1,) * (source.rank - axis - 1)
     return choose(reshape(test("less", places, size), places.shape + trailing), taken, value)
 
@@ -90,10 +95,16 @@ def windows(
     before = [0, padding[0], padding[2]] + [0] * (image.rank - 3)
     after = [0] * image.rank
     for i in range(2):
-        reach = (output[i] - 1) * strides[i] + (window[i] - 1) * dilations[i] + 1
-        after[i + 1] = max(0, reach - before[i + 1] - image.shape[i + 1])
+        span = (window[i] - 1) * dilations[i] + 1
+        reach = (output[i] - 1) * strides[i] + span
+        size, given = before[i + 1] + image.shape[i + 1], padding[2 * i + 1]
+        # How much of the given padding is read may vary with the size; then all of it is added.
+        is_enough = not is_fixed(reach - size) and same(
+            output[i], (size + given - span) // strides[i] + 1
+        )
+        after[i + 1] = given if is_enough else larger(0, reach - size)
     area = math.prod(before[axis] + image.shape[axis] + after[axis] for axis in (1, 2))
-    if area > MOST_PADDING * max(math.prod((*output, *window)), math.prod(image.shape[1:3])):
+    if area > MOST_PADDING * larger(math.prod((*output, *window)), math.prod(image.shape[1:3])):
         for i in (1, 0):
             places = _tap_places(output[i], window[i], strides[i], dilations[i], padding[2 * i])
             image = _take_or_fill(image, i + 1, places, value)

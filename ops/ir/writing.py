@@ -7,6 +7,7 @@ from webnn_server.ops.ir.arithmetic import as_words, reinterpret
 from webnn_server.ops.ir.nodes import Computed, Position, Read, Stage, Value, View
 from webnn_server.ops.ir.views import narrow
 from webnn_server.ops.shapes import replace_axis
+from webnn_server.ops.sizes import is_multiple
 from webnn_server.shaders.counting import ceil_div
 
 
@@ -60,7 +61,7 @@ def concatenate(parts: Sequence[Value], axis: int) -> Value:
     ]
     data_type = parts[0].data_type
     if all(
-        part.size % 4 == 0 and (not isinstance(place, View) or place.layout.keeps_quads)
+        is_multiple(part.size, 4) and (not isinstance(place, View) or place.layout.keeps_quads)
         for part, place in placed
     ):
         return Computed(data_type, shape, [map_stage(part, place) for part, place in placed])

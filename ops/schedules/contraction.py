@@ -11,6 +11,7 @@ from webnn_server.ops.schedules.factors import DEPTH_RANK, Placed, place_left, p
 from webnn_server.ops.schedules.reduction import reduce_axes
 from webnn_server.ops.schedules.tiling import choose_tiling
 from webnn_server.ops.shapes import broadcast_shapes
+from webnn_server.ops.sizes import is_multiple, same
 from webnn_server.ops.tensor import DataType, Shape
 from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
@@ -35,9 +36,9 @@ def _dimension_parameters(
 
 def _batch_dimensions(operand: Placed, batch: Shape) -> list[Dimension]:
     return [
-        (size, axis[0][1] if axis and axis[0][0] > 1 else 0)
+        (size, axis[0][1] if axis and not same(axis[0][0], 1) else 0)
         for size, axis in zip(batch, operand.axes, strict=False)
-        if size > 1
+        if not same(size, 1)
     ]
 
 
@@ -50,7 +51,7 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
     # Partial sums take memory and bandwidth, which must stay slight beside a narrow weight's.
     most_splits = b.data_bytes // (16 * 16 * batches * rows * quads) if b.grows else depth
     split_depth = tiling.split_depth(target, depth, batches * row_tiles * panels, most_splits)
-    splits = ceil_div(depth, split_depth)
+    splits = 1 if split_depth >= depth else ceil_div(depth, split_depth)
     *outer_depth, (inner_depth, _) = left.axes[-1]
     a_batch, b_batch = _batch_dimensions(left, batch), _batch_dimensions(right, batch)
     batch_rank = max(len(a_batch), USUAL_BATCH_RANK)
@@ -95,7 +96,8 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
         workgroup_size=tiling.workgroup_size,
         multiplications=batches * rows * quads * depth * 16,
     )
-    partial = Computed(DataType.FLOAT32, (splits, *batch, rows, quads * 4), [stage])
+    width = columns if is_multiple(columns, 4) else quads * 4
+    partial = Computed(DataType.FLOAT32, (splits, *batch, rows, width), [stage])
     total = reshape(reduce_axes(target, "add", partial, [0]), partial.shape[1:])
     return narrow(total, total.rank - 1, 0, columns)
 

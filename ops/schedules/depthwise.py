@@ -3,6 +3,7 @@
 from webnn_server.ops.ir.nodes import Computed, Read, Stage, Value
 from webnn_server.ops.ir.views import stored
 from webnn_server.ops.schedules.narrow import cheaply_decoded
+from webnn_server.ops.sizes import is_below, larger
 from webnn_server.ops.tensor import DataType, Shape
 from webnn_server.shaders.counting import ceil_div
 
@@ -12,7 +13,7 @@ LARGEST_WINDOW = 9
 
 def suits(image: Shape, weights: Shape, padding: Shape) -> bool:
     """The padded image is stored, so it must not dwarf the image."""
-    is_padding_modest = max(padding) <= max(min(image[1:3]), LARGEST_WINDOW)
+    is_padding_modest = max(padding) <= LARGEST_WINDOW or max(padding) <= min(image[1:3])
     return max(weights[:2]) <= LARGEST_WINDOW and weights[-1] % 4 == 0 and is_padding_modest
 
 
@@ -22,7 +23,7 @@ def depthwise(
     """`image` is [n, h, w, c] and already padded; `weights` is [h, w, 1, c]."""
     batch, height, width, channels = shape
     rows, taps = weights.shape[:2]
-    quads, length = channels // 4, min(STRIP, width)
+    quads, length = channels // 4, width if is_below(width, STRIP) else STRIP
     strips, image_row = ceil_div(width, length), image.shape[2] * quads
     # A stride or a dilation that is never taken may be any size, even too large for WGSL.
     stride, dilation = strides[1] if width > 1 else 1, dilations[1] if taps > 1 else 1
@@ -40,6 +41,7 @@ def depthwise(
             "channels": quads,
             "height": height,
             "width": width,
+            "last_start": larger(width - length, 0),
             "strips": strips,
             "window_height": rows,
             "image_step": image.shape[1] * image_row,

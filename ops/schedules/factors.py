@@ -32,6 +32,7 @@ from webnn_server.ops.ir.writing import map_stage
 from webnn_server.ops.schedules.narrow import NarrowWeight, cheaply_decoded, recognise
 from webnn_server.ops.schedules.tiling import Decoding, panel_quads
 from webnn_server.ops.shapes import replace_axis
+from webnn_server.ops.sizes import is_fixed
 from webnn_server.ops.tensor import DataType
 from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
@@ -86,7 +87,7 @@ def _panels(target: Target, b: Value, run: int) -> Value:
     *batch, _, columns = b.shape
     quads, n = ceil_div(columns, 4), len(batch)
     panels = ceil_div(quads, panel_quads(target))
-    width = 4 * ceil_div(quads, panels)
+    width = 4 * (ceil_div(quads, panels) if is_fixed(quads) else panel_quads(target))
     padded = pad_to_multiple(b, {n: max(run, 4), n + 1: width})
     cut = reshape(padded, (*batch, padded.shape[n] // run, run, padded.shape[-1] // width, width))
     return transpose(cut, (*range(n), n + 2, n, n + 3, n + 1))

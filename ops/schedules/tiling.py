@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from webnn_server.ops.sizes import is_below, is_fixed, same
 from webnn_server.shaders.counting import ceil_div, round_up
 from webnn_server.shaders.target import Target
 
@@ -36,11 +37,10 @@ class Tiling:
 
     def split_depth(self, target: Target, depth: int, tiles: int, most_splits: int) -> int:
         """Thin products fill a GPU only if several workgroups share the depth."""
-        wanted = (
-            target.busy_threads // (tiles * self.workgroup_size) if target.variants == "gpu" else 1
-        )
-        wanted = min(wanted, most_splits, depth // SHORTEST_SPLIT)
-        splits = max(ceil_div(depth, LONGEST_SPLIT), wanted, 1)
+        splits = 1 if depth <= LONGEST_SPLIT else ceil_div(depth, LONGEST_SPLIT)
+        if target.variants == "gpu" and is_fixed(depth, tiles, most_splits):
+            wanted = target.busy_threads // (tiles * self.workgroup_size)
+            splits = max(splits, min(wanted, most_splits, depth // SHORTEST_SPLIT))
         return round_up(ceil_div(depth, splits), self.steps)
 
 
@@ -59,18 +59,18 @@ def choose_tiling(
     steps = decoding.steps if decoding else 1
     if target.variants == "gpu":
         if rows <= 8:
-            return Tiling("contract_registers", 64, 1 if rows == 1 else 4, 64, steps=steps)
-        return Tiling("contract_workgroup", 256, 128 if rows >= 512 else 64, 16)
+            return Tiling("contract_registers", 64, 1 if same(rows, 1) else 4, 64, steps=steps)
+        return Tiling("contract_workgroup", 256, 128 if is_fixed(rows) and rows >= 512 else 64, 16)
     # A software driver pays for every load and every barrier, so tiles live in registers.
     lanes = _lanes(target)
-    if rows == 1:
+    if same(rows, 1):
         return Tiling("contract_registers", lanes, 1, 2 * lanes, steps=steps)
-    if multiplications < SMALL_PRODUCT:
+    if is_below(multiplications, SMALL_PRODUCT):
         return Tiling("contract_registers", lanes, 4, lanes, steps=steps)
     if target.subgroup_size is None:
         return Tiling("contract_registers", lanes, 8, 2 * lanes)
     if rows <= 8:
         return Tiling("contract_registers", lanes, max(lanes, 8), 2 * lanes, shares_rows=True)
-    if target.has_slow_loads and rows > 16:
+    if target.has_slow_loads and not is_below(rows, 17):
         return Tiling("contract_registers", lanes, 32, 2 * lanes, shares_rows=True)
     return Tiling("contract_registers", lanes, 16, lanes, shares_rows=True)

@@ -9,6 +9,7 @@ from webnn_server.ops.ir.nodes import Computed, Read, Stage, Value, packing_of
 from webnn_server.ops.ir.views import crop, stored
 from webnn_server.ops.ir.windows import pad
 from webnn_server.ops.schedules.contraction import matmul
+from webnn_server.ops.sizes import is_below
 from webnn_server.ops.tensor import DataType, Shape
 from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
@@ -35,7 +36,7 @@ def suits(target: Target, weights: Value, shape: Shape) -> bool:
         and not weights.grows  # a narrow filter would be kept transformed, in float32
         and weights.shape[:2] == (3, 3)
         and all(channels >= FEWEST_CHANNELS and channels % 4 == 0 for channels in weights.shape[2:])
-        and batch * down * across >= FEWEST_TILES
+        and not is_below(batch * down * across, FEWEST_TILES)
     )
 
 

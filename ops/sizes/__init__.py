@@ -7,8 +7,8 @@ that the plan serves, and asking for its integer pins it. The functions here dec
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from webnn_server.ops.sizes.polynomial import UNBOUNDED, Bounds
-from webnn_server.ops.sizes.size import Size
+from webnn_server.ops.sizes.polynomial import UNBOUNDED, Bounds, divide_exactly
+from webnn_server.ops.sizes.size import Size, terms_of
 from webnn_server.ops.sizes.sizing import (
     MAX_DIMENSION,
     Evaluation,
@@ -59,12 +59,26 @@ def is_below(size: int, limit: int) -> bool:
     return is_fixed(size) and size < limit
 
 
+def quotient(a: int, b: int) -> int | None:
+    """`a / b`, if that is whole at every size."""
+    if is_fixed(a, b):
+        return None if a % b else a // b
+    terms = divide_exactly(terms_of(a), terms_of(b))
+    sizing = next(size.sizing for size in (a, b) if isinstance(size, Size))
+    return None if terms is None else sizing.size(terms)
+
+
 def is_multiple(size: int, factor: int) -> bool:
-    """For a faster path. It may be False of a multiple, to keep a graph's plans few."""
-    rest = size % factor
-    if isinstance(rest, Size) and isinstance(rest.sizing, Trace):
-        return rest.sizing.prefers_zero(rest)
-    return same(rest, 0)
+    """For a faster path, so it may be False of a multiple.
+
+    Each guard on a remainder can double a graph's plans. So there are none but those on whether
+    the few sizes that the trace has as `alignable` are whole quads.
+    """
+    if quotient(size, factor) is not None:
+        return True
+    if not (isinstance(size, Size) and isinstance(size.sizing, Trace) and factor == 4):
+        return False
+    return any(quotient(size, part) is not None and part % 4 == 0 for part in size.sizing.alignable)
 
 
 def apply(function: Callable[..., Any], *arguments: Any, limits: Bounds = UNBOUNDED) -> int:

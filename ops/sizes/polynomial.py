@@ -7,6 +7,7 @@ Monomial = tuple[int, ...]  # sorted numbers of unknowns, repeated for a power
 Terms = Mapping[Monomial, int]
 Bounds = tuple[float, float]
 UNBOUNDED: Bounds = -math.inf, math.inf
+_LARGEST_BOUND = 2**1000  # a float holds it
 
 
 def constant(number: int) -> Terms:
@@ -73,4 +74,4 @@ def bounds(terms: Terms, limits: Sequence[Bounds]) -> Bounds:
             return UNBOUNDED
         ends = [factor * math.prod(each[end] for each in ranges) for end in (0, 1)]
         low, high = low + min(ends), high + max(ends)
-    return low, high
+    return (low, high) if max(-low, high) < _LARGEST_BOUND else UNBOUNDED

@@ -13,8 +13,6 @@ Sizes = Mapping[str, int]
 # A product past these becomes one unknown, so that no graph makes expressions explode.
 _MOST_TERMS, _HIGHEST_DEGREE, _LARGEST_FACTOR = 64, 16, 2**96
 _LONGEST_SPELLING = 48
-# Each of these may double a graph's plans.
-_MOST_PREFERENCES = 2
 
 
 class UnknownSizeError(Exception):
@@ -43,6 +41,7 @@ class Sizing:
         self.names: set[str] = set()
         self.unknowns: list[Unknown] = []
         self._limits: list[Bounds] = []
+        self._names_in: list[set[int]] = []
         self._spellings: dict[int, str] = {}
         self._numbers: dict[Unknown, int] = {}
         self._sizes: dict[frozenset[Any], Size] = {}
@@ -72,6 +71,8 @@ class Sizing:
             self._numbers[unknown] = len(self.unknowns)
             self.unknowns.append(unknown)
             self._limits.append(limits)
+            given = [self.names_in(each) for each in unknown.arguments if isinstance(each, Size)]
+            self._names_in.append(set().union(*given) or {self._numbers[unknown]})
         return self.size({(self._numbers[unknown],): 1})
 
     def size(self, terms: Terms) -> int:
@@ -90,6 +91,10 @@ class Sizing:
         ):
             return self.apply(operator.mul, (size, other))
         return self.size(terms)
+
+    def names_in(self, size: Size) -> set[int]:
+        """The numbers of the dimensions that it depends on."""
+        return set().union(*(self._names_in[at] for monomial in size.terms for at in monomial))
 
     def definition(self, size: int) -> Unknown | None:
         match list(terms_of(size).items()):
@@ -176,7 +181,7 @@ class Trace(Sizing):
         self._evaluation = Evaluation(self, sizes)
         # By size, and by whether it is held against "is 0" or against "is 0 or more".
         self._guards: dict[tuple[Size, bool], bool] = {}
-        self._preferences: set[int] = set()
+        self.alignable: list[Size] = []  # see `is_multiple`
         for number, name in enumerate(sizes):
             self.settled(super().named(name))
             self._limits[number] = (2, MAX_DIMENSION) if sizes[name] > 1 else (0, 1)
@@ -194,8 +199,10 @@ class Trace(Sizing):
         return self._evaluation.of_terms(terms)
 
     def pin(self, size: Size) -> int:
-        # By way of a function, since a step of arithmetic on shapes may be a float.
-        self.is_zero(self.apply(_differs, (size, size.current), (0, 1)))
+        if isinstance(size.current, int):
+            self.is_zero(size - size.current)
+        else:  # a step of arithmetic on shapes may be a float
+            self.is_zero(self.apply(_differs, (size, size.current), (0, 1)))
         return size.current
 
     def _guard(self, size: int, is_equality: bool) -> bool:
@@ -218,12 +225,6 @@ class Trace(Sizing):
 
     def is_natural(self, size: int) -> bool:
         return self._guard(size, is_equality=False)
-
-    def prefers_zero(self, size: int) -> bool:
-        """For a faster path that needs it to be. Only the first few such wishes are guarded."""
-        if len(self._preferences) < _MOST_PREFERENCES:
-            self._preferences.add(size)
-        return size in self._preferences and self.is_zero(size)
 
     def finish(self) -> "Evaluation":
         self._is_finished = True

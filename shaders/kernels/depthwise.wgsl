@@ -6,7 +6,7 @@
     let strip = thread / params.channels;
     let line = strip / params.strips;
     // The last strip overlaps its neighbour rather than pass the edge.
-    let x = min(strip % params.strips * {{ length }}u, params.width - {{ length }}u);
+    let x = min(strip % params.strips * {{ length }}u, params.last_start);
     let corner = line / params.height * params.image_step + line % params.height * params.line_step
         + x * {{ stride }}u * params.channels + channel;
     {% for i in range(length) %}
@@ -24,7 +24,8 @@
         sum{{ i }} = sum{{ i }}{% for j in range(taps) %} + pixel{{ i * stride + j * dilation }} * weight{{ j }}{% endfor %};
         {% endfor %}
     }
-    {% for i in range(length) %}
-    store((line * params.width + x + {{ i }}u) * params.channels + channel, sum{{ i }});
+    // In a line shorter than a strip, each sum past its end is overwritten by the one before.
+    {% for i in range(length) | reverse %}
+    store((line * params.width + min(x + {{ i }}u, params.width - 1u)) * params.channels + channel, sum{{ i }});
     {% endfor %}
 {% endblock %}

@@ -72,15 +72,15 @@ class RandomGraph:
             else:
                 self.tensors[operand] = x
         self.read.update(renamed.values())
-        self.operators.append(_with_names(call.to_json(prefix), renamed))
+        self.operators.append(with_names(call.to_json(prefix), renamed))
         self.results.update(zip(as_list(call.outputs(prefix)), results, strict=True))
 
 
-def _with_names(value, names):
+def with_names(value, names):
     if isinstance(value, dict):
-        return {key: _with_names(item, names) for key, item in value.items()}
+        return {key: with_names(item, names) for key, item in value.items()}
     if isinstance(value, list):
-        return [_with_names(item, names) for item in value]
+        return [with_names(item, names) for item in value]
     return names.get(value, value) if isinstance(value, str) else value
 
 
