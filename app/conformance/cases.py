@@ -1,5 +1,6 @@
 """The one model that every fixture format is read into."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -13,9 +14,20 @@ from webnn_server.app.graph.feeds import feeds_from_graph
 from webnn_server.app.graph.inference import NO_BYTE_LIMIT
 from webnn_server.app.graph.reference import evaluate
 from webnn_server.app.graph.tensors import Tensor
+from webnn_server.ops import OPERATORS
 
 # The most elements that a few bytes of a fixture may stand for, where they must be written out.
 MAX_GENERATED_ELEMENTS = 1 << 23
+_FORMER_NAMES = {"trueValues": "trueValue", "falseValues": "falseValue"}
+
+
+def in_argument_order(operator: str, inputs: Collection[str]) -> list[str]:
+    """As written, unless all have their parameters' names: tools reorder an object's members."""
+    parameters = OPERATORS[operator].positional[: len(inputs)] if operator in OPERATORS else ()
+    by_parameter = {_FORMER_NAMES.get(name, name): name for name in inputs}
+    if len(parameters) == len(inputs) and by_parameter.keys() == set(parameters):
+        return [by_parameter[parameter] for parameter in parameters]
+    return list(inputs)
 
 
 class Tolerance(Document):

@@ -23,6 +23,7 @@ from webnn_server.app.conformance.cases import (
     Case,
     ExpectedOutput,
     Tolerance,
+    in_argument_order,
 )
 from webnn_server.app.errors import InvalidError, TooLargeError, shown, within
 from webnn_server.app.graph.documents import read_document
@@ -180,7 +181,8 @@ def _convert(case: _Case, operator: str, arrays: _Arrays) -> Case:
         outputs = list(_UNIQUE_OUTPUTS)
         if options.get("sorted") in (0, 1):  # ONNX has no boolean attributes
             options["sorted"] = bool(options["sorted"])
-    arguments = [{name: name} for name in case.inputs] + ([{"options": options}] if options else [])
+    inputs = in_argument_order(operator, case.inputs)
+    arguments = [{name: name} for name in inputs] + ([{"options": options}] if options else [])
     graph: dict[str, Any] = {
         "inputs": tensors("inputs"),
         "operators": [{"name": operator, "arguments": arguments, "outputs": outputs}],

@@ -5,12 +5,13 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, StrictStr
 
-from webnn_server.app.conformance.cases import Case
+from webnn_server.app.conformance.cases import Case, in_argument_order
 from webnn_server.app.conformance.tolerances import tolerance_for
 from webnn_server.app.errors import InvalidError, Path, shown, within
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.documents import read_document
 from webnn_server.ops import OPERATORS
+from webnn_server.ops.parameters import Sizes
 
 _RENAMED = {"roundingType": "outputShapeRounding", "type": "dataType"}
 _REMOVED_OPTIONS = ("activation", "autoPad", "selectLastIndex")
@@ -20,13 +21,14 @@ _SEQUENCE = "constant"  # the operator that once filled a tensor from a start an
 
 class _Tensor(BaseModel):
     name: StrictStr = "output"
-    shape: list[Any] = []
+    shape: Sizes = ()
     type: StrictStr
     data: Any
     constant: bool = False
 
     def to_json(self) -> dict[str, Any]:
-        tensor = {"descriptor": {"dataType": self.type, "shape": self.shape}, "data": self.data}
+        descriptor = {"dataType": self.type, "shape": list(self.shape)}
+        tensor = {"descriptor": descriptor, "data": self.data}
         return tensor | ({"constant": True} if self.constant else {})
 
 
@@ -118,7 +120,8 @@ def read_legacy_case(entry: dict[str, Any], stem: str) -> Case:
     if isinstance(test.inputs, list):
         given = [{"inputs": operands.add_each(test.inputs, "inputs")}]
     else:
-        given = [{key: operands.add(x, ("inputs", key), key)} for key, x in test.inputs.items()]
+        keys = in_argument_order(operator, test.inputs)
+        given = [{key: operands.add(test.inputs[key], ("inputs", key), key)} for key in keys]
 
     arguments, options = _current(test.model_extra or {}), _current(test.options)
     tensors = list(operands.tensors.values())

@@ -73,6 +73,14 @@ def test_kernel_suite_is_marked_only_if_it_needs_extensions(tmp_path, op, shape,
     assert read_suite(path).uses_extensions is marked
 
 
+def test_kernel_inputs_with_their_parameters_names_may_come_in_any_order(tmp_path):
+    case = kernel_case(ONES)
+    case["inputs"] = {"b": case["inputs"]["x"] | {"data": {"kind": "constant", "value": 3}}}
+    case["inputs"]["a"] = kernel_case(ONES)["inputs"]["x"]
+    test = only_test(write(tmp_path / "k.json", kernel_file(case, op="Sub")))
+    assert test["graph"]["expectedOutputs"]["y"]["data"] == [-2] * 4
+
+
 def test_a_stated_shape_binds_even_when_the_reference_gives_the_values(tmp_path, engine):
     case = kernel_case(ONES)
     case["outputs"]["y"]["shape"] = [2, 2]

@@ -34,6 +34,8 @@ PASSING = {
     "gemm": legacy_test(
         {"a": tensor([1, 1], [2]), "c": tensor([1, 1], [3])}, tensor([1, 1], [10]), options={"c": 4}
     ),
+    "sub": legacy_test({"b": tensor([1], [1]), "a": tensor([1], [5])}, tensor([1], [4])),
+    "div": legacy_test({"y": tensor([1], [8]), "x": tensor([1], [2])}, tensor([1], [4])),
     "leaky_relu": legacy_test(X, X["x"], type="float32"),
 }
 REMOVED = [
