@@ -34,6 +34,44 @@ export async function affine(length = 2, { ml = navigator.ml, MLGraphBuilder } =
   return { context, graph, x, y, run };
 }
 
+/** From now on, the sizes of the messages that the page sends. */
+export function watchSockets() {
+  const sizes = [];
+  const send = WebSocket.prototype.send;
+  WebSocket.prototype.send = function (message) {
+    sizes.push(message.byteLength);
+    send.call(this, message);
+  };
+  return sizes;
+}
+
+/** Floats that no other seed gives. */
+export const ramp = (seed, length) => new Float32Array(length).map((_, at) => seed + (at % 1000));
+
+/** Sums one constant for each seed on the server, and counts the elements that come back wrong. */
+export async function wrongInSum(seeds, length, { asTensors = false } = {}) {
+  const context = await navigator.ml.createContext();
+  const builder = new MLGraphBuilder(context);
+  const terms = seeds.map(async (seed) => {
+    const data = ramp(seed, length);
+    const source = asTensors
+      ? context.createConstantTensor(floats(length), data)
+      : builder.constant(floats(length), data);
+    data.fill(-1).buffer.transfer();
+    return asTensors ? builder.constant(await source) : source;
+  });
+  const x = builder.input("x", floats(length));
+  const total = (await Promise.all(terms)).reduce((a, b) => builder.add(a, b), x);
+  const graph = await builder.build({ y: total });
+  const zeros = await context.createTensor(floats(length));
+  const y = await context.createTensor(floats(length, BOTH));
+  context.dispatch(graph, { x: zeros }, { y });
+  const values = await valuesOf(context, y);
+  context.destroy();
+  const first = seeds.reduce((a, b) => a + b);
+  return values.filter((value, at) => value !== first + seeds.length * (at % 1000)).length;
+}
+
 // The rest runs graphs in the form that tests/polyfill/implementation.py gives them.
 
 function decode({ base64, times }) {

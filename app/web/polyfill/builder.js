@@ -21,6 +21,7 @@ import { castNumber } from "./numbers.js";
 import { operands, wrapOperand } from "./operand.js";
 import { MLGraph, created, graphs, newResource, tensors } from "./resources.js";
 
+/** @import { Handle } from "./handles.js" */
 /** @import { Call, MLOperand, Operand } from "./operand.js" */
 /** @import { Context } from "./resources.js" */
 /** @typedef {{context: Context, hasBuilt: boolean, callCount: number}} Builder */
@@ -74,27 +75,34 @@ function constantFromBuffer(builder, given, buffer) {
 }
 
 /**
- * Send the constants, the graph, and the release of those constants, without waiting in between.
+ * Send the constants, the graph, and the release of those constants. The only wait in between is
+ * for the digests, and for one round trip that asks for them all.
  * @param {Context} context
- * @param {number} graph
+ * @param {Handle} graph
  * @param {Uint8Array} document
- * @param {Map<string, Operand>} constants
+ * @param {Map<string, Operand>} sources The constants, by their names in the document.
  */
-function sendGraph(context, graph, document, constants) {
-  const { link } = context;
-  /** @type {Record<string, number>} */
-  const handles = {};
-  for (const [name, operand] of constants) {
-    const tensor = (handles[name] = operand.tensor?.handle ?? ++context.lastHandle);
+async function sendGraph({ link, constants }, graph, document, sources) {
+  /** @type {Map<string, Handle>} */
+  const held = new Map();
+  // The page may destroy a constant tensor as soon as build() returns.
+  for (const [name, { tensor }] of sources) if (tensor) held.set(name, tensor.handle.share());
+  const digests = new Map();
+  for (const [name, { bytes }] of sources) {
+    if (bytes && constants.wantsDigest(bytes)) digests.set(name, await constants.digest(bytes));
+  }
+  const uploads = [];
+  for (const [name, operand] of sources) {
     if (!operand.bytes) continue;
-    link.send({ op: "createConstant", tensor, descriptor: operand.descriptor });
-    link.write(tensor, operand.bytes);
+    const constant = constants.acquire(operand.descriptor, operand.bytes, digests.get(name));
+    held.set(name, constant.handle);
+    uploads.push(constant.queued);
     operand.bytes = undefined; // a page may keep its operands for long
   }
-  const reply = link.request({ op: "build", graph, constants: handles }, document);
-  for (const [name, { tensor }] of constants) {
-    if (!tensor) link.send({ op: "destroy", handle: handles[name] });
-  }
+  await Promise.all(uploads);
+  const numbers = Object.fromEntries(Array.from(held, ([name, { number }]) => [name, number]));
+  const reply = link.request({ op: "build", graph: graph.number, constants: numbers }, document);
+  for (const handle of held.values()) handle.release();
   return reply;
 }
 

@@ -1,5 +1,6 @@
 // MLContext.
 
+import { Constants } from "./constants.js";
 import {
   checkByteLength,
   checkDimensions,
@@ -12,6 +13,7 @@ import { Slots, check, illegalConstructor, invalidState, shown, toBytes, toRecor
 import { Link } from "./link.js";
 import { MLTensor, created, graphs, newResource, tensors } from "./resources.js";
 
+/** @import { Descriptor } from "./descriptors.js" */
 /** @import { Context, Resource, Tensor, Usage } from "./resources.js" */
 
 /** @type {Slots<Context>} */
@@ -50,7 +52,7 @@ function bind(context, given, ports, side) {
       actual.dataType === wanted.dataType && sameShape(actual.shape, wanted.shape),
       () => `${place} is ${described(actual)}; the graph takes ${described(wanted)}`,
     );
-    return [port.wireName, tensor.handle];
+    return [port.wireName, tensor.handle.number];
   });
   return Object.fromEntries(entries);
 }
@@ -58,20 +60,36 @@ function bind(context, given, ports, side) {
 /**
  * @param {Context} context
  * @param {Usage} usage
- * @param {Uint8Array} [bytes] A constant's content.
  * @returns {Promise<MLTensor>}
  */
-async function newTensor(context, usage, bytes) {
+async function newTensor(context, usage) {
   const { link, limits } = context;
   const { descriptor, readable, writable } = usage;
   link.checkNotLost();
   checkDimensions("the tensor", descriptor, limits);
-  if (bytes) checkByteLength("inputData", bytes, descriptor);
   const tensor = newResource(context, { ...usage, pendingReads: new Set() });
-  const kind = bytes ? { op: "createConstant" } : { op: "createTensor", readable, writable };
-  const reply = link.request({ ...kind, tensor: tensor.handle, descriptor });
-  if (bytes) link.write(tensor.handle, bytes);
-  await created(tensor, reply);
+  const request = { tensor: tensor.handle.number, descriptor, readable, writable };
+  await created(tensor, link.request({ op: "createTensor", ...request }));
+  return tensors.attach(Object.create(MLTensor.prototype), tensor);
+}
+
+/**
+ * @param {Context} context
+ * @param {Descriptor} descriptor
+ * @param {Uint8Array} given
+ * @returns {Promise<MLTensor>}
+ */
+async function newConstantTensor(context, descriptor, given) {
+  const { link, limits, constants } = context;
+  link.checkNotLost();
+  checkDimensions("the tensor", descriptor, limits);
+  checkByteLength("inputData", given, descriptor);
+  const copy = constants.wantsDigest(given) ? given.slice() : undefined;
+  const digest = copy && (await constants.digest(copy));
+  const { handle, reply, queued } = constants.acquire(descriptor, copy ?? given, digest);
+  const usage = { descriptor, readable: false, writable: false, constant: true };
+  const tensor = newResource(context, { ...usage, pendingReads: new Set() }, handle);
+  await created(tensor, Promise.all([reply, queued]));
   return tensors.attach(Object.create(MLTensor.prototype), tensor);
 }
 
@@ -83,7 +101,7 @@ function read({ context, handle, pendingReads }) {
   return new Promise((resolve, reject) => {
     pendingReads.add(reject);
     context.link
-      .request({ op: "read", tensor: handle })
+      .request({ op: "read", tensor: handle.number })
       .then(resolve, reject)
       .finally(() => pendingReads.delete(reject));
   });
@@ -125,9 +143,9 @@ export class MLContext {
    * @param {unknown} inputData
    */
   async createConstantTensor(descriptor, inputData) {
-    return newTensor(
+    return newConstantTensor(
       contexts.of(this),
-      { descriptor: toDescriptor(descriptor), readable: false, writable: false, constant: true },
+      toDescriptor(descriptor),
       toBytes(inputData, "inputData"),
     );
   }
@@ -142,7 +160,7 @@ export class MLContext {
     checkUsable(context, target, "tensor");
     check(target.writable, "the tensor was created without writable: true");
     checkByteLength("inputData", bytes, target.descriptor);
-    context.link.write(target.handle, bytes);
+    context.link.write(target.handle.number, bytes);
   }
 
   /**
@@ -181,7 +199,7 @@ export class MLContext {
     );
     context.link.send({
       op: "dispatch",
-      graph: program.handle,
+      graph: program.handle.number,
       inputs: bind(context, sources, program.inputs, "inputs"),
       outputs: bind(context, targets, program.outputs, "outputs"),
     });
@@ -199,7 +217,8 @@ export class MLContext {
  */
 export async function openContext(address, accelerated) {
   const { link, greeting } = await Link.open(address);
-  const context = { ...greeting, link, accelerated, lastHandle: 0 };
+  const constants = new Constants(link, greeting.minDigestBytes);
+  const context = { ...greeting, link, constants, accelerated };
   dropped.register(context, link);
   return contexts.attach(Object.create(MLContext.prototype), context);
 }

@@ -4,7 +4,8 @@ import { SUBPROTOCOL, concatenate, decodeFrames, encodeFrame } from "./frames.js
 import { invalidState, notSupported } from "./idl.js";
 
 /** @typedef {{url?: string | URL, token?: string}} Address */
-/** @typedef {{limits: import("./descriptors.js").Limits, maxMessageBytes: number}} Greeting */
+/** @import { Limits } from "./descriptors.js" */
+/** @typedef {{limits: Limits, maxMessageBytes: number, minDigestBytes?: number}} Greeting */
 /** @typedef {{header: any, pieces: Uint8Array[]}} Reply */
 
 /**
@@ -40,6 +41,7 @@ export class Link {
   /** @type {(info: {message: string}) => void} */
   #resolveLost = () => {};
 
+  lastHandle = 0;
   /** @type {string | undefined} */
   lostBecause;
   /** @type {Promise<{message: string}>} */

@@ -1,16 +1,18 @@
 // MLTensor and MLGraph: handles on what the server holds for a context.
 
+import { Handle } from "./handles.js";
 import { Slots, illegalConstructor, invalidState } from "./idl.js";
 
+/** @import { Constants } from "./constants.js" */
 /** @import { Descriptor } from "./descriptors.js" */
 /** @import { Ports } from "./document.js" */
 /** @import { Greeting, Link } from "./link.js" */
 
 /**
  * Whatever belongs to a context refers to this, and so keeps the socket open.
- * @typedef {Greeting & {link: Link, accelerated: boolean, lastHandle: number}} Context
+ * @typedef {Greeting & {link: Link, constants: Constants, accelerated: boolean}} Context
  */
-/** @typedef {{context: Context, handle: number, isDestroyed: boolean}} Resource */
+/** @typedef {{context: Context, handle: Handle, isDestroyed: boolean}} Resource */
 /** @typedef {Resource & {inputs: Ports, outputs: Ports}} Graph */
 /** @typedef {{descriptor: Descriptor, readable: boolean, writable: boolean, constant: boolean}} Usage */
 /** @typedef {Resource & Usage & {pendingReads: Set<(error: Error) => void>}} Tensor */
@@ -20,10 +22,8 @@ export const tensors = new Slots("MLTensor");
 /** @type {Slots<Graph>} */
 export const graphs = new Slots("MLGraph");
 
-/** @type {FinalizationRegistry<{link: Link, handle: number}>} */
-const dropped = new FinalizationRegistry(({ link, handle }) =>
-  link.send({ op: "destroy", handle }),
-);
+/** @type {FinalizationRegistry<Handle>} */
+const dropped = new FinalizationRegistry((handle) => handle.release());
 
 /**
  * The server's side is freed by `release`, or else when the garbage collector finds it unused.
@@ -32,9 +32,9 @@ const dropped = new FinalizationRegistry(({ link, handle }) =>
  * @param {T} details
  * @returns {Resource & T}
  */
-export function newResource(context, details) {
-  const resource = { context, handle: ++context.lastHandle, isDestroyed: false, ...details };
-  dropped.register(resource, { link: context.link, handle: resource.handle }, resource);
+export function newResource(context, details, handle = new Handle(context.link)) {
+  const resource = { context, handle, isDestroyed: false, ...details };
+  dropped.register(resource, handle, resource);
   return resource;
 }
 
@@ -43,17 +43,18 @@ export function release(resource) {
   if (resource.isDestroyed) return;
   resource.isDestroyed = true;
   dropped.unregister(resource);
-  resource.context.link.send({ op: "destroy", handle: resource.handle });
+  resource.handle.release();
 }
 
 /**
  * Wait for the server to create a resource. A refused one holds its handle until released.
+ * @template T
  * @param {Resource} resource
- * @param {Promise<unknown>} reply
+ * @param {Promise<T>} reply
  */
 export async function created(resource, reply) {
   try {
-    await reply;
+    return await reply;
   } catch (error) {
     release(resource);
     throw error;
