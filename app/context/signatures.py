@@ -35,6 +35,8 @@ def _signature(kind: type[Operator]) -> dict[str, Any]:
             members[name] |= {"type": "array", "items": {"type": "operand"}}
         if operand.same_type_as:
             members[name]["sameTypeAs"] = operand.same_type_as
+        if name in kind.size_operands:
+            members[name]["givesSizes"] = True
     # WebIDL reads inherited members first, and the others in alphabetical order.
     options = sorted(members.keys() - set(kind.positional), key=lambda n: (n != "label", n))
     return {
@@ -43,6 +45,7 @@ def _signature(kind: type[Operator]) -> dict[str, Any]:
         "options": [members[name] for name in options],
         "results": list(kind.result_limits()),
         "returnsList": kind.returns_list,
+        "isProposed": kind.is_proposed,
     }
 
 

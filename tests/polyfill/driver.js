@@ -72,6 +72,37 @@ export async function wrongInSum(seeds, length, { asTensors = false } = {}) {
   return values.filter((value, at) => value !== first + seeds.length * (at % 1000)).length;
 }
 
+/** A builder in a new context, with short ways to a float32 input and to a list of sizes. */
+export async function newBuilder() {
+  const context = await navigator.ml.createContext();
+  const builder = new MLGraphBuilder(context);
+  const input = (name, shape) => builder.input(name, { dataType: "float32", shape });
+  const sizes = (list, dataType = "uint32") =>
+    builder.constant({ dataType, shape: [list.length] }, new Int32Array(list).buffer);
+  return { context, builder, input, sizes };
+}
+
+/** Runs a float32 graph on inputs of these shapes, which count up from 0. */
+export async function runAt(context, graph, inputShapes, outputShapes) {
+  const create = (shape) => context.createTensor({ dataType: "float32", shape, ...BOTH });
+  const [inputs, outputs, results] = [{}, {}, {}];
+  for (const [name, shape] of Object.entries(inputShapes)) {
+    inputs[name] = await create(shape);
+    const length = shape.reduce((a, b) => a * b);
+    context.writeTensor(
+      inputs[name],
+      Float32Array.from({ length }, (_, at) => at),
+    );
+  }
+  outputShapes ??= await graph.computeShapes(inputShapes);
+  for (const [name, shape] of Object.entries(outputShapes)) outputs[name] = await create(shape);
+  context.dispatch(graph, inputs, outputs);
+  for (const [name, tensor] of Object.entries(outputs)) {
+    results[name] = { shape: tensor.shape, values: await valuesOf(context, tensor) };
+  }
+  return results;
+}
+
 // The rest runs graphs in the form that tests/polyfill/implementation.py gives them.
 
 function decode({ base64, times }) {

@@ -3,6 +3,7 @@
 import { attributed, convertArguments, inferResults } from "./calls.js";
 import { contexts } from "./context.js";
 import { checkByteLength, checkDimensions, checkViewType, toDescriptor } from "./descriptors.js";
+import { DerivedNames, isFixed, toDimension } from "./dimensions.js";
 import { writeDocument } from "./document.js";
 import {
   Slots,
@@ -24,7 +25,7 @@ import { MLGraph, created, graphs, newResource, tensors } from "./resources.js";
 /** @import { Handle } from "./handles.js" */
 /** @import { Call, MLOperand, Operand } from "./operand.js" */
 /** @import { Context } from "./resources.js" */
-/** @typedef {{context: Context, hasBuilt: boolean, callCount: number}} Builder */
+/** @typedef {{context: Context, hasBuilt: boolean, callCount: number, derivedNames: DerivedNames}} Builder */
 
 /** @type {Slots<Builder>} */
 const builders = new Slots("MLGraphBuilder");
@@ -111,7 +112,8 @@ export class MLGraphBuilder {
   constructor(context) {
     const state = contexts.of(context, "context");
     state.link.checkNotLost();
-    builders.attach(this, { context: state, hasBuilt: false, callCount: 0 });
+    const derivedNames = new DerivedNames();
+    builders.attach(this, { context: state, hasBuilt: false, callCount: 0, derivedNames });
   }
 
   /**
@@ -120,11 +122,13 @@ export class MLGraphBuilder {
    */
   input(name, descriptor) {
     const builder = builders.of(this);
-    const [inputName, checked] = [toUSVString(name), toDescriptor(descriptor)];
+    const [inputName, checked] = [toUSVString(name), toDescriptor(descriptor, toDimension)];
     checkCanBuild(builder);
     check(inputName, "an input's name must not be empty");
     checkDimensions(`the input ${shown(inputName)}`, checked, builder.context.limits);
-    return wrapOperand({ builder, descriptor: checked, inputName });
+    builder.derivedNames.checkNoneIn(checked.shape);
+    builder.context.hasNamedDimensions ||= !checked.shape.every(isFixed);
+    return wrapOperand({ builder, descriptor: checked, inputName, dataFrom: inputName });
   }
 
   /**
@@ -171,7 +175,11 @@ export class MLGraphBuilder {
       throw new DOMException(`without its constants, the graph is ${sizes}`, "OperationError");
     }
     const graph = newResource(context, ports);
-    await created(graph, sendGraph(context, graph.handle, document, constants));
+    const { header } = await created(graph, sendGraph(context, graph.handle, document, constants));
+    // The server knows more of derived sizes than the rules here do.
+    for (const port of graph.outputs.values()) {
+      port.descriptor = header.outputs?.[port.wireName] ?? port.descriptor;
+    }
     return graphs.attach(Object.create(MLGraph.prototype), graph);
   }
 }
@@ -188,8 +196,10 @@ function addCall(builder, signature, given) {
   try {
     convertArguments(signature, given, call.values);
     checkCanBuild(builder);
-    const descriptors = inferResults(signature, call.values, builder, builder.context.limits);
-    call.results = descriptors.map((descriptor) => ({ builder, descriptor, call }));
+    call.results = inferResults(signature, call.values, builder).map((result) => ({
+      ...result,
+      call,
+    }));
   } catch (error) {
     throw attributed(error, signature.name, call.values.label);
   }

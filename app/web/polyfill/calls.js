@@ -19,12 +19,15 @@ import { operands } from "./operand.js";
 import { ARITHMETIC_RULES } from "./rules-arithmetic.js";
 import { IMAGE_RULES } from "./rules-images.js";
 import { MOVEMENT_RULES } from "./rules-movement.js";
+import { PROPOSED_RULES } from "./rules-proposed.js";
 import { RECURRENT_RULES } from "./rules-recurrent.js";
+import { follow, sizesIn } from "./shape-values.js";
 
-/** @import { Descriptor, Limits, TensorLimits } from "./descriptors.js" */
+/** @import { Builder } from "./builder.js" */
+/** @import { Descriptor, TensorLimits } from "./descriptors.js" */
 /** @import { Type } from "./idl.js" */
 /** @import { Operand } from "./operand.js" */
-/** @typedef {Type & {name: string, default?: unknown, sameTypeAs?: string}} Parameter */
+/** @typedef {Type & {name: string, default?: unknown, sameTypeAs?: string, givesSizes?: boolean}} Parameter */
 
 /**
  * @typedef {object} Signature
@@ -33,9 +36,16 @@ import { RECURRENT_RULES } from "./rules-recurrent.js";
  * @property {Parameter[]} options
  * @property {string[]} results The keys of the results in opSupportLimits().
  * @property {boolean} returnsList
+ * @property {boolean} isProposed
  */
 
-const RULES = { ...ARITHMETIC_RULES, ...IMAGE_RULES, ...MOVEMENT_RULES, ...RECURRENT_RULES };
+const RULES = {
+  ...ARITHMETIC_RULES,
+  ...IMAGE_RULES,
+  ...MOVEMENT_RULES,
+  ...PROPOSED_RULES,
+  ...RECURRENT_RULES,
+};
 
 /** @type {import("./shapes.js").Rule} */
 const likeInput = ({ input }) => input;
@@ -137,14 +147,16 @@ function checkTensorLimits(name, { dataType, shape }, { dataTypes, rankRange: { 
  * Check a converted call, and describe its results.
  * @param {Signature} signature
  * @param {Record<string, any>} values
- * @param {object} builder
- * @param {Limits} limits
+ * @param {Builder} builder
+ * @returns {Operand[]}
  */
-export function inferResults(signature, values, builder, limits) {
+export function inferResults(signature, values, builder) {
+  const [{ limits }, { derivedNames }] = [builder.context, builder];
   const own = limits[signature.name];
   check(own, "this server lacks the operator");
   const call = { ...values };
-  for (const [{ name, items, sameTypeAs }, given] of operandArguments(signature, values)) {
+  const byParameter = operandArguments(signature, values);
+  for (const [{ name, items, sameTypeAs, givesSizes }, given] of byParameter) {
     const model = sameTypeAs && values[sameTypeAs].descriptor.dataType;
     for (const { builder: owner, descriptor } of given) {
       check(owner === builder, () => `${name} is from another MLGraphBuilder`);
@@ -155,18 +167,29 @@ export function inferResults(signature, values, builder, limits) {
       );
     }
     call[name] = items ? given.map(({ descriptor }) => descriptor) : given[0].descriptor;
+    if (givesSizes)
+      call[name] = { ...call[name], elements: derivedNames.fill(sizesIn(name, given[0])) };
   }
   for (const parameter of [...signature.parameters, ...signature.options]) {
     const { name, idl, default: fallback } = parameter;
     if (name in values) checkBounds(values[name], name, parameter);
     else call[name] = idl === "MLNumber" ? Number(fallback) : fallback;
   }
-  const results = [(RULES[signature.name] ?? likeInput)(call)].flat();
-  results.forEach((result, index) => {
-    checkDimensions("the output", result, limits);
-    checkTensorLimits("the output", result, own[signature.results[index] ?? signature.results[0]]);
+  const used = byParameter.flatMap(([, given]) => given);
+  // The server may know a derived size to be always 0, and then the result may be empty too.
+  const mayBeEmpty =
+    signature.isProposed ||
+    used.some(({ descriptor }) => descriptor.shape.some((n) => n === 0 || derivedNames.has(n)));
+  return [(RULES[signature.name] ?? likeInput)(call)].flat().map(({ dataType, shape }, index) => {
+    const descriptor = { dataType, shape: derivedNames.fill(shape) };
+    checkDimensions("the output", descriptor, limits, { mayBeEmpty });
+    checkTensorLimits(
+      "the output",
+      descriptor,
+      own[signature.results[index] ?? signature.results[0]],
+    );
+    return { builder, descriptor, ...follow(signature.name, values, used, descriptor) };
   });
-  return results;
 }
 
 /**

@@ -1,20 +1,15 @@
 // MLContext.
 
 import { Constants } from "./constants.js";
-import {
-  checkByteLength,
-  checkDimensions,
-  described,
-  sameShape,
-  toDescriptor,
-} from "./descriptors.js";
+import { checkByteLength, checkDimensions, toDescriptor } from "./descriptors.js";
 import { concatenate } from "./frames.js";
-import { Slots, check, illegalConstructor, invalidState, shown, toBytes, toRecord } from "./idl.js";
+import { Slots, check, illegalConstructor, toBytes, toRecord } from "./idl.js";
 import { Link } from "./link.js";
-import { MLTensor, created, graphs, newResource, tensors } from "./resources.js";
+import { CallSizes, pairUp } from "./ports.js";
+import { MLTensor, checkUsable, created, graphs, newResource, tensors } from "./resources.js";
 
 /** @import { Descriptor } from "./descriptors.js" */
-/** @import { Context, Resource, Tensor, Usage } from "./resources.js" */
+/** @import { Context, Tensor, Usage } from "./resources.js" */
 
 /** @type {Slots<Context>} */
 export const contexts = new Slots("MLContext");
@@ -23,35 +18,22 @@ export const contexts = new Slots("MLContext");
 const dropped = new FinalizationRegistry((link) => link.abandon());
 
 /**
- * @param {Context} context
- * @param {Resource} resource
- * @param {string} name
- */
-function checkUsable(context, resource, name) {
-  check(resource.context === context, () => `${name} is from another MLContext`);
-  context.link.checkNotLost();
-  if (resource.isDestroyed) throw invalidState(`${name} is destroyed`);
-}
-
-/**
  * The tensors' handles, by the names that the server knows.
- * @param {Context} context
+ * @param {import("./resources.js").Graph} graph
+ * @param {"inputs" | "outputs"} side
  * @param {Map<string, Tensor>} given
- * @param {import("./document.js").Ports} ports
- * @param {string} side
+ * @param {CallSizes} sizes
  */
-function bind(context, given, ports, side) {
-  for (const name of ports.keys()) check(given.has(name), () => `${side} lacks ${shown(name)}`);
-  const entries = Array.from(given, ([name, tensor]) => {
-    const [port, place] = [ports.get(name), `${side}[${shown(name)}]`];
-    check(port, () => `${place} is unknown; the graph's ${side} are ${shown([...ports.keys()])}`);
-    checkUsable(context, tensor, place);
+function bind(graph, side, given, sizes) {
+  const entries = pairUp(graph[side], given, side).map(([port, tensor, place]) => {
+    checkUsable(graph.context, tensor, place);
     check(!tensor.constant, () => `${place} is a constant tensor`);
     const [actual, wanted] = [tensor.descriptor, port.descriptor];
     check(
-      actual.dataType === wanted.dataType && sameShape(actual.shape, wanted.shape),
-      () => `${place} is ${described(actual)}; the graph takes ${described(wanted)}`,
+      actual.dataType === wanted.dataType,
+      () => `${place} is ${actual.dataType}; the graph takes ${wanted.dataType}`,
     );
+    sizes.check(place, actual.shape, wanted.shape, side);
     return [port.wireName, tensor.handle.number];
   });
   return Object.fromEntries(entries);
@@ -66,7 +48,8 @@ async function newTensor(context, usage) {
   const { link, limits } = context;
   const { descriptor, readable, writable } = usage;
   link.checkNotLost();
-  checkDimensions("the tensor", descriptor, limits);
+  // WebNN refuses a size of 0, yet a named dimension may have it.
+  checkDimensions("the tensor", descriptor, limits, { mayBeEmpty: context.hasNamedDimensions });
   const tensor = newResource(context, { ...usage, pendingReads: new Set() });
   const request = { tensor: tensor.handle.number, descriptor, readable, writable };
   await created(tensor, link.request({ op: "createTensor", ...request }));
@@ -197,11 +180,12 @@ export class MLContext {
       new Set([...sources.values(), ...targets.values()]).size === sources.size + targets.size,
       "a tensor appears twice among the inputs and outputs",
     );
+    const sizes = new CallSizes();
     context.link.send({
       op: "dispatch",
       graph: program.handle.number,
-      inputs: bind(context, sources, program.inputs, "inputs"),
-      outputs: bind(context, targets, program.outputs, "outputs"),
+      inputs: bind(program, "inputs", sources, sizes),
+      outputs: bind(program, "outputs", targets, sizes),
     });
   }
 
@@ -218,7 +202,7 @@ export class MLContext {
 export async function openContext(address, accelerated) {
   const { link, greeting } = await Link.open(address);
   const constants = new Constants(link, greeting.minDigestBytes);
-  const context = { ...greeting, link, constants, accelerated };
+  const context = { ...greeting, link, constants, accelerated, hasNamedDimensions: false };
   dropped.register(context, link);
   return contexts.attach(Object.create(MLContext.prototype), context);
 }

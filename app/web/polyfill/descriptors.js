@@ -1,9 +1,10 @@
 // Operand descriptors, and whether a buffer fits one.
 
+import { fixedProduct, isFixed } from "./dimensions.js";
 import { check, shown, toDataType, toDictionary, toInteger, toSequence } from "./idl.js";
 import { bitsOf } from "./numbers.js";
 
-/** @typedef {readonly number[]} Shape */
+/** @import { Dimension, Shape } from "./dimensions.js" */
 /** @typedef {{dataType: string, shape: Shape}} Descriptor */
 /** @typedef {{dataTypes: string[], rankRange: {min: number, max: number}}} TensorLimits */
 /** @typedef {{maxTensorByteLength: number, input: TensorLimits} & Record<string, any>} Limits */
@@ -25,30 +26,21 @@ const VIEWS = {
   int4: ["Int8Array"],
 };
 
-/** @param {Shape} shape */
-export const elementCount = (shape) => shape.reduce((count, size) => count * size, 1);
-
-/** @param {Descriptor} descriptor */
-export const byteLength = ({ dataType, shape }) =>
-  Math.ceil((elementCount(shape) * bitsOf(dataType)) / 8);
+/** @param {Descriptor} descriptor Without names. */
+const byteLength = ({ dataType, shape }) => Math.ceil((fixedProduct(shape) * bitsOf(dataType)) / 8);
 
 /** @param {Descriptor} descriptor */
 export const described = ({ dataType, shape }) => `${dataType} ${shown(shape)}`;
 
 /**
- * @param {Shape} a
- * @param {Shape} b
- */
-export const sameShape = (a, b) => a.length === b.length && a.every((size, at) => size === b[at]);
-
-/**
  * @param {unknown} value
+ * @param {(item: unknown, name: string) => Dimension} toSize
  * @returns {Descriptor}
  */
-export function toDescriptor(value) {
+export function toDescriptor(value, toSize = toInteger) {
   const given = toDictionary(value, "descriptor");
   const dataType = toDataType(given.dataType, "dataType");
-  return { dataType, shape: Object.freeze(toSequence(given.shape, "shape", toInteger)) };
+  return { dataType, shape: Object.freeze(toSequence(given.shape, "shape", toSize)) };
 }
 
 /**
@@ -56,15 +48,19 @@ export function toDescriptor(value) {
  * @param {Descriptor} descriptor
  * @param {Limits} limits
  */
-export function checkDimensions(name, descriptor, { input, maxTensorByteLength }) {
-  const { shape } = descriptor;
+export function checkDimensions(name, descriptor, limits, { mayBeEmpty = false } = {}) {
+  const [{ shape }, { input, maxTensorByteLength }] = [descriptor, limits];
   const fault = (/** @type {string} */ rule) => () =>
     `${name} is ${described(descriptor)}; ${rule}`;
   check(shape.length <= input.rankRange.max, fault(`allowed rank: 0 to ${input.rankRange.max}`));
-  check(!shape.includes(0), fault("WebNN has no dimension of size 0"));
-  check(elementCount(shape) <= MAX_DIMENSION, fault(`it may hold ${MAX_DIMENSION} elements`));
+  check(mayBeEmpty || !shape.includes(0), fault("WebNN has no dimension of size 0"));
+  // An empty tensor's other dimensions must still be addressable.
   check(
-    byteLength(descriptor) <= maxTensorByteLength,
+    fixedProduct(shape.filter(Boolean)) <= MAX_DIMENSION,
+    fault(`it may hold ${MAX_DIMENSION} elements`),
+  );
+  check(
+    !shape.every(isFixed) || byteLength(descriptor) <= maxTensorByteLength,
     fault(`maxTensorByteLength is ${maxTensorByteLength}`),
   );
 }

@@ -1,11 +1,11 @@
 // What a builder recorded, as the server's graph JSON.
 
 import { operandArguments } from "./calls.js";
-import { check, shown } from "./idl.js";
+import { check, shown, toUSVString } from "./idl.js";
 import { spellNumber } from "./numbers.js";
 
 /** @import { Call, Operand } from "./operand.js" */
-/** @typedef {Map<string, {wireName: string, descriptor: Operand["descriptor"]}>} Ports */
+/** @import { Ports } from "./ports.js" */
 
 /**
  * The calls that the outputs depend on, in the order they were made, and their other operands.
@@ -29,18 +29,21 @@ function reachable(outputs) {
 }
 
 /**
- * Operands are numbered, since in WebNN an input and an output may share a name.
+ * Operands are numbered, since in WebNN an input and an output may share a name. Those two keep the
+ * start of theirs in front, for the server's messages.
  * @param {Map<string, Operand>} namedOutputs
  */
 export function writeDocument(namedOutputs) {
   const { calls, sources } = reachable(namedOutputs.values());
   /** @type {Map<Operand, string>} */
   const names = new Map();
+  const outputNames = new Map(Array.from(namedOutputs, ([name, operand]) => [operand, name]));
   let count = 0;
 
   /** @param {Operand} operand */
   function define(operand) {
-    const wireName = `v${count++}`;
+    const name = operand.inputName ?? outputNames.get(operand) ?? "";
+    const wireName = `${toUSVString(name.slice(0, 40))}#${count++}`;
     names.set(operand, wireName);
     return wireName;
   }

@@ -117,7 +117,8 @@ export class Link {
    * @param {Uint8Array} bytes
    */
   write(tensor, bytes) {
-    for (let offset = 0; offset < bytes.length; offset += CHUNK_BYTES) {
+    // Even an empty tensor is written, which clears the error of a refused dispatch.
+    for (let offset = 0; offset < Math.max(bytes.length, 1); offset += CHUNK_BYTES) {
       this.send({ op: "write", tensor, offset }, bytes.subarray(offset, offset + CHUNK_BYTES));
     }
   }

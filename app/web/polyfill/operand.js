@@ -12,6 +12,8 @@ import { Slots, illegalConstructor } from "./idl.js";
  * @property {number | bigint} [scalar]
  * @property {import("./resources.js").Tensor} [tensor]
  * @property {Call} [call]
+ * @property {string} [dataFrom] An input whose data it depends on.
+ * @property {import("./dimensions.js").Shape} [elements] Where it is arithmetic on shapes.
  */
 
 /**

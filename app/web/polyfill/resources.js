@@ -1,16 +1,30 @@
 // MLTensor and MLGraph: handles on what the server holds for a context.
 
 import { Handle } from "./handles.js";
-import { Slots, illegalConstructor, invalidState } from "./idl.js";
+import {
+  Slots,
+  check,
+  illegalConstructor,
+  invalidState,
+  toInteger,
+  toRecord,
+  toSequence,
+} from "./idl.js";
+import { CallSizes, pairUp } from "./ports.js";
 
 /** @import { Constants } from "./constants.js" */
 /** @import { Descriptor } from "./descriptors.js" */
-/** @import { Ports } from "./document.js" */
 /** @import { Greeting, Link } from "./link.js" */
+/** @import { Ports } from "./ports.js" */
 
 /**
  * Whatever belongs to a context refers to this, and so keeps the socket open.
- * @typedef {Greeting & {link: Link, constants: Constants, accelerated: boolean}} Context
+ * @typedef {Greeting & ContextState} Context
+ * @typedef {object} ContextState
+ * @property {Link} link
+ * @property {Constants} constants
+ * @property {boolean} accelerated
+ * @property {boolean} hasNamedDimensions Whether any of its builders has declared one.
  */
 /** @typedef {{context: Context, handle: Handle, isDestroyed: boolean}} Resource */
 /** @typedef {Resource & {inputs: Ports, outputs: Ports}} Graph */
@@ -36,6 +50,17 @@ export function newResource(context, details, handle = new Handle(context.link))
   const resource = { context, handle, isDestroyed: false, ...details };
   dropped.register(resource, handle, resource);
   return resource;
+}
+
+/**
+ * @param {Context} context
+ * @param {Resource} resource
+ * @param {string} name
+ */
+export function checkUsable(context, resource, name) {
+  check(resource.context === context, () => `${name} is from another MLContext`);
+  context.link.checkNotLost();
+  if (resource.isDestroyed) throw invalidState(`${name} is destroyed`);
 }
 
 /** @param {Resource} resource */
@@ -96,6 +121,32 @@ export class MLTensor {
 export class MLGraph {
   constructor() {
     illegalConstructor();
+  }
+
+  /**
+   * @param {unknown} inputShapes
+   * @returns {Promise<Record<string, number[]>>}
+   */
+  async computeShapes(inputShapes) {
+    const graph = graphs.of(this);
+    const given = toRecord(inputShapes, "inputs", (shape, place) =>
+      toSequence(shape, place, toInteger),
+    );
+    checkUsable(graph.context, graph, "graph");
+    const sizes = new CallSizes();
+    const entries = pairUp(graph.inputs, given, "inputs").map(([port, shape, place]) => {
+      sizes.check(place, shape, port.descriptor.shape, "inputs");
+      return [port.wireName, shape];
+    });
+    const request = {
+      op: "shapes",
+      graph: graph.handle.number,
+      inputs: Object.fromEntries(entries),
+    };
+    const { outputs } = (await graph.context.link.request(request)).header;
+    return Object.fromEntries(
+      Array.from(graph.outputs, ([name, { wireName }]) => [name, outputs[wireName]]),
+    );
   }
 
   destroy() {

@@ -1,5 +1,6 @@
 // Shape rules of the element-wise, matrix, normalizing and reducing operators.
 
+import { mayDivide, mayEqual } from "./dimensions.js";
 import { check, shown } from "./idl.js";
 import { castNumber } from "./numbers.js";
 import {
@@ -13,7 +14,8 @@ import {
   withShape,
 } from "./shapes.js";
 
-/** @import { Descriptor, Shape } from "./descriptors.js" */
+/** @import { Descriptor } from "./descriptors.js" */
+/** @import { Shape } from "./dimensions.js" */
 
 /**
  * @param {Shape} a
@@ -22,7 +24,7 @@ import {
 function productShape(a, b) {
   const [[rows, inner], [depth, columns]] = [a.slice(-2), b.slice(-2)];
   check(
-    inner === depth,
+    mayEqual(inner, depth),
     () =>
       `shapes ${shown(a)} and ${shown(b)} do not multiply: a has ${inner} columns, b ${depth} rows`,
   );
@@ -31,7 +33,7 @@ function productShape(a, b) {
 
 /**
  * @param {Descriptor} input
- * @param {Shape} axes
+ * @param {number[]} axes
  * @param {boolean} keep
  */
 const reducedShape = ({ shape }, axes, keep) =>
@@ -41,7 +43,7 @@ const reducedShape = ({ shape }, axes, keep) =>
 function checkBlocks({ input, scale, zeroPoint }) {
   check(
     scale.shape.length === input.shape.length &&
-      input.shape.every((size, axis) => size % scale.shape[axis] === 0),
+      input.shape.every((size, axis) => mayDivide(scale.shape[axis], size)),
     () =>
       `scale has shape ${shown(scale.shape)}; it must have the rank of the input's, ` +
       `${shown(input.shape)}, and divide it axis by axis`,
@@ -51,7 +53,7 @@ function checkBlocks({ input, scale, zeroPoint }) {
 
 /**
  * @param {Record<string, Descriptor>} operands
- * @param {Shape} axes
+ * @param {number[]} axes
  */
 function normalized({ input, mean, variance, scale, bias }, axes) {
   checkShapes(

@@ -1,8 +1,21 @@
 // Shape rules of the operators that move, gather and scatter elements.
 
-import { described, elementCount, sameShape } from "./descriptors.js";
+import { described } from "./descriptors.js";
+import {
+  derive,
+  fixedProduct,
+  isFixed,
+  mayBeAtMost,
+  mayDivide,
+  mayEqual,
+  mayHold,
+  mayMatch,
+  product,
+  sum,
+} from "./dimensions.js";
 import { check, shown } from "./idl.js";
 import {
+  MAX_TENSOR_COUNT,
   checkAxes,
   checkAxis,
   checkBroadcastsTo,
@@ -10,14 +23,12 @@ import {
   checkShapes,
   range,
   replaceAxis,
-  sum,
   withShape,
 } from "./shapes.js";
 
-/** @import { Descriptor, Shape } from "./descriptors.js" */
+/** @import { Descriptor } from "./descriptors.js" */
+/** @import { Dimension, Shape } from "./dimensions.js" */
 /** @import { Rule } from "./shapes.js" */
-
-const MAX_TENSOR_COUNT = 8192;
 
 /**
  * @param {string} name
@@ -35,14 +46,33 @@ function checkCount(name, count) {
  * @param {Shape} b
  * @param {number} axis
  */
-const sameExceptAlong = (a, b, axis) =>
-  a.length === b.length && sameShape(replaceAxis(a, axis), replaceAxis(b, axis));
+const mayMatchExceptAlong = (a, b, axis) =>
+  a.length === b.length && mayMatch(replaceAxis(a, axis), replaceAxis(b, axis));
+
+/**
+ * Whether some sizes give both the same number of elements.
+ * @param {Shape} a
+ * @param {Shape} b
+ */
+function mayHoldAsMany(a, b) {
+  const [ofA, ofB] = [product(a), product(b)];
+  if (isFixed(ofA) === isFixed(ofB)) return mayEqual(ofA, ofB);
+  return isFixed(ofA) ? mayDivide(fixedProduct(b), ofA) : mayDivide(fixedProduct(a), ofB);
+}
+
+/**
+ * @param {Dimension} size
+ * @param {number} parts
+ * @param {(quotient: number) => number} round
+ */
+const divided = (size, parts, round) =>
+  parts === 1 ? size : derive((n) => round(n / parts), size);
 
 /** @param {Record<string, any>} call */
 function gatherElements({ input, indices, axis }) {
   checkAxis(axis, input);
   check(
-    sameExceptAlong(indices.shape, input.shape, axis),
+    mayMatchExceptAlong(indices.shape, input.shape, axis),
     () =>
       `indices has shape ${shown(indices.shape)}; except along axis ${axis} it must match ` +
       `the input's, ${shown(input.shape)}`,
@@ -54,8 +84,9 @@ function gatherElements({ input, indices, axis }) {
 function gatherND({ input, indices }) {
   const [depth, rank] = [indices.shape.at(-1), input.shape.length];
   check(
-    depth <= rank,
-    () => `indices has a last dimension of ${depth}; allowed: 1 to the rank, ${rank}`,
+    isFixed(depth) && depth >= 1 && depth <= rank,
+    () =>
+      `indices has a last dimension of ${depth}; allowed: a fixed size from 1 to the rank, ${rank}`,
   );
   return withShape(input, [...indices.shape.slice(0, -1), ...input.shape.slice(depth)]);
 }
@@ -88,7 +119,7 @@ export const MOVEMENT_RULES = {
     const sizes = range(inputs.length).map((index) => {
       const other = inputs[index];
       check(
-        other.dataType === first.dataType && sameExceptAlong(other.shape, first.shape, axis),
+        other.dataType === first.dataType && mayMatchExceptAlong(other.shape, first.shape, axis),
         () =>
           `inputs[${index}] is ${described(other)}; except along axis ${axis} it must match ` +
           described(first),
@@ -102,9 +133,11 @@ export const MOVEMENT_RULES = {
     checkAxis(axis, input);
     checkCount("splits", splits.length ?? splits);
     const whole = input.shape[axis];
-    const sizes = Array.isArray(splits) ? splits : Array(splits).fill(Math.floor(whole / splits));
+    const sizes = Array.isArray(splits)
+      ? splits
+      : Array(splits).fill(divided(whole, splits, Math.floor));
     check(
-      sum(sizes) === whole,
+      mayEqual(sum(sizes), whole),
       () => `splits is ${shown(splits)}; it must divide up the axis's size, ${whole}`,
     );
     return sizes.map((size) => withShape(input, replaceAxis(input.shape, axis, size)));
@@ -114,12 +147,12 @@ export const MOVEMENT_RULES = {
     checkOnePerAxis({ starts, sizes, strides }, input);
     const shape = range(sizes.length).map((axis) => {
       check(
-        starts[axis] + sizes[axis] <= input.shape[axis],
+        mayBeAtMost(sum([starts[axis], sizes[axis]].filter(isFixed)), input.shape[axis]),
         () =>
           `starts[${axis}] + sizes[${axis}] is ${starts[axis]} + ${sizes[axis]}; it must not ` +
           `exceed the axis's size, ${input.shape[axis]}`,
       );
-      return Math.ceil(sizes[axis] / strides[axis]);
+      return divided(sizes[axis], strides[axis], Math.ceil);
     });
     return withShape(input, shape);
   },
@@ -132,22 +165,24 @@ export const MOVEMENT_RULES = {
         beginningPadding[axis],
         endingPadding[axis],
       ];
+      /** @type {(amount: number, size: number) => boolean} */
+      const fits = (amount, size) => !amount || (mode === "edge" ? 0 : amount) < size;
       check(
-        mode !== "reflection" || Math.max(before, after) < size,
+        mode === "constant" || (mayHold(fits, before, size) && mayHold(fits, after, size)),
         () =>
           `beginningPadding[${axis}] is ${before} and endingPadding[${axis}] is ${after}; in ` +
-          `reflection mode they must be less than the axis's size, ${size}`,
+          `${mode} mode they must be less than the axis's size, ${size}`,
       );
-      return before + size + after;
+      return sum([before, size, after]);
     });
     return withShape(input, shape);
   },
 
   reshape({ input, newShape }) {
-    const count = elementCount(input.shape);
     check(
-      elementCount(newShape) === count,
-      () => `newShape is ${shown(newShape)}; it must hold the input's ${count} elements`,
+      mayHoldAsMany(input.shape, newShape),
+      () =>
+        `newShape is ${shown(newShape)}; it must hold as many elements as the input's shape, ${shown(input.shape)}`,
     );
     return withShape(input, newShape);
   },
@@ -159,7 +194,9 @@ export const MOVEMENT_RULES = {
 
   tile({ input, repetitions }) {
     checkOnePerAxis({ repetitions }, input);
-    const shape = range(repetitions.length).map((axis) => input.shape[axis] * repetitions[axis]);
+    const shape = range(repetitions.length).map((axis) =>
+      product([input.shape[axis], repetitions[axis]]),
+    );
     return withShape(input, shape);
   },
 

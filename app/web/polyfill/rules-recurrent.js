@@ -1,10 +1,11 @@
 // Shape rules of gru, gruCell, lstm and lstmCell.
 
 import { MAX_DIMENSION } from "./descriptors.js";
+import { mayEqual } from "./dimensions.js";
 import { check } from "./idl.js";
 import { checkShapes, withShape } from "./shapes.js";
 
-/** @import { Shape } from "./descriptors.js" */
+/** @import { Shape } from "./dimensions.js" */
 
 /**
  * @param {Record<string, any>} call
@@ -32,9 +33,12 @@ function checkCell(call, lead) {
  */
 const sequence = (stateCount) => (call) => {
   const { input, steps, direction, returnSequence } = call;
-  check(steps === input.shape[0], () => `steps is ${steps}; the input has ${input.shape[0]}`);
+  check(
+    mayEqual(steps, input.shape[0]),
+    () => `steps is ${steps}; the input has ${input.shape[0]}`,
+  );
   const state = checkCell(call, [direction === "both" ? 2 : 1]);
-  const history = returnSequence ? [withShape(input, [steps, ...state.shape])] : [];
+  const history = returnSequence ? [withShape(input, [input.shape[0], ...state.shape])] : [];
   return [...Array(stateCount).fill(state), ...history];
 };
 
@@ -42,6 +46,12 @@ const sequence = (stateCount) => (call) => {
 export const RECURRENT_RULES = {
   gru: sequence(1),
   lstm: sequence(2),
-  gruCell: (call) => checkCell(call, []),
-  lstmCell: (call) => Array(2).fill(checkCell(call, [])),
+  gruCell(call) {
+    checkCell(call, []);
+    return call.hiddenState;
+  },
+  lstmCell(call) {
+    checkCell(call, []);
+    return [call.hiddenState, call.cellState];
+  },
 };

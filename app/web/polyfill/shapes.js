@@ -1,9 +1,12 @@
 // What the shape rules of several operators share.
 
-import { sameShape } from "./descriptors.js";
+import { DERIVED, isFixed, mayEqual, mayMatch } from "./dimensions.js";
 import { check, shown } from "./idl.js";
 
-/** @import { Descriptor, Shape } from "./descriptors.js" */
+/** @import { Descriptor } from "./descriptors.js" */
+/** @import { Dimension, Shape } from "./dimensions.js" */
+
+export const MAX_TENSOR_COUNT = 8192;
 
 /**
  * A shape rule takes a call's arguments and options by name, with descriptors for operands and
@@ -22,13 +25,10 @@ export const withShape = ({ dataType }, shape) => ({ dataType, shape });
 /** @param {number} count */
 export const range = (count) => Array.from({ length: count }, (_, index) => index);
 
-/** @param {Shape} sizes */
-export const sum = (sizes) => sizes.reduce((total, size) => total + size, 0);
-
 /**
  * @param {Shape} shape
  * @param {number} axis
- * @param {number[]} sizes
+ * @param {Dimension[]} sizes
  */
 export const replaceAxis = (shape, axis, ...sizes) => [
   ...shape.slice(0, axis),
@@ -54,10 +54,11 @@ export function broadcast(first, second) {
   return range(rank).map((axis) => {
     const [a, b] = [first.at(axis - rank) ?? 1, second.at(axis - rank) ?? 1];
     check(
-      a === b || a === 1 || b === 1,
+      mayEqual(a, b) || a === 1 || b === 1,
       () => `shapes ${shown(first)} and ${shown(second)} do not broadcast`,
     );
-    return a === 1 ? b : a;
+    if (a === b || a === 1 || b === 1) return a === 1 ? b : a;
+    return [a, b].find(isFixed) ?? DERIVED; // either name may be 1
   });
 }
 
@@ -69,7 +70,9 @@ export function broadcast(first, second) {
 export function checkBroadcastsTo(name, shape, target) {
   check(
     shape.length <= target.length &&
-      shape.every((size, axis) => size === 1 || size === target.at(axis - shape.length)),
+      shape.every(
+        (size, axis) => size === 1 || mayEqual(size, target[target.length - shape.length + axis]),
+      ),
     () => `${name}: shape ${shown(shape)} does not broadcast to ${shown(target)}`,
   );
 }
@@ -86,7 +89,7 @@ export function checkAxis(axis, { shape }) {
 }
 
 /**
- * @param {Shape} axes
+ * @param {number[]} axes
  * @param {Descriptor} input
  */
 export function checkAxes(axes, { shape }, name = "axes") {
@@ -117,15 +120,16 @@ export function checkOnePerAxis(lists, { shape }) {
 export function checkShapes(operands, expected) {
   for (const [name, given] of Object.entries(operands)) {
     check(
-      !given || sameShape(given.shape, expected),
+      !given || mayMatch(given.shape, expected),
       () => `${name} has shape ${shown(given?.shape)}; it must be ${shown(expected)}`,
     );
   }
 }
 
 /**
+ * @template [T=Rule]
  * @param {string} names Separated by spaces.
- * @param {Rule} rule
+ * @param {T} rule
  */
 export const shared = (names, rule) =>
   Object.fromEntries(names.split(" ").map((name) => [name, rule]));
