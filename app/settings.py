@@ -72,6 +72,7 @@ class Limits(BaseModel):
     max_contexts: Count = _setting(256, "Open contexts.")
     max_queue: Count = _setting(256, "HTTP requests in progress or waiting for the device.")
     max_loaded_graphs: Count = _setting(256, "Stored graphs that are kept compiled.")
+    max_pipelines: Count = _setting(2048, "Compiled shaders, in all and of one graph.")
     max_store_bytes: Size = _setting("64GiB", "All the bundles in the store.")
 
     def may_cache(self, host_bytes: Sequence[int]) -> bool:

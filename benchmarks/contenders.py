@@ -71,7 +71,7 @@ class _Timer:
         return time.perf_counter() - start
 
 
-def _tensors(arrays: Arrays) -> dict[str, Tensor]:
+def as_tensors(arrays: Arrays) -> dict[str, Tensor]:
     return {name: Tensor(DataType(array.dtype.name), array) for name, array in arrays.items()}
 
 
@@ -89,7 +89,7 @@ def in_process() -> Callable[[Job], Compute]:
             loaded = LoadedGraph(engine, read_bundle(map_file(file)))
 
         def compute(feeds: Arrays) -> Arrays:
-            outputs = loaded.compute(_tensors(feeds))
+            outputs = loaded.compute(as_tensors(feeds))
             return {name: tensor.array for name, tensor in outputs.items()}
 
         return compute
@@ -191,7 +191,7 @@ def over_http(environment: Mapping[str, str]) -> Iterator[Contender]:
 
             def compute(feeds: Arrays) -> Arrays:
                 client.reconnect()
-                request = list(safetensors.write(_tensors(feeds)))
+                request = list(safetensors.write(as_tensors(feeds)))
                 raw, _ = safetensors.read(client.post(f"/v1/graphs/{graph['id']}/compute", request))
                 return {name: raw[name].to_tensor(name, d).array for name, d in outputs.items()}
 

@@ -3,20 +3,16 @@
 import math
 import re
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from jinja2 import Template
 
 from benchmarks.race import CPU, DIRECT, HTTP, SYSTEM, WEBGPU, Result
+from benchmarks.tables import table
 
 DOCS = Path(__file__).parents[1] / "docs"
 _SECTION = re.compile(r"(<!-- results -->\n).*(<!-- end of results -->)", re.DOTALL)
-
-
-def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [heads, ["---", *["---:"] * (len(heads) - 1)], *rows]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _milliseconds(seconds: float) -> str:
@@ -69,14 +65,14 @@ def markdown(machine: str, results: Sequence[Result], notes: Sequence[str]) -> s
     )
     parts = [
         machine,
-        _table(warm, map(warm_row, listed)),
+        table(warm, map(warm_row, listed)),
         f"The geometric mean of the speed-up is **{means[0]:.1f}×** through HTTP and "
         f"{means[1]:.1f}× "
         f"in process. ONNX Runtime's CPU provider is {behind:.1f}× as fast as we are in process.",
         "Outside the mean, the add and sizes that nothing was tuned on:",
-        _table(warm, map(warm_row, others)),
+        table(warm, map(warm_row, others)),
         "Cold start and memory:",
-        _table(cold, map(cold_row, results)),
+        table(cold, map(cold_row, results)),
         f"Nodes that ONNX Runtime's profile shows off its WebGPU provider: {placement or 'none'}.",
         "\n".join(f"- {note}" for note in notes),
     ]

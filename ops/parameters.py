@@ -8,15 +8,18 @@ from typing import Annotated, Any
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    Discriminator,
     Field,
     PlainValidator,
     Strict,
+    Tag,
     ValidationInfo,
     WithJsonSchema,
 )
 
 from webnn_server.ops.tensor import DataType
 
+MAX_DIMENSION_NAME = 256
 NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 _DECIMAL = re.compile(r"(-?[0-9]{1,40})n?")  # with an n, as JavaScript writes a BigInt
 
@@ -78,6 +81,11 @@ Long = Annotated[int, _integer("long", -(2**31), 2**31 - 1), BeforeValidator(_wh
 Unsigned = Annotated[int, _integer("unsigned long", 0, 2**32 - 1), BeforeValidator(_whole)]
 Positive = Annotated[int, _integer("unsigned long", 1, 2**32 - 1), BeforeValidator(_whole)]
 Sizes = tuple[Unsigned, ...]
+Dimension = Annotated[
+    Annotated[Unsigned, Tag("size")]
+    | Annotated[str, Field(strict=True, min_length=1, max_length=MAX_DIMENSION_NAME), Tag("name")],
+    Discriminator(lambda given: "name" if isinstance(given, str) else "size"),
+]
 PositivePair = Annotated[tuple[Positive, ...], Field(min_length=2, max_length=2)]
 UnsignedPair = Annotated[Sizes, Field(min_length=2, max_length=2)]
 Padding = Annotated[Sizes, Field(min_length=4, max_length=4)]

@@ -1,30 +1,30 @@
 """gru, gruCell, lstm and lstmCell.
 
-The input's share of every gate is one product for all steps. The steps are then unrolled;
-they differ only in offsets, which are parameters, so they all share the same shaders.
+The input's share of every gate is one product for all steps. One step is then lowered,
+and runs in a loop.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 from pydantic.alias_generators import to_camel
 
-from webnn_server.ops.errors import CapacityError, require
+from webnn_server.ops.errors import require
 from webnn_server.ops.ir.arithmetic import add, call, mul, sub
+from webnn_server.ops.ir.loops import repeat
 from webnn_server.ops.ir.nodes import Value
-from webnn_server.ops.ir.views import fill, narrow, reshape, stored, transpose
+from webnn_server.ops.ir.views import fill, narrow, reshape, reverse, stored, take_along, transpose
 from webnn_server.ops.ir.writing import concatenate
 from webnn_server.ops.operator import FLOATS, Operand, Operator
-from webnn_server.ops.parameters import Boolean, Positive
+from webnn_server.ops.parameters import Boolean, Dimension, Positive
 from webnn_server.ops.schedules.contraction import matmul
 from webnn_server.ops.shapes import check_shape
 from webnn_server.ops.sizes import MAX_DIMENSION
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
 from webnn_server.shaders.target import Target
 
-MAX_STEPS = 8192
 Activation = Literal["relu", "sigmoid", "tanh"]
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": lambda x: np.maximum(x, 0),
@@ -48,6 +48,12 @@ def _plus(x: Value, other: Value | None) -> Value:
 
 def _pick(x: Value, index: int) -> Value:
     return reshape(narrow(x, 0, index, 1), x.shape[1:])
+
+
+def _stacked(sides: Iterable[Value]) -> Value:
+    """[..., batch, hidden] for each direction, as [..., direction, batch, hidden]."""
+    parts = [reshape(x, (*x.shape[:-2], 1, *x.shape[-2:])) for x in sides]
+    return concatenate(parts, parts[0].rank - 3) if len(parts) > 1 else parts[0]
 
 
 class Cell(Operator):
@@ -232,60 +238,62 @@ class LstmCell(Cell, name="lstmCell"):
 class Sequence(Cell):
     """Every operand but the input has a leading axis with one entry for each direction."""
 
-    steps: Positive
+    steps: Dimension  # a name leaves it to the input
     return_sequence: Boolean = False
     direction: Literal["forward", "backward", "both"] = "forward"
 
     @property
-    def _orders(self) -> list[range]:
-        forward = range(self.steps)
-        choices = {
-            "forward": [forward],
-            "backward": [forward[::-1]],
-            "both": [forward, forward[::-1]],
-        }
-        return choices[self.direction]
+    def _sides(self) -> list[bool]:
+        """Whether each runs backward."""
+        return {"forward": [False], "backward": [True], "both": [False, True]}[self.direction]
 
     def infer(self, input: Descriptor, **given: Descriptor) -> list[Descriptor]:
         steps, batch, features = input.shape
-        require(steps == self.steps, "steps", f"steps is {self.steps}; the input has {steps}")
-        self._check(batch, features, (len(self._orders),), given)
-        state = input.with_shape((len(self._orders), batch, self.hidden_size))
+        require(self.steps != 0, "steps", "steps is 0; it must be 1 or more")
+        is_met = isinstance(self.steps, str) or steps == self.steps
+        require(is_met, "steps", f"steps is {self.steps}; the input has {steps}")
+        self._check(batch, features, (len(self._sides),), given)
+        state = input.with_shape((len(self._sides), batch, self.hidden_size))
         history = [input.with_shape((steps, *state.shape))] if self.return_sequence else []
         return [state] * len(self.states) + history
 
     def reference(self, input: Array, **given: Array) -> list[Array]:
         zeros = np.zeros((input.shape[1], self.hidden_size))
-        history = np.empty((self.steps, len(self._orders), *zeros.shape))
+        history = np.empty((len(input), len(self._sides), *zeros.shape))
         finals = []
-        for side, order in enumerate(self._orders):
+        for side, is_backward in enumerate(self._sides):
             own = {name: operand[side] for name, operand in given.items()}
             state = [own.get(f"initial_{name}", zeros) for name in self.states]
-            for time in order:
+            for time in range(len(input))[:: -1 if is_backward else 1]:
                 state = self.reference_step(input[time], state, own)
                 history[time, side] = state[0]
             finals.append(state)
         return [*np.stack(finals, 1), *([history] if self.return_sequence else [])]
 
-    def lower(self, target: Target, input: Value, **given: Value) -> list[Value]:
-        if self.steps > MAX_STEPS:
-            raise CapacityError(f"steps is {self.steps}; the limit is {MAX_STEPS}")
+    def _lower_side(
+        self, target: Target, input: Value, given: Mapping[str, Value], is_backward: bool
+    ) -> list[Value]:
+        """The final state, and then the sequence if that is wanted."""
+        flipped = [0] * is_backward
+        shares = reverse(self._lower_input_share(target, input, given), flipped)
+        step = self.lower_step(target, given)
         zeros = fill(DataType.FLOAT32, 0, (input.shape[1], self.hidden_size))
-        history, finals = {}, []
-        for side, order in enumerate(self._orders):
-            own = {name: _pick(operand, side) for name, operand in given.items()}
-            shares, step = self._lower_input_share(target, input, own), self.lower_step(target, own)
-            state = [own.get(f"initial_{name}", zeros) for name in self.states]
-            for time in order:
-                state = [stored(value) for value in step(_pick(shares, time), state)]
-                history[time, side] = state[0]
-            finals.append(state)
-        shape = (len(finals), *zeros.shape)
-        results = [reshape(concatenate(sides, 0), shape) for sides in zip(*finals, strict=True)]
-        if self.return_sequence:
-            joined = concatenate([history[key] for key in sorted(history)], 0)
-            results.append(reshape(joined, (self.steps, *shape)))
-        return results
+        results = repeat(
+            input.shape[0],
+            [given.get(f"initial_{name}", zeros) for name in self.states],
+            lambda turn, state: step(take_along(shares, 0, turn), state),
+            is_recorded=self.return_sequence,
+        )
+        return [*results[:-1], reverse(results[-1], flipped * self.return_sequence)]
+
+    def lower(self, target: Target, input: Value, **given: Value) -> list[Value]:
+        sides = [
+            self._lower_side(
+                target, input, {n: _pick(x, at) for n, x in given.items()}, is_backward
+            )
+            for at, is_backward in enumerate(self._sides)
+        ]
+        return [_stacked(parts) for parts in zip(*sides, strict=True)]
 
 
 class Gru(Sequence, GruCell, name="gru"):

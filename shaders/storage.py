@@ -28,9 +28,9 @@ class Format:
         return self.of_words([f"0x{bits >> at & 0xFFFFFFFF:x}u" for at in range(0, self.bits, 32)])
 
     def of_words(self, words: Sequence[str]) -> str:
-        """The element with these bits, low word first, hidden from the optimiser if a float."""
-        maker = {"f32": "from_bits", "i32": "u32_to_i32", "u32": ""}.get(self.register, "vec2u")
-        return f"{maker}({', '.join(words)})"
+        """The element with these bits, low word first, hidden from the optimiser."""
+        maker = "vec2u" if self.bits == 64 else f"bitcast<{self.register}>"
+        return f"{maker}({', '.join(f'{word} + hidden_zero' for word in words)})"
 
     def unpack(self, word: str, place: str) -> str:
         """Element number `place` of a word that holds several."""

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from webnn_server.app.compiler.contents import with_contents
@@ -13,7 +13,7 @@ from webnn_server.app.compiler.memory import Lifetime, share_buffers
 from webnn_server.app.compiler.plan import Buffer, OperatorRef, Plan, Port, Role, Step
 from webnn_server.app.graph.inference import NO_BYTE_LIMIT, traced
 from webnn_server.app.graph.model import Graph
-from webnn_server.ops.ir.nodes import Computed, Source, Stage, Value
+from webnn_server.ops.ir.nodes import Computed, Source, Stage, Update, Value
 from webnn_server.ops.ir.writing import map_stage
 from webnn_server.ops.sizes import Size, Sizes, Trace, current, is_below, larger, smaller
 from webnn_server.shaders.kernel import Binding, KernelWriter
@@ -79,18 +79,29 @@ class _StepWriter:
         indices = sorted(index for index in expressions.origins if index is not None)
         operators = ((index, self._graph.nodes[index].operator) for index in indices)
         references = tuple(OperatorRef(i, op.name, op.label) for i, op in operators)
-        return Step(kernel, references, expressions.work + 2 * stage.multiplications)
+        return Step(kernel, references, expressions.work + 2 * stage.multiplications, value.loop)
+
+
+def _numbered(stored: list[Value]) -> dict[Value, int]:
+    """Each value's buffer, in the order of computing. What a loop only reads comes before it."""
+    ends = {value.loop: at for at, value in enumerate(stored) if value.loop}
+    places = {value: ends[value.loop] if value.loop else at for at, value in enumerate(stored)}
+    own = {value: number for number, value in enumerate(stored)}
+    return {
+        value: own[value.first if isinstance(value, Update) else value]
+        for value in sorted(stored, key=places.__getitem__)
+    }
 
 
 def _describe_buffers(
     numbers: Mapping[Value, int], lowered: Lowered, steps: list[Step]
 ) -> dict[int, Buffer]:
-    results = {*lowered.outputs.values(), *lowered.counts.values()}
+    results = {numbers[value] for value in (*lowered.outputs.values(), *lowered.counts.values())}
     used_by_steps = {number for step in steps for number in step.buffers}
     buffers = {}
     for value, number in numbers.items():
         role: Role = "input" if isinstance(value, Source) else "intermediate"
-        if value in results:
+        if number in results:
             role = "output"
         elif value.is_constant:
             role = "constant" if number in used_by_steps else "setup"
@@ -101,11 +112,14 @@ def _describe_buffers(
 
 def _lifetimes(buffers: Mapping[int, Buffer], steps: list[Step]) -> dict[int, Lifetime]:
     lifetimes: dict[int, Lifetime] = {}
+    ends = {step.loop: at for at, step in enumerate(steps)}
     for at, step in enumerate(steps):
         for number in step.buffers:
             if buffers[number].role == "intermediate":
                 first = lifetimes[number].first if number in lifetimes else at
-                lifetimes[number] = Lifetime(buffers[number].size, first, at)
+                # What a loop finds when it starts, it needs again in its next turn.
+                last = ends[step.loop] if step.loop and steps[first].loop is not step.loop else at
+                lifetimes[number] = Lifetime(buffers[number].size, first, last)
     return lifetimes
 
 
@@ -154,21 +168,24 @@ def compile_graph(
     fuse: bool = True,
     max_values: int = MAX_VALUES,
     max_tensor_bytes: int = NO_BYTE_LIMIT,
+    check_wanted: Callable[[], None] = lambda: None,
 ) -> Plan:
     """`sizes` has a value for each named dimension, and the plan serves others like them.
 
     With `fuse` off, every operator's result is stored, which tests compare against.
+    `check_wanted` is called all along, and stops the work by raising.
     """
     trace = Trace({name: (sizes or {})[name] for name in graph.dimensions})
     graph = traced(graph, trace, max_tensor_bytes)
     trace.alignable = _row_lengths(graph, trace)
-    lowered = lower(graph, target, fuse=fuse, max_values=max_values)
+    lowered = lower(graph, target, fuse=fuse, max_values=max_values, check_wanted=check_wanted)
     ports = [*lowered.inputs.values(), *lowered.outputs.values(), *lowered.counts.values()]
-    numbers = {value: number for number, value in enumerate(choose_stored(ports, target))}
+    numbers = _numbered(choose_stored(ports, target, check_wanted))
     writer = _StepWriter(graph, target, numbers)
     setup: list[Step] = []
     steps: list[Step] = []
     for value in numbers:
+        check_wanted()
         (setup if value.is_constant else steps).extend(
             writer.write(value, s) for s in _stages(value)
         )
@@ -181,6 +198,7 @@ def compile_graph(
         _shared(buffers, owners),
         tuple(setup),
         tuple(_rebind(step, owners) for step in steps),
+        tuple({step.kernel.source: step.kernel for step in setup + steps}.values()),
         {name: Port(graph.inputs[name], numbers[value]) for name, value in lowered.inputs.items()},
         {
             name: Port(graph.outputs[name], numbers[value], counts.get(name))

@@ -149,11 +149,18 @@ class ExpressionWriter:
         return form.unpack(fetch("u32", word), f"({flat} % {per_word}u)")
 
     def _literal(self, value: Literal) -> str:
+        """A parameter, so that graphs which differ in a scalar share their shaders."""
         form = value.data_type.storage
-        if is_fixed(value.bits):
-            return form.literal(value.bits)
         words = (value.bits, value.bits // 2**32)[: ceil_div(form.bits, 32)]
-        return form.of_words([self._parameter((word, "literal"), word) for word in words])
+        return form.of_words([self._parameter((value, at), word) for at, word in enumerate(words)])
+
+    def _call(self, value: Call, index: _Index) -> str:
+        last = value.inputs[-1]
+        if value.function == "div_u32" and isinstance(last, Literal):  # as indices are divided
+            divisor = self._size(last.bits, last)
+            return f"div_u32({self._element(value.inputs[0], index)}, {divisor})"
+        arguments = ", ".join(self._element(source, index) for source in value.inputs)
+        return f"{value.function}({arguments})" if value.function else arguments
 
     def _compute(self, value: Value, index: _Index) -> str:
         if value in self._buffers and value is not self._result:
@@ -168,8 +175,7 @@ class ExpressionWriter:
         if isinstance(value, View):
             return self._element(value.source, self._source_index(value, index))
         assert isinstance(value, Call)
-        arguments = ", ".join(self._element(source, index) for source in value.inputs)
-        return f"{value.function}({arguments})" if value.function else arguments
+        return self._call(value, index)
 
     def _element(self, value: Value, index: _Index) -> str:
         if (value, index) not in self._known:

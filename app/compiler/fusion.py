@@ -5,7 +5,7 @@ or, failing that, into scratch on every compute. That is what keeps narrow weigh
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -186,8 +186,15 @@ class _Fuser:
         return not is_fused
 
 
-def choose_stored(outputs: list[Value], target: Target) -> list[Value]:
+def choose_stored(
+    outputs: list[Value], target: Target, check_wanted: Callable[[], None]
+) -> list[Value]:
     """The values that get a buffer, each after all that it reads."""
     values = _reachable(outputs)
     fuser = _Fuser(values, target)
-    return [value for value in reversed(values) if fuser.visit(value)][::-1]
+    stored = []
+    for value in reversed(values):
+        check_wanted()
+        if fuser.visit(value):
+            stored.append(value)
+    return stored[::-1]

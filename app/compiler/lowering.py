@@ -1,6 +1,6 @@
 """A graph's operators to primitives."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from webnn_server.app.errors import TooLargeError
@@ -64,7 +64,9 @@ def _lower_node(graph: Graph, node: Node, target: Target, values: dict[str, Valu
     return outputs + results[-1:] if is_counted else outputs
 
 
-def lower(graph: Graph, target: Target, *, fuse: bool, max_values: int) -> Lowered:
+def lower(
+    graph: Graph, target: Target, *, fuse: bool, max_values: int, check_wanted: Callable[[], None]
+) -> Lowered:
     inputs = {
         name: Source(descriptor.data_type, descriptor.shape, name, is_constant=False)
         for name, descriptor in graph.inputs.items()
@@ -84,6 +86,7 @@ def lower(graph: Graph, target: Target, *, fuse: bool, max_values: int) -> Lower
         return stored(holder)
 
     for index, node in graph.live_nodes():
+        check_wanted()
         try:
             results = _lower_node(graph, node, target, values)
         except CapacityError as error:

@@ -1,11 +1,13 @@
 """What the compiler hands to the runtime."""
 
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, get_args
 
 from webnn_server.app.compiler.memory import Lifetime, peak_live_bytes
+from webnn_server.ops.ir.nodes import Loop
 from webnn_server.ops.sizes import Evaluation, Sizes, Trace
 from webnn_server.ops.tensor import Descriptor
 from webnn_server.shaders.kernel import Kernel
@@ -33,7 +35,8 @@ class OperatorRef:
 class Step:
     kernel: Kernel
     operators: tuple[OperatorRef, ...]
-    work: int  # roughly, in scalar operations
+    work: int  # see `costs`
+    loop: Loop | None = None  # the steps of one are neighbours
 
     @property
     def buffers(self) -> set[int]:
@@ -60,6 +63,7 @@ class Plan:
     buffers: Mapping[int, Buffer]
     setup: tuple[Step, ...]
     steps: tuple[Step, ...]
+    shaders: tuple[Kernel, ...]  # one kernel for each
     inputs: Mapping[str, Port]
     outputs: Mapping[str, Port]
     operands: Mapping[str, Descriptor]
@@ -122,8 +126,25 @@ class Plan:
         return max(peak, sum(self.buffers[number].size for number in constants))
 
     @cached_property
+    def _runs(self) -> list[tuple[list[int], int]]:
+        """Stretches of steps by their places, each with how often it runs."""
+        stretches = itertools.groupby(range(len(self.steps)), lambda at: self.steps[at].loop)
+        return [(list(run), self.evaluate(loop.count) if loop else 1) for loop, run in stretches]
+
+    @property
+    def order(self) -> list[int]:
+        """The place in `steps` of each dispatch."""
+        return [at for run, times in self._runs for at in run * times]
+
+    @cached_property
+    def dispatches(self) -> int:
+        return sum(len(run) * times for run, times in self._runs)
+
+    @cached_property
     def work(self) -> int:
-        return sum(self.evaluate(step.work) for step in self.steps)
+        return sum(
+            self.evaluate(self.steps[at].work) * times for run, times in self._runs for at in run
+        )
 
     @property
     def peak_live_bytes(self) -> int:
@@ -136,7 +157,7 @@ class Plan:
             "name": step.kernel.name,
             "operators": [vars(operator) for operator in step.operators],
             "workgroups": self.evaluate(step.kernel.groups),
-        }
+        } | ({"repeats": self.evaluate(step.loop.count)} if step.loop else {})
 
     def profile_to_json(self, milliseconds: Sequence[float]) -> dict[str, Any]:
         timed = zip(self.steps, milliseconds, strict=True)

@@ -100,13 +100,16 @@ class Graphs:
         return sizes_from_shapes(shapes, built.graph.inputs)
 
     def find_plan(self, request: frames.Dispatch) -> Plan | None:
+        """One that is ready to run."""
         built = self._holdings.get_as(BuiltGraph, request.graph)
-        return self._engine.find_plan(built.plans, self._sizes(request, built))
+        plan = self._engine.find_plan(built.plans, self._sizes(request, built))
+        return plan if plan and self._engine.has_shaders(plan) else None
 
     def new_plan(self, request: frames.Dispatch) -> Plan:
-        """The slow half of a dispatch that no plan serves. It is kept once it is charged for."""
+        """The slow half of a dispatch that has no plan ready. One is kept once charged for."""
         built = self._holdings.get_as(BuiltGraph, request.graph)
-        plan = self._engine.plan(built.graph, self._sizes(request, built))
+        sizes = self._sizes(request, built)
+        plan = self._engine.find_plan(built.plans, sizes) or self._engine.plan(built.graph, sizes)
         self._engine.compile_shaders(plan)
         return plan
 

@@ -14,6 +14,8 @@ _KEYS = ("type", "idl", "enum", "minimum", "minItems")
 def _type(schema: dict[str, Any], wraps: bool) -> dict[str, Any]:
     if "$ref" in schema:
         return {"type": "dataType"}
+    if "oneOf" in schema:  # a size, or a dimension's name
+        return _type(schema["oneOf"][0], wraps) | {"mayBeNamed": True}
     if "anyOf" in schema:
         choices = [_type(choice, wraps) for choice in schema["anyOf"] if choice["type"] != "null"]
         return choices[0] if len(choices) == 1 else {"anyOf": choices}

@@ -3,21 +3,15 @@
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, StrictStr, Tag, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StrictStr, ValidationError
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
 from webnn_server.app.errors import InvalidError, Path, json_pointer, shown
-from webnn_server.ops.parameters import Boolean, Sizes, Unsigned
+from webnn_server.ops.parameters import Boolean, Dimension, Sizes
 from webnn_server.ops.tensor import DataType, Descriptor
 
 Name = Annotated[StrictStr, Field(min_length=1)]
-MAX_DIMENSION_NAME = 256
-Dimension = Annotated[
-    Annotated[Unsigned, Tag("size")]
-    | Annotated[Name, Field(max_length=MAX_DIMENSION_NAME), Tag("name")],
-    Discriminator(lambda given: "name" if isinstance(given, str) else "size"),
-]
 
 
 class Document(BaseModel):

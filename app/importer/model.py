@@ -8,13 +8,13 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from webnn_server.app.errors import InvalidError, UnreadableError, shown
 from webnn_server.app.graph.check import MAX_NAMED_DIMENSIONS
-from webnn_server.app.graph.documents import MAX_DIMENSION_NAME
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.importer import standard
 from webnn_server.app.importer.draft import Draft
 from webnn_server.app.importer.problems import UNSUPPORTED
 from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require
 from webnn_server.app.importer.walk import Scope, Walk
+from webnn_server.ops.parameters import MAX_DIMENSION_NAME
 
 Track = Callable[[Sequence[onnx.NodeProto]], Iterable[onnx.NodeProto]]
 

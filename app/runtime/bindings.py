@@ -64,7 +64,7 @@ class Parameters:
         self.grids = [grid(evaluate(kernel.groups)) for kernel in self._kernels]
         self._evaluated = evaluate
 
-    def bind(self, at: int, layout: wgpu.GPUBindGroupLayout, buffers: Buffers) -> wgpu.GPUBindGroup:
+    def bind(self, at: int, buffers: Buffers) -> wgpu.GPUBindGroup:
         """As much of each buffer as a binding holds, so that the group serves every size."""
         kernel, (start, end) = self._kernels[at], self._starts[at : at + 2]
         resources = [{"buffer": self.buffer, "offset": 4 * start, "size": 4 * (end - start)}]
@@ -72,6 +72,7 @@ class Parameters:
             size = min(most, buffers[number].size - offset)
             resources.append({"buffer": buffers[number], "offset": offset, "size": size})
         entries = [{"binding": slot, "resource": each} for slot, each in enumerate(resources)]
+        layout = self._device.pipelines.layout(kernel)
         return self._device.handle.create_bind_group(layout=layout, entries=entries)
 
 
@@ -82,7 +83,8 @@ class Bindings:
     """
 
     def __init__(self, device: Device, kernels: Sequence[Kernel], lasting: Buffers) -> None:
-        self._pipelines = [device.pipeline(kernel) for kernel in kernels]
+        self._pipelines, self._kernels = device.pipelines, kernels
+        self._shaders = {kernel.source: kernel for kernel in kernels}
         self._lasting = lasting
         self._users: dict[int, list[int]] = defaultdict(list)
         for at, kernel in enumerate(kernels):
@@ -101,18 +103,18 @@ class Bindings:
         if len(self._groups) > _REMEMBERED_SETS:
             self._groups.popitem(last=False)
         groups, grids = self._groups[key], self.parameters.grids
-        return [Dispatch(p, groups[at], grids[at]) for at, (p, _) in enumerate(self._pipelines)]
+        pipelines = {source: self._pipelines.get(each) for source, each in self._shaders.items()}
+        kernels = enumerate(self._kernels)
+        return [Dispatch(pipelines[each.source], groups[at], grids[at]) for at, each in kernels]
 
     def _rebind(
         self, key: tuple[wgpu.GPUBuffer, ...], buffers: Buffers
     ) -> dict[int, wgpu.GPUBindGroup]:
         """Only the kernels whose buffers differ from the last call's get new groups."""
         groups: dict[int, wgpu.GPUBindGroup] = {}
-        stale = set(range(len(self._pipelines)))
+        stale = set(range(len(self._kernels)))
         if self._groups:
             last, groups = next(reversed(self._groups.items()))
             changes = zip(self._users.values(), last, key, strict=True)
             stale = {at for users, old, new in changes if old is not new for at in users}
-        return groups | {
-            at: self.parameters.bind(at, self._pipelines[at][1], buffers) for at in stale
-        }
+        return groups | {at: self.parameters.bind(at, buffers) for at in stale}

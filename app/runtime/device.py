@@ -4,7 +4,6 @@ Every use of a private part of wgpu is here, and is why its version is held to o
 """
 
 import re
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
@@ -16,11 +15,10 @@ from wgpu.backends.wgpu_native import lib
 
 from webnn_server.app.runtime.adapters import Adapter
 from webnn_server.app.runtime.copying import copy_bytes
-from webnn_server.shaders.kernel import Kernel
+from webnn_server.app.runtime.pipelines import Pipelines
 from webnn_server.shaders.target import Target, Variants
 from webnn_server.shaders.templates import ENVIRONMENT
 
-MAX_CACHED_PIPELINES = 1024
 # Below this size, queueing a write is quicker than waiting for a mapping.
 SMALLEST_MAPPED_WRITE = 1 << 16
 _OPTIONAL_FEATURES = ("subgroup", "timestamp-query", "shader-int64")
@@ -28,11 +26,10 @@ _SHARED_MEMORY = "mappable-primary-buffers"
 _OLDER_MESA = re.compile(r"Mesa 2[0-4]\.")
 _Usage = wgpu.BufferUsage
 Access = Literal["device", "write", "read", "staging"]
-Pipeline = tuple[wgpu.GPUComputePipeline, wgpu.GPUBindGroupLayout]
 
 
 class Device:
-    def __init__(self, adapter: Adapter, variants: Variants | None = None) -> None:
+    def __init__(self, adapter: Adapter, variants: Variants | None, max_pipelines: int) -> None:
         """`variants` forces one set of kernels, and the way of moving data that goes with it."""
         self.adapter = adapter
         self.live_bytes = 0
@@ -46,7 +43,7 @@ class Device:
         wanted: list[Any] = [*features, _SHARED_MEMORY] if self.shares_host_memory else features
         self.handle = adapter.handle.request_device_sync(required_features=wanted)
         self.has_timestamps = "timestamp-query" in features
-        self._pipelines: OrderedDict[str, Pipeline] = OrderedDict()
+        self.pipelines = Pipelines(self.handle, max_pipelines)
         self.target = Target(
             variants,
             self._subgroup_size() if variants == "cpu" and "subgroup" in features else None,
@@ -145,36 +142,3 @@ class Device:
             copy_bytes(copies[-1].data, buffer.read_mapped(0, size, copy=False))
             buffer.unmap()
         return copies
-
-    @property
-    def pipeline_count(self) -> int:
-        return len(self._pipelines)
-
-    def has_pipeline(self, kernel: Kernel) -> bool:
-        return kernel.source in self._pipelines
-
-    def pipeline(self, kernel: Kernel) -> Pipeline:
-        """Programs keep their own pipelines alive, so the cache may drop any at any time."""
-        pipeline = self._pipelines.pop(kernel.source, None) or self._create_pipeline(kernel)
-        self._pipelines[kernel.source] = pipeline
-        if len(self._pipelines) > MAX_CACHED_PIPELINES:
-            self._pipelines.popitem(last=False)
-        return pipeline
-
-    def _create_pipeline(self, kernel: Kernel) -> Pipeline:
-        kinds = (
-            ["uniform"]
-            + ["storage"] * len(kernel.writes)
-            + ["read-only-storage"] * len(kernel.reads)
-        )
-        layout = self.handle.create_bind_group_layout(
-            entries=[
-                {"binding": slot, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": {"type": kind}}
-                for slot, kind in enumerate(kinds)
-            ]
-        )
-        pipeline = self.handle.create_compute_pipeline(
-            layout=self.handle.create_pipeline_layout(bind_group_layouts=[layout]),
-            compute={"module": self.handle.create_shader_module(code=kernel.source)},
-        )
-        return pipeline, layout

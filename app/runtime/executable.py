@@ -12,7 +12,7 @@ _ACCESS: dict[Role, Access] = {"intermediate": "device", "input": "write", "outp
 
 
 class Executable:
-    """It owns pipelines and parameters. Weights are pooled, and all other buffers are lent."""
+    """It owns parameters and bind groups. Weights are pooled, and all other buffers are lent."""
 
     def __init__(self, device: Device, plan: Plan, weights: Mapping[int, Weight]) -> None:
         self.weights, self.host_bytes = weights, plan.host_bytes
@@ -31,7 +31,8 @@ class Executable:
         return int(self._bindings.parameters.buffer.size)
 
     def dispatches(self, plan: Plan, lent: Buffers) -> list[Dispatch]:
-        return self._bindings.dispatches(lent, plan.evaluate)
+        by_step = self._bindings.dispatches(lent, plan.evaluate)
+        return [by_step[at] for at in plan.order]
 
     def destroy(self) -> None:
         self._device.destroy_buffer(self._bindings.parameters.buffer)

@@ -34,9 +34,8 @@ def fold(
         parameters.set_sizes(plan.evaluate)
         freed = 0
         for at, step in enumerate(steps):
-            pipeline, layout = device.pipeline(step.kernel)
             buffers = {number: given.get(number) or create(number) for number in step.buffers}
-            group = parameters.bind(at, layout, buffers)
+            pipeline, group = device.pipelines.get(step.kernel), parameters.bind(at, buffers)
             with device.commands() as encoder:
                 encode(encoder, [Dispatch(pipeline, group, parameters.grids[at])])
             for number in step.buffers:

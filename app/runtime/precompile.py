@@ -11,9 +11,9 @@ _STAND_IN_BYTES = 256
 def precompile(device: Device, kernel: Kernel) -> None:
     """Software drivers compile at the first dispatch, so dispatch with every parameter zero:
     then there are no threads, and small stand-ins will do for the buffers."""
-    if device.has_pipeline(kernel):
+    if not device.pipelines.missing([kernel]):
         return
-    pipeline, layout = device.pipeline(kernel)
+    pipeline, layout = device.pipelines.get(kernel), device.pipelines.layout(kernel)
     parameters = device.allocate(
         _STAND_IN_BYTES + 16 * len(kernel.parameters), wgpu.BufferUsage.UNIFORM
     )

@@ -138,4 +138,7 @@ class Program:
         """Each step's time on the device, in milliseconds."""
         dispatches, buffers, _ = self._prepare(plan)
         self._write(plan, feeds, buffers)
-        return milliseconds(self._device, dispatches)
+        times = [0.0] * len(plan.steps)
+        for at, time in zip(plan.order, milliseconds(self._device, dispatches), strict=True):
+            times[at] += time
+        return times

@@ -101,6 +101,7 @@ class Catalog:
         """Do `action` on the device thread, loading the graph again if it has had to give way."""
         CALLER.get().require_present()
         residency = self._engine.residency
+        await self._compile_shaders(plan)
 
         def if_loaded() -> list[T]:
             program = residency.get(graph_id, plan)
@@ -110,7 +111,6 @@ class Catalog:
             async with self._lock(graph_id):
                 if not residency.has(graph_id, plan):
                     graph = await self._read(graph_id)
-                    await asyncio.to_thread(self._engine.compile_shaders, plan)
                     return await self._load(graph_id, graph, plan, action)
         return results[0]
 
@@ -138,8 +138,12 @@ class Catalog:
 
     async def _compile(self, plans: Plans, graph: Graph, sizes: Sizes) -> Plan:
         if plan := plans.find(sizes):
-            await asyncio.to_thread(self._engine.compile_shaders, plan)
+            await self._compile_shaders(plan)
         return plan or await asyncio.to_thread(self._engine.add_plan, plans, graph, sizes)
+
+    async def _compile_shaders(self, plan: Plan) -> None:
+        if not self._engine.has_shaders(plan):
+            await asyncio.to_thread(self._engine.compile_shaders, plan)
 
     def _remember(self, graph_id: str, plans: Plans) -> Plans:
         self._compiled[graph_id] = _Compiled(plans)

@@ -49,11 +49,12 @@ class Engine:
     ) -> None:
         self.metrics = Metrics()
         self.thread = DeviceThread(self.metrics)
+        limits = limits or Limits()
         self.device = self.submit(
-            lambda: Device(choose_adapter(list_adapters(), adapter), variants)
+            lambda: Device(choose_adapter(list_adapters(), adapter), variants, limits.max_pipelines)
         ).result()
         self.target = self.device.target
-        limits, bindable = limits or Limits(), self.target.max_tensor_bytes
+        bindable = self.target.max_tensor_bytes
         self.max_tensor_bytes = min(int(limits.max_tensor_bytes or bindable), bindable)
         is_software = self.device.adapter.is_software
         self.max_work = limits.max_work or (SOFTWARE_MAX_WORK if is_software else GPU_MAX_WORK)
@@ -61,7 +62,7 @@ class Engine:
         self.residency = Residency(self.device, self.limits, self.metrics)
         self.slots = Slots(_COMPILES_PER_CLIENT)
         self._unawaited_work = 0
-        self.metrics.gauge("pipelines", "Cached pipelines.", lambda: self.device.pipeline_count)
+        self.metrics.gauge("pipelines", "Cached pipelines.", self.device.pipelines.__len__)
         logger.info("Adapter: %s, with the %s kernels", self.device.adapter, self.target.variants)
 
     def submit(self, job: Callable[[], T]) -> Future[T]:
@@ -86,11 +87,13 @@ class Engine:
                 sizes,
                 max_values=self.limits.max_primitives,
                 max_tensor_bytes=self.max_tensor_bytes,
+                check_wanted=caller.require_present,
             )
         caller.seconds["compile"] += monotonic() - started
         self.metrics.compile_seconds.observe(monotonic() - started)
         work = sum(step.work for step in plan.setup)
         self.limits.require("max_work", work, "folding the constants takes about {} operations")
+        self.limits.require("max_pipelines", len(plan.shaders), "the graph needs {} shaders")
         self._require_bytes(plan.bytes_to_make(plan.sizes_by_role["constant"].keys()))
         return self._admitted(plan)
 
@@ -109,6 +112,9 @@ class Engine:
     def _admitted(self, plan: Plan) -> Plan:
         call = spell_sizes(plan.evaluate.sizes)
         self.limits.require("max_work", plan.work, f"one compute{call} takes about {{}} operations")
+        self.limits.require(
+            "max_primitives", plan.dispatches, f"one compute{call} runs {{}} kernels"
+        )
         staging = 0 if self.device.shares_host_memory else plan.bytes_of("output")
         self._require_bytes(
             plan.bytes_of("constant", "intermediate", "input", "output") + staging, call
@@ -121,14 +127,17 @@ class Engine:
 
     def compile_shaders(self, plan: Plan) -> None:
         """One job a shader, so that other callers get their turns meanwhile. It blocks."""
-        caller = CALLER.get()
-        for kernel in {s.kernel.source: s.kernel for s in plan.setup + plan.steps}.values():
+        caller, missing = CALLER.get(), self.device.pipelines.missing(plan.shaders)
+        self.metrics.cache.labels("pipelines", "hit").inc(len(plan.shaders) - len(missing))
+        for kernel in missing:
             caller.require_present()
-            is_cached = self.device.has_pipeline(kernel)
-            self.metrics.cache.labels("pipelines", "hit" if is_cached else "miss").inc()
-            if not is_cached:
-                self.submit(partial(precompile, self.device, kernel)).result()
+            self.metrics.cache.labels("pipelines", "miss").inc()
+            self.submit(partial(precompile, self.device, kernel)).result()
         caller.require_present()
+
+    def has_shaders(self, plan: Plan) -> bool:
+        """A job would compile any that have given way itself, holding up everyone else."""
+        return not self.device.pipelines.missing(plan.shaders)
 
     def run_once(self, graph: Graph, plan: Plan, action: Callable[[Program], T]) -> T:
         """Load, act and keep nothing. It blocks, so call it from a worker thread."""
@@ -154,7 +163,7 @@ class Engine:
         in the driver, out of the fair queue's reach and against the next job's deadline."""
         program.dispatch(plan, tensors)
         self.metrics.dispatches.inc()
-        self._unawaited_work += plan.work + 10_000 * len(plan.steps)
+        self._unawaited_work += plan.work + 10_000 * plan.dispatches
         if self._unawaited_work > self.max_work * _UNAWAITED_PART:
             self.device.wait()
             self._unawaited_work = 0

@@ -20,6 +20,13 @@ SMALL_CONSTANT_BYTES = 16 << 10
 _serials = itertools.count()
 
 
+@dataclass(eq=False)
+class Loop:
+    """The kernels of the values in it run `count` times over."""
+
+    count: int
+
+
 class Value:
     """A tensor whose elements are addressed by their flat, row-major place."""
 
@@ -37,6 +44,7 @@ class Value:
         self.inputs = tuple(inputs)
         self.is_constant: bool = all(x.is_constant for x in inputs) and is_fixed(*shape, *numbers)
         self.must_store = False
+        self.loop: Loop | None = next((value.loop for value in inputs if value.loop), None)
         self.origin: int | None = None  # the graph operator that made it
         self.packings: dict[object, Any] = {}  # for products that read this value the same way
         # Of a constant: how many bytes of the graph's own constants it stands for.
@@ -162,6 +170,22 @@ class Computed(Value):
 
     def _inherited_bytes(self) -> int:
         return min(sum(value.data_bytes for value in set(self.inputs)), self.buffer_bytes)
+
+
+class Update(Computed):
+    """The buffer of `earlier` once more stages have written to it, and `after` are done."""
+
+    def __init__(
+        self,
+        earlier: Value,
+        stages: Sequence[Stage],
+        loop: Loop | None,
+        after: Sequence[Value] = (),
+    ) -> None:
+        super().__init__(earlier.data_type, earlier.shape, stages)
+        self.inputs += (earlier, *after)
+        self.first: Value = earlier.first if isinstance(earlier, Update) else earlier
+        self.is_constant, self.loop = False, loop
 
 
 def packing_of(weight: Value, packed: Value) -> Value:

@@ -28,7 +28,7 @@ def map_stage(value: Value, destination: Value | None = None) -> Stage:
     )
 
 
-def _scatter_stage(value: Value, destination: Value, atomic: str | None = None) -> Stage:
+def scatter_stage(value: Value, destination: Value, atomic: str | None = None) -> Stage:
     return Stage(
         "scatter",
         threads=value.size,
@@ -45,7 +45,7 @@ def scatter(base: Value, destination: Value, updates: Value, atomic: str | None 
     `atomic` names the WGSL function that merges uint32 updates which share a place.
     """
     words = as_words(base)
-    stages = [map_stage(words), _scatter_stage(as_words(updates), destination, atomic)]
+    stages = [map_stage(words), scatter_stage(as_words(updates), destination, atomic)]
     return reinterpret(Computed(words.data_type, base.shape, stages), base.data_type)
 
 
@@ -65,5 +65,5 @@ def concatenate(parts: Sequence[Value], axis: int) -> Value:
         for part, place in placed
     ):
         return Computed(data_type, shape, [map_stage(part, place) for part, place in placed])
-    stages = [_scatter_stage(as_words(part), place) for part, place in placed]
+    stages = [scatter_stage(as_words(part), place) for part, place in placed]
     return reinterpret(Computed(as_words(parts[0]).data_type, shape, stages), data_type)

@@ -22,7 +22,7 @@ __all__ = ["MAX_DIMENSION", "Evaluation", "Size", "Sizes", "Sizing", "Trace", "U
 
 
 def is_fixed(*sizes: object) -> bool:
-    return not any(isinstance(size, Size) for size in sizes)
+    return Size not in map(type, sizes)
 
 
 def has_value(*sizes: object) -> bool:
@@ -32,7 +32,7 @@ def has_value(*sizes: object) -> bool:
 
 def same(a: int, b: int) -> bool:
     """Whether they are equal at every size."""
-    return a == b if is_fixed(a, b) else a is b
+    return a is b or (type(a) is not Size and type(b) is not Size and a == b)
 
 
 def same_shape(a: tuple[int, ...], b: tuple[int, ...]) -> bool:

@@ -1,11 +1,18 @@
 """Work far past the 65,535 iterations after which Mesa 22 silently ends an invocation's loops."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
 
-from tests.device.checks import assert_matches_reference, ulp, within
+from tests.device.checks import assert_close, assert_matches_reference, ulp, within
 from tests.graphs import call, graph_on
 from webnn_server.app.compiler.compile import compile_graph
+from webnn_server.app.graph.bundle import open_bundle, write_bundle
+from webnn_server.app.graph.check import check_graph
+from webnn_server.app.graph.reference import evaluate
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.app.service.loaded import LoadedGraph
 
 LONG = 2**20 + 3
 
@@ -108,11 +115,25 @@ def recurrent_graph(name, steps):
 
 
 @pytest.mark.parametrize("name", ["gru", "lstm"])
-def test_1000_recurrent_steps_compile_no_more_shaders_than_40(engine, name):
-    def shaders(plan):
-        return len({step.kernel.source for step in plan.steps})
-
-    graph, feeds = recurrent_graph(name, 1000)
+def test_2000_recurrent_steps_compile_to_no_more_kernels_than_40(engine, name):
+    graph, feeds = recurrent_graph(name, 2000)
     plan, short = (compile_graph(g, engine.target) for g in (graph, recurrent_graph(name, 40)[0]))
-    assert shaders(plan) <= shaders(short) < 40
+    assert len(plan.steps) == len(short.steps) < 40
+    assert plan.work > 40 * short.work
     assert_matches_reference(engine, graph, feeds, within(1e-5), plan=plan)
+
+
+@pytest.mark.parametrize("name", ["gru", "lstm"])
+def test_the_count_of_steps_may_be_a_named_dimension(either_engine, name):
+    document, _ = open_bundle(b"".join(write_bundle(recurrent_graph(name, 5)[0])))
+    document["inputs"]["input"]["descriptor"]["shape"][0] = "time"
+    document["operators"][0]["arguments"]["steps"] = "time"
+    graph = check_graph(document)
+    with closing(LoadedGraph(either_engine, graph)) as loaded:
+        for steps in (9, 50, 13, 1):
+            twin, feeds = recurrent_graph(name, steps)
+            assert_close(loaded.compute(feeds), evaluate(twin, feeds), within(1e-5))
+        assert len(loaded.plans) == 2
+        nothing = Tensor(feeds["input"].data_type, feeds["input"].array[:0])
+        outputs = loaded.compute(feeds | {"input": nothing})
+    assert outputs["sequence"].array.shape == (0, 2, 2, 5) and not outputs["cell"].array.any()
