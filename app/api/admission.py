@@ -11,6 +11,7 @@ from webnn_server.app.api.access import is_public, route_path
 from webnn_server.app.api.bodies import JSON_SWELLING, is_binary
 from webnn_server.app.api.problems import problem_response
 from webnn_server.app.api.services import Services
+from webnn_server.app.api.stalls import StallTimeout
 from webnn_server.app.errors import BusyError, ServiceError, StalledError
 from webnn_server.app.service.callers import CALLER
 
@@ -29,6 +30,8 @@ class _Exchange:
         self._received = self._admitted = 0
         self._is_body_read = False
         self._watcher: asyncio.TimerHandle | asyncio.Task[None] | None = None
+        self._receiving = StallTimeout(services.settings.stall_seconds)
+        self._sending = StallTimeout(services.settings.stall_seconds)
 
     def admit(self) -> None:
         self.caller.holdings.enter_context(self._services.requests.hold())
@@ -53,12 +56,11 @@ class _Exchange:
         if self._watcher:  # there is no body, and the watcher may have taken the word of that
             self._is_body_read = True
             return {"type": "http.request"}
-        seconds = self._services.settings.stall_seconds
         try:
-            async with asyncio.timeout(seconds):
+            with self._receiving:
                 message = await self._receive()
         except TimeoutError:
-            raise StalledError.after(seconds) from None
+            raise StalledError.after(self._services.settings.stall_seconds) from None
         self._received += len(message.get("body", b""))
         self._admit_body(self._received)
         if not message.get("more_body"):
@@ -71,7 +73,7 @@ class _Exchange:
         if not message.get("more_body"):
             return await self._send(message)
         try:
-            async with asyncio.timeout(self._services.settings.stall_seconds):
+            with self._sending:
                 await self._send(message)
         except TimeoutError:
             self.caller.is_gone = True
@@ -92,6 +94,8 @@ class _Exchange:
         self._services.engine.thread.drop(self.caller)
 
     def stop_watching(self) -> None:
+        self._receiving.close()
+        self._sending.close()
         if self._watcher:
             self._watcher.cancel()
 

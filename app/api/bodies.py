@@ -8,15 +8,14 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic_core import to_json
 
-from webnn_server.app.api.direct_reading import READ_REST, ReadRest
 from webnn_server.app.errors import StorageError
 from webnn_server.app.graph import safetensors, strict_json
 from webnn_server.app.graph.tensors import Tensor, spell
+from webnn_server.app.runtime.host_memory import host_buffer
 from webnn_server.app.service.callers import CALLER
 from webnn_server.app.store import DirectoryStore, Store, map_file
 
@@ -51,18 +50,15 @@ async def off_loop(size: int, work: Callable[[], T]) -> T:
     return work() if size < SMALL else await asyncio.to_thread(work)
 
 
-async def binary_body(request: Request, stall_seconds: float) -> bytes | memoryview:
+async def binary_body(request: Request) -> bytes | memoryview:
     """Where its length is known, the body goes straight to its final place."""
     length = int(request.headers.get("content-length", 0))
     if length < _PIECE_BYTES:
         return await request.body()
-    body, filled = np.empty(length, np.uint8).data, 0  # unlike a bytearray, not zeroed first
-    read_rest: ReadRest | None = request.scope.get(READ_REST)
+    body, filled = host_buffer(length).data, 0
     async for chunk in request.stream():
         body[filled : filled + len(chunk)] = chunk
         filled += len(chunk)
-        if read_rest and filled < length:
-            filled += await read_rest(body[filled:], stall_seconds)
     return body[:filled]
 
 
@@ -145,6 +141,6 @@ def tensors_response(request: Request, tensors: Mapping[str, Tensor]) -> Respons
     if length < _PIECE_BYTES:
         return Response(b"".join(pieces), media_type=BINARY)
     headers = {"content-length": str(length)}
-    # ASGI promises bytes, and Ray relies on it. Our own protocol takes views.
-    slices = _sliced(pieces, as_views=READ_REST in request.scope)
+    # ASGI promises bytes, and Ray relies on it. The server that we start ourselves takes views.
+    slices = _sliced(pieces, as_views=getattr(request.app.state, "sends_views", False))
     return StreamingResponse(slices, headers=headers, media_type=BINARY)

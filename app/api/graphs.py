@@ -89,7 +89,7 @@ async def read_graph(request: Request, services: Services) -> tuple[Any, Graph]:
 async def _read_feeds(request: Request, services: Services, graph: Graph) -> dict[str, Tensor]:
     inputs, limits = graph.inputs, services.settings
     if is_binary(request.headers):
-        data = await binary_body(request, limits.stall_seconds)
+        data = await binary_body(request)
         _admit_header(data, services)
         return await off_loop(
             safetensors.header_length(data),

@@ -15,6 +15,7 @@ from wgpu.backends.wgpu_native import lib
 
 from webnn_server.app.runtime.adapters import Adapter
 from webnn_server.app.runtime.copying import copy_bytes
+from webnn_server.app.runtime.host_memory import host_buffer
 from webnn_server.app.runtime.pipelines import Pipelines
 from webnn_server.shaders.target import Target, Variants
 from webnn_server.shaders.templates import ENVIRONMENT
@@ -138,7 +139,7 @@ class Device:
         copies = []
         for (buffer, size), mapping in zip(parts, mappings, strict=True):
             mapping.sync_wait()
-            copies.append(np.empty(size, np.uint8))
+            copies.append(host_buffer(size))
             copy_bytes(copies[-1].data, buffer.read_mapped(0, size, copy=False))
             buffer.unmap()
         return copies

@@ -1,101 +1,98 @@
-"""Running the server as a worker process that is replaced whenever it dies."""
+"""Running the server as a worker process that is replaced whenever it dies.
+
+uvicorn's own supervisor kills a worker that is only busy, and gives up on one that cannot start.
+"""
 
 import logging
 import multiprocessing
 import os
+import signal
 import socket
 import sys
 import threading
-from functools import partial
-from time import monotonic
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from time import monotonic, sleep
 
 import uvicorn
-from starlette.types import ASGIApp
-from uvicorn.config import STARTUP_FAILURE
-from uvicorn.supervisors import Multiprocess
-from uvicorn.supervisors.multiprocess import Process
 
-from webnn_server.app.api.direct_reading import DirectReading
+from webnn_server.app.api.large_reads import LargeReads
 from webnn_server.app.errors import ServiceError
 from webnn_server.app.service.logs import configure_logging
 from webnn_server.app.settings import Settings
 
 logger = logging.getLogger("webnn")
+# One long call, such as parsing a large body, keeps the worker from giving a sign of life.
 _LEAST_PATIENCE = 60  # seconds
+_PULSE_SECONDS = 0.5
 _RETRY_SECONDS = 2
 # A request takes the interpreter's lock dozens of times, and waits this long for each of them
 # while another thread compiles. Python's default is ten times as much.
 _SWITCH_SECONDS = 0.0005
 
 
-def _exit_with_supervisor() -> None:
-    """An orphan would keep the port."""
-    if supervisor := multiprocessing.parent_process():
-        supervisor.join()
-        os._exit(1)
+def _pulse(supervisor: Connection) -> None:
+    """Give signs of life, and exit with the supervisor: an orphan would keep the port."""
+    with suppress(OSError):
+        while not supervisor.poll(_PULSE_SECONDS):  # it writes nothing, so this is its end closing
+            supervisor.send(False)
+    os._exit(1)
 
 
-def _create_worker_app(settings: Settings) -> ASGIApp:
+def _work(settings: Settings, listener: socket.socket, supervisor: Connection) -> None:
+    threading.Thread(target=_pulse, args=(supervisor,), daemon=True).start()
     from webnn_server.app.api.application import create_app  # the supervisor has no use for it
 
     configure_logging(settings)
-    threading.Thread(target=_exit_with_supervisor, daemon=True).start()
     sys.setswitchinterval(_SWITCH_SECONDS)
     try:
-        return create_app(settings)
+        app = create_app(settings)
     except ServiceError as error:
-        print(f"webnn-server: {error.detail}", file=sys.stderr)
-        sys.exit(STARTUP_FAILURE)
+        sys.exit(f"webnn-server: {error.detail}")
+    app.state.sends_views = True
+    config = uvicorn.Config(
+        app,
+        http=LargeReads,  # type: ignore[arg-type]  # a buffered protocol is no asyncio.Protocol
+        lifespan="on",
+        log_config=None,
+        access_log=False,
+        ws_per_message_deflate=False,  # compressing tensors costs far more than sending them
+        ws_ping_timeout=settings.deadline_seconds,  # a socket is not read while its jobs wait
+        timeout_graceful_shutdown=settings.drain_seconds,
+    )
+    config.load()
+    supervisor.send(True)
+    with suppress(KeyboardInterrupt):  # uvicorn raises the signal again once it has drained
+        uvicorn.Server(config).run([listener])
 
 
-class _Supervisor(Multiprocess):
-    """uvicorn's, made to wait out a worker that is only busy, and to refuse while draining."""
+class _Worker:
+    def __init__(self, settings: Settings, listener: socket.socket) -> None:
+        self.has_started = False
+        self._patience = max(settings.deadline_seconds, _LEAST_PATIENCE)
+        self._pipe, theirs = multiprocessing.Pipe()
+        self.process = multiprocessing.get_context("spawn").Process(
+            target=_work, args=(settings, listener, theirs)
+        )
+        self.process.start()
+        theirs.close()
+        self._heard_at = monotonic()
 
-    def __init__(self, config: uvicorn.Config, listener: socket.socket, patience: float) -> None:
-        super().__init__(config, [listener])
-        self.has_failed = False
-        self._patience = patience
-        self._answered_at = monotonic()
+    def is_well(self) -> bool:
+        """Waits a moment for a sign of life."""
+        try:
+            if self._pipe.poll(_PULSE_SECONDS):
+                self.has_started |= self._pipe.recv()
+                self._heard_at = monotonic()
+        except (EOFError, OSError):
+            self.process.join(_RETRY_SECONDS)  # it is exiting, and its exit code tells why
+            return False
+        return monotonic() - self._heard_at < self._patience
 
-    def init_processes(self) -> None:
-        """What stops the first worker, a crash in the driver included, would stop them all."""
-        super().init_processes()
-        worker = self.processes[0]
-        while worker.process.is_alive() and not worker.is_ready(timeout=1):
-            self.handle_signals()
-            if self.should_exit.wait(0.05):
-                return
-        self._answered_at = monotonic()
-        if not worker.process.is_alive() and not self.signal_queue:
-            logger.error("The worker could not start", extra={"fields": {"exit": worker.exitcode}})
-            self.has_failed = True
-            self.should_exit.set()
-
-    def keep_subprocess_alive(self) -> None:
-        # One long call, such as parsing a large body, keeps the worker from answering. A long
-        # timeout would not do: the death of the worker goes unnoticed for as long.
-        worker = self.processes[0]
-        if self.should_exit.is_set():
-            return
-        if worker.process.is_alive():
-            if worker.ping(timeout=1):
-                self._answered_at = monotonic()
-            if monotonic() - self._answered_at < self._patience:
-                return
-        worker.kill()
-        worker.join()
-        logger.error("Restarting the worker", extra={"fields": {"exit": worker.exitcode}})
-        # uvicorn would give up here. But one worker has run, so the store or adapter may return.
-        if worker.exitcode == STARTUP_FAILURE:
-            self.should_exit.wait(_RETRY_SECONDS)
-        self.processes[0] = Process(self.config, self.sockets)
-        self.processes[0].start()
-        self._answered_at = monotonic()
-
-    def terminate_all(self) -> None:
-        # While this copy of the socket is open, new connections wait instead of being refused.
-        self.sockets[0].close()
-        super().terminate_all()
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self._pipe.close()
 
 
 def listen(settings: Settings) -> socket.socket:
@@ -117,18 +114,28 @@ def listen(settings: Settings) -> socket.socket:
 def supervise(settings: Settings, listener: socket.socket) -> bool:
     """Serve until told to stop. Gives False if the first worker could not start."""
     configure_logging(settings)
-    config = uvicorn.Config(
-        partial(_create_worker_app, settings),
-        factory=True,
-        http=DirectReading,
-        lifespan="on",
-        log_config=None,
-        access_log=False,
-        ws_per_message_deflate=False,  # compressing tensors costs far more than sending them
-        ws_ping_timeout=settings.deadline_seconds,  # a socket is not read while its jobs wait
-        timeout_graceful_shutdown=settings.drain_seconds,
-        timeout_worker_healthcheck=1,
-    )
-    supervisor = _Supervisor(config, listener, max(settings.deadline_seconds, _LEAST_PATIENCE))
-    supervisor.run()
-    return not supervisor.has_failed
+    stop_signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: stop_signals.append(number))
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    worker, has_served = _Worker(settings, listener), False
+    while not stop_signals:
+        if worker.is_well() or stop_signals:
+            continue
+        worker.kill()
+        has_served |= worker.has_started
+        cause = {"fields": {"exit": worker.process.exitcode}}
+        if not has_served:  # what stops the first, a crash in the driver included, stops them all
+            logger.error("The worker could not start", extra=cause)
+            return False
+        logger.error("Restarting the worker", extra=cause)
+        if not worker.has_started:  # one has run, so the store or the adapter may return
+            sleep(_RETRY_SECONDS)
+        worker = _Worker(settings, listener)
+    listener.close()  # while this copy is open, new connections wait instead of being refused
+    worker.process.terminate()
+    while worker.is_well():
+        pass
+    worker.kill()
+    return True
