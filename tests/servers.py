@@ -64,16 +64,23 @@ def run_command(*arguments, env=None):
     )
 
 
-@contextmanager
 def running_server(store, *flags, env=None, port=None, launcher=()):
     port = port or free_port()
-    url = f"http://127.0.0.1:{port}"
     serve = ["serve", "--port", port, "--store", store, *flags]
-    command = list(map(str, [*launcher, *COMMAND, *serve]))
+    return running_process([*launcher, *COMMAND, *serve], port, env)
+
+
+@contextmanager
+def running_process(command, port, env=None, cwd=None):
+    url, command, env = (
+        f"http://127.0.0.1:{port}",
+        list(map(str, command)),
+        os.environ | (env or {}),
+    )
     with (
         tempfile.NamedTemporaryFile() as log,
         httpx.Client(base_url=url, timeout=600) as client,
-        subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | (env or {})) as process,
+        subprocess.Popen(command, stdout=log, stderr=log, env=env, cwd=cwd) as process,
     ):
         try:
             deadline = time.monotonic() + START_SECONDS

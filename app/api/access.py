@@ -2,7 +2,7 @@
 
 import hmac
 from functools import lru_cache
-from ipaddress import ip_address
+from ipaddress import IPv6Address, ip_address
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -49,6 +49,16 @@ def _is_address(name: str) -> bool:
     return True
 
 
+@lru_cache(64)
+def _is_outward(address: str) -> bool:
+    """Whether other machines may reach this local address. A Unix socket has a path instead."""
+    if not _is_address(address):
+        return False
+    parsed = ip_address(address)
+    unmapped = parsed.ipv4_mapped if isinstance(parsed, IPv6Address) else None
+    return not (unmapped or parsed).is_loopback
+
+
 def _offered_tokens(scope: Scope, headers: Headers) -> list[str]:
     scheme, _, token = headers.get("authorization", "").partition(" ")
     return ([token.strip()] if scheme.lower() == "bearer" else []) + [
@@ -62,8 +72,6 @@ class Access:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app, self._settings = app, settings
         self._token = settings.token.get_secret_value().encode() if settings.token else None
-        # Elsewhere the server cannot know its own names unless it is told them.
-        self._checks_host = bool(settings.allow_host) or is_loopback(settings.host)
         # Only allowed origins get this far. The token comes after: a preflight carries none.
         self._cors = CORSMiddleware(
             self._require_token,
@@ -89,10 +97,19 @@ class Access:
         return is_loopback(name) or name in allowed or "*" in allowed or _is_address(name)
 
     def _check_source(self, scope: Scope) -> None:
+        # Another ASGI server may listen elsewhere than the settings say.
+        address = (scope.get("server") or ("",))[0]
+        is_local = is_loopback(self._settings.host) and not _is_outward(address)
+        if not (is_local or self._token or self._settings.no_auth):
+            raise ForbiddenError(
+                f"this connection arrived on {address}, which is not loopback, and the server has "
+                "no token; start it with WEBNN_TOKEN, or with WEBNN_NO_AUTH=1 to let anyone in"
+            )
         headers = Headers(scope=scope)
         host, origin = headers.get("host", ""), headers.get("origin")
         name = _host_name(f"//{host}")
-        if self._checks_host and not self._is_known_host(name):
+        # Away from loopback the server cannot know its own names unless it is told them.
+        if (is_local or self._settings.allow_host) and not self._is_known_host(name):
             raise ForbiddenError(
                 f"the Host {shown(host)} is not this server; if it is, start it with --allow-host"
             )

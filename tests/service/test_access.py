@@ -1,5 +1,7 @@
 """Who may call: Host, Origin and token."""
 
+import asyncio
+import json
 import re
 
 import pytest
@@ -173,6 +175,49 @@ def test_without_auth_a_rebound_page_cannot_pass_as_the_console(serve, engine):
 def test_an_app_on_an_open_address_needs_a_decision(engine, tmp_path):
     with pytest.raises(UnauthorizedError, match="WEBNN_TOKEN"):
         create_app(Settings(host="0.0.0.0", store=str(tmp_path)), engine)
+
+
+def answer_on(app, address, kind="http", **headers):
+    """The status and body that a connection to this local address gets. No socket is opened."""
+    fields = [(n.encode(), v.encode()) for n, v in ({"host": "localhost"} | headers).items()]
+    scope = {"type": kind, "server": address, "headers": fields, "query_string": b""}
+    scope |= {"method": "GET", "path": "/v1/graphs"} if kind == "http" else {"path": "/v1/context"}
+    sent = []
+
+    async def send(message):
+        sent.append(message)
+
+    asyncio.run(app(scope, asyncio.Event().wait, send))
+    return sent[0]["status"], json.loads(sent[1]["body"])
+
+
+@pytest.mark.parametrize("kind", ["http", "websocket"])
+@pytest.mark.parametrize(
+    "address", ["192.0.2.7", "2001:db8::7", "::ffff:192.0.2.7", "fe80::7%eth0"]
+)
+def test_a_server_that_listens_wider_than_the_settings_say_refuses(engine, tmp_path, address, kind):
+    app = create_app(Settings(store=str(tmp_path)), engine)
+    status, problem = answer_on(app, (address, 8000), kind)
+    assert status == 403
+    assert all(word in problem["detail"] for word in (address, "WEBNN_TOKEN", "WEBNN_NO_AUTH"))
+
+
+@pytest.mark.parametrize(
+    "address", [("127.0.0.2", 1), ("::1", 1), ("::ffff:127.0.0.1", 1), ("/run/a.sock", None), None]
+)
+def test_loopback_and_unix_sockets_need_no_token(engine, tmp_path, address):
+    app = create_app(Settings(store=str(tmp_path)), engine)
+    assert answer_on(app, address) == (200, {"graphs": []})
+    assert answer_on(app, address, host="evil.example")[0] == 403
+
+
+@pytest.mark.parametrize(
+    ("settings", "headers", "status"),
+    [({"token": TOKEN}, BEARER, 200), ({"token": TOKEN}, {}, 401), ({"no_auth": True}, {}, 200)],
+)
+def test_either_remedy_opens_a_wider_server(engine, tmp_path, settings, headers, status):
+    app = create_app(Settings(store=str(tmp_path), **settings), engine)
+    assert answer_on(app, ("192.0.2.7", 8000), host="gpu.example", **headers)[0] == status
 
 
 def test_a_generated_token_is_printed_and_never_logged(tmp_path):
