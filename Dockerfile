@@ -5,7 +5,8 @@ RUN apt-get update \
 WORKDIR /source
 COPY . .
 ARG EXTRAS=s3
-RUN /opt/webnn/bin/pip install --no-cache-dir ".[${EXTRAS}]"
+RUN PIP_CONSTRAINT=constraints.txt PIP_BUILD_CONSTRAINT=constraints.txt \
+    /opt/webnn/bin/pip install --no-cache-dir ".[${EXTRAS}]"
 
 FROM debian:trixie-slim
 # mesa-vulkan-drivers has the software, AMD and Intel drivers. NVIDIA's is mounted by its container

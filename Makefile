@@ -3,8 +3,12 @@ BIN := .venv/bin
 RECENT_DRIVER := .drivers/lavapipe
 S3_SERVER := .drivers/seaweedfs
 ON_RECENT_DRIVER = VK_DRIVER_FILES=$$(ls $(CURDIR)/$(RECENT_DRIVER)/share/vulkan/icd.d/lvp_icd.*.json)
+# The variables also reach the build's own requirements; which of them does depends on pip's version.
+PINNED := PIP_CONSTRAINT=constraints.txt PIP_BUILD_CONSTRAINT=constraints.txt PIP_DISABLE_PIP_VERSION_CHECK=1
+UV := build/uv/bin/uv
+TEST_RUNNER := hypothesis pytest safetensors
 
-.PHONY: run test test-recent lint bench driver test-tools
+.PHONY: run test test-recent test-ray test-oldest lint bench constraints driver test-tools
 
 run: driver
 	$(BIN)/webnn-server serve
@@ -15,6 +19,23 @@ test: .venv/installed-test driver test-tools
 # The tests whose results depend on the driver, on conda-forge's recent Mesa.
 test-recent: .venv/installed-test $(RECENT_DRIVER)
 	$(ON_RECENT_DRIVER) $(BIN)/pytest -n 2 --dist worksteal tests/device
+
+# Two Ray Serve replicas, with each entry point. Ray is large, so it has a venv of its own.
+test-ray: driver test-tools
+	$(PYTHON) -m venv build/ray
+	$(PINNED) build/ray/bin/pip install --quiet --editable '.[ray,browser]' $(TEST_RUNNER)
+	build/ray/bin/pytest tests/deploy/check_ray.py
+
+# The service's tests on the oldest versions that pyproject.toml allows.
+test-oldest: driver $(UV)
+	$(UV) venv --quiet --clear --python $(BIN)/python build/oldest
+	$(UV) pip install --python build/oldest --resolution lowest-direct --editable '.[onnx,s3,browser]'
+	$(UV) pip install --python build/oldest $$(grep $(TEST_RUNNER:%=-e ^%==) constraints.txt)
+	build/oldest/bin/pytest tests/service tests/api tests/polyfill/test_protocol.py
+
+constraints: $(UV)
+	$(UV) pip compile --quiet pyproject.toml --extra test --extra lint --extra ray --python-version 3.11 \
+		--no-annotate --custom-compile-command 'make constraints' --output-file constraints.txt
 
 lint: .venv/installed-lint .venv/installed-test node_modules
 	$(BIN)/ruff check .
@@ -45,13 +66,17 @@ $(BIN)/pip:
 	$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/system-packages python3-venv
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PINNED) $(BIN)/pip install --quiet --editable .
 	@touch $@
 
-.venv/installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PINNED) $(BIN)/pip install --quiet --editable '.[$*]'
 	@touch $@
+
+$(UV): | $(BIN)/pip
+	$(PYTHON) -m venv build/uv
+	$(PINNED) build/uv/bin/pip install --quiet 'uv>=0.13,<0.14'
 
 $(RECENT_DRIVER):
 	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge mesa-lavapipe=26.2

@@ -1,4 +1,4 @@
-"""Two Ray Serve replicas over S3. Too heavy for every run: pytest tests/deploy/check_ray.py"""
+"""Two Ray Serve replicas over S3. Too heavy for every run: make test-ray"""
 
 import os
 import signal
@@ -14,6 +14,11 @@ from tests.deploy.s3 import BUCKET
 from tests.graphs import call, document, operand
 from webnn_server.app.api.openapi import EXAMPLE_GRAPH, EXAMPLE_INPUTS
 
+STARTS = {
+    "new": {},
+    "old": {"import_path": "app.ray_serve:build", "in_checkout": False},
+    "old-in-checkout": {"import_path": "app.ray_serve:build"},  # where `app` is our own folder
+}
 EXPECTED = [0, 5, 2, 3, 1, 7]
 IN_PAGE = """() => {
   const descriptor = {dataType: "float32", shape: [5_000_000]};  // more than one message holds
@@ -30,9 +35,10 @@ IN_PAGE = """() => {
 }"""
 
 
-@pytest.fixture(scope="module")
-def cluster(s3_environment):
-    with running_cluster(f"s3://{BUCKET}/ray", s3_environment, replicas=2) as running:
+@pytest.fixture(scope="module", params=STARTS)
+def cluster(s3_environment, request):
+    store, start = f"s3://{BUCKET}/{request.param}", STARTS[request.param]
+    with running_cluster(store, s3_environment, replicas=2, **start) as running:
         yield running
 
 
