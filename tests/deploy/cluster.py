@@ -33,6 +33,7 @@ def _offline_environment(home):
         # On any system this binds to 127.0.0.1, instead of finding an address by way of 8.8.8.8.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_DEDUP_LOGS": "0",
+        "RAY_worker_niceness": "0",  # at Ray's low priority, replicas starve on a busy machine
     }
 
 
