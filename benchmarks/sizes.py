@@ -16,7 +16,8 @@ from benchmarks.models import Model
 from benchmarks.scaling import interleaved
 from benchmarks.tables import table
 from webnn_server.app.graph.bundle import read_bundle, write_bundle
-from webnn_server.app.importer.model import convert_model, load_model
+from webnn_server.app.importer.choices import Choices
+from webnn_server.app.importer.model import import_file
 from webnn_server.app.service.engine import Engine
 from webnn_server.app.service.loaded import LoadedGraph
 
@@ -48,7 +49,7 @@ SUBJECTS = (
 
 
 def _imported(engine: Engine, model: Model, dimensions: Mapping[str, int]) -> LoadedGraph:
-    graph = convert_model(load_model(model.path), dimensions, model.path.parent)
+    graph = import_file(model.path, Choices(dimensions))
     return LoadedGraph(engine, read_bundle(b"".join(write_bundle(graph))))
 
 

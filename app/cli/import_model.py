@@ -1,6 +1,7 @@
 """`webnn-server import`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -10,39 +11,36 @@ from rich.console import Console
 from rich.progress import Progress
 
 from webnn_server.app.cli.options import console
-from webnn_server.app.errors import InvalidError, ServiceError, StorageError, shown
+from webnn_server.app.errors import InvalidError, ServiceError, StorageError
 from webnn_server.app.graph.bundle import write_bundle
 from webnn_server.app.graph.model import Graph
+from webnn_server.app.importer.choices import Choices
 from webnn_server.app.store import write_atomically
-from webnn_server.ops.sizes import MAX_DIMENSION
 
 
-def _read_dimensions(flags: list[str]) -> dict[str, int]:
-    dimensions: dict[str, int] = {}
-    for flag in flags:
-        name, _, text = (part.strip() for part in flag.rpartition("="))
-        try:
-            size = float(text)
-        except ValueError:
-            size = -1.0
-        if not (name and size.is_integer() and 0 <= size <= MAX_DIMENSION):
-            raise InvalidError(
-                f"--dim is {shown(flag)}; it should be NAME=SIZE, "
-                f"with a whole number from 0 to {MAX_DIMENSION}"
-            )
-        if dimensions.setdefault(name, int(size)) != size:
-            raise InvalidError(f"--dim gives {shown(name)} two sizes")
-    return dimensions
+@contextmanager
+def shown_progress() -> Iterator[Callable[[str, int, int], None]]:
+    """A bar for each step that is reported, if standard error is a terminal."""
+    errors, tasks = Console(stderr=True), {}
+    with Progress(console=errors, transient=True, disable=not errors.is_terminal) as bars:
+
+        def report(step: str, done: int, total: int) -> None:
+            if step not in tasks:
+                tasks[step] = bars.add_task(step, total=total)
+            bars.update(tasks[step], completed=done)
+
+        yield report
 
 
-def _write(graph: Graph, output: Path, progress: Progress) -> None:
+def _write(graph: Graph, output: Path, progress: Callable[[str, int, int], None]) -> None:
     total = sum(tensor.descriptor.byte_length for tensor in graph.constants.values())
-    task = progress.add_task("Writing", total=total)
 
     def pieces() -> Iterator[bytes | memoryview]:
+        done = 0
         for piece in write_bundle(graph):
             yield piece
-            progress.advance(task, len(piece))
+            done += len(piece)
+            progress("Writing", done, total)
 
     try:
         write_atomically(output, pieces())
@@ -62,26 +60,31 @@ def import_model(
             help="Fix a dimension that the model leaves open. Without it, each call sets the size.",
         ),
     ] = None,
+    set_: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="INPUT=VALUE",
+            help="Make an input a constant: a number that fills it, true, false or a list.",
+        ),
+    ] = None,
+    result: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TENSOR", help="Give this tensor, inner ones too, instead of the outputs."
+        ),
+    ] = None,
 ) -> None:
     """Convert an ONNX model to a bundle for POST /v1/graphs."""
     if find_spec("onnx") is None:
         raise ServiceError("import needs the extra `onnx`: in a checkout, pip install -e '.[onnx]'")
-    from webnn_server.app.importer.model import convert_model, load_model
+    from webnn_server.app.importer.model import import_file
 
-    dimensions = _read_dimensions(dim or [])
+    choices = Choices.read(dim or [], set_ or [], result or [])
     if output.exists() and output.samefile(model):
         raise InvalidError(f"the bundle would replace the model, {model}; choose another -o")
-    errors = Console(stderr=True)
-    with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
-        reading = progress.add_task("Reading", total=None)
-        loaded = load_model(model)
-        progress.update(reading, total=1, completed=1)
-        graph = convert_model(
-            loaded,
-            dimensions,
-            model.parent,
-            lambda nodes: progress.track(nodes, description="Converting"),
-        )
+    with shown_progress() as progress:
+        graph = import_file(model, choices, progress=progress)
         _write(graph, output, progress)
     megabytes = output.stat().st_size / 1e6
     console.print(f"{output}: {len(graph.nodes)} operators, {megabytes:.1f} MB", soft_wrap=True)

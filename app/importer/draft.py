@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -147,15 +147,27 @@ class Draft:
         self._size_calls.clear()
         return emit("identity", value)
 
-    def finish(self, outputs: dict[str, OnnxValue]) -> Graph:
+    def _final_names(
+        self, outputs: Mapping[str, OnnxValue], named: Mapping[str, OnnxValue | None]
+    ) -> dict[str, str]:
+        """Several tensors of a model may be one operand, which takes the name of the first."""
+        names = {name: name for name in self._builder.inputs}
+        names |= {self.operand(value): name for name, value in outputs.items()}
+        for name, value in named.items():
+            if name and value and value.operand and name not in outputs:
+                names.setdefault(value.operand, name)
+        return names
+
+    def finish(
+        self, outputs: Mapping[str, OnnxValue], named: Mapping[str, OnnxValue | None]
+    ) -> Graph:
         """The graph with these results as its outputs, without whatever they do not need."""
-        builder = self._builder
-        new_names = {self.operand(value): name for name, value in outputs.items()}
+        builder, new_names = self._builder, self._final_names(outputs, named)
 
         def renamed(name: str) -> str:
             return new_names.get(name, name)
 
-        needed, nodes = set(new_names), []
+        needed, nodes = {self.operand(value) for value in outputs.values()}, []
         for node in reversed(builder.nodes):
             if needed.intersection(node.outputs):
                 needed.update(node.operand_names, node.outputs)
@@ -175,7 +187,7 @@ class Draft:
             final.add_input(name, replace(descriptor, shape=tuple(shape)))
         for name, tensor in builder.constants.items():
             if name in needed:
-                final.add_constant(name, tensor)
+                final.add_constant(renamed(name), tensor)
         for node in reversed(nodes):
             final.add_operator(OperatorDocument(**json.loads(json.dumps(node.to_json()))))
         return final.finish(list(outputs))

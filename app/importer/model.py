@@ -1,105 +1,104 @@
 """An ONNX model to a checked WebNN graph."""
 
+import difflib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
-from webnn_server.app.errors import InvalidError, UnreadableError, shown
-from webnn_server.app.graph.check import MAX_NAMED_DIMENSIONS
+from webnn_server.app.errors import InvalidError, shown
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.importer import standard
+from webnn_server.app.importer.choices import Choices
 from webnn_server.app.importer.draft import Draft
+from webnn_server.app.importer.files import DataFiles, TensorReader, load_model
+from webnn_server.app.importer.inputs import add_inputs
 from webnn_server.app.importer.problems import UNSUPPORTED
 from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require
 from webnn_server.app.importer.walk import Scope, Walk
-from webnn_server.ops.parameters import MAX_DIMENSION_NAME
 
-Track = Callable[[Sequence[onnx.NodeProto]], Iterable[onnx.NodeProto]]
-
-
-def load_model(path: Path) -> onnx.ModelProto:
-    """External data stays on disk until the conversion reads it."""
-    try:
-        model = onnx.load(path, format="protobuf", load_external_data=False)
-    except OSError as error:
-        raise UnreadableError(f"cannot read {path}: {error.strerror}") from None
-    except DecodeError:
-        model = onnx.ModelProto()
-    if not model.graph.output:
-        raise UnreadableError(f"{path} is not an ONNX model, or it is cut short")
-    return model
+# Is told a step's title, how much of it is done, and of how much.
+Progress = Callable[[str, int, int], object]
 
 
-def _sizes(info: onnx.ValueInfoProto) -> list[int | str]:
-    """Each dimension's size, or else its name. One without a name is called INPUT:AXIS."""
-    return [
-        size.dim_value
-        if size.HasField("dim_value") and size.dim_value >= 0
-        else size.dim_param if size.dim_param.strip("?") else f"{info.name}:{axis}"
-        for axis, size in enumerate(info.type.tensor_type.shape.dim)
-    ]  # fmt: skip
+def _unseen(step: str, done: int, total: int) -> None:
+    pass
 
 
-def _input(walk: Walk, info: onnx.ValueInfoProto, dimensions: Mapping[str, int]) -> OnnxValue:
-    tensor = info.type.tensor_type
-    require(tensor.elem_type, "WebNN takes only tensors, not sequences, maps or optionals")
-    require(tensor.HasField("shape"), "the model does not declare its rank")
-    sizes = [dimensions.get(size, size) if isinstance(size, str) else size for size in _sizes(info)]
-    sizing = walk.draft.sizing
-    shape = tuple(sizing.named(size) if isinstance(size, str) else size for size in sizes)
-    for name in {size for size in sizes if isinstance(size, str)}:
-        if len(name) > MAX_DIMENSION_NAME:
-            walk.problems.add_open([name], f"a name may have {MAX_DIMENSION_NAME} characters")
-        elif len(sizing.names) > MAX_NAMED_DIMENSIONS:
-            walk.problems.add_open([name], f"a graph may have {MAX_NAMED_DIMENSIONS} open ones")
-    return walk.draft.input(info.name, standard.numpy_type(tensor.elem_type), shape)
+def import_file(
+    path: Path,
+    choices: Choices | None = None,
+    *,
+    data: Mapping[str, Path] | None = None,
+    progress: Progress = _unseen,
+) -> Graph:
+    """External data comes from beside the model.
 
-
-def _check_dimensions(inputs: list[onnx.ValueInfoProto], dimensions: Mapping[str, int]) -> None:
-    names = dict.fromkeys(size for info in inputs for size in _sizes(info) if isinstance(size, str))
-    if unknown := [shown(name) for name in dimensions if name not in names]:
-        known = f"it has {', '.join(map(shown, names))}" if names else "all its sizes are fixed"
-        raise InvalidError(f"the model's inputs have no dimension {', '.join(unknown)}; {known}")
+    With `data`, as for an upload, it comes from those files alone, and no message shows a path.
+    """
+    progress("Reading", 0, 1)
+    model = load_model(path, None if data is None else "the file")
+    return convert_model(model, choices or Choices(), path if data is None else data, progress)
 
 
 def convert_model(
-    model: onnx.ModelProto, dimensions: Mapping[str, int], folder: Path, track: Track = iter
+    model: onnx.ModelProto, choices: Choices, files: DataFiles, progress: Progress = _unseen
 ) -> Graph:
-    """`folder` holds the external data. `track` sees the nodes go by, to show progress."""
     graph, opsets = model.graph, standard.opsets_of(model)
     if opsets.get("", 0) > onnx.defs.onnx_opset_version():
         raise InvalidError(
             f"the model has opset {opsets['']}; export it with {onnx.defs.onnx_opset_version()} "
             "or lower, which is what the installed onnx package knows"
         )
-    walk = Walk(model, folder, Draft(info.name for info in (*graph.input, *graph.output)))
+    tensors = _tensor_names(graph)
+    _check_results(choices.results, tensors)
+    results = choices.results or [info.name for info in graph.output]
+    nodes, needed = _needed(graph, results)
+    walk = Walk(model, TensorReader(files), Draft([*tensors, *results]))
     scope: Scope = {}
     walk.add_initializers(graph, scope)
-    inputs = [info for info in graph.input if info.name not in scope]
-    _check_dimensions(inputs, dimensions)
-    for info in inputs:
-        try:
-            scope[info.name] = _input(walk, info, dimensions)
-        except (UnsupportedError, InvalidError) as error:
-            walk.problems.add(UNSUPPORTED, f"input: {error}", shown(info.name))
-            scope[info.name] = None
-    for node in track(_needed_nodes(graph)):
+    progress("Reading", 1, 1)
+    add_inputs(walk, graph, scope, choices, needed)
+    inputs = {name for name, value in scope.items() if value and value.operand == name}
+    for done, node in enumerate(nodes):
+        progress("Converting", done, len(nodes))
         walk.add_node(node, scope, opsets)
+    progress("Converting", len(nodes), len(nodes))
 
     outputs: dict[str, OnnxValue] = {}
-    for name in (info.name for info in graph.output):
+    for name in results:
         try:
             require(name in scope, "no node gives it")
-            require(all(name != info.name for info in inputs), "it has the name of an input")
+            require(name not in inputs, "it has the name of an input")
             if value := scope[name]:
                 walk.draft.label = name
                 outputs[name] = walk.draft.as_result(value, outputs.values())
         except (UnsupportedError, InvalidError) as error:
             walk.problems.add(UNSUPPORTED, f"output: {error}", shown(name))
     walk.problems.raise_any()
-    return walk.draft.finish(outputs)
+    progress("Checking", 0, 1)
+    finished = walk.draft.finish(outputs, scope)
+    progress("Checking", 1, 1)
+    return finished
+
+
+def _tensor_names(graph: onnx.GraphProto) -> list[str]:
+    return [
+        *(info.name for info in graph.input),
+        *(tensor.name for tensor in graph.initializer),
+        *(sparse.values.name for sparse in graph.sparse_initializer),
+        *(name for node in graph.node for name in node.output if name),
+    ]
+
+
+def _check_results(results: Sequence[str], tensors: list[str]) -> None:
+    for name in results:
+        if name not in tensors:
+            close = ", ".join(map(shown, difflib.get_close_matches(name, tensors)))
+            hint = f"; the nearest names are {close}" if close else ""
+            raise InvalidError(
+                f"--result: the model's main graph has no tensor {shown(name)}{hint}"
+            )
 
 
 def _names_read(node: onnx.NodeProto) -> Iterable[str]:
@@ -110,11 +109,13 @@ def _names_read(node: onnx.NodeProto) -> Iterable[str]:
             yield from _names_read(inner)
 
 
-def _needed_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
-    """A node that no output depends on need not be supported."""
-    needed, nodes = {info.name for info in graph.output}, []
+def _needed(
+    graph: onnx.GraphProto, results: Iterable[str]
+) -> tuple[list[onnx.NodeProto], set[str]]:
+    """The nodes and tensors that the results depend on. The others need not be supported."""
+    needed, nodes = set(results), []
     for node in reversed(graph.node):
         if needed.intersection(node.output):
             needed.update(filter(None, _names_read(node)))
             nodes.append(node)
-    return nodes[::-1]
+    return nodes[::-1], needed

@@ -4,26 +4,26 @@ import math
 from collections import ChainMap
 from collections.abc import MutableMapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 from pydantic.alias_generators import to_snake
 
-from webnn_server.app.errors import InvalidError, UnreadableError, shown
+from webnn_server.app.errors import InvalidError, shown
 from webnn_server.app.graph.model import as_list
 from webnn_server.app.importer import standard
 from webnn_server.app.importer.converters import CONVERTERS
 from webnn_server.app.importer.dimensions import OpenDimensionError
 from webnn_server.app.importer.draft import Draft
+from webnn_server.app.importer.files import TensorReader
 from webnn_server.app.importer.problems import DATA_DEPENDENT, UNSUPPORTED, Problems
 from webnn_server.app.importer.standard import Inputs, Opsets
 from webnn_server.app.importer.table import EXPANDED, Site
 from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require, webnn_type
 from webnn_server.ops.sizes import MAX_DIMENSION, is_fixed
-from webnn_server.ops.tensor import Array, Shape
+from webnn_server.ops.tensor import Shape
 
 # None stands for a value of unknown shape, which a problem further up has left behind.
 Scope = MutableMapping[str, OnnxValue | None]
@@ -45,23 +45,10 @@ class DataDependentError(UnsupportedError):
 
 
 class Walk:
-    def __init__(self, model: onnx.ModelProto, folder: Path, draft: Draft) -> None:
-        self.folder, self.draft, self.problems = folder, draft, Problems()
+    def __init__(self, model: onnx.ModelProto, read: TensorReader, draft: Draft) -> None:
+        self._read, self.draft, self.problems = read, draft, Problems()
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self._callers: list[onnx.NodeProto] = []
-
-    def _read(self, tensor: onnx.TensorProto | onnx.SparseTensorProto) -> Array:
-        if isinstance(tensor, onnx.SparseTensorProto):
-            values, places = self._read(tensor.values), self._read(tensor.indices)
-            dense = np.zeros(tuple(tensor.dims), values.dtype)
-            dense[
-                tuple(places.T) if places.ndim == 2 else np.unravel_index(places, dense.shape)
-            ] = values
-            return dense
-        try:
-            return numpy_helper.to_array(tensor, str(self.folder))
-        except (onnx.checker.ValidationError, OSError, ValueError, TypeError, KeyError) as error:
-            raise UnreadableError(f"cannot read the tensor {shown(tensor.name)}: {error}") from None
 
     def _attributes(self, node: onnx.NodeProto) -> dict[str, Any]:
         def plain(value: Any) -> Any:

@@ -1,6 +1,6 @@
 """Running ONNX models in tests, here and in ONNX Runtime."""
 
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -13,6 +13,7 @@ from webnn_server.app.graph.feeds import sizes_from_feeds
 from webnn_server.app.graph.inference import with_sizes
 from webnn_server.app.graph.reference import evaluate
 from webnn_server.app.graph.tensors import Tensor
+from webnn_server.app.importer.choices import Choices
 from webnn_server.app.importer.model import convert_model
 
 BINARY = "application/octet-stream"
@@ -58,9 +59,10 @@ def noise(*shape, dtype=np.float32):
     return generator.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, True)
 
 
-def imported(model, **dimensions):
+def imported(model, sets=(), results=(), /, **dimensions):
     """The graph that a server would read from the model's bundle."""
-    return read_bundle(b"".join(write_bundle(convert_model(model, dimensions, Path()))))
+    choices = replace(Choices.read((), sets, results), dimensions=dimensions)
+    return read_bundle(b"".join(write_bundle(convert_model(model, choices, {}))))
 
 
 def computed(engine, graph, arrays):

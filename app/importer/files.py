@@ -1,0 +1,97 @@
+"""Reading an ONNX file, and the tensors that it keeps in other files."""
+
+import posixpath
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from onnx import numpy_helper
+
+from webnn_server.app.errors import UnreadableError, shown
+from webnn_server.ops.tensor import Array
+
+# Where external data comes from: the model's own path, to look beside it, or the only files that
+# may be read, by the names that the model knows them by.
+DataFiles = Path | Mapping[str, Path]
+
+
+def load_model(path: Path, called: str | None = None) -> onnx.ModelProto:
+    """External data stays on disk until the conversion reads it. Messages say `called`."""
+    try:
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+    except OSError as error:
+        raise UnreadableError(f"cannot read {called or path}: {error.strerror}") from None
+    except DecodeError:
+        model = onnx.ModelProto()
+    if not model.graph.output:
+        raise UnreadableError(f"{called or path} is not an ONNX model, or it is cut short")
+    return model
+
+
+class TensorReader:
+    def __init__(self, files: DataFiles) -> None:
+        self._files = files
+        self._locations: dict[str, str] = {}  # by the name of the given file that serves each
+
+    def __call__(self, tensor: onnx.TensorProto | onnx.SparseTensorProto) -> Array:
+        name = tensor.values.name if isinstance(tensor, onnx.SparseTensorProto) else tensor.name
+        try:
+            if isinstance(tensor, onnx.SparseTensorProto):
+                return self._sparse(tensor)
+            return self._dense(tensor)
+        except (onnx.checker.ValidationError, ValueError, TypeError, LookupError) as error:
+            raise UnreadableError(f"cannot read the tensor {shown(name)}: {error}") from None
+
+    def _sparse(self, tensor: onnx.SparseTensorProto) -> Array:
+        values, places = self._dense(tensor.values), self._dense(tensor.indices)
+        dense = np.zeros(tuple(tensor.dims), values.dtype)
+        at = tuple(places.T) if places.ndim == 2 else np.unravel_index(places, dense.shape)
+        dense[at] = values
+        return dense
+
+    def _dense(self, tensor: onnx.TensorProto) -> Array:
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            data = self._bytes({entry.key: entry.value for entry in tensor.external_data})
+            tensor = onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=data)
+        return numpy_helper.to_array(tensor)
+
+    def _bytes(self, place: Mapping[str, str]) -> bytes:
+        location = posixpath.normpath(place.get("location", "").replace("\\", "/"))
+        path, start = self._path(location), int(place.get("offset", 0))
+        try:
+            size = path.stat().st_size
+            end = start + int(place["length"]) if "length" in place else size
+            if not 0 <= start <= end <= size:
+                raise ValueError(
+                    f"it lies at bytes {start} to {end} of {shown(location)}, which has {size}; "
+                    "the file is cut short, or it belongs to another model"
+                )
+            with path.open("rb") as file:
+                file.seek(start)
+                return file.read(end - start)
+        except OSError as error:
+            raise ValueError(f"{shown(location)}: {error.strerror}") from None
+
+    def _path(self, location: str) -> Path:
+        if isinstance(self._files, Path):
+            return _beside(self._files, location)
+        # An upload's file name has no folder.
+        name = location if location in self._files else posixpath.basename(location)
+        if name not in self._files or self._locations.setdefault(name, location) != location:
+            given = ", ".join(map(shown, self._files)) or "none"
+            raise ValueError(f"it is in the file {shown(location)}; the data files given: {given}")
+        return self._files[name]
+
+
+def _beside(model: Path, location: str) -> Path:
+    """A link may also lead to the folder that the model's own does, as in Hugging Face's cache."""
+    if location.split("/")[0] in ("", ".."):
+        raise ValueError(f"its file {shown(location)} is outside the model's folder")
+    if not (model.parent / location).is_file():
+        raise ValueError(f"it is in the file {shown(location)}, which is not beside the model")
+    path = (model.parent / location).resolve()
+    if not (path.is_relative_to(model.parent.resolve()) or path.parent == model.resolve().parent):
+        raise ValueError(f"its file {shown(location)} is a link out of the model's folder")
+    return path

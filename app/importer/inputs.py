@@ -1,0 +1,132 @@
+"""A model's inputs, as operands or, where the user sets them, as constants."""
+
+import math
+from collections.abc import Container, Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+
+from webnn_server.app.errors import InvalidError, shown
+from webnn_server.app.graph.check import MAX_NAMED_DIMENSIONS
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.app.importer import standard
+from webnn_server.app.importer.choices import Choices
+from webnn_server.app.importer.problems import UNSUPPORTED
+from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require, webnn_type
+from webnn_server.app.importer.walk import Scope, Walk
+from webnn_server.ops.parameters import MAX_DIMENSION_NAME
+from webnn_server.ops.tensor import Array, Descriptor
+
+Sizes = list[int | str]
+
+
+def _sizes(info: onnx.ValueInfoProto, dimensions: Mapping[str, int]) -> Sizes:
+    """Each dimension's size, or else its name. One without a name is called INPUT:AXIS."""
+    declared = [
+        size.dim_value
+        if size.HasField("dim_value") and size.dim_value >= 0
+        else size.dim_param if size.dim_param.strip("?") else f"{info.name}:{axis}"
+        for axis, size in enumerate(info.type.tensor_type.shape.dim)
+    ]  # fmt: skip
+    return [dimensions.get(size, size) if isinstance(size, str) else size for size in declared]
+
+
+def _dtype(info: onnx.ValueInfoProto) -> np.dtype[Any]:
+    element_type = info.type.tensor_type.elem_type
+    require(element_type, "WebNN takes only tensors, not sequences, maps or optionals")
+    return standard.numpy_type(element_type)
+
+
+def _operand(walk: Walk, info: onnx.ValueInfoProto, sizes: Sizes) -> OnnxValue:
+    dtype, sizing = _dtype(info), walk.draft.sizing
+    require(info.type.tensor_type.HasField("shape"), "the model does not declare its rank")
+    shape = tuple(sizing.named(size) if isinstance(size, str) else size for size in sizes)
+    for name in {size for size in sizes if isinstance(size, str)}:
+        if len(name) > MAX_DIMENSION_NAME:
+            walk.problems.add_open([name], f"a name may have {MAX_DIMENSION_NAME} characters")
+        elif len(sizing.names) > MAX_NAMED_DIMENSIONS:
+            walk.problems.add_open([name], f"a graph may have {MAX_NAMED_DIMENSIONS} open ones")
+    return walk.draft.input(info.name, dtype, shape)
+
+
+def _list_shape(data: list[Any], sizes: Sizes) -> tuple[int, ...]:
+    """A flat list may stand for any rank, where it leaves only one size to be worked out."""
+    shape = []
+    while isinstance(data, list):
+        shape.append(len(data))
+        data = data[0] if data else None
+    if len(shape) > 1 or sum(isinstance(size, str) for size in sizes) > 1:
+        return tuple(shape)
+    rest = math.prod(size for size in sizes if isinstance(size, int))
+    return tuple(shape[0] // (rest or 1) if isinstance(size, str) else size for size in sizes)
+
+
+def _set_array(info: onnx.ValueInfoProto, data: Any, dimensions: dict[str, int]) -> Array:
+    """A list also fixes the input's open `dimensions`. One number stays a scalar."""
+    sizes, shape = _sizes(info, dimensions), ()
+    try:
+        if isinstance(data, list):
+            has_rank = info.type.tensor_type.HasField("shape")
+            shape = _list_shape(data, sizes if has_rank else [info.name])  # type: ignore[assignment]
+            fits = len(shape) == len(sizes) and all(
+                n == (dimensions.setdefault(size, n) if isinstance(size, str) else size)
+                for n, size in zip(shape, sizes, strict=True)
+            )
+            require(fits or not has_rank, f"its shape is {sizes}, and the list's is {list(shape)}")
+        array = Tensor.from_json(Descriptor(webnn_type(_dtype(info)), shape), data).array
+        require(_dtype(info).kind != "b" or (array <= 1).all(), "it takes only true and false")
+    except (UnsupportedError, InvalidError) as error:
+        raise InvalidError(f"--set cannot give {shown(info.name)} that value: {error}") from None
+    return array.astype(_dtype(info))
+
+
+def _filled(walk: Walk, info: onnx.ValueInfoProto, element: Array, sizes: Sizes) -> OnnxValue:
+    """Its open dimensions follow the other inputs'."""
+    sizing = walk.draft.sizing
+    if unknown := [size for size in sizes if isinstance(size, str) and size not in sizing.names]:
+        walk.problems.add_open(unknown, f"--set {shown(info.name)}")
+    shape = tuple(sizing.named(size) if isinstance(size, str) else size for size in sizes)
+    if unknown:
+        return walk.draft.stand_in(element.dtype, shape)
+    return walk.draft.filled(element, shape)
+
+
+def _check_names(kind: str, given: Mapping[str, Any], known: list[str], if_none: str) -> None:
+    if unknown := [shown(name) for name in given if name not in known]:
+        listed = f"it has {', '.join(map(shown, dict.fromkeys(known)))}" if known else if_none
+        raise InvalidError(f"{kind} {', '.join(unknown)}; {listed}")
+
+
+def add_inputs(
+    walk: Walk, graph: onnx.GraphProto, scope: Scope, choices: Choices, needed: Container[str]
+) -> None:
+    """`scope` has the initializers. An input that has one is a constant, which `--set` replaces."""
+    _check_names(
+        "the model has no input", choices.values, [i.name for i in graph.input], "it has none"
+    )
+    inputs = [info for info in graph.input if info.name not in scope or info.name in choices.values]
+    names = [size for info in inputs for size in _sizes(info, {}) if isinstance(size, str)]
+    _check_names(
+        "the model's inputs have no dimension", choices.dimensions, names, "all its sizes are fixed"
+    )
+    dimensions = dict(choices.dimensions)
+    arrays = {
+        info.name: _set_array(info, choices.values[info.name], dimensions)
+        for info in inputs
+        if info.name in choices.values
+    }
+    for info in sorted(inputs, key=lambda info: info.name in arrays):
+        sizes, array = _sizes(info, dimensions), arrays.get(info.name)
+        walk.draft.label = info.name
+        try:
+            if array is None:
+                scope[info.name] = _operand(walk, info, sizes)
+            elif array.ndim:
+                scope[info.name] = walk.draft.constant(array)
+            else:
+                scope[info.name] = _filled(walk, info, array, sizes)
+        except (UnsupportedError, InvalidError) as error:
+            if info.name in needed or not choices.results:
+                walk.problems.add(UNSUPPORTED, f"input: {error}", shown(info.name))
+            scope[info.name] = None

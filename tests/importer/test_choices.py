@@ -1,0 +1,137 @@
+"""`--set`, `--result`, the names of operands, and where external data may come from."""
+
+import numpy as np
+import onnx
+import pytest
+
+from tests.importer.models import computed, from_text, imported, noise
+from webnn_server.app.cli.import_model import import_model
+from webnn_server.app.errors import InvalidError, UnreadableError
+from webnn_server.app.graph.bundle import read_bundle
+from webnn_server.app.importer.model import import_file
+
+WEIGHTS = noise(3, 400)
+
+
+def layers():
+    text = """g (float[batch,3] x, float[batch,1] gain) => (y) {
+        product = MatMul(x, w) same = Identity(product) scaled = Mul(same, gain) y = Det(scaled)
+    }"""
+    return from_text(text, w=WEIGHTS)
+
+
+def echo(declared):
+    return from_text(f"g ({declared} x) => (y) {{ y = Identity(x) }}")
+
+
+@pytest.mark.parametrize(
+    ("declared", "value", "expected"),
+    [
+        ("int64", " 16000.0", 16000),
+        ("int64[1]", "9007199254740993", [9007199254740993]),
+        ("bool[1]", "True", [1]),
+        ("bool[2]", "[false, true]", [0, 1]),
+        ("float[3]", "0,1.5,0", [0, 1.5, 0]),
+        ("float[2,2]", "-1", [[-1, -1], [-1, -1]]),
+        ("int32[n,2]", "[1,2,3,4]", [[1, 2], [3, 4]]),
+        ("int32[n,m]", "[[1],[2]]", [[1], [2]]),
+        ("float[n]", "[]", []),
+    ],
+)
+def test_a_value_as_people_type_it(declared, value, expected):
+    graph = imported(echo(declared), [f"x={value}"])
+    assert not graph.inputs and computed(None, graph, {})["y"].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("declared", "flags", "message"),
+    [
+        *(("float", [flag], "should be INPUT=VALUE") for flag in ("x", "x=", "=1", "x=one")),
+        ("float", ["x=1", "x=2"], "two values"),
+        ("float", ["z=1"], "no input 'z'; it has 'x'"),
+        ("int64", ["x=1.5"], "cannot give 'x' that value"),
+        ("uint8", ["x=256"], "cannot give 'x' that value"),
+        ("bool", ["x=2"], "only true and false"),
+        ("float[3]", ["x=1,2"], "has 2 values"),
+        ("float[n,n]", ["x=[[1,2]]"], r"the list's is \[1, 2\]"),
+        ("float[n]", ["x=1"], r"--dim n=SIZE  \(--set 'x'\)"),
+    ],
+)
+def test_a_wrong_value(declared, flags, message):
+    with pytest.raises(InvalidError, match=message):
+        imported(echo(declared), flags)
+
+
+def test_a_number_fills_open_dimensions_and_a_list_fixes_them():
+    graph = imported(layers(), ["gain=2"], ["scaled"])
+    scaled = computed(None, graph, {"x": noise(5, 3)})["scaled"]
+    np.testing.assert_allclose(scaled, 2 * noise(5, 3) @ WEIGHTS, atol=1e-5)
+    assert imported(layers(), ["gain=1,2"], ["scaled"]).inputs["x"].shape == (2, 3)
+
+
+def test_a_value_replaces_an_inputs_initializer():
+    model = from_text("g (float[2] x) => (y) { y = Neg(x) }", x=np.ones(2, "f4"))
+    assert computed(None, imported(model, ["x=3"]), {})["y"].tolist() == [-3, -3]
+
+
+def test_results_cut_the_model_before_what_is_not_supported(tmp_path):
+    onnx.save(layers(), tmp_path / "model.onnx")
+    import_model(tmp_path / "model.onnx", tmp_path / "bundle", result=["same", "product", "w"])
+    graph = read_bundle((tmp_path / "bundle").read_bytes())
+    outputs = computed(None, graph, {"x": noise(2, 3), "gain": noise(2, 1)})
+    assert list(outputs) == ["same", "product", "w"] and np.array_equal(outputs["w"], WEIGHTS)
+    for name in "same", "product":
+        np.testing.assert_allclose(outputs[name], noise(2, 3) @ WEIGHTS, atol=1e-5)
+    with pytest.raises(InvalidError, match="no tensor 'prodcut'; the nearest names are 'product'"):
+        imported(layers(), [], ["prodcut"])
+
+
+def test_operands_keep_their_names():
+    assert set(imported(layers(), [], ["scaled"]).descriptors) == {
+        *("x", "gain", "w", "product", "scaled")
+    }
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """Writes a model that gives its weights and says that they are at `location`."""
+
+    def write(location, path=tmp_path / "model" / "model.onnx", **place):
+        model = from_text("g () => (y) { y = Identity(w) }", w=WEIGHTS)
+        onnx.external_data_helper.set_external_data(model.graph.initializer[0], location, **place)
+        model.graph.initializer[0].ClearField("raw_data")
+        path.write_bytes(model.SerializeToString())
+        return path
+
+    (tmp_path / "model").mkdir()
+    for path in tmp_path / "outside", tmp_path / "model" / "inside":
+        WEIGHTS.tofile(path)
+    return write
+
+
+def weights_of(path, **options):
+    return computed(None, import_file(path, **options), {})["y"]
+
+
+def test_data_outside_the_models_folder_is_not_read(stored, tmp_path):
+    (tmp_path / "model" / "link").symlink_to(tmp_path / "outside")
+    assert np.array_equal(weights_of(stored("./inside")), WEIGHTS)
+    for location in "../outside", "a/../../outside", str(tmp_path / "outside"), "link":
+        with pytest.raises(UnreadableError, match="the model's folder"):
+            import_file(stored(location))
+    with pytest.raises(UnreadableError, match="bytes 8 to 4808 of 'inside', which has 4800"):
+        import_file(stored("inside", offset=8, length=4800))
+
+
+def test_a_model_and_its_data_may_both_be_links_into_one_folder(stored, tmp_path):
+    (tmp_path / "model" / "link.onnx").symlink_to(stored("link", tmp_path / "blob"))
+    (tmp_path / "model" / "link").symlink_to(tmp_path / "outside")
+    assert np.array_equal(weights_of(tmp_path / "model" / "link.onnx"), WEIGHTS)
+
+
+def test_given_data_files_are_the_only_ones_read(stored, tmp_path):
+    given = {"part": tmp_path / "outside"}
+    assert np.array_equal(weights_of(stored("weights/part"), data=given), WEIGHTS)
+    for location in "inside", str(tmp_path / "outside"):
+        with pytest.raises(UnreadableError, match="the data files given: 'part'"):
+            import_file(stored(location), data=given)
