@@ -4,12 +4,13 @@ from typing import Literal
 
 import numpy as np
 
-from webnn_server.ops.ir.arithmetic import add, call, div, mul, scale_and_shift, sub
+from webnn_server.ops.ir.arithmetic import add, call, div, mul
 from webnn_server.ops.ir.nodes import Value
 from webnn_server.ops.ir.views import reshape, transpose
 from webnn_server.ops.operator import FLOATS, Operator
 from webnn_server.ops.parameters import Double, Sizes, Unsigned
-from webnn_server.ops.reduction import mean as mean_over
+from webnn_server.ops.reduction import count_along
+from webnn_server.ops.schedules.reduction import moment, scaled
 from webnn_server.ops.shapes import check_axes, check_axis, check_shape
 from webnn_server.ops.tensor import Array, Descriptor, Shape
 from webnn_server.shaders.target import Target
@@ -56,14 +57,21 @@ class Normalization(Operator):
     def lower(self, target: Target, input: Value, **parameters: Value) -> Value:
         order, shape = self._alignment(input.shape)
         given = {name: reshape(transpose(x, order), shape) for name, x in parameters.items()}
-        if "mean" not in given:
+        scale, bias = given.get("scale"), given.get("bias")
+        if "mean" in given:
+            mean, deviation = given["mean"], call("sqrt", add(given["variance"], self.epsilon))
+            if scale is not None:  # or a quotient could overflow that a small scale brings back
+                deviation, scale = call("lift", deviation, scale), call("lift", scale, scale)
+        else:
             axes = self.statistics_axes(input.rank)
-            given["mean"] = mean_over(target, input, axes)
-            centred = sub(input, given["mean"])
-            given["variance"] = mean_over(target, mul(centred, centred), axes)
-        deviation = call("sqrt", add(given["variance"], self.epsilon))
-        normal = div(sub(input, given["mean"]), deviation)
-        return scale_and_shift(normal, given.get("scale"), given.get("bias"))
+            count, epsilon = count_along(input, axes), scaled(self.epsilon)
+            mean = moment(target, "mean", input, axes, count)
+            gaps = call("half_gap", input, mean)
+            deviation = moment(target, "deviation", gaps, axes, count, epsilon, squares=True)
+        # Half of each step fits wherever the result does.
+        half = div(call("half_gap", input, mean), deviation)
+        half = half if scale is None else mul(half, scale)
+        return call("twice_plus", half, -0.0 if bias is None else bias)
 
 
 class BatchNormalization(Normalization, name="batchNormalization"):

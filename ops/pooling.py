@@ -1,18 +1,19 @@
 """The three poolings. Padding never counts, and a window of only padding gives 0."""
 
 import math
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from webnn_server.ops.errors import require
-from webnn_server.ops.ir.arithmetic import call, choose, div, mul, test
+from webnn_server.ops.ir.arithmetic import call, choose, test
 from webnn_server.ops.ir.nodes import Value
 from webnn_server.ops.ir.views import fill, relayout, reshape
 from webnn_server.ops.ir.windows import windows
 from webnn_server.ops.operator import ANY, FLOATS
 from webnn_server.ops.parameters import PositivePair
-from webnn_server.ops.schedules.reduction import identity, reduce_axes
+from webnn_server.ops.schedules.reduction import identity, moment, reduce_axes
 from webnn_server.ops.shapes import permutation, relabel
 from webnn_server.ops.sizes import same_shape
 from webnn_server.ops.sliding import Sliding
@@ -22,6 +23,42 @@ from webnn_server.shaders.target import Target
 # A larger window is reduced along the width and then the height, which does less work.
 LARGEST_SINGLE_PASS = 25
 _WINDOW_AXES = (3, 4)
+
+
+@dataclass(frozen=True)
+class _Pass:
+    """A pooling along the height, the width or both, as `slides` says."""
+
+    options: Sliding
+    output: Shape
+    window: Shape
+    slides: tuple[bool, bool]
+
+    def _where_sliding(self, sizes: Shape, otherwise: Shape = (1, 1)) -> Shape:
+        return tuple(sizes[i] if self.slides[i] else otherwise[i] for i in range(2))
+
+    def patches(self, image: Value, value: float = -0.0) -> Value:
+        return windows(
+            image,
+            output=self._where_sliding(self.output, image.shape[1:3]),
+            window=self._where_sliding(self.window),
+            padding=tuple(self.options.padding[i] if self.slides[i // 2] else 0 for i in range(4)),
+            strides=self._where_sliding(self.options.strides),
+            dilations=self.options.dilations,
+            value=value,
+        )
+
+    def counts(self, target: Target, image: Shape) -> Value:
+        """How many elements of each patch are not padding."""
+        whole = self.options.positions(image[1:3], self.window)["floor"]
+        if not any(self.options.padding) and same_shape(self.output, whole):
+            return fill(DataType.FLOAT32, math.prod(self._where_sliding(self.window)), (1,) * 6)
+        ones = fill(DataType.FLOAT32, 1, (1, *self._where_sliding(image[1:3]), 1))
+        return reduce_axes(target, "add", self.patches(ones), _WINDOW_AXES)
+
+
+def _as_image(reduced: Value) -> Value:
+    return reshape(reduced, (*reduced.shape[:3], reduced.shape[5]))
 
 
 class Pooling(Sliding):
@@ -68,35 +105,12 @@ class Pooling(Sliding):
     def pool(self, target: Target, image: Value) -> Value:
         raise NotImplementedError
 
-    def _reduce_windows(self, target: Target, kind: str, image: Value) -> Value:
-        output, window = self._geometry(image.shape)
-        passes = [(True, True)]
+    def _passes(self, image: Shape) -> list[_Pass]:
+        output, window = self._geometry(image)
+        directions = [(True, True)]
         if math.prod(output) > 1 and math.prod(window) > LARGEST_SINGLE_PASS:
-            passes = [(False, True), (True, False)]
-        for slides in passes:
-            patches = windows(
-                image,
-                output=tuple(output[i] if slides[i] else image.shape[i + 1] for i in range(2)),
-                window=tuple(window[i] if slides[i] else 1 for i in range(2)),
-                padding=tuple(self.padding[i] if slides[i // 2] else 0 for i in range(4)),
-                strides=tuple(self.strides[i] if slides[i] else 1 for i in range(2)),
-                dilations=self.dilations,
-                value=identity(kind, image.data_type),
-            )
-            reduced = reduce_axes(target, kind, patches, _WINDOW_AXES)
-            image = reshape(reduced, (*patches.shape[:3], image.shape[3]))
-        return image
-
-    def _counts(self, target: Target, image: Value) -> Value:
-        """How many elements of each window are not padding."""
-        output, window = self._geometry(image.shape)
-        if not any(self.padding) and same_shape(
-            output, self.positions(image.shape[1:3], window)["floor"]
-        ):
-            return fill(DataType.FLOAT32, math.prod(window))
-        return self._reduce_windows(
-            target, "add", fill(DataType.FLOAT32, 1, (1, *image.shape[1:3], 1))
-        )
+            directions = [(False, True), (True, False)]
+        return [_Pass(self, output, window, slides) for slides in directions]
 
     def _may_miss(self, image: Shape) -> bool:
         """Whether some window might hold nothing but padding."""
@@ -114,9 +128,11 @@ class AveragePool2d(Pooling, name="averagePool2d"):
         return patches.sum(_WINDOW_AXES) / np.maximum(inside.sum(_WINDOW_AXES), 1)
 
     def pool(self, target: Target, image: Value) -> Value:
-        return div(
-            self._reduce_windows(target, "add", image), call("max", self._counts(target, image), 1)
-        )
+        shape = image.shape
+        for each in self._passes(shape):
+            counts = call("max", each.counts(target, shape), 1)
+            image = _as_image(moment(target, "mean", each.patches(image), _WINDOW_AXES, counts))
+        return image
 
 
 class L2Pool2d(Pooling, name="l2Pool2d"):
@@ -124,7 +140,10 @@ class L2Pool2d(Pooling, name="l2Pool2d"):
         return np.sqrt((patches * patches).sum(_WINDOW_AXES))
 
     def pool(self, target: Target, image: Value) -> Value:
-        return call("sqrt", self._reduce_windows(target, "add", mul(image, image)))
+        for each in self._passes(image.shape):
+            patches = each.patches(image)
+            image = _as_image(moment(target, "root", patches, _WINDOW_AXES, squares=True))
+        return image
 
 
 class MaxPool2d(Pooling, name="maxPool2d"):
@@ -135,7 +154,12 @@ class MaxPool2d(Pooling, name="maxPool2d"):
         return np.where(inside.any(_WINDOW_AXES), peaks, 0)
 
     def pool(self, target: Target, image: Value) -> Value:
-        peaks = self._reduce_windows(target, "max", image)
-        if not self._may_miss(image.shape):
-            return peaks
-        return choose(test("not", test("equal", self._counts(target, image), 0)), peaks, 0)
+        shape, lowest = image.shape, identity("max", image.data_type)
+        passes = self._passes(shape)
+        for each in passes:
+            patches = each.patches(image, lowest)
+            image = _as_image(reduce_axes(target, "max", patches, _WINDOW_AXES))
+        for each in passes if self._may_miss(shape) else ():
+            is_met = test("not", test("equal", each.counts(target, shape), 0))
+            image = choose(_as_image(is_met), image, 0)
+        return image

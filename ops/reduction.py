@@ -7,12 +7,12 @@ from typing import ClassVar
 import numpy as np
 
 from webnn_server.ops.errors import require
-from webnn_server.ops.ir.arithmetic import add, call, choose, div, mul, sub, test
+from webnn_server.ops.ir.arithmetic import call, choose, mul, sub, test
 from webnn_server.ops.ir.nodes import Value
-from webnn_server.ops.ir.views import coordinate, reshape, reverse
+from webnn_server.ops.ir.views import coordinate, fill, reshape, reverse
 from webnn_server.ops.operator import ANY, FLOATS, SUMMABLE, Formula, Operand, Operator
 from webnn_server.ops.parameters import Boolean, Sizes, Unsigned
-from webnn_server.ops.schedules.reduction import reduce_axes, running_sum
+from webnn_server.ops.schedules.reduction import moment, reduce_axes, running_sum
 from webnn_server.ops.shapes import check_axes, check_axis
 from webnn_server.ops.sizes import MAX_DIMENSION
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape, bounds_of
@@ -31,8 +31,8 @@ def _check_not_empty(input: Descriptor, axes: Sequence[int]) -> None:
     )
 
 
-def mean(target: Target, x: Value, axes: Sequence[int]) -> Value:
-    return div(reduce_axes(target, "add", x, axes), math.prod(x.shape[axis] for axis in axes))
+def count_along(x: Value, axes: Sequence[int]) -> Value:
+    return fill(DataType.FLOAT32, math.prod(x.shape[axis] for axis in axes))
 
 
 class Reduction(Operator):
@@ -76,14 +76,14 @@ class ReduceL2(Reduction, name="reduceL2"):
     formula = staticmethod(lambda x, axes: np.sqrt((x * x).sum(axes)))
 
     def reduce(self, target: Target, x: Value, axes: Shape) -> Value:
-        return call("sqrt", reduce_axes(target, "add", mul(x, x), axes))
+        return moment(target, "root", x, axes, squares=True)
 
 
 class ReduceLogSum(Reduction, name="reduceLogSum"):
     formula = staticmethod(lambda x, axes: np.log(x.sum(axes)))
 
     def reduce(self, target: Target, x: Value, axes: Shape) -> Value:
-        return call("log", reduce_axes(target, "add", x, axes))
+        return moment(target, "log", x, axes)
 
 
 def _log_sum_exp(x: Array, axes: Shape) -> Array:
@@ -98,7 +98,7 @@ class ReduceLogSumExp(Reduction, name="reduceLogSumExp"):
     def reduce(self, target: Target, x: Value, axes: Shape) -> Value:
         peak = reduce_axes(target, "max", x, axes)
         total = reduce_axes(target, "add", call("plain_exp", sub(x, peak)), axes)
-        return choose(test("is_infinite", peak), peak, add(call("log", total), peak))
+        return choose(test("is_infinite", peak), peak, call("add", call("log", total), peak))
 
 
 class Extreme(Reduction):
@@ -126,7 +126,7 @@ class ReduceMean(Reduction, name="reduceMean"):
     formula = staticmethod(lambda x, axes: x.sum(axes) / math.prod(x.shape[a] for a in axes))
 
     def reduce(self, target: Target, x: Value, axes: Shape) -> Value:
-        return mean(target, x, axes)
+        return moment(target, "mean", x, axes, count_along(x, axes))
 
 
 class ReduceProduct(Reduction, name="reduceProduct"):
@@ -236,8 +236,6 @@ class Softmax(AlongAxis, name="softmax"):
 
     def lower(self, target: Target, input: Value) -> Value:
         peak = reduce_axes(target, "max", input, [self.axis])
-
-        def powers() -> Value:  # computed twice, which costs less than storing them
-            return call("plain_exp", sub(input, peak))
-
-        return div(powers(), reduce_axes(target, "add", powers(), [self.axis]))
+        # Computing the powers twice costs less than storing them.
+        total = reduce_axes(target, "add", call("plain_exp", sub(input, peak)), [self.axis])
+        return call("exp_share", sub(input, peak), total)

@@ -78,11 +78,6 @@ def clamp(x: Value, low: float, high: float) -> Value:
     return call("min", call("max", x, low), high)
 
 
-def scale_and_shift(x: Value, scale: Value | None, shift: Value | None) -> Value:
-    scaled = x if scale is None else mul(x, scale)
-    return scaled if shift is None else add(scaled, shift)
-
-
 def reinterpret(x: Value, data_type: DataType) -> Value:
     """The same register contents, stored as another type."""
     return x if x.data_type is data_type else invoke(None, data_type, x)

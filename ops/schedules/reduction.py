@@ -6,12 +6,13 @@ after 65,535 iterations in total, and short chains of additions also lose less p
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from webnn_server.ops.ir.arithmetic import plain_name
-from webnn_server.ops.ir.nodes import Computed, Read, Stage, Value
-from webnn_server.ops.ir.views import around, fill, reshape, transpose
+from webnn_server.ops.ir.arithmetic import invoke, plain_name
+from webnn_server.ops.ir.nodes import Computed, Literal, Read, Stage, Value
+from webnn_server.ops.ir.views import around, broadcast, fill, reshape, transpose
 from webnn_server.ops.sizes import is_below, is_fixed, is_multiple, same
-from webnn_server.ops.tensor import DataType
+from webnn_server.ops.tensor import DataType, Shape
 from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
 
@@ -20,6 +21,8 @@ SHORTEST_CHUNK = 16
 SCAN_CHUNK = 64
 # Another number of passes is another plan, so a length that varies stays in one for longer.
 LONGEST_VARYING = 1024
+_SCALED = DataType.UINT64
+_POWER_OF_ZERO = -1000  # below any other, since a sum takes the higher of two
 
 
 def identity(kind: str, data_type: DataType) -> float:
@@ -30,6 +33,29 @@ def identity(kind: str, data_type: DataType) -> float:
 def _combiner(kind: str, data_type: DataType) -> str:
     name = plain_name(kind, data_type) if kind in ("add", "mul") else kind
     return f"{name}_{data_type.storage.register}"
+
+
+def scaled(number: float, shape: Shape = ()) -> Literal:
+    """A float32 and an even power of two, as `maths/moment.wgsl` has them."""
+    fraction, power = math.frexp(number) if number else (number, _POWER_OF_ZERO)
+    bits = fill(DataType.FLOAT32, fraction * 2 ** (power % 2)).bits
+    return fill(_SCALED, (power - power % 2) % 2**32 << 32 | bits, shape)
+
+
+@dataclass(frozen=True)
+class _Method:
+    """How a pass combines elements, and what the last one makes of each total."""
+
+    combine: str
+    identity: Literal
+    template: str = "reduce"
+    squares: bool = False
+    finish: str = ""
+    arguments: Sequence[Value] = ()
+
+
+def _plainly(kind: str, data_type: DataType) -> _Method:
+    return _Method(_combiner(kind, data_type), fill(data_type, identity(kind, data_type)))
 
 
 def _span(target: Target, lines: int, length: int, is_first_pass: bool) -> int:
@@ -46,7 +72,12 @@ def _span(target: Target, lines: int, length: int, is_first_pass: bool) -> int:
 
 
 def _reduce_chunks(
-    target: Target, kind: str, source: Value, span: int | None = None, *, is_first_pass: bool = True
+    target: Target,
+    method: _Method,
+    source: Value,
+    span: int | None = None,
+    *,
+    is_first_pass: bool = True,
 ) -> Value:
     """[outer, length, inner] to [outer, chunks, inner], by chunks of `span` if that is given."""
     outer, length, inner = source.shape
@@ -60,11 +91,20 @@ def _reduce_chunks(
     interleaved = span is None and target.variants == "gpu"
     span = span or _span(target, outer * inner, length, is_first_pass)
     chunks = 1 if same(span, length) else ceil_div(length, span)
+    result = _SCALED if method.template == "moment" else source.data_type
+    finish, arguments = "", {}
+    if method.finish and same(chunks, 1):
+        result, finish = DataType.FLOAT32, method.finish
+        arguments = {
+            f"argument{at}": Read(value, quads=lanes == "inner")
+            for at, value in enumerate(method.arguments)
+        }
+    quad = "vec4u" if result.bits == 64 else result.storage.quad
     stage = Stage(
-        "reduce",
+        method.template,
         threads=outer * chunks * inner,
-        reads={"element": Read(source, quads=lanes is not None)},
-        stores=form.quad if lanes == "inner" else form.scalar,
+        reads={"element": Read(source, quads=lanes is not None), **arguments},
+        stores=quad if lanes == "inner" else result.storage.scalar,
         parameters={
             "length": length,
             "inner": inner,
@@ -76,31 +116,66 @@ def _reduce_chunks(
         constants={
             "format": form,
             "lanes": lanes,
-            "combine": _combiner(kind, source.data_type),
-            "identity": form.literal(fill(source.data_type, identity(kind, source.data_type)).bits),
+            "result": result.storage,
+            "combine": method.combine,
+            "identity": form.literal(method.identity.bits),
+            "squares": method.squares,
+            "finish": finish,
+            "arguments": list(arguments),
         },
     )
-    return Computed(source.data_type, (outer, chunks, source.shape[2]), [stage])
+    return Computed(result, (outer, chunks, source.shape[2]), [stage])
+
+
+def _without(shape: Shape, axes: Sequence[int]) -> Shape:
+    return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+
+
+def _reduce(
+    target: Target, first: _Method, later: _Method, source: Value, axes: Sequence[int]
+) -> Value:
+    reduced = sorted(axis for axis in axes if not same(source.shape[axis], 1))
+    last = max(reduced, default=-1)
+    groups = [a for a in range(last) if a not in reduced], reduced, range(last + 1, source.rank)
+    ordered = transpose(source, [axis for group in groups for axis in group])
+    partial = reshape(ordered, [math.prod(source.shape[a] for a in group) for group in groups])
+    partial = _reduce_chunks(target, first, partial)
+    while not same(partial.shape[1], 1):
+        partial = _reduce_chunks(target, later, partial, is_first_pass=False)
+    return reshape(partial, _without(source.shape, axes))
 
 
 def reduce_axes(target: Target, kind: str, source: Value, axes: Sequence[int]) -> Value:
     """Combine with "add", "mul", "max" or "min" over `axes`, which remain with size 1."""
-    shape = tuple(1 if axis in axes else size for axis, size in enumerate(source.shape))
     if not source.size:
-        return fill(
-            source.data_type, 0 if kind == "add" else identity(kind, source.data_type), shape
-        )
-    reduced = sorted(axis for axis in axes if not same(source.shape[axis], 1))
-    if not reduced:
+        nothing = 0 if kind == "add" else identity(kind, source.data_type)
+        return fill(source.data_type, nothing, _without(source.shape, axes))
+    if all(same(source.shape[axis], 1) for axis in axes):
         return source
-    before = [axis for axis in range(reduced[-1]) if axis not in reduced]
-    groups = before, reduced, range(reduced[-1] + 1, source.rank)
-    ordered = transpose(source, [axis for group in groups for axis in group])
-    partial = reshape(ordered, [math.prod(source.shape[a] for a in group) for group in groups])
-    partial = _reduce_chunks(target, kind, partial)
-    while not same(partial.shape[1], 1):
-        partial = _reduce_chunks(target, kind, partial, is_first_pass=False)
-    return reshape(partial, shape)
+    method = _plainly(kind, source.data_type)
+    return _reduce(target, method, method, source, axes)
+
+
+def moment(
+    target: Target,
+    name: str,
+    source: Value,
+    axes: Sequence[int],
+    *arguments: Value,
+    squares: bool = False,
+) -> Value:
+    """The "mean", "log", "root" or "deviation" of a sum that float32 need not be able to hold.
+
+    The sum is of the elements or their squares. `arguments` broadcast to the result.
+    """
+    shape, finish = _without(source.shape, axes), f"{name}_of_scaled"
+    arguments = tuple(broadcast(value, shape) for value in arguments)
+    if not source.size:
+        return invoke(finish, DataType.FLOAT32, scaled(0.0, shape), *arguments)
+    later = _Method("add_scaled", scaled(-0.0), finish=finish, arguments=arguments)
+    zero = fill(DataType.FLOAT32, -0.0)
+    first = replace(later, template="moment", identity=zero, squares=squares)
+    return _reduce(target, first, later, source, axes)
 
 
 def running_sum(target: Target, source: Value, axis: int, *, exclusive: bool) -> Value:
@@ -110,7 +185,7 @@ def running_sum(target: Target, source: Value, axis: int, *, exclusive: bool) ->
     span, chunks = (length, 1) if is_whole else (SCAN_CHUNK, ceil_div(length, SCAN_CHUNK))
     carry: Value = fill(source.data_type, 0, (outer, chunks, inner))
     if not is_whole:
-        totals = _reduce_chunks(target, "add", lines, SCAN_CHUNK)
+        totals = _reduce_chunks(target, _plainly("add", source.data_type), lines, SCAN_CHUNK)
         carry = running_sum(target, totals, 1, exclusive=True)
     stage = Stage(
         "scan",

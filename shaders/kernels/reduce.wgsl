@@ -1,5 +1,6 @@
 {# Reduces the middle axis of [outer, length, inner] into [outer, chunks, inner].
-   `lanes` says which axis is read four elements at a time, and counted in fours. #}
+   `lanes` says which axis is read four elements at a time, and counted in fours.
+   A last pass may `finish` each total with a function of it and some `arguments`. #}
 {% extends "kernels/frame.wgsl" %}
 {% block body %}
     let line = thread / params.inner;
@@ -9,12 +10,12 @@
     let first = chunk * params.chunk_stride;
     let end = min(first + params.chunk_span, params.length);
     let identity = {{ identity }};
+{% block combine %}
 {% if lanes is none %}
-    var total = identity;
+    var total0 = identity;
     for (var i = first; i < end; i += params.step) {
-        total = {{ combine }}(total, element(base + i * params.inner));
+        total0 = {{ combine }}(total0, element(base + i * params.inner));
     }
-    store(thread, total);
 {% else %}
     var totals = {{ format.quad }}(identity, identity, identity, identity);
     for (var i = first; i < end; i += params.step) {
@@ -22,9 +23,23 @@
         totals = {{ format.quad }}({% for k in range(4) %}{{ combine }}(totals[{{ k }}], v[{{ k }}]), {% endfor %});
     }
     {% if lanes == "inner" %}
-    store(thread, totals);
+    {% for k in range(4) %}
+    let total{{ k }} = totals[{{ k }}];
+    {% endfor %}
     {% else %}
-    store(thread, {{ combine }}({{ combine }}(totals[0], totals[1]), {{ combine }}(totals[2], totals[3])));
+    let total0 = {{ combine }}({{ combine }}(totals[0], totals[1]), {{ combine }}(totals[2], totals[3]));
     {% endif %}
+{% endif %}
+{% endblock %}
+{% for name in arguments %}
+    let {{ name }}_here = {{ name }}(thread);
+{% endfor %}
+{% if lanes != "inner" %}
+    store(thread, {{ finish }}(total0{% for name in arguments %}, {{ name }}_here{% endfor %}));
+{% elif result.bits == 64 %}
+    store(thread * 2u, vec4u(total0, total1));
+    store(thread * 2u + 1u, vec4u(total2, total3));
+{% else %}
+    store(thread, {{ result.quad }}({% for k in range(4) %}{{ finish }}(total{{ k }}{% for name in arguments %}, {{ name }}_here[{{ k }}]{% endfor %}), {% endfor %}));
 {% endif %}
 {% endblock %}

@@ -24,16 +24,26 @@ fn exp_f32(x: f32) -> f32 {
     return keep_nan(x, scale(1.0 + e.excess, e.power));
 }
 
-// For x <= 0 inside a sum, where a subnormal result may be flushed. It takes half the steps.
+// e^x * 2^power for x <= 0, in half the steps of `exp_f32`. The result must be normal, or x -88.
 // The rounding constant includes the exponent's bias, so its low bits shift into a power of two.
-fn plain_exp_f32(x: f32) -> f32 {
-    let bounded = max(x, -88.0);
-    let shifted = opaque(fma(bounded, 1.4426950408889634, 12583039.0));
-    let k = opaque(shifted - 12583039.0);
-    let r = fma(k, -LN2_LOW, opaque(fma(k, -LN2_HIGH, bounded)));
+fn quick_exp(x: f32, power: f32) -> f32 {
+    let shifted = opaque(fma(x, 1.4426950408889634, 12583039.0 + power));
+    let k = opaque(shifted - (12583039.0 + power));
+    let r = fma(k, -LN2_LOW, opaque(fma(k, -LN2_HIGH, x)));
     let high = fma(fma(fma(r, 0.00137513883, 0.00836892174), r, 0.041669534), r, 0.166665184);
     let series = fma(fma(fma(high, r, 0.499999886), r, 1.0), r, 1.0);
-    return keep_nan(x, opaque(series * bitcast<f32>(bitcast<u32>(shifted) << 23u)));
+    return opaque(series * bitcast<f32>(bitcast<u32>(shifted) << 23u));
+}
+
+// For x <= 0 inside a sum, where a subnormal result may be flushed.
+fn plain_exp_f32(x: f32) -> f32 { return keep_nan(x, quick_exp(max(x, -88.0), 0.0)); }
+
+// e^x / total, where e^x is a term of that total. It is found 2^80 times too large. Adding the
+// smallest normal number, as much too large, then rounds a subnormal result into the low bits.
+fn exp_share_f32(x: f32, total: f32) -> f32 {
+    let share = opaque(quick_exp(max(x, -110.0), 80.0) / total);
+    let bits = bitcast<u32>(share + max(share, 0x1p-46f)) - bitcast<u32>(0x1p-46f);
+    return keep_nan(total, bitcast<f32>(bits));
 }
 
 // e^x - 1, for x up to 88.
