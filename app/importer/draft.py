@@ -2,8 +2,8 @@
 
 import itertools
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -34,10 +34,11 @@ class Draft:
         self._size_operands = SizeOperands(self)
         # The operands that no input's data reaches, with the open dimensions that decide each.
         self._deciders: dict[str, set[str]] = {}
-        self._size_calls: dict[str, list[OnnxValue]] = {}
+        self._shared_calls: dict[str, list[OnnxValue]] = {}
         taken = set(reserved)
         self._names = (name for n in itertools.count() if (name := f"%{n}") not in taken)
         self._shared: dict[tuple[DataType, Shape, bytes], str] = {}
+        self._is_sharing = False
         self.label = ""  # of the operators that are added next
 
     def input(self, name: str, dtype: np.dtype[Any], shape: Shape) -> OnnxValue:
@@ -54,6 +55,25 @@ class Draft:
 
     def constant(self, array: Array) -> OnnxValue:
         return OnnxValue(self, array.dtype, array.shape, array=array)
+
+    def packed(self, data_type: DataType, shape: Shape, data: Array) -> OnnxValue:
+        """A constant from its bytes, which are never unpacked. Equal ones are one operand."""
+        tensor = Tensor.from_bytes(Descriptor(data_type, shape), np.ascontiguousarray(data))
+        key = data_type, shape, tensor.digest
+        if key not in self._shared:
+            self._shared[key] = next(self._names)
+            self._builder.add_constant(self._shared[key], tensor)
+            self._deciders[self._shared[key]] = set()
+        return OnnxValue(self, np.dtype(data_type), shape, self._shared[key])
+
+    @contextmanager
+    def sharing(self) -> Iterator[None]:
+        """Calls made in here are remembered, and a like call later gives the same results."""
+        self._is_sharing = True
+        try:
+            yield
+        finally:
+            self._is_sharing = False
 
     def filled(self, element: Array, shape: Sequence[int]) -> OnnxValue:
         if is_fixed(*shape):
@@ -91,8 +111,8 @@ class Draft:
 
     def call(self, operator: str, arguments: dict[str, Any], count: int) -> list[OnnxValue]:
         key = repr((operator, arguments, count))
-        if key in self._size_calls:
-            return self._size_calls[key]
+        if key in self._shared_calls:
+            return self._shared_calls[key]
         names = list(itertools.islice(self._names, count))
         arguments["options"]["label"] = self.label
         with self.sizing.checking():
@@ -103,8 +123,8 @@ class Draft:
         if deciders is not None:
             self._deciders |= dict.fromkeys(names, deciders)
         results = [self._result(name) for name in names]
-        if deciders:
-            self._size_calls[key] = results
+        if deciders or self._is_sharing:
+            self._shared_calls[key] = results
         return results
 
     def _deciders_of(self, node: Node) -> set[str] | None:
@@ -144,7 +164,7 @@ class Draft:
         taken = {*self._builder.inputs, *(other.operand for other in others)}
         if value.array is None and value.sizes is None and value.operand not in taken:
             return value
-        self._size_calls.clear()
+        self._shared_calls.clear()
         return emit("identity", value)
 
     def _final_names(

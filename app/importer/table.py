@@ -1,13 +1,15 @@
 """The table of converters, one for each ONNX operator."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property, wraps
-from typing import Any, TypeVar
+from types import NoneType
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 
+from webnn_server.app.errors import shown
 from webnn_server.app.importer.dimensions import require_fixed
 from webnn_server.app.importer.draft import Draft
 from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require
@@ -58,6 +60,22 @@ class Converter:
         return list(inspect.signature(self.function).parameters.values())[1:]
 
     @cached_property
+    def input_names(self) -> list[str]:
+        return [p.name for p in self._parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+
+    def check_signature(self, given: Sequence[str], attributes: Collection[str]) -> None:
+        """For a node that ONNX has no schema for. An absent input has an empty name."""
+        for at, name in enumerate(given):
+            is_taken = at < len(self.input_names) or not name
+            require(is_taken, f"its input {at}, {shown(name)}, is not supported")
+        for at, p in enumerate(self._parameters):
+            if p.default is p.empty and p.kind is p.KEYWORD_ONLY:
+                require(p.name in attributes, f"it lacks the attribute {p.name}")
+            elif p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD:
+                is_optional = NoneType in get_args(p.annotation)
+                require(is_optional or any(given[at : at + 1]), f"it lacks its input {p.name}")
+
+    @cached_property
     def fixed_places(self) -> list[int]:
         return [at for at, parameter in enumerate(self._parameters) if parameter.name in self.fixed]
 
@@ -88,6 +106,8 @@ class Converter:
 
 
 CONVERTERS: dict[str, Converter] = {}
+# ONNX Runtime's own operators, by domain and name. ONNX neither checks nor infers these.
+CONTRIB: dict[str, Converter] = {}
 
 # These are replaced by the simpler operators that ONNX itself defines them with.
 EXPANDED = frozenset(
@@ -116,18 +136,26 @@ EXPANDED = frozenset(
 
 
 def converts(
-    *op_types: str, fixed: str = "", sized: str = "", note: str = ""
+    *op_types: str,
+    fixed: str = "",
+    sized: str = "",
+    note: str = "",
+    table: dict[str, Converter] = CONVERTERS,
 ) -> Callable[[Function], Function]:
     """`note` tells the reader of the docs what is not covered."""
 
     def register(function: Function) -> Function:
         for op_type in op_types:
-            CONVERTERS[op_type] = Converter(
-                function, tuple(fixed.split()), tuple(sized.split()), note
-            )
+            table[op_type] = Converter(function, tuple(fixed.split()), tuple(sized.split()), note)
         return function
 
     return register
+
+
+def converts_contrib(
+    *full_names: str, fixed: str = "", sized: str = "", note: str = ""
+) -> Callable[[Function], Function]:
+    return converts(*full_names, fixed=fixed, sized=sized, note=note, table=CONTRIB)
 
 
 def in_float32(function: Callable[..., OnnxValue]) -> Callable[..., OnnxValue]:

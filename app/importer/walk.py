@@ -20,7 +20,7 @@ from webnn_server.app.importer.draft import Draft
 from webnn_server.app.importer.files import TensorReader
 from webnn_server.app.importer.problems import DATA_DEPENDENT, UNSUPPORTED, Problems
 from webnn_server.app.importer.standard import Inputs, Opsets
-from webnn_server.app.importer.table import EXPANDED, Site
+from webnn_server.app.importer.table import CONTRIB, EXPANDED, Converter, Site
 from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require, webnn_type
 from webnn_server.ops.sizes import MAX_DIMENSION, is_fixed
 from webnn_server.ops.tensor import Shape
@@ -126,6 +126,8 @@ class Walk:
                 return []
             return self._instead(node, inputs, standard.inline(node, inputs, opsets, local), opsets)
         schema = standard.schema_of(node, opsets)
+        if schema is None and (converter := CONTRIB.get(_full_name(node))):
+            return self._contrib(converter, node, inputs)
         if schema is None:
             raise UnsupportedError("not an operator of the ONNX standard in the model's opset")
         if node.op_type == "If":
@@ -160,7 +162,9 @@ class Walk:
             if schema.name in _SIZED_BY_DATA:
                 raise DataDependentError("the size of its output depends on its input's values")
             raise UnsupportedError("WebNN has no such operator")
-        converter = CONVERTERS[schema.name]
+        self._check_known(CONVERTERS[schema.name], [each.name for each in schema.inputs], inputs)
+
+    def _check_known(self, converter: Converter, names: Sequence[str], inputs: Inputs) -> None:
         for at, value in enumerate(inputs):
             if (
                 value
@@ -171,7 +175,19 @@ class Walk:
                 )
             ):
                 self._ask_for_sizes([value])
-                raise DataDependentError(f"its input {schema.inputs[at].name} must be a constant")
+                raise DataDependentError(f"its input {names[at]} must be a constant")
+
+    def _contrib(self, converter: Converter, node: onnx.NodeProto, inputs: Inputs) -> Inputs:
+        attributes, count = self._attributes(node), len(converter.input_names)
+        converter.check_signature(node.input, attributes)
+        self._check_known(converter, converter.input_names, inputs)
+        if not _all_there(node, inputs):
+            return []
+        sizes = tuple(size for value in inputs if value for size in value.shape)
+        site = Site(self.draft, [None] * len(node.output), [None] * len(node.output), sizes)
+        with self.draft.sharing():  # each layer of a model works out the same masks and positions
+            results = converter(site, [*inputs, *[None] * count][:count], attributes)
+        return self._checked(node, as_list(results), site)
 
     def _operator(
         self,
