@@ -105,6 +105,10 @@ class NoAdapterError(ServiceError):
     status, name, title = 503, "NotSupportedError", "No usable adapter"
 
 
+class StoreUnavailableError(ServiceError):
+    status, name, title = 503, "OperationError", "The store cannot be read"
+
+
 class StorageError(ServiceError):
     status, name, title = 507, "QuotaExceededError", "The store cannot be written"
 

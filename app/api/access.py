@@ -33,6 +33,11 @@ def is_guest(scope: Scope) -> bool:
     return "is_guest" in scope
 
 
+def refuse_guest(scope: Scope, action: str) -> None:
+    if is_guest(scope):
+        raise ForbiddenError(f"a page from another origin may not {action}")
+
+
 @lru_cache(64)
 def _host_name(url: str) -> str:
     try:
@@ -76,7 +81,7 @@ class Access:
         self._cors = CORSMiddleware(
             self._require_token,
             allow_origin_regex=".*",
-            allow_methods=["GET", "HEAD", "POST", "DELETE"],
+            allow_methods=["GET", "HEAD", "POST", "PUT", "DELETE"],
             allow_headers=["Authorization", "Content-Type", "X-Request-ID"],
             allow_private_network=True,
             expose_headers=["Location", "Retry-After", "Server-Timing", "X-Request-ID"],

@@ -18,6 +18,7 @@ from webnn_server.app.graph.tensors import Tensor, spell
 from webnn_server.app.runtime.host_memory import host_buffer
 from webnn_server.app.service.callers import CALLER
 from webnn_server.app.store import DirectoryStore, Store, map_file
+from webnn_server.app.store.files import Content
 
 BINARY = "application/octet-stream"
 # Work on fewer bytes or elements than this takes less time than handing it to a thread.
@@ -76,6 +77,11 @@ async def _shed_pages(mapping: mmap.mmap) -> None:
         mapping.madvise(mmap.MADV_DONTNEED)
 
 
+def _shed_until_done(content: Content) -> None:
+    if isinstance(content, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        CALLER.get().holdings.callback(asyncio.create_task(_shed_pages(content)).cancel)
+
+
 async def spooled_body(request: Request, store: Store) -> Any:
     """A large body goes to a mapped file without a name, which no kill can leave behind."""
     if 0 < int(request.headers.get("content-length", 0)) <= _LARGEST_UNSPOOLED:
@@ -92,8 +98,7 @@ async def spooled_body(request: Request, store: Store) -> Any:
             body = map_file(file)
     except OSError as error:
         raise StorageError(f"the bundle could not be received: {error.strerror}") from None
-    if isinstance(body, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-        CALLER.get().holdings.callback(asyncio.create_task(_shed_pages(body)).cancel)
+    _shed_until_done(body)
     return body
 
 
@@ -136,7 +141,17 @@ def tensors_response(request: Request, tensors: Mapping[str, Tensor]) -> Respons
         if size < SMALL:
             return Response(b"".join(_json_pieces(tensors)), media_type="application/json")
         return StreamingResponse(_json_pieces(tensors), media_type="application/json")
-    pieces = list(safetensors.write(tensors))
+    return _binary_response(request, list(safetensors.write(tensors)))
+
+
+def bundle_response(request: Request, graph_id: str, bundle: Content) -> Response:
+    _shed_until_done(bundle)
+    response = _binary_response(request, [memoryview(bundle)])
+    response.headers["content-disposition"] = f'attachment; filename="{graph_id}.safetensors"'
+    return response
+
+
+def _binary_response(request: Request, pieces: list[bytes | memoryview]) -> Response:
     length = sum(map(len, pieces))
     if length < _PIECE_BYTES:
         return Response(b"".join(pieces), media_type=BINARY)

@@ -1,17 +1,18 @@
 """Routes that compile and compute graphs."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
 
-from webnn_server.app.api.access import is_guest
+from webnn_server.app.api.access import is_guest, refuse_guest
 from webnn_server.app.api.bodies import (
     BINARY,
     JSON_SWELLING,
     SMALL,
     binary_body,
+    bundle_response,
     is_binary,
     json_response,
     off_loop,
@@ -19,11 +20,13 @@ from webnn_server.app.api.bodies import (
     tensors_response,
     wants_binary,
 )
+from webnn_server.app.api.names import NewNames
 from webnn_server.app.api.openapi import (
     EXAMPLE_GRAPH,
     EXAMPLE_ID,
     EXAMPLE_INPUTS,
     EXAMPLE_SHAPES,
+    GIVES_BUNDLE,
     GIVES_TENSORS,
     GraphDescription,
     GraphList,
@@ -31,7 +34,6 @@ from webnn_server.app.api.openapi import (
 )
 from webnn_server.app.api.services import Provided, Services
 from webnn_server.app.compiler.plan import Plan
-from webnn_server.app.errors import ForbiddenError
 from webnn_server.app.graph import safetensors, strict_json
 from webnn_server.app.graph.bundle import open_bundle, refuse_onnx
 from webnn_server.app.graph.check import check_counts, check_graph
@@ -53,10 +55,18 @@ from webnn_server.app.graph.tensors import Tensor
 from webnn_server.ops.tensor import Descriptor
 
 router = APIRouter(prefix="/v1", tags=["graphs"])
-GraphId = Annotated[str, Path(alias="id", examples=[EXAMPLE_ID])]
+IdOrName = Annotated[str, Path(alias="id", description="An id or a name.", examples=[EXAMPLE_ID])]
 Dimensions = Annotated[
     tuple[str, ...], Query(description="NAME=SIZE, once for each named dimension of the graph.")
 ]
+
+
+async def _resolved(id_or_name: IdOrName, services: Provided) -> str:
+    """Once for each request, which so keeps to one graph."""
+    return await services.catalog.resolve(id_or_name)
+
+
+GraphId = Annotated[str, Depends(_resolved)]
 
 
 def _admit_header(body: Any, services: Services) -> None:
@@ -68,9 +78,14 @@ def _admit_header(body: Any, services: Services) -> None:
 
 
 async def read_graph(request: Request, services: Services) -> tuple[Any, Graph]:
-    binary, engine = is_binary(request.headers), services.engine
+    binary = is_binary(request.headers)
     body = await (spooled_body(request, services.catalog.store) if binary else request.body())
     refuse_onnx(body)
+    return await check_body(body, services, binary=binary)
+
+
+async def check_body(body: Any, services: Services, *, binary: bool) -> tuple[Any, Graph]:
+    engine = services.engine
     if binary:
         _admit_header(body, services)
 
@@ -84,6 +99,19 @@ async def read_graph(request: Request, services: Services) -> tuple[Any, Graph]:
             return document, check_graph(document, attached, engine.max_tensor_bytes)
 
     return await asyncio.to_thread(read)
+
+
+async def store_graph(
+    graph: Graph, names: Sequence[str], request: Request, services: Services
+) -> Response:
+    description = await services.catalog.add(graph, names)
+    response = json_response(_as_shown(description, request), 201)
+    response.headers["location"] = f"/v1/graphs/{description['id']}"
+    return response
+
+
+def _as_shown(description: dict[str, Any], request: Request) -> dict[str, Any]:
+    return description | {"names": []} if is_guest(request.scope) else description
 
 
 async def _read_feeds(request: Request, services: Services, graph: Graph) -> dict[str, Tensor]:
@@ -152,30 +180,34 @@ async def compute_once(request: Request, services: Provided) -> Response:
     response_model=GraphDescription,
     openapi_extra=takes(GraphDocument, EXAMPLE_GRAPH),
 )
-async def create_graph(request: Request, services: Provided) -> Response:
+async def create_graph(names: NewNames, request: Request, services: Provided) -> Response:
     """Compile and store a graph or a bundle. The same content always gets the same id."""
     _, graph = await read_graph(request, services)
-    description = await services.catalog.add(graph)
-    response = json_response(description, 201)
-    response.headers["location"] = f"/v1/graphs/{description['id']}"
-    return response
+    return await store_graph(graph, names, request, services)
 
 
 @router.get("/graphs", response_model=GraphList)
 async def list_graphs(request: Request, services: Provided) -> Response:
-    if is_guest(request.scope):
-        raise ForbiddenError("a page from another origin may not list graphs, only use their ids")
+    refuse_guest(request.scope, "list graphs, only use their ids")
     return json_response({"graphs": await services.catalog.describe_all()})
 
 
 @router.get("/graphs/{id}", response_model=GraphDescription)
-async def describe_graph(graph_id: GraphId, services: Provided) -> Response:
-    return json_response(await services.catalog.describe(graph_id))
+async def describe_graph(graph_id: GraphId, request: Request, services: Provided) -> Response:
+    return json_response(_as_shown(await services.catalog.describe(graph_id), request))
+
+
+@router.get("/graphs/{id}/bundle", response_class=Response, responses=GIVES_BUNDLE)
+async def download_bundle(graph_id: GraphId, request: Request, services: Provided) -> Response:
+    """The bundle as it is stored. Its SHA-256 is the id."""
+    bundle = await services.catalog.bundle(graph_id, is_guest=is_guest(request.scope))
+    return bundle_response(request, graph_id, bundle)
 
 
 @router.delete("/graphs/{id}", status_code=204)
-async def delete_graph(graph_id: GraphId, services: Provided) -> None:
-    await services.catalog.delete(graph_id)
+async def delete_graph(graph_id: GraphId, request: Request, services: Provided) -> None:
+    """All its names go with it."""
+    await services.catalog.delete(graph_id, is_guest=is_guest(request.scope))
 
 
 @router.post(

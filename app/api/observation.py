@@ -15,7 +15,7 @@ from webnn_server.app.service.metrics import Metrics
 
 logger = logging.getLogger("webnn.requests")
 _REQUEST_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
-_METHODS = {"GET", "HEAD", "POST", "DELETE", "OPTIONS"}
+_METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS"}
 _REPLY_STARTS = {"http.response.start", "websocket.http.response.start", "websocket.accept"}
 
 

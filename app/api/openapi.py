@@ -11,7 +11,12 @@ from webnn_server.app.api.bodies import BINARY
 from webnn_server.app.api.problems import PROBLEM
 from webnn_server.app.graph.bundle import write_bundle
 from webnn_server.app.graph.check import check_graph
-from webnn_server.app.graph.documents import ComputeDocument, GraphDocument, ShapesDocument
+from webnn_server.app.graph.documents import (
+    ComputeDocument,
+    Document,
+    GraphDocument,
+    ShapesDocument,
+)
 from webnn_server.app.store import content_id
 
 EXAMPLE_GRAPH: dict[str, Any] = {
@@ -55,6 +60,7 @@ class GraphDescription(BaseModel):
     id: str
     inputs: dict[str, CompiledDescriptor]
     outputs: dict[str, CompiledDescriptor]
+    names: list[str] = Field(description="Pages let in by --allow-origin are not told them.")
 
 
 class ListedGraph(GraphDescription):
@@ -63,6 +69,14 @@ class ListedGraph(GraphDescription):
 
 class GraphList(BaseModel):
     graphs: list[ListedGraph]
+
+
+class NameDocument(Document):
+    id: str = Field(description="A stored graph's id, or a name that it has.")
+
+
+class NameList(BaseModel):
+    names: dict[str, str] = Field(description="The id that each name points to.")
 
 
 class OutputTensor(BaseModel):
@@ -95,6 +109,7 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
 GIVES_TENSORS: dict[int | str, dict[str, Any]] = {
     200: {"model": Outputs, "content": _BINARY_CONTENT}
 }
+GIVES_BUNDLE: dict[int | str, dict[str, Any]] = {200: {"content": _BINARY_CONTENT}}
 
 
 def add_schemas(app: FastAPI, *, has_token: bool) -> None:
@@ -106,7 +121,7 @@ def add_schemas(app: FastAPI, *, has_token: bool) -> None:
         _, schemas = models_json_schema(
             [
                 (model, "validation")
-                for model in (GraphDocument, ComputeDocument, ShapesDocument, Problem)
+                for model in (GraphDocument, ComputeDocument, ShapesDocument, NameDocument, Problem)
             ],
             ref_template="#/components/schemas/{model}",
         )

@@ -1,8 +1,8 @@
-"""Stored graphs by id, loaded onto the device when needed."""
+"""Stored graphs by id or name, loaded onto the device when needed."""
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from time import monotonic
@@ -13,7 +13,9 @@ from webnn_server.app.compiler.plan import Plan
 from webnn_server.app.compiler.plans import Plans
 from webnn_server.app.errors import (
     BusyError,
+    ForbiddenError,
     ServiceError,
+    StoreUnavailableError,
 )
 from webnn_server.app.graph.bundle import read_bundle, write_bundle
 from webnn_server.app.graph.model import Graph
@@ -22,7 +24,8 @@ from webnn_server.app.service.callers import CALLER
 from webnn_server.app.service.descriptions import Descriptions
 from webnn_server.app.service.engine import Engine
 from webnn_server.app.store import Store, content_id, unknown_graph
-from webnn_server.app.store.base import StoreUnavailableError
+from webnn_server.app.store.files import Content
+from webnn_server.app.store.names import NAME, unknown_name
 from webnn_server.ops.sizes import Sizes
 
 T = TypeVar("T")
@@ -45,8 +48,9 @@ class Catalog:
         self._descriptions = Descriptions(store)
         self._compiled: OrderedDict[str, _Compiled] = OrderedDict()
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._last_resolved: dict[str, str] = {}
 
-    async def add(self, graph: Graph) -> dict[str, Any]:
+    async def add(self, graph: Graph, names: Sequence[str] = ()) -> dict[str, Any]:
         """A graph is stored only once it has compiled, unless that must wait for a call's sizes."""
         self._engine.check_length(graph)
         graph_id = await asyncio.to_thread(lambda: content_id(write_bundle(graph)))
@@ -59,7 +63,39 @@ class Catalog:
             if plan:
                 with suppress(BusyError):  # it is stored, and loads when there is room
                     await self._load(graph_id, graph, plan, lambda program: None)
-            return await asyncio.to_thread(self._descriptions.of_upload, graph_id, graph)
+            for name in names:
+                await asyncio.to_thread(self.store.set_name, name, graph_id)
+            return await asyncio.to_thread(self._descriptions.of_upload, graph_id, graph, names)
+
+    async def resolve(self, id_or_name: str) -> str:
+        """The store is asked each time, so that no replica lags behind a change."""
+        if not NAME.fullmatch(name := id_or_name):
+            return id_or_name
+        try:
+            graph_id = await asyncio.to_thread(self.store.names.get, name)
+        except StoreUnavailableError:
+            if name not in self._last_resolved:
+                raise
+            return self._last_resolved[name]  # what is loaded outlasts an outage
+        if not graph_id:
+            self._last_resolved.pop(name, None)
+            raise unknown_name(name)
+        self._last_resolved[name] = graph_id
+        return graph_id
+
+    async def names(self) -> dict[str, str]:
+        return await asyncio.to_thread(self.store.live_names)
+
+    async def set_name(self, name: str, graph_id: str) -> dict[str, Any]:
+        async with self._lock(graph_id):
+            description = await self.describe(graph_id)  # so an unreadable graph gets no name
+            await asyncio.to_thread(self.store.set_name, name, graph_id)
+        self._last_resolved[name] = graph_id
+        return description | {"names": sorted({name, *description["names"]})}
+
+    async def remove_name(self, name: str) -> None:
+        await asyncio.to_thread(self.store.names.remove, name)
+        self._last_resolved.pop(name, None)
 
     async def describe(self, graph_id: str) -> dict[str, Any]:
         return await asyncio.to_thread(self._descriptions.of, graph_id)
@@ -114,12 +150,24 @@ class Catalog:
                     return await self._load(graph_id, graph, plan, action)
         return results[0]
 
-    async def delete(self, graph_id: str) -> None:
+    async def bundle(self, graph_id: str, *, is_guest: bool = False) -> Content:
+        if is_guest:
+            await self._refuse_if_named(graph_id, "download")
+        return await asyncio.to_thread(self.store.get, graph_id)
+
+    async def delete(self, graph_id: str, *, is_guest: bool = False) -> None:
         async with self._lock(graph_id):
+            if is_guest:
+                await self._refuse_if_named(graph_id, "delete")
             try:
                 await asyncio.to_thread(self.store.delete, graph_id)
             finally:
                 await self._forget(graph_id)
+
+    async def _refuse_if_named(self, graph_id: str, verb: str) -> None:
+        """A name can be guessed, and leads to the id."""
+        if await asyncio.to_thread(self.store.names.of, graph_id):
+            raise ForbiddenError(f"a page from another origin may not {verb} a named graph")
 
     def _lock(self, graph_id: str) -> asyncio.Lock:
         """One for each graph, so that it compiles once and holds up no other."""

@@ -2,7 +2,8 @@
 
 import json
 import threading
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
@@ -47,15 +48,17 @@ class Descriptions:
         self._bytes = 0
         self._lock = threading.Lock()
 
-    def of_upload(self, graph_id: str, graph: Graph) -> dict[str, Any]:
+    def of_upload(self, graph_id: str, graph: Graph, names: Sequence[str] = ()) -> dict[str, Any]:
         description = describe(graph_id, graph)
         with suppress(ServiceError):  # the graph is stored, whatever becomes of its note
             as_in_bundle = {"inputs": dict(sorted(description["inputs"].items()))}
             self._note(graph_id, self._store.entry(graph_id), description | as_in_bundle)
-        return description
+            names = [*names, *self._store.names.of(graph_id)]
+        return description | {"names": sorted(set(names))}
 
     def of(self, graph_id: str) -> dict[str, Any]:
-        return self._of_entry(graph_id, self._store.entry(graph_id))
+        description = self._of_entry(graph_id, self._store.entry(graph_id))
+        return description | {"names": self._store.names.of(graph_id)}
 
     def of_all(self) -> list[dict[str, Any]]:
         described = []
@@ -67,7 +70,10 @@ class Descriptions:
             except CorruptBundleError as error:
                 no_ports: dict[str, Any] = {"inputs": {}, "outputs": {}}
                 described.append({"id": graph_id, **no_ports, "error": error.detail})
-        return described
+        names = defaultdict(list)
+        for name, graph_id in self._store.names.all().items():
+            names[graph_id].append(name)
+        return [description | {"names": names[description["id"]]} for description in described]
 
     def _of_entry(self, graph_id: str, entry: Entry) -> dict[str, Any]:
         if description := _description_in(self._notes.get(graph_id, b""), entry):

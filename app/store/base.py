@@ -10,8 +10,16 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from pathlib import PurePath
 from typing import NamedTuple
 
-from webnn_server.app.errors import NotFoundError, ServiceError, StorageError, TooLargeError, shown
-from webnn_server.app.store.files import Content, Pieces
+from webnn_server.app.errors import (
+    NotFoundError,
+    ServiceError,
+    StorageError,
+    StoreUnavailableError,
+    TooLargeError,
+    shown,
+)
+from webnn_server.app.store.files import Content, Pieces, reading
+from webnn_server.app.store.names import Names
 from webnn_server.app.store.usage import Usage
 
 # What is in this folder only saves time: it may be missing, stale or impossible to write.
@@ -33,10 +41,6 @@ class CorruptBundleError(ServiceError):
     status, name, title = 409, "DataError", "The stored graph is corrupt"
 
 
-class StoreUnavailableError(ServiceError):
-    status, name, title = 503, "OperationError", "The store cannot be read"
-
-
 def content_id(pieces: Pieces) -> str:
     digest = hashlib.sha256()
     for piece in pieces:
@@ -52,14 +56,6 @@ def _corrupt(graph_id: str) -> CorruptBundleError:
     return CorruptBundleError(
         f"the stored bundle of graph {graph_id} is corrupt: its SHA-256 is not its id; {_REMEDY}"
     )
-
-
-@contextmanager
-def _reading() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise StoreUnavailableError(f"the store cannot be read: {error.strerror}") from None
 
 
 def _file_name(graph_id: str) -> str:
@@ -79,13 +75,13 @@ class Store(ABC):
     A subclass supplies the operations on files, which fail with an `OSError`.
     """
 
-    def __init__(self, max_bytes: int | None) -> None:
-        self.max_bytes = max_bytes
+    def __init__(self, names: Names, max_bytes: int | None) -> None:
+        self.names, self.max_bytes = names, max_bytes
         self._has_counted = False
 
     def entries(self) -> dict[str, Entry]:
         """The bundles by id, unreadable ones too. Files that are not ours are left alone."""
-        with _reading():
+        with reading():
             files = sorted(self._list())
         return {name[: -len(_SUFFIX)]: file for name, file in files if _FILE_NAME.fullmatch(name)}
 
@@ -97,7 +93,7 @@ class Store(ABC):
             return self._entry(name)
 
     def __contains__(self, graph_id: str) -> bool:
-        with _reading(), suppress(NotFoundError, FileNotFoundError):
+        with reading(), suppress(NotFoundError, FileNotFoundError):
             self._entry(_file_name(graph_id))
             return True
         return False
@@ -157,6 +153,19 @@ class Store(ABC):
                 self._replace_usage(usage.after_deletion(size), version)
         with suppress(OSError):
             self._remove(_note_name(graph_id))
+        self.names.drop(graph_id)
+
+    def set_name(self, name: str, graph_id: str) -> None:
+        self.entry(graph_id)
+        self.names.set(name, graph_id)
+        if graph_id not in self:  # another server deleted it, and may have missed this name
+            self.names.drop(graph_id)
+            raise unknown_graph(graph_id)
+
+    def live_names(self) -> dict[str, str]:
+        """Without those whose bundle was removed by hand, or by a release that has no names."""
+        names, stored = self.names.all(), self.entries()
+        return {name: graph_id for name, graph_id in names.items() if graph_id in stored}
 
     def note(self, graph_id: str) -> bytes:
         """What `keep_note` was last given for this graph, a part of that, or nothing."""
@@ -172,7 +181,7 @@ class Store(ABC):
     def _file_of(self, graph_id: str) -> Iterator[str]:
         """The file's name. A failure is that file's alone if the store itself still answers."""
         name = _file_name(graph_id)
-        with _reading():
+        with reading():
             try:
                 yield name
             except FileNotFoundError:

@@ -9,12 +9,18 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
+from obstore.exceptions import (
+    BaseError,
+    PermissionDeniedError,
+    PreconditionError,
+    UnauthenticatedError,
+)
 from obstore.store import S3Store
 
 from webnn_server.app.errors import StorageError
 from webnn_server.app.store.base import USAGE, Entry, Store
 from webnn_server.app.store.files import Content, Pieces, map_file
+from webnn_server.app.store.names import NAMES, Names
 from webnn_server.app.store.usage import Usage
 
 if TYPE_CHECKING:
@@ -56,9 +62,53 @@ def _entry_of(found: "ObjectMeta") -> Entry:
     return Entry(found["size"], f"{found['size']}-{tag}")
 
 
+class _BucketNames(Names):
+    def __init__(self, objects: S3Store) -> None:
+        self._objects = objects
+        self._by_tag: dict[str | None, bytes] = {}  # so that a list fetches only what changed
+
+    def _get(self, path: str) -> tuple[str | None, bytes]:
+        with suppress(FileNotFoundError), _as_os_errors():
+            found = self._objects.get(path)
+            return found.meta["e_tag"], bytes(found.bytes())
+        return None, b""
+
+    def _read_all(self) -> dict[str, bytes]:
+        with _as_os_errors():
+            listed = self._objects.list_with_delimiter(NAMES)["objects"]
+        known, contents, by_tag = self._by_tag, {}, {}
+        for found in listed:
+            path, tag = found["path"], found["e_tag"]
+            if found["size"]:
+                tag, content = (tag, known[tag]) if tag and tag in known else self._get(path)
+                contents[path.removeprefix(f"{NAMES}/")] = by_tag[tag] = content
+        self._by_tag = by_tag
+        return contents
+
+    def _read(self, file: str) -> bytes:
+        return self._get(f"{NAMES}/{file}")[1]
+
+    def _write(self, file: str, content: bytes) -> None:
+        with _as_os_errors():
+            self._objects.put(f"{NAMES}/{file}", content)
+
+    def _remove(self, file: str, holding: bytes = b"") -> None:
+        path = f"{NAMES}/{file}"
+        tag, content = self._get(path)
+        if holding not in content:
+            return
+        if holding and tag:
+            # Only a write can be conditional, so the file is emptied, where the bucket allows it.
+            with suppress(BaseError, NotImplementedError):
+                with suppress(PreconditionError):
+                    self._objects.put(path, b"", mode={"e_tag": tag})
+                return
+        with _as_os_errors():
+            self._objects.delete(path)
+
+
 class BucketStore(Store):
     def __init__(self, url: str, max_bytes: int | None = None) -> None:
-        super().__init__(max_bytes)
         self._lock = threading.Lock()
         bucket, _, prefix = url.partition("://")[2].partition("/")
         try:
@@ -79,6 +129,7 @@ class BucketStore(Store):
                 f"cannot use {url} as the store: {_first_line(error)}. The bucket must exist; "
                 "check AWS_ENDPOINT_URL, AWS_REGION, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
             ) from None
+        super().__init__(_BucketNames(self._objects), max_bytes)
 
     @contextmanager
     def _writing(self, wait: bool = True) -> Iterator[None]:

@@ -7,7 +7,7 @@ import shutil
 import stat
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -16,10 +16,12 @@ from filelock import FileLock
 from webnn_server.app.errors import StorageError
 from webnn_server.app.store.base import NOTES, USAGE, Entry, Store
 from webnn_server.app.store.files import PARTIAL_PREFIX, Content, Pieces, map_file, write_atomically
+from webnn_server.app.store.names import NAMES, Names
 from webnn_server.app.store.usage import Usage
 
 log = logging.getLogger("webnn")
 _UNREADABLE = Entry(0, "")
+_LONGEST_NAME_FILE = 1024
 
 
 def _entry_at(path: Path | os.DirEntry[str]) -> Entry:
@@ -43,9 +45,53 @@ def _set_folder_aside(path: Path) -> bool:
     return is_folder
 
 
+def _clear_abandoned(folder: Path) -> None:
+    """The folder's lock dies with its process, so a partial file found under it was abandoned."""
+    for abandoned in folder.glob(f"{PARTIAL_PREFIX}*"):
+        shutil.rmtree(abandoned, ignore_errors=True)
+
+
+class _FolderNames(Names):
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """Not the store's lock, which a large upload holds for long."""
+        self._folder.mkdir(exist_ok=True)
+        with FileLock(self._folder / ".lock"):
+            _clear_abandoned(self._folder)
+            yield
+
+    def _read_all(self) -> dict[str, bytes]:
+        try:
+            files = [path.name for path in self._folder.iterdir()]
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        return {file: self._read(file) for file in files if not file.startswith(".")}
+
+    def _read(self, file: str) -> bytes:
+        path = self._folder / file
+        with suppress(FileNotFoundError):
+            if path.is_file():
+                with path.open("rb") as opened:
+                    return opened.read(_LONGEST_NAME_FILE)
+        return b""
+
+    def _write(self, file: str, content: bytes) -> None:
+        with self._writing():
+            _set_folder_aside(self._folder / file)
+            write_atomically(self._folder / file, [content])
+
+    def _remove(self, file: str, holding: bytes = b"") -> None:
+        with self._writing():
+            if holding in self._read(file):
+                (self._folder / file).unlink()
+
+
 class DirectoryStore(Store):
     def __init__(self, folder: Path, max_bytes: int | None = None) -> None:
-        super().__init__(max_bytes)
+        super().__init__(_FolderNames(folder / NAMES), max_bytes)
         self.folder = folder
         self._reported: set[str] = set()
         try:
@@ -54,15 +100,10 @@ class DirectoryStore(Store):
             raise StorageError(f"cannot use {folder} as the store: {error.strerror}") from None
         # A read-only folder can still be served, and a busy one is being tidied by its writer.
         with suppress(OSError), self._writing(wait=False):
-            self._clear_abandoned()
+            _clear_abandoned(self.folder)
 
     def _writing(self, wait: bool = True) -> AbstractContextManager[object]:
         return FileLock(self.folder / ".lock", blocking=wait)
-
-    def _clear_abandoned(self) -> None:
-        """The lock dies with its process, so a partial file found under it was abandoned."""
-        for abandoned in self.folder.glob(f"{PARTIAL_PREFIX}*"):
-            shutil.rmtree(abandoned, ignore_errors=True)
 
     def _read_usage(self) -> tuple[Usage | None, None]:
         """The tally has the folder's time, so a file that anyone else adds or removes voids it."""
@@ -72,7 +113,7 @@ class DirectoryStore(Store):
             if time == b"%d" % self.folder.stat().st_mtime_ns:
                 return Usage.parse(tally), None
         with suppress(OSError):
-            self._clear_abandoned()
+            _clear_abandoned(self.folder)
         return None, None
 
     def _replace_usage(self, usage: Usage, version: str | None) -> bool:

@@ -3,13 +3,24 @@
 import mmap
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
+
+from webnn_server.app.errors import StoreUnavailableError
 
 PARTIAL_PREFIX = ".partial-"
 Pieces = Iterable[bytes | memoryview]
 Content = mmap.mmap | bytes
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StoreUnavailableError(f"the store cannot be read: {error.strerror}") from None
 
 
 def map_file(file: IO[bytes]) -> Content:

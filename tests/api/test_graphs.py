@@ -201,7 +201,11 @@ def test_the_openapi_examples_work(client):
     paths = client.get("/openapi.json").json()["paths"]
     for template in "/v1/compute", "/v1/graphs", "/v1/graphs/{id}/compute":
         operation = paths[template]["post"]
-        values = {p["name"]: p["schema"]["examples"][0] for p in operation.get("parameters", [])}
+        values = {
+            p["name"]: p["schema"]["examples"][0]
+            for p in operation.get("parameters", [])
+            if p["required"]
+        }
         example = operation["requestBody"]["content"]["application/json"]["example"]
         response = client.post(template.format(**values), json=example)
         assert response.is_success, response.text

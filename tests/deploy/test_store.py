@@ -7,7 +7,6 @@ import resource
 import signal
 import subprocess
 import sys
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -41,14 +40,6 @@ def put(store, size, seed=0):
 
 def visible(folder):
     return sorted(path.stem for path in folder.iterdir() if path.name not in (".lock", NOTES))
-
-
-@pytest.fixture(params=["folder", "bucket"])
-def location(request, tmp_path):
-    if request.param == "folder":
-        return str(tmp_path / "new" / "store")
-    request.getfixturevalue("s3")
-    return f"s3://{BUCKET}/{uuid.uuid4()}/graphs/"
 
 
 @pytest.mark.parametrize("size", [100, 20_000_000])

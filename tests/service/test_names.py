@@ -1,0 +1,162 @@
+"""Names over HTTP. tests/deploy/test_names.py has what each kind of store promises."""
+
+import errno
+import hashlib
+import json
+
+import pytest
+
+from tests.service.support import (
+    adder,
+    adder_bundle,
+    assert_problem,
+    begin_post,
+    compute,
+    post_compute,
+    ramp,
+    read_reply,
+    upload,
+    wait_until,
+)
+
+GUEST = {"origin": "https://demo.example"}
+
+
+@pytest.fixture
+def client(serve, engine):
+    return serve(engine, allow_origin=[GUEST["origin"]])
+
+
+def named(client, name, graph):
+    response = client.post("/v1/graphs", params={"name": name}, json=graph)
+    assert response.status_code == 201, response.text
+    assert name in response.json()["names"]
+    return response.json()["id"]
+
+
+def point(client, name, graph_id, **more):
+    return client.put(f"/v1/names/{name}", json={"id": graph_id}, **more)
+
+
+def names(client):
+    return client.get("/v1/names").json()["names"]
+
+
+def test_a_name_works_wherever_an_id_does(client):
+    graph_id = named(client, "Add-1.0_b", adder(1))
+    for method, route, body in (
+        ("GET", "", None),
+        ("GET", "/plan", None),
+        ("GET", "/bundle", None),
+        ("POST", "/compute", {"inputs": {"x": 1}}),
+        ("POST", "/shapes", {"inputs": {"x": [4]}}),
+    ):
+        by_name, by_id = (
+            client.request(method, f"/v1/graphs/{key}{route}", json=body)
+            for key in ("Add-1.0_b", graph_id)
+        )
+        assert (by_name.status_code, by_name.content) == (200, by_id.content)
+    assert client.post("/v1/graphs/Add-1.0_b/profile", json={"inputs": {"x": 1}}).is_success
+    assert point(client, "alias", "Add-1.0_b").json()["names"] == ["Add-1.0_b", "alias"]
+    assert client.get("/v1/graphs").json()["graphs"] == [client.get("/v1/graphs/alias").json()]
+    assert client.delete("/v1/graphs/alias").status_code == 204
+    assert_problem(post_compute(client, "Add-1.0_b"), 404, "no graph has the name 'Add-1.0_b'")
+    assert client.post("/v1/graphs", json=adder(1)).json()["names"] == []
+
+
+def test_replicas_agree_at_once(client, serve, engine):
+    other, first = serve(engine), named(client, "m", adder(1))
+    assert compute(other, "m") == [2] * 4
+    second = named(client, "m", adder(2))
+    assert (compute(other, "m"), names(other)) == ([3] * 4, {"m": second})
+    assert point(other, "m", first).status_code == 200
+    assert compute(client, "m") == [2] * 4
+    assert other.delete("/v1/names/m").status_code == 204
+    assert_problem(post_compute(client, "m"), 404, "no graph has the name")
+    assert_problem(client.delete("/v1/names/m"), 404, "no graph has the name")
+    assert compute(client, first) == [2] * 4
+
+
+def test_a_request_under_way_finishes_on_the_old_graph(client, monkeypatch):
+    named(client, "m", adder(1))
+    catalog, begun = client.services.catalog, []
+    plans, body = catalog.plans, json.dumps({"inputs": {"x": 1}}).encode()
+    monkeypatch.setattr(catalog, "plans", lambda key: (begun.append(key), plans(key))[1])
+    with begin_post(client.base_url, "/v1/graphs/m/compute", len(body), body[:5]) as connection:
+        wait_until(lambda: begun)
+        named(client, "m", adder(10))
+        connection.sendall(body[5:])
+        assert read_reply(connection).json()["outputs"]["y"]["data"] == [2] * 4
+    assert compute(client, "m") == [11] * 4
+
+
+@pytest.mark.parametrize("name", ["", "-a", ".a", "a b", "a/b", "a\0", "é", "a" * 64, "!a"])
+def test_a_bad_name_is_refused_before_anything_is_stored(client, name):
+    response = client.post("/v1/graphs", params={"name": name}, json=adder(1))
+    assert_problem(response, 422, "1 to 63 of")
+    assert client.get("/v1/graphs").json() == {"graphs": []}
+    assert_problem(point(client, name.replace("\0", "%00"), "0" * 64), 422, "1 to 63 of")
+
+
+def test_a_refused_change_leaves_the_name_as_it_was(client):
+    graph_id = named(client, "a" * 63, adder(1))
+    assert_problem(point(client, "a" * 63, "0" * 64), 404, "no graph has the id")
+    assert_problem(point(client, "a" * 63, 7), 422, "/id is 7")
+    assert client.post("/v1/graphs", params={"name": "a" * 63}, json={}).status_code == 422
+    assert names(client) == {"a" * 63: graph_id}
+
+
+@pytest.mark.parametrize("size", [4, 600_000])
+def test_the_bundle_is_the_stored_file(client, size):
+    graph_id = upload(client, adder_bundle(ramp(size)))
+    response = client.get(f"/v1/graphs/{graph_id}/bundle")
+    assert hashlib.sha256(response.content).hexdigest() == graph_id
+    assert response.headers["content-length"] == str(len(response.content))
+
+
+def test_a_guest_page_computes_by_name_and_can_neither_learn_nor_change_names(client):
+    graph_id, unnamed = named(client, "secret", adder(1)), upload(client, adder(2))
+    assert point(client, "public", graph_id, headers={"origin": "http://localhost:1"}).is_success
+    client.headers.update(GUEST)
+    assert compute(client, "public") == [2] * 4
+    for told in (
+        client.get("/v1/graphs/public"),
+        client.get(f"/v1/graphs/{graph_id}"),
+        client.post("/v1/graphs", json=adder(1)),
+        client.get("/metrics"),
+    ):
+        assert told.is_success and "secret" not in told.text
+    for refused in (
+        client.get("/v1/names"),
+        point(client, "public", unnamed),
+        client.delete("/v1/names/public"),
+        client.delete("/v1/names/absent"),
+        client.post("/v1/graphs?name=public", json=adder(3)),
+        *(client.delete(f"/v1/graphs/{key}") for key in ("public", graph_id)),
+        *(client.get(f"/v1/graphs/{key}/bundle") for key in ("public", graph_id)),
+    ):
+        assert_problem(refused, 403, "a page from another origin may not")
+        assert "secret" not in refused.text
+    assert client.get(f"/v1/graphs/{unnamed}/bundle").is_success
+    assert client.delete(f"/v1/graphs/{unnamed}").is_success
+    del client.headers["origin"]
+    assert names(client) == {"public": graph_id, "secret": graph_id}
+    assert len(client.get("/v1/graphs").json()["graphs"]) == 1
+
+
+def test_a_local_page_may_put(client):
+    asks = {"origin": "http://localhost:5173", "access-control-request-method": "PUT"}
+    assert client.options("/v1/names/m", headers=asks).is_success
+
+
+def test_a_name_in_use_outlasts_an_outage_which_lets_no_guest_delete(client, monkeypatch):
+    graph_id = named(client, "m", adder(1))
+    assert compute(client, "m") == [2] * 4
+
+    def fail(_):
+        raise OSError(errno.EIO, "Input/output error")
+
+    monkeypatch.setattr(client.services.catalog.store.names, "_read", fail)
+    assert compute(client, "m") == [2] * 4
+    assert_problem(post_compute(client, "other"), 503, "the store cannot be read")
+    assert_problem(client.delete(f"/v1/graphs/{graph_id}", headers=GUEST), 503, "cannot be read")
