@@ -25,6 +25,10 @@ class UnsupportedError(Exception):
     """A node has no WebNN form. The message says why."""
 
 
+class DataDependentError(UnsupportedError):
+    """It would have one, if some input were a constant."""
+
+
 def require(condition: object, reason: str) -> None:
     if not condition:
         raise UnsupportedError(reason)

@@ -21,7 +21,13 @@ from webnn_server.app.importer.files import TensorReader
 from webnn_server.app.importer.problems import DATA_DEPENDENT, UNSUPPORTED, Problems
 from webnn_server.app.importer.standard import Inputs, Opsets
 from webnn_server.app.importer.table import CONTRIB, EXPANDED, Converter, Site
-from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require, webnn_type
+from webnn_server.app.importer.values import (
+    DataDependentError,
+    OnnxValue,
+    UnsupportedError,
+    require,
+    webnn_type,
+)
 from webnn_server.ops.sizes import MAX_DIMENSION, is_fixed
 from webnn_server.ops.tensor import Shape
 
@@ -38,10 +44,6 @@ _SIZED_BY_DATA = {"Compress", "NonMaxSuppression", "NonZero"}
 _RANDOM = {"Bernoulli", "Dropout", "Multinomial"} | {
     f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")
 }
-
-
-class DataDependentError(UnsupportedError):
-    pass
 
 
 class Walk:
@@ -212,6 +214,7 @@ class Walk:
             opsets = {**opsets, "": max(opsets[""], standard.BASE_OPSET)}
             return self._instead(node, inputs, standard.inline(node, inputs, opsets, None), opsets)
         if len(node.output) == 1 and is_fixed(*(shape := site.shapes[0] or ())) and 0 in shape:
+            require(min(shape) == 0, f"its output's shape would be {list(shape)}")
             is_addressable = math.prod(filter(None, site.shape)) <= MAX_DIMENSION
             require(is_addressable, f"its output's shape {list(site.shape)} is too large")
             return [self.draft.constant(np.zeros(site.shape, site.dtype))]

@@ -41,8 +41,12 @@ def _with_constants(model, feeds, names):
     return copy
 
 
-def _import(model, feeds):
-    """Inputs that decide shapes become constants. Data inputs stay, so the device computes."""
+def feeds_of(case, inputs):
+    return {info.name: _array(x) for info, x in zip(case.model.graph.input, inputs, strict=False)}
+
+
+def importable(model, feeds):
+    """The model and its graph. Inputs that decide shapes become constants, and data inputs stay."""
     tensors = {name for name, x in feeds.items() if isinstance(x, np.ndarray | np.generic)}
     fixed = {
         node.input[at]
@@ -61,7 +65,8 @@ def _import(model, feeds):
         if not size.HasField("dim_value")
     }
     try:
-        return imported(_with_constants(model, feeds, fixed & tensors), **dimensions)
+        copy = _with_constants(model, feeds, fixed & tensors)
+        return copy, imported(copy, **dimensions)
     except InvalidError as error:
         # Inside a function or an expanded case, a shape arrives by way of other nodes.
         vectors = {
@@ -69,7 +74,8 @@ def _import(model, feeds):
         }
         if DATA_DEPENDENT not in error.detail or vectors <= fixed:
             raise
-    return imported(_with_constants(model, feeds, (fixed | vectors) & tensors), **dimensions)
+    copy = _with_constants(model, feeds, (fixed | vectors) & tensors)
+    return copy, imported(copy, **dimensions)
 
 
 def _compare(case, actual, expected):
@@ -84,9 +90,9 @@ def _compare(case, actual, expected):
 def run_case(engine, case):
     """The outcome and, for a refusal, the reason. A wrong answer raises an AssertionError."""
     for inputs, outputs in case.data_sets:
-        feeds = {i.name: _array(x) for i, x in zip(case.model.graph.input, inputs, strict=False)}
+        feeds = feeds_of(case, inputs)
         try:
-            graph = _import(case.model, feeds)
+            _, graph = importable(case.model, feeds)
         except InvalidError as error:
             return REFUSED, error.detail.splitlines()[-1].strip()
         results = computed(engine, graph, feeds)

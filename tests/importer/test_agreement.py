@@ -1,8 +1,14 @@
-"""Converters against ONNX Runtime, on what ONNX's node tests leave out."""
+"""Converters against ONNX Runtime, on what ONNX's node tests leave out.
+
+Cases are also imported with open dimensions, and computed at other sizes.
+"""
+
+import os
+import zlib
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, currently_in_test_context, given, settings
 from hypothesis import strategies as st
 from ml_dtypes import int4
 
@@ -15,12 +21,19 @@ from tests.importer.models import (
     noise,
     one_node,
 )
+from tests.importer.open_cases import check_opened
 from webnn_server.app.errors import ServiceError
+
+# Of the generated cases, one in so many is opened too, which takes ten times as long.
+OPENED_ONE_IN = int(os.environ.get("OPENED_ONE_IN", 12))
 
 
 def check(model, feeds, engine=None, within=1e-5):
     actual = computed(engine, imported(model), feeds)
     assert difference(actual, in_onnxruntime(model, feeds, fuses=False)) <= within
+    seed = zlib.crc32(model.SerializeToString())
+    if feeds and not (currently_in_test_context() and seed % OPENED_ONE_IN):
+        assert check_opened(model, feeds, seed, rounds=2, within=within, has_oracle=True)
 
 
 def each(draw, count, low, high):

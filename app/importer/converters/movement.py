@@ -10,8 +10,17 @@ from webnn_server.app.importer.converters.indexing import diagonals, positions
 from webnn_server.app.importer.dimensions import require_fixed
 from webnn_server.app.importer.table import Site, converts
 from webnn_server.app.importer.values import OnnxValue, concat, emit, emit_many, require, where
-from webnn_server.ops.shapes import broadcast_shapes, replace_axis
-from webnn_server.ops.sizes import MAX_DIMENSION, bounds, is_fixed, larger, may_equal, same, smaller
+from webnn_server.ops.shapes import broadcast_shapes, other_than_one, replace_axis
+from webnn_server.ops.sizes import (
+    MAX_DIMENSION,
+    apply,
+    bounds,
+    is_fixed,
+    larger,
+    may_equal,
+    same,
+    smaller,
+)
 from webnn_server.ops.tensor import Array
 from webnn_server.shaders.counting import ceil_div
 
@@ -45,7 +54,13 @@ def flatten(site: Site, x: OnnxValue, *, axis: int = 1) -> OnnxValue:
 
 @converts("Expand", sized="shape")
 def expand(site: Site, x: OnnxValue, shape: OnnxValue) -> OnnxValue:
-    return x.expand(broadcast_shapes(x.shape, tuple(shape.elements())))
+    wanted = shape.elements()
+    sizes = list(broadcast_shapes(x.shape, tuple(wanted)))
+    for at in range(-min(x.rank, len(wanted)), 0):
+        if not (same(sizes[at], x.shape[at]) or same(sizes[at], wanted[at])):
+            # The wanted size wins, so that a call whose two sizes clash is refused.
+            sizes[at] = apply(other_than_one, wanted[at], x.shape[at], limits=(0, MAX_DIMENSION))
+    return x.expand(sizes)
 
 
 @converts("Tile", sized="repeats")

@@ -7,10 +7,15 @@ from typing import Any
 import numpy as np
 
 from webnn_server.app.importer.converters.convolution import convolve
-from webnn_server.app.importer.converters.matrix import as_matrices
+from webnn_server.app.importer.converters.matrix import as_matrices, without_added_axes
+from webnn_server.app.importer.converters.movement import pad_with
+from webnn_server.app.importer.dimensions import require_fixed
 from webnn_server.app.importer.table import Site, converts
 from webnn_server.app.importer.values import OnnxValue, emit, require, webnn_type
+from webnn_server.ops.shapes import replace_axis
+from webnn_server.ops.sizes import is_fixed, larger
 from webnn_server.ops.tensor import DataType, Shape
+from webnn_server.shaders.counting import ceil_div
 
 FLOAT32, INT32 = DataType.FLOAT32, DataType.INT32
 # float32 holds any sum of this many products of 8-bit differences exactly: 256 × 255² < 2²⁴.
@@ -19,11 +24,12 @@ EXACT_TERMS = 256
 
 def _spread(parameter: OnnxValue, shape: Shape, axis: int, block_size: int) -> OnnxValue:
     """A scale or zero point at the input's rank, with sizes that divide the input's."""
-    if parameter.size == 1:
+    if parameter.is_single:
         return parameter.reshape(*[1] * len(shape))
     axis %= len(shape)
     if not block_size:
         return parameter.along(axis, len(shape))
+    require_fixed(parameter.shape[axis], shape[axis])
     if parameter.shape[axis] == 1 or parameter.shape[axis] * block_size == shape[axis]:
         return parameter
     blocks = np.arange(shape[axis]) // block_size  # the last one is short
@@ -44,7 +50,7 @@ def _in_whole_blocks(x: OnnxValue, axis: int, block_size: int) -> OnnxValue:
 
 
 def _zeros(scale: OnnxValue, dtype: np.dtype[Any]) -> OnnxValue:
-    return scale.draft.constant(np.broadcast_to(np.zeros((), dtype), scale.shape))
+    return scale.draft.filled(np.zeros((), dtype), scale.shape)
 
 
 @converts("QuantizeLinear", note="To 4, 8 or 32 bits.")
@@ -106,11 +112,28 @@ def _sum_in_parts(length: int, most: int, part: Callable[[int, int], OnnxValue])
     return sum(others, first)
 
 
+def _product_of_open_depth(a: OnnxValue, b: OnnxValue) -> OnnxValue:
+    """The parts become a batch, with zeros to fill up the last."""
+    depth = a.shape[-1]
+    count = larger(ceil_div(depth, EXACT_TERMS), 1)
+    size = ceil_div(depth, count)
+
+    def in_parts(x: OnnxValue, axis: int) -> OnnxValue:
+        after = replace_axis((0,) * x.rank, axis, count * size - depth)
+        return pad_with(x, (0,) * x.rank, after).reshape(*replace_axis(x.shape, axis, count, size))
+
+    rows = in_parts(a, a.rank - 1).transpose(*range(a.rank - 2), a.rank - 1, a.rank - 2, a.rank)
+    parts = emit("matmul", rows, in_parts(b, b.rank - 2)).cast(INT32)
+    return emit("reduceSum", parts, axes=[parts.rank - 3])
+
+
 def _integer_product(
     a: OnnxValue, b: OnnxValue, a_zero: OnnxValue | None, b_zero: OnnxValue | None
 ) -> OnnxValue:
     a, b = as_matrices(a, b)
     a, b = _centred(a, a_zero, -2), _centred(b, b_zero, -1)
+    if not is_fixed(a.shape[-1], b.shape[-2]):
+        return _product_of_open_depth(a, b)
     return _sum_in_parts(
         a.shape[-1],
         EXACT_TERMS,
@@ -126,7 +149,7 @@ def matmul_integer(
     a_zero: OnnxValue | None = None,
     b_zero: OnnxValue | None = None,
 ) -> OnnxValue:
-    return _integer_product(a, b, a_zero, b_zero).reshape(*site.shape)
+    return without_added_axes(_integer_product(a, b, a_zero, b_zero), a, b)
 
 
 @converts("ConvInteger", note=f"With a window of up to {EXACT_TERMS} elements.")
@@ -140,6 +163,7 @@ def convolve_integer(
 ) -> OnnxValue:
     x, weights = _centred(x, x_zero, 1), _centred(weights, weights_zero, 0)
     channels, window = weights.shape[1], math.prod(weights.shape[2:])
+    require_fixed(x.shape[1], channels, window)
     require(window <= EXACT_TERMS, f"a window of over {EXACT_TERMS} elements would not be exact")
     grouped = x.reshape(x.shape[0], -1, channels, *x.shape[2:])
 
@@ -155,7 +179,7 @@ def _requantize(
 ) -> OnnxValue:
     """`unit` is the real value of one step of the int32 `total`."""
     steps = total.cast(FLOAT32) * (unit / scale.cast(FLOAT32))
-    return quantize(site, steps, steps.like(1), zero_point).reshape(*site.shape)
+    return quantize(site, steps, steps.like(1), zero_point)
 
 
 @converts("QLinearMatMul")
@@ -170,9 +194,10 @@ def qlinear_matmul(
     scale: OnnxValue,
     zero_point: OnnxValue,
 ) -> OnnxValue:
-    require(scale.size == 1, "its output has more than one scale")
+    require(scale.is_single, "its output has more than one scale")
     unit = _along(a_scale, -2, 2).cast(FLOAT32) * b_scale.cast(FLOAT32)
-    return _requantize(site, _integer_product(a, b, a_zero, b_zero), unit, scale, zero_point)
+    total = _integer_product(a, b, a_zero, b_zero)
+    return without_added_axes(_requantize(site, total, unit, scale, zero_point), a, b)
 
 
 @converts("QLinearConv", note=f"With a window of up to {EXACT_TERMS} elements.")

@@ -5,11 +5,27 @@ from dataclasses import dataclass
 from typing import Any
 
 from webnn_server.app.importer.table import Site, converts
-from webnn_server.app.importer.values import OnnxValue, concat, emit, emit_many, require
-from webnn_server.ops.tensor import Array
+from webnn_server.app.importer.values import (
+    DataDependentError,
+    OnnxValue,
+    concat,
+    emit,
+    emit_many,
+    require,
+)
+from webnn_server.ops.sizes import is_fixed
 
 _DIRECTIONS = {"forward": "forward", "reverse": "backward", "bidirectional": "both"}
 _NOTE = "Sequences of equal length; the activations Relu, Sigmoid and Tanh; no `clip`."
+
+
+def _are_all(lengths: OnnxValue, steps: int) -> bool:
+    """Over an open batch, exporters spread the one length."""
+    while spread := lengths.arguments_of("expand") or lengths.arguments_of("cast"):
+        lengths = spread["input"]
+    if lengths.array is None and lengths.sizes is None:
+        raise DataDependentError("its input sequence_lens must be the number of steps")
+    return all(length == steps for length in lengths.elements())
 
 
 @dataclass(frozen=True)
@@ -29,7 +45,7 @@ class _Network:
         weights: OnnxValue,
         recurrent: OnnxValue,
         biases: OnnxValue | None,
-        lengths: Array | None,
+        lengths: OnnxValue | None,
         *,
         activations: Sequence[str] = (),
         direction: str = "forward",
@@ -39,7 +55,7 @@ class _Network:
     ) -> "_Network":
         require(not others, f"the attribute {', '.join(others)} is not supported")
         x = x.transpose(1, 0, 2) if layout else x
-        require(lengths is None or (lengths == x.shape[0]).all(), "its sequences differ in length")
+        require(not lengths or _are_all(lengths, x.shape[0]), "its sequences differ in length")
         names = [name.lower() for name in activations]
         each = names[: len(names) // weights.shape[0]]
         require(each * weights.shape[0] == names, "its directions have different activations")
@@ -60,20 +76,22 @@ class _Network:
         return [sequence.transpose(2, 0, 1, 3), *(state.transpose(1, 0, 2) for state in states)]
 
     def run(self, name: str, count: int, **options: Any) -> list[OnnxValue]:
-        operands = self.x, self.weights, self.recurrent, self.x.shape[0], self.recurrent.shape[2]
+        steps = self.x.shape[0]
+        named = steps if is_fixed(steps) else repr(steps)
+        operands = self.x, self.weights, self.recurrent, named, self.recurrent.shape[2]
         options |= self.options
         *states, sequence = emit_many(name, count, *operands, return_sequence=True, **options)
         return self.results(sequence, *states)
 
 
-@converts("GRU", fixed="lengths", note=_NOTE)
+@converts("GRU", note=_NOTE)
 def gru(
     site: Site,
     x: OnnxValue,
     weights: OnnxValue,
     recurrent: OnnxValue,
     biases: OnnxValue | None = None,
-    lengths: Array | None = None,
+    lengths: OnnxValue | None = None,
     hidden: OnnxValue | None = None,
     *,
     linear_before_reset: int = 0,
@@ -86,14 +104,14 @@ def gru(
     )
 
 
-@converts("LSTM", fixed="lengths", note=f"{_NOTE} No peepholes or `input_forget`.")
+@converts("LSTM", note=f"{_NOTE} No peepholes or `input_forget`.")
 def lstm(
     site: Site,
     x: OnnxValue,
     weights: OnnxValue,
     recurrent: OnnxValue,
     biases: OnnxValue | None = None,
-    lengths: Array | None = None,
+    lengths: OnnxValue | None = None,
     hidden: OnnxValue | None = None,
     cell: OnnxValue | None = None,
     peepholes: OnnxValue | None = None,
@@ -115,14 +133,14 @@ def lstm(
     )
 
 
-@converts("RNN", fixed="lengths", note=_NOTE)
+@converts("RNN", note=_NOTE)
 def rnn(
     site: Site,
     x: OnnxValue,
     weights: OnnxValue,
     recurrent: OnnxValue,
     biases: OnnxValue | None = None,
-    lengths: Array | None = None,
+    lengths: OnnxValue | None = None,
     hidden: OnnxValue | None = None,
     **attributes: Any,
 ) -> list[OnnxValue]:

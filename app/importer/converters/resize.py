@@ -1,21 +1,22 @@
 """Resize. Where it is not WebNN's resample2d, each axis is a weighted sum of gathers."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from webnn_server.app.importer.converters.resize_open import TIE, OpenAxis, resize_open, scaled_size
 from webnn_server.app.importer.dimensions import require_fixed
 from webnn_server.app.importer.standard import OLD_ROUNDING
 from webnn_server.app.importer.table import Site, converts
 from webnn_server.app.importer.values import OnnxValue, UnsupportedError, emit, require, where
+from webnn_server.ops.sizes import is_fixed, same
 from webnn_server.ops.tensor import Array, DataType
 
-_TIE = 1e-6  # ONNX Runtime takes a place this near to halfway as halfway
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
-    "round_prefer_floor": lambda at: np.ceil(at.astype(float) - 0.5 - _TIE),
-    "round_prefer_ceil": lambda at: np.floor(at.astype(float) + 0.5 + _TIE),
+    "round_prefer_floor": lambda at: np.ceil(at.astype(float) - 0.5 - TIE),
+    "round_prefer_ceil": lambda at: np.floor(at.astype(float) + 0.5 + TIE),
     "floor": np.floor,
     "ceil": np.ceil,
 }
@@ -77,13 +78,36 @@ def _blend(x: OnnxValue, axis: _Axis, places: Array, weights: Array) -> OnnxValu
     return sum(others, first)
 
 
-@converts("Resize", fixed="roi scales sizes", note="Integers only in the mode `nearest`.")
+def _requested(
+    x: OnnxValue, chosen: list[int], scales: OnnxValue | None, sizes: OnnxValue | None
+) -> Iterator[OpenAxis]:
+    for at, index in enumerate(chosen):
+        if sizes and not sizes.is_empty:
+            yield OpenAxis(index, x.shape[index], sizes.elements()[at], None)
+            continue
+        assert scales
+        known = scales.elements()[at]
+        scale = scales.like(known) if is_fixed(known) else scales.narrow(0, at, 1).reshape()
+        yield OpenAxis(index, x.shape[index], scaled_size(x.shape[index], scale), scale)
+
+
+def _is_kept(axis: OpenAxis) -> bool:
+    return same(axis.old, axis.new) and (axis.scale is None or axis.is_whole_multiple)
+
+
+@converts(
+    "Resize",
+    fixed="roi",
+    sized="scales sizes",
+    note="Integers only in the mode `nearest`. With `antialias`, `tf_crop_and_resize` or "
+    "`keep_aspect_ratio_policy`, the resized axes must be fixed.",
+)
 def resize(
     site: Site,
     x: OnnxValue,
     roi: Array | None = None,
-    scales: Array | None = None,
-    sizes: Array | None = None,
+    scales: OnnxValue | None = None,
+    sizes: OnnxValue | None = None,
     *,
     antialias: int = 0,
     axes: Sequence[int] | None = None,
@@ -96,28 +120,43 @@ def resize(
     nearest_mode: str = "round_prefer_floor",
 ) -> OnnxValue:
     require(mode == "nearest" or x.data_type.is_float, "ONNX leaves open how integers are rounded")
-    require_fixed(*x.shape)
     chosen = [axis % x.rank for axis in axes or range(x.rank)]
     is_cropped = coordinate_transformation_mode == "tf_crop_and_resize"
     crops = roi.reshape(2, -1).T.tolist() if is_cropped and roi is not None else [(0, 1)] * x.rank
-    if sizes is not None and sizes.size:
-        ratios = sizes / np.take(x.shape, chosen)
-        if keep_aspect_ratio_policy != "stretch":
-            ratios[:] = ratios.min() if keep_aspect_ratio_policy == "not_larger" else ratios.max()
-        scales = ratios
-    else:
-        # ONNX infers in float64, where 10 times the float32 1.3 is 12. Runtimes and PyTorch say 13.
-        assert scales is not None
-        scaled = dict(
-            zip(chosen, np.take(x.shape, chosen).astype(np.float32) * scales, strict=True)
+    # ONNX infers in float64, where 10 times the float32 1.3 is 12. Runtimes and PyTorch say 13.
+    site.shapes[0] = None
+    requested = list(_requested(x, chosen, scales, sizes))
+    moved = [axis for axis in requested if not _is_kept(axis)]
+    needed = requested if keep_aspect_ratio_policy != "stretch" else moved
+    lengths = [length for axis in needed for length in (axis.old, axis.new)]
+    lengths += [
+        axis.old for axis, crop in zip(requested, crops, strict=False) if tuple(crop) != (0, 1)
+    ]
+    if antialias or is_cropped or keep_aspect_ratio_policy != "stretch":
+        require_fixed(*lengths)
+    if not is_fixed(*lengths):
+        return resize_open(
+            x,
+            moved,
+            mode=mode,
+            transformation=coordinate_transformation_mode,
+            rounding=nearest_mode,
+            cubic=cubic_coeff_a,
+            exclude_outside=bool(exclude_outside),
         )
-        site.shapes[0] = tuple(int(scaled.get(axis, size)) for axis, size in enumerate(x.shape))
-    if site.shape == x.shape and not is_cropped:
+    fixed = [
+        _Axis(a.index, a.old, a.new, a.scale.elements()[0] if a.scale else a.new / a.old, crop)
+        for a, crop in zip(requested, crops, strict=False)
+        if is_fixed(a.old)
+    ]
+    if keep_aspect_ratio_policy != "stretch" and not requested[0].scale:
+        scale = (min if keep_aspect_ratio_policy == "not_larger" else max)(a.scale for a in fixed)
+        fixed = [replace(a, new=math.floor(a.old * scale + 0.5), scale=scale) for a in fixed]
+    if all(axis.old == axis.new for axis in fixed) and not is_cropped:
         return x  # as in ONNX Runtime, whatever the scales
     changes = [
         (axis, at)
-        for index, scale, crop in zip(chosen, scales.tolist(), crops, strict=False)
-        for axis in [_Axis(index, x.shape[index], site.shape[index], scale, crop)]
+        for axis in fixed
         for at in [axis.sources(coordinate_transformation_mode, is_nearest=mode == "nearest")]
         if not np.array_equal(at, np.arange(axis.old))
     ]
