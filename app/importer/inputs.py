@@ -50,7 +50,7 @@ def _operand(walk: Walk, info: onnx.ValueInfoProto, sizes: Sizes) -> OnnxValue:
     return walk.draft.input(info.name, dtype, shape)
 
 
-def _list_shape(data: list[Any], sizes: Sizes) -> tuple[int, ...]:
+def _list_shape(data: Any, sizes: Sizes) -> tuple[int, ...]:
     """A flat list may stand for any rank, where it leaves only one size to be worked out."""
     shape = []
     while isinstance(data, list):
@@ -64,11 +64,12 @@ def _list_shape(data: list[Any], sizes: Sizes) -> tuple[int, ...]:
 
 def _set_array(info: onnx.ValueInfoProto, data: Any, dimensions: dict[str, int]) -> Array:
     """A list also fixes the input's open `dimensions`. One number stays a scalar."""
-    sizes, shape = _sizes(info, dimensions), ()
+    sizes = _sizes(info, dimensions)
+    shape: tuple[int, ...] = ()
     try:
         if isinstance(data, list):
             has_rank = info.type.tensor_type.HasField("shape")
-            shape = _list_shape(data, sizes if has_rank else [info.name])  # type: ignore[assignment]
+            shape = _list_shape(data, sizes if has_rank else [info.name])
             fits = len(shape) == len(sizes) and all(
                 n == (dimensions.setdefault(size, n) if isinstance(size, str) else size)
                 for n, size in zip(shape, sizes, strict=True)

@@ -23,7 +23,7 @@ class OpenAxis:
 
     @property
     def is_whole_multiple(self) -> bool:
-        known = self.scale and self.scale.array
+        known = self.scale.array if self.scale else None
         return known is not None and not known % 1
 
 
