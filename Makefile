@@ -8,7 +8,7 @@ PINNED := PIP_CONSTRAINT=constraints.txt PIP_BUILD_CONSTRAINT=constraints.txt PI
 UV := build/uv/bin/uv
 TEST_RUNNER := hypothesis pytest safetensors
 
-.PHONY: run test test-recent test-ray test-oldest lint bench constraints driver test-tools
+.PHONY: run test test-recent test-models test-ray test-oldest lint bench constraints driver test-tools
 
 run: driver
 	$(BIN)/webnn-server serve
@@ -19,6 +19,17 @@ test: .venv/installed-test driver test-tools
 # The tests whose results depend on the driver, on conda-forge's recent Mesa.
 test-recent: .venv/installed-test $(RECENT_DRIVER)
 	$(ON_RECENT_DRIVER) $(BIN)/pytest -n 2 --dist worksteal tests/device
+
+# Large models against ONNX Runtime: all of them, or those that MODELS names. It fetches and exports
+# them into the user's cache folder.
+test-models: .venv/installed-test $(RECENT_DRIVER)
+	$(ON_RECENT_DRIVER) $(BIN)/python -m tests.importer.real_models $(MODELS)
+
+# PyTorch needs a venv of its own. It is made when a model first has to be exported.
+build/export/installed: pyproject.toml
+	$(PYTHON) -m venv build/export
+	build/export/bin/pip install --quiet --disable-pip-version-check --editable '.[export]'
+	@touch $@
 
 # Two Ray Serve replicas, with each entry point. Ray is large, so it has a venv of its own.
 test-ray: driver test-tools

@@ -96,11 +96,6 @@ def served(client, graph_id, arrays):
     return safetensors.numpy.load(reply.content)
 
 
-def import_arguments(path, dimensions, bundle):
-    flags = [f"--dim={name}={size}" for name, size in dimensions.items()]
-    return ["import", str(path), *flags, "-o", str(bundle)]
-
-
 def onnxruntime_of(model, fuses=True):
     """A function from the model's inputs to its outputs."""
     options = onnxruntime.SessionOptions()

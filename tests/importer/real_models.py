@@ -1,35 +1,26 @@
-"""Pretrained models against ONNX Runtime's CPU provider, through the command and over HTTP.
+"""Imports large models with no flag, and holds them to ONNX Runtime's CPU provider over HTTP.
 
-`python -m tests.importer.real_models [NAME ...]` gives the figures in docs/onnx.md. Linux only.
+It prints the table in docs/onnx.md. Linux only.
 """
 
+import argparse
+import itertools
 import re
 import subprocess
 import sys
 import tempfile
+import traceback
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+import onnx
 
-from benchmarks.models import MINILM, MODELS, minilm
-from tests.importer.models import (
-    AGREEMENT,
-    difference,
-    import_arguments,
-    in_onnxruntime,
-    served,
-    upload,
-)
+from tests.importer.families import all_models
+from tests.importer.models import onnxruntime_of, served, upload
 from tests.servers import running_server
 
-SENTENCES = [
-    "A man is playing the guitar.",
-    "Someone strums an instrument on a stage.",
-    "The stock market fell sharply after the central bank raised its rates.",
-    "Heavy rain is expected tomorrow.",
-]
+HEADINGS = "Model", "File, MB", "Device, MB", "Sizes", "Difference", "Import, MB", "Server, MB"
 # The command, which reports its own peak: a child's ru_maxrss would start from its parent's.
 _MEASURED = """
 import atexit, runpy
@@ -38,70 +29,92 @@ runpy.run_module("webnn_server", run_name="__main__")
 """
 
 
-def import_measured(model, bundle):
-    """Returns the peak resident bytes of the import."""
-    arguments = import_arguments(model.path, model.dimensions, bundle)
-    status = subprocess.check_output([sys.executable, "-c", _MEASURED, *arguments], text=True)
-    return int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) << 10
+class Ours:
+    """A model on a server, as a function from inputs to outputs."""
+
+    def __init__(self, server, path, results=()):
+        self._server, self._path, self.device_bytes = server, path, 0
+        with tempfile.TemporaryDirectory() as folder:
+            bundle = Path(folder, "bundle")
+            arguments = ["import", path, *(f"--result={name}" for name in results), "-o", bundle]
+            status = subprocess.check_output([sys.executable, "-c", _MEASURED, *arguments])
+            self.import_bytes = int(re.search(rb"VmHWM:\s+(\d+) kB", status)[1]) << 10
+            self._id = upload(server.client, bundle)
+
+    def __call__(self, arrays):
+        outputs = served(self._server.client, self._id, arrays)
+        self.device_bytes = max(self.device_bytes, self._server.metric("webnn_device_bytes"))
+        return outputs
+
+    def with_results(self, *tensors):
+        return Ours(self._server, self._path, tensors)
 
 
-def tokenized(sentences):
-    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json")).compile()
-    return [list(tokenizer.encode(sentence, padding=None).ids) for sentence in sentences]
+class Theirs:
+    """The same in ONNX Runtime."""
+
+    def __init__(self, path):
+        self._path = path
+
+    @cached_property
+    def _function(self):
+        return onnxruntime_of(self._path)
+
+    def __call__(self, arrays):
+        return self._function(arrays)
+
+    def with_results(self, *tensors):
+        model = onnx.load(self._path)
+        del model.graph.output[:]
+        model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, tensors))
+        return onnxruntime_of(model)
 
 
-def padded(rows):
-    ids = np.array([row + [0] * (max(map(len, rows)) - len(row)) for row in rows])
-    return {
-        "input_ids": ids,
-        "attention_mask": (ids > 0).astype(np.int64),
-        "token_type_ids": ids * 0,
-    }
+def _file_bytes(path):
+    tensors = onnx.load(path, load_external_data=False).graph.initializer
+    names = {e.value for tensor in tensors for e in tensor.external_data if e.key == "location"}
+    return sum((path.parent / name).stat().st_size for name in {path.name, *names})
 
 
-def embeddings(outputs, inputs):
-    totals = (outputs["last_hidden_state"] * inputs["attention_mask"][..., None]).sum(1)
-    return totals / np.linalg.norm(totals, axis=1, keepdims=True)
+def _run(model, most_sizes):
+    """The model's row in the table, and whether it is within its limits."""
+    path, shares = model.path(), []
+    theirs = Theirs(model.reference() if model.reference else path)
+    with tempfile.TemporaryDirectory() as folder, running_server(Path(folder)) as server:
+        ours = Ours(server, path)
+        for label, share in itertools.islice(model.compare(ours, theirs), most_sizes):
+            print(f"{model.name} {label}: {share:.1e}", file=sys.stderr)
+            shares.append(share)
+        counts = _file_bytes(path), ours.device_bytes, ours.import_bytes, server.memory("VmHWM")
+    file, device, *peaks = (f"{count / 1e6:.{int(count < 1e7)}f}" for count in counts)
+    largest = f"{np.max(shares):.1e}".replace("e-0", "e-")
+    return (
+        (model.title, file, device, len(shares), largest, *peaks),
+        np.max(shares) <= model.within and ours.device_bytes <= model.most_device_bytes,
+    )
 
 
-def quantized_cosines(client, folder):
-    """Of each sentence's embedding to the float model's: ours, and ONNX Runtime's."""
-    rows = tokenized(SENTENCES)
-    model, inputs = minilm(tuple(map(len, rows)), "model_quantized"), padded(rows)
-    import_measured(model, folder / "quantized")
-    ours = served(client, upload(client, folder / "quantized"), inputs)
-    exact = embeddings(in_onnxruntime(minilm().path, inputs), inputs)
-    return [
-        (embeddings(outputs, inputs) * exact).sum(1)
-        for outputs in (ours, in_onnxruntime(model.path, inputs))
-    ]
-
-
-def _report(name, server, folder):
-    """Prints one model's figures, and tells whether it agrees."""
-    if name == "minilm_quantized":
-        ours, theirs = quantized_cosines(server.client, folder)
-        print(f"{name}: mean cosine to float {ours.mean():.4f}; ONNX Runtime's {theirs.mean():.4f}")
-        return True
-    model = MODELS[name]()
-    size, import_peak = model.path.stat().st_size, import_measured(model, folder / name)
-    graph_id = upload(server.client, folder / name)
-    compile_peak = server.memory("VmHWM")
-    actual = served(server.client, graph_id, model.inputs)
-    share = difference(actual, in_onnxruntime(model.path, model.inputs))
-    peaks = {"import": import_peak, "compile": compile_peak, "compute": server.memory("VmHWM")}
-    memory = (f"{step} {peak / 1e6:.0f} MB ({peak / size:.2f}×)" for step, peak in peaks.items())
-    print(f"{name}: {size / 1e6:.0f} MB, difference {share:.1e}; peak of", ", ".join(memory))
-    return share <= AGREEMENT
-
-
-def main(names):
-    agreed = []
-    for name in names or [*MODELS, "minilm_quantized"]:
-        with tempfile.TemporaryDirectory() as folder, running_server(Path(folder, "s")) as server:
-            agreed.append(_report(name, server, Path(folder)))
-    return not all(agreed)
+def main():
+    models = all_models()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sizes", type=int, metavar="COUNT", help="stop after so many sizes")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(models))
+    given = parser.parse_args()
+    if unknown := set(given.names) - set(models):
+        parser.error(f"no model is called {min(unknown)}; there are {', '.join(models)}")
+    table, failed = [HEADINGS, ("---", *["---:"] * (len(HEADINGS) - 1))], []
+    for name in given.names or models:
+        try:
+            row, agrees = _run(models[name], given.sizes)
+            table.append(row)
+        except Exception:  # the other models still have something to tell
+            traceback.print_exc()
+            agrees = False
+        failed += [] if agrees else [name]
+    for row in table:
+        print("|", " | ".join(map(str, row)), "|")
+    return f"failed: {', '.join(failed)}" if failed else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main())

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,17 +12,18 @@ import pytest
 from huggingface_hub import hf_hub_download
 from onnxruntime import quantization
 
-from benchmarks.models import MINILM, MODELS
+from benchmarks.models import MINILM, MODELS, minilm
+from tests.importer.families.text import SENTENCES, cosines_to_float, embeddings, padded, tokenized
 from tests.importer.models import (
     AGREEMENT,
     difference,
     from_text,
     in_onnxruntime,
     noise,
+    onnxruntime_of,
     served,
     upload,
 )
-from tests.importer.real_models import SENTENCES, embeddings, padded, quantized_cosines, tokenized
 from tests.outside import unavailable
 from webnn_server.app.cli.import_model import import_model
 
@@ -127,8 +129,12 @@ def test_minilm_in_a_padded_batch_and_the_similarity_example(server, vocabulary,
 
 
 def test_quantized_minilm_is_as_close_to_float_as_in_onnx_runtime(client, vocabulary, tmp_path):
-    ours, theirs = quantized_cosines(client, tmp_path)
-    assert ours.mean() > max(theirs.mean() - 0.005, 0.98)
+    path = minilm(file="model_quantized").path
+    graph_id = upload(client, bundled(path, {}, tmp_path))
+    ours, theirs = cosines_to_float(
+        padded(tokenized(SENTENCES)), partial(served, client, graph_id), onnxruntime_of(path)
+    )
+    assert ours > max(theirs - 0.005, 0.98)
 
 
 def test_the_example_tokenizes_as_the_models_own_tokenizer_does(vocabulary, examples):
