@@ -20,7 +20,9 @@ from tests.importer.families import all_models
 from tests.importer.models import onnxruntime_of, served, upload
 from tests.servers import running_server
 
-HEADINGS = "Model", "File, MB", "Device, MB", "Sizes", "Difference", "Import, MB", "Server, MB"
+HEADINGS = (
+    "Model", "File, MB", "Device, MB", "Sizes", "Plans", "Difference", "Import, MB", "Server, MB"
+)  # fmt: skip
 # The command, which reports its own peak: a child's ru_maxrss would start from its parent's.
 _MEASURED = """
 import atexit, runpy
@@ -86,10 +88,11 @@ def _run(model, most_sizes):
             print(f"{model.name} {label}: {share:.1e}", file=sys.stderr)
             shares.append(share)
         counts = _file_bytes(path), ours.device_bytes, ours.import_bytes, server.memory("VmHWM")
+        plans = int(server.metric("webnn_compile_seconds_count"))
     file, device, *peaks = (f"{count / 1e6:.{int(count < 1e7)}f}" for count in counts)
     largest = f"{np.max(shares):.1e}".replace("e-0", "e-")
     return (
-        (model.title, file, device, len(shares), largest, *peaks),
+        (model.title, file, device, len(shares), plans, largest, *peaks),
         np.max(shares) <= model.within and ours.device_bytes <= model.most_device_bytes,
     )
 
