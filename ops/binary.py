@@ -7,7 +7,7 @@ import numpy as np
 from webnn_server.ops.ir.arithmetic import call
 from webnn_server.ops.ir.nodes import Literal, Value
 from webnn_server.ops.ir.views import broadcast, fill
-from webnn_server.ops.operator import ANY, Formula, Operator
+from webnn_server.ops.operator import ANY, INTEGERS, Formula, Operator
 from webnn_server.ops.shapes import broadcast_shapes
 from webnn_server.ops.sizes import same
 from webnn_server.ops.tensor import Array, Descriptor
@@ -73,3 +73,12 @@ class Pow(Binary, name="pow"):
         if isinstance(b, Literal) and same(b.bits, fill(b.data_type, 2).bits):
             return broadcast(call("mul", a, a), broadcast_shapes(a.shape, b.shape))
         return call("pow", a, b)
+
+
+class BitwiseAnd(Binary, name="bitwiseAnd"):
+    is_extension = True
+    operands = {"a": INTEGERS, "b": INTEGERS.like("a")}
+    formula = staticmethod(np.bitwise_and)
+
+    def lower(self, target: Target, a: Value, b: Value) -> Value:
+        return call("bitwise_and", a, b)

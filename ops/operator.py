@@ -59,6 +59,7 @@ FLOATS = Operand((DataType.FLOAT32, DataType.FLOAT16))
 SIGNED = FLOATS.plus(DataType.INT32, DataType.INT64, DataType.INT8)
 SUMMABLE = FLOATS.plus(DataType.INT32, DataType.UINT32, DataType.INT64, DataType.UINT64)
 ANY = SUMMABLE.plus(DataType.INT8, DataType.UINT8)
+INTEGERS = Operand(tuple(data_type for data_type in ANY.data_types if not data_type.is_float))
 ANY_OR_EXTENDED = replace(ANY, extension_types=EXTENSION_TYPES)
 TRUTH = Operand((DataType.UINT8,))
 INDICES = Operand((DataType.INT32, DataType.UINT32, DataType.INT64))
@@ -89,6 +90,7 @@ class Operator(BaseModel):
     results: ClassVar[Mapping[str, Operand]]
     returns_list: ClassVar[bool] = False
     is_extension: ClassVar[bool] = False
+    is_random: ClassVar[bool] = False  # two equal calls may give different results
     is_proposed: ClassVar[bool] = False  # by the dynamic shape proposal
     # Operands whose values decide the result's shape. With them, `twin` stands in for all else.
     size_operands: ClassVar[tuple[str, ...]] = ()

@@ -40,6 +40,11 @@ class Abs(Unary, name="abs"):
     formula = staticmethod(np.abs)
 
 
+class Atan(Unary, name="atan"):
+    is_extension = True
+    formula = staticmethod(np.arctan)
+
+
 class Ceil(Unary, name="ceil"):
     formula = staticmethod(np.ceil)
 

@@ -14,6 +14,10 @@ MAX_GROUPS_PER_DIMENSION = 65535
 _WORD_BYTES = {"vec2u": 8, "vec4u": 16, "vec4<f32>": 16, "vec4<i32>": 16, "vec4<u32>": 16}
 
 
+class Entropy(int):
+    """Stands for a parameter that is drawn anew for each compute."""
+
+
 class Binding(NamedTuple):
     """A segment of a buffer: `most` bytes, or as many as there are."""
 

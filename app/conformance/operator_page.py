@@ -94,7 +94,7 @@ def operator_page() -> str:
     """A table for each family, in which operators with the same signature share a row."""
     families: dict[str, dict[tuple[str, ...], list[str]]] = defaultdict(lambda: defaultdict(list))
     for name, kind in sorted(OPERATORS.items()):
-        family = kind.__module__.rpartition(".")[2].capitalize()
+        family = kind.__module__.rpartition(".")[2].replace("_", " ").capitalize()
         mark = "†" * kind.is_extension + "‡" * kind.is_proposed
         families[family][_columns(kind)].append(f"**{name}**{mark}")
     sets = ((name, ", ".join(operand.data_types)) for name, operand in _TYPE_SETS.items())

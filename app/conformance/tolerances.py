@@ -13,6 +13,7 @@ _FIXED = {
     **dict.fromkeys(("add", "sub", "mul", "sqrt", "prelu", "cast", "dequantizeLinear"), (1, 1)),
     **dict.fromkeys(("div", "reciprocal", "linear", "hardSigmoid"), (2, 2)),
     **dict.fromkeys(("elu", "gelu", "softplus"), (18, 18)),
+    "atan": (4, 1),  # an extension
     "batchNormalization": (6, 6),
     "cosh": (32, 1),  # an extension, held to exp's
     "exp": (32, 1),
@@ -25,6 +26,7 @@ _FIXED = {
     "lstm": (3, 3),
     "lstmCell": (1, 1),
     "pow": (32, 2),
+    "random": (8, 8),  # an extension; the normal distribution takes a logarithm and a sine
     "range": (2, 1),  # proposed; held to a product and a sum
     "sigmoid": (34, 10),
     "softsign": (3, 3),
@@ -70,6 +72,7 @@ _COMPUTED: dict[str, Callable[..., int]] = {
     "resample2d": lambda call, input: (
         0 if call.mode != "linear" else 84 if input.data_type is DataType.FLOAT32 else 10
     ),
+    "scatterReduce": lambda call, indices, **_: indices.size * (call.reduction in ("add", "mul")),
     "softmax": lambda call, input: 3 * input.shape[call.axis] + 3,
 }
 

@@ -128,6 +128,8 @@ class Draft:
         return results
 
     def _deciders_of(self, node: Node) -> set[str] | None:
+        if node.operator.is_random:
+            return None
         if node.operator.name == "shape":
             return names_in(self._builder.descriptors[node.operand_names[0]].shape)
         if all(name in self._deciders for name in node.operand_names):

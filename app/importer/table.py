@@ -158,6 +158,11 @@ def converts_contrib(
     return converts(*full_names, fixed=fixed, sized=sized, note=note, table=CONTRIB)
 
 
+def needs(extension: str) -> str:
+    """The start of a note."""
+    return f"Needs the extension `{extension}`."
+
+
 def in_float32(function: Callable[..., OnnxValue]) -> Callable[..., OnnxValue]:
     """Compute in float32 and return the first input's type, so that only the result is rounded."""
 

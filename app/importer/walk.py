@@ -39,6 +39,7 @@ FOLDED_SIZE = 2**16
 # What shapes are computed with. ONNX's evaluator gets some pooling, quantization, recurrent and
 # OneHot nodes wrong, so all the rest go through our converters, and the device folds them.
 _FOLDED_FAMILIES = {"activation", "constants", "elementwise", "indexing", "movement", "reduction"}
+_FOLDED_FAMILIES |= {"bitwise", "selection"}
 MAX_NESTING = 64
 _SIZED_BY_DATA = {"Compress", "NonMaxSuppression", "NonZero"}
 _RANDOM = {"Bernoulli", "Dropout", "Multinomial"} | {

@@ -1,5 +1,6 @@
 """Bind groups, and the dispatches that use them. For the device thread only."""
 
+import os
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import wgpu
 from webnn_server.app.runtime.device import Device
 from webnn_server.ops.sizes import Evaluation, is_fixed
 from webnn_server.shaders.counting import round_up
-from webnn_server.shaders.kernel import Kernel, grid
+from webnn_server.shaders.kernel import Entropy, Kernel, grid
 
 Buffers = Mapping[int, wgpu.GPUBuffer]
 _UNIFORM_ALIGNMENT_WORDS = 64
@@ -45,9 +46,12 @@ class Parameters:
         self._starts = np.cumsum([0, *lengths]).tolist()
         self._words = np.zeros(max(self._starts[-1], 4), np.uint32)
         self._open: dict[int, list[int]] = defaultdict(list)  # the places of each expression
+        self._drawn: list[int] = []
         for start, kernel in zip(self._starts, kernels, strict=False):
             for place, number in enumerate(kernel.parameters, start):
-                if is_fixed(number):
+                if isinstance(number, Entropy):
+                    self._drawn.append(place)
+                elif is_fixed(number):
                     self._words[place] = number & 0xFFFFFFFF
                 else:
                     self._open[number].append(place)
@@ -56,8 +60,9 @@ class Parameters:
         self._evaluated: Evaluation | None = None
 
     def set_sizes(self, evaluate: Evaluation) -> None:
-        if self._evaluated and self._evaluated.sizes == evaluate.sizes:
+        if self._evaluated and self._evaluated.sizes == evaluate.sizes and not self._drawn:
             return
+        self._words[self._drawn] = np.frombuffer(os.urandom(4 * len(self._drawn)), np.uint32)
         for size, places in self._open.items():
             self._words[places] = evaluate(size) & 0xFFFFFFFF
         self._device.write(self.buffer, self._words.data.cast("B"))

@@ -19,6 +19,7 @@ from webnn_server.shaders.target import Target
 LONGEST_CHUNK = 512
 SHORTEST_CHUNK = 16
 SCAN_CHUNK = 64
+RUN_CHUNK = 1024
 # Another number of passes is another plan, so a length that varies stays in one for longer.
 LONGEST_VARYING = 1024
 _SCALED = DataType.UINT64
@@ -196,3 +197,20 @@ def running_sum(target: Target, source: Value, axis: int, *, exclusive: bool) ->
         constants={"combine": _combiner("add", source.data_type), "exclusive": exclusive},
     )
     return Computed(source.data_type, source.shape, [stage])
+
+
+def reduce_runs(kind: str, source: Value, keys: Value) -> Value:
+    """Of [length, inner] with a key for each row: the first row of a run of equal keys gets the
+    run's total. The other rows mean nothing."""
+    (length, inner), step = source.shape, 1
+    while step < length:
+        stage = Stage(
+            "reduce_runs",
+            threads=source.size,
+            reads={"element": Read(source), "key": Read(keys)},
+            stores=source.data_type.storage.scalar,
+            parameters={"length": length, "inner": inner, "step": step},
+            constants={"combine": _combiner(kind, source.data_type), "span": RUN_CHUNK},
+        )
+        source, step = Computed(source.data_type, source.shape, [stage]), step * RUN_CHUNK
+    return source

@@ -1,15 +1,19 @@
-{# One pass of a stable radix sort of (key, index) pairs. Each thread walks one chunk: first to
-   count its digits into [digit, chunk], and then, given that table's running sums, to place them. #}
+{# One pass of a stable radix sort of (key, index) pairs, in rows of `length`. Each thread walks
+   one chunk: first to count its digits into [row, digit, chunk], and then, given that table's
+   running sums, to place them. #}
 {% extends "kernels/frame.wgsl" %}
 {% block body %}
+    let row = thread / params.chunks;
+    let chunk = thread - row * params.chunks;
+    let column = row * {{ digits }}u * params.chunks + chunk;
     var next: array<u32, {{ digits }}>;
 {% if placing %}
     for (var digit = hidden_zero; digit < {{ digits }}u; digit++) {
-        next[digit] = start(digit * params.threads + thread);
+        next[digit] = start(column + digit * params.chunks);
     }
 {% endif %}
-    let first = thread * params.chunk_span;
-    for (var i = first; i < min(first + params.chunk_span, params.count); i++) {
+    let first = row * params.length + chunk * params.chunk_span;
+    for (var i = first; i < min(first + params.chunk_span, (row + 1u) * params.length); i++) {
         let item = pair(i);
         let digit = (item.x >> params.shift) % {{ digits }}u;
         let at = next[digit];
@@ -20,7 +24,7 @@
     }
 {% if not placing %}
     for (var digit = hidden_zero; digit < {{ digits }}u; digit++) {
-        store(digit * params.threads + thread, next[digit]);
+        store(column + digit * params.chunks, next[digit]);
     }
 {% endif %}
 {% endblock %}

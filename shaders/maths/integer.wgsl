@@ -6,6 +6,7 @@ fn mul_{{T}}(a: {{T}}, b: {{T}}) -> {{T}} { return a * b; }
 fn div_{{T}}(a: {{T}}, b: {{T}}) -> {{T}} { return select(a / b, 0, b == 0); }
 fn max_{{T}}(a: {{T}}, b: {{T}}) -> {{T}} { return max(a, b); }
 fn min_{{T}}(a: {{T}}, b: {{T}}) -> {{T}} { return min(a, b); }
+fn bitwise_and_{{T}}(a: {{T}}, b: {{T}}) -> {{T}} { return a & b; }
 fn abs_{{T}}(x: {{T}}) -> {{T}} { return abs(x); }
 fn equal_{{T}}(a: {{T}}, b: {{T}}) -> u32 { return u32(a == b); }
 fn less_{{T}}(a: {{T}}, b: {{T}}) -> u32 { return u32(a < b); }

@@ -15,6 +15,7 @@ fn sub_{{T}}(a: vec2u, b: vec2u) -> vec2u { return vec2u(a.x - b.x, a.y - b.y - 
 fn mul_{{T}}(a: vec2u, b: vec2u) -> vec2u { return wide_mul(a.x, b.x) + vec2u(0u, a.x * b.y + a.y * b.x); }
 fn max_{{T}}(a: vec2u, b: vec2u) -> vec2u { return select(a, b, less_{{T}}(a, b) == 1u); }
 fn min_{{T}}(a: vec2u, b: vec2u) -> vec2u { return select(b, a, less_{{T}}(a, b) == 1u); }
+fn bitwise_and_{{T}}(a: vec2u, b: vec2u) -> vec2u { return a & b; }
 fn equal_{{T}}(a: vec2u, b: vec2u) -> u32 { return u32(all(a == b)); }
 fn less_equal_{{T}}(a: vec2u, b: vec2u) -> u32 { return 1u - less_{{T}}(b, a); }
 {% endfor %}

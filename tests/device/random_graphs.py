@@ -10,8 +10,8 @@ from webnn_server.ops import OPERATORS
 VIEWS = ["concat", "expand", "gather", "pad", "reshape", "reverse", "slice", "split", "tile"]
 VIEWS += ["transpose", "transpose", "reshape"]
 JOINS = ["add", "cast", "max", "mul", "sub", "where"]
-# The results of unique can feed nothing.
-EVERY_OPERATOR = sorted(set(OPERATORS) - {"unique"})
+# The sizes of their results depend on the data.
+EVERY_OPERATOR = sorted(set(OPERATORS) - {"nonMaxSuppression", "nonZero", "unique"})
 # The reference gives these bit for bit, so a chain of them has no error to allow for.
 EXACT = [*VIEWS, *JOINS, "abs", "argMax", "clamp", "div", "equal", "floor", "gatherElements"]
 EXACT += ["gatherND", "greater", "maxPool2d", "neg", "reduceMax", "reduceMin", "relu", "scatterND"]

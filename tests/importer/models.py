@@ -52,6 +52,15 @@ def one_node(op_type, *inputs, opset=22, outputs=1, **attributes):
     return helper.make_model(graph, opset_imports=opsets, ir_version=10), feeds
 
 
+def opened(model, *shapes):
+    """With names for sizes of its first inputs. In a shape, None leaves a size as it is."""
+    for info, shape in zip(model.graph.input, shapes, strict=False):
+        for size, name in zip(info.type.tensor_type.shape.dim, shape, strict=False):
+            if name:
+                size.dim_param = name
+    return model
+
+
 def noise(*shape, dtype=np.float32):
     generator = np.random.default_rng(shape)
     if np.dtype(dtype).kind == "f":

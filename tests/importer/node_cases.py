@@ -20,6 +20,9 @@ from webnn_server.app.importer.problems import DATA_DEPENDENT
 from webnn_server.app.service.engine import Engine
 
 PASSED, FOLDED, REFUSED = "passed", "passed, with every input a constant", "refused"
+# These expect the numbers that NumPy's generator happened to give.
+DRAWN = "random, so compared only in shape and type"
+_RANDOM = {"Bernoulli", "RandomUniformLike"}
 
 
 @cache
@@ -96,6 +99,10 @@ def run_case(engine, case):
         except InvalidError as error:
             return REFUSED, error.detail.splitlines()[-1].strip()
         results = computed(engine, graph, feeds)
+        if any(node.op_type in _RANDOM for node in case.model.graph.node):
+            described = [[(x.shape, x.dtype) for x in side] for side in (results.values(), outputs)]
+            assert described[0] == described[1]
+            return DRAWN, ""
         for info, expected in zip(case.model.graph.output, outputs, strict=True):
             _compare(case, results[info.name], np.asarray(_array(expected)))
     return PASSED if graph.inputs else FOLDED, ""

@@ -49,19 +49,21 @@ def test_external_data_is_read_from_beside_the_model(tmp_path):
 
 def test_one_message_lists_every_problem_and_the_old_bundle_stays(tmp_path):
     model = from_text(
-        """g (float[4,4] x, int64[2] shape, float[n,?] open) => (a, b, c, d, e, f, h) {
-            [first] one = Atan(x)
-            [second] two = Atan(one)
+        """g (float[4,4] x, int64[2] shape, float[n,?] open, int64 axis, bool[4] mask)
+        => (a, b, c, d, e, f, h) {
+            [first] one = CumProd(x, axis)
+            [second] two = CumProd(one, axis)
             [joined] a = Cast <to = 11> (two)
-            [places] b = NonZero(x)
+            [places] b = Compress(x, mask)
             [folded] some = Reshape(x, shape)
             [spread] c = Expand(some, shape)
             [thin] h = Squeeze(open)
             [foreign] d = local.Fused(open)
             [later] e = Det(d)
             [fine] f = Relu(x)
-            [unused] g = Acos(x)
-        }"""
+            [unused] g = Det(x)
+        }""",
+        opset=26,
     )
     onnx.save(model, tmp_path / "model.onnx")
     (tmp_path / "bundle").write_text("old")
@@ -70,10 +72,10 @@ def test_one_message_lists_every_problem_and_the_old_bundle_stays(tmp_path):
     assert [line for line in result.stderr.splitlines() if line.startswith("  ")] == [
         "  --dim n=SIZE  (Squeeze 'thin')",
         "  --dim open:1=SIZE  (Squeeze 'thin')",
-        "  NonZero: the size of its output depends on its input's values  ('places')",
+        "  Compress: the size of its output depends on its input's values  ('places')",
         "  Reshape: its input shape must be a constant  ('folded')",
         "  Expand: its input shape must be a constant  ('spread')",
-        "  Atan: WebNN has no such operator  ('first', 'second')",
+        "  CumProd: WebNN has no such operator  ('first', 'second')",
         "  Cast: WebNN has no type float64  ('joined')",
         "  local.Fused: not an operator of the ONNX standard in the model's opset  ('foreign')",
         "  Det: WebNN has no such operator  ('later')",
@@ -179,7 +181,7 @@ def test_extensions_are_on_only_where_needed(op_type, needed):
         ("z = Relu(x)", 22, "no node gives it"),
         ("y = Softmax <axis = 7> (x)", 22, "ONNX finds it invalid"),
         ("y = Relu <slope = 2> (x)", 22, "ONNX finds it invalid"),
-        ("y = RandomNormal <shape = [2]> ()", 22, "WebNN has no such operator"),
+        ("y = RegexFullMatch(x)", 22, "WebNN has no such operator"),
         ("y = Relu(x)", 999, "the model has opset 999"),
     ],
 )

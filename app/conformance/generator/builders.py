@@ -2,6 +2,7 @@
 
 from webnn_server.app.conformance.generator import (  # noqa: F401
     elementwise,
+    extensions,
     layers,
     movement,
     proposed,

@@ -19,6 +19,7 @@ _DOMAINS: dict[str, tuple[float, float, tuple[float, ...]]] = {
     **dict.fromkeys(("relu", "sign", "leakyRelu"), (-16, 16, (0, -0.0, INF, -INF))),
     **dict.fromkeys(("sin", "cos"), (-3, 3, (0, -0.0))),
     **dict.fromkeys(("erf", "tanh"), (-3, 3, (0, -0.0, 5, -5))),
+    "atan": (-16, 16, (0, -0.0, 0.5, 1, -2, INF, -INF, NAN)),
     "cosh": (-8, 8, (0, -0.0, 100, -100, INF, -INF, NAN)),
     "elu": (0, 8, (-0.5, -1, -2.25, -8, 0)),
     "exp": (-4, 4, (0, 1, -INF, INF)),
@@ -111,7 +112,7 @@ def _integer_pair(draw: Draw, name: str, a: Descriptor, b: Descriptor) -> tuple[
     return draw.numbers(a, -most, most), draw.numbers(b, -most, most)
 
 
-@builds("add", "sub", "mul", "div", "max", "min", "pow", "prelu")
+@builds("add", "sub", "mul", "div", "max", "min", "pow", "prelu", "bitwiseAnd")
 def _binary(draw: Draw, name: str, a: Descriptor) -> Arguments:
     b = a.with_shape(partner_shape(draw, a.shape))
     if draw.is_wild():

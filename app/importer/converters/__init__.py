@@ -2,18 +2,22 @@
 
 from webnn_server.app.importer.converters import (  # noqa: F401
     activation,
+    bitwise,
     constants,
     convolution,
     elementwise,
+    fourier,
     indexing,
     matrix,
     movement,
     normalization,
     pooling,
     quantization,
+    random,
     recurrent,
     reduction,
     resize,
+    selection,
 )
 from webnn_server.app.importer.table import CONVERTERS
 

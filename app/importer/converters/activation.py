@@ -1,9 +1,9 @@
-"""Activations, and the functions that are built from exp and log."""
+"""Activations, and the functions that are built from exp, log and atan."""
 
 import math
 from collections.abc import Sequence
 
-from webnn_server.app.importer.table import Site, converts, in_float32
+from webnn_server.app.importer.table import Site, converts, in_float32, needs
 from webnn_server.app.importer.values import OnnxValue, emit, where
 from webnn_server.ops.tensor import DataType
 
@@ -109,6 +109,23 @@ def exp_minus_one(site: Site, x: OnnxValue) -> OnnxValue:
 @in_float32
 def log_of_one_plus(site: Site, x: OnnxValue) -> OnnxValue:
     return log1p(x)
+
+
+@converts("Atan", note=needs("atan"))
+def atan(site: Site, x: OnnxValue) -> OnnxValue:
+    return emit("atan", x)
+
+
+@converts("Asin", note=needs("atan"))
+@in_float32
+def asin(site: Site, x: OnnxValue) -> OnnxValue:
+    return emit("atan", x / emit("sqrt", emit("sub", 1, x) * (x + 1)))
+
+
+@converts("Acos", note=needs("atan"))
+@in_float32
+def acos(site: Site, x: OnnxValue) -> OnnxValue:
+    return emit("atan", emit("sqrt", emit("sub", 1, x) / (x + 1))) * 2
 
 
 @converts("Sinh")

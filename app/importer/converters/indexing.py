@@ -50,10 +50,10 @@ def gather_nd(site: Site, x: OnnxValue, indices: OnnxValue, *, batch_dims: int =
     return emit("gatherND", x, concat([*batches, indices], indices.rank - 1))
 
 
-_NO_REDUCTION = "WebNN's scatters cannot combine values"
+_WITH_REDUCTION = "With a `reduction`, needs the extension `scatterReduce`."
 
 
-@converts("ScatterElements", note="Without `reduction`.")
+@converts("ScatterElements", note=_WITH_REDUCTION)
 def scatter_elements(
     site: Site,
     x: OnnxValue,
@@ -63,27 +63,52 @@ def scatter_elements(
     axis: int = 0,
     reduction: str = "none",
 ) -> OnnxValue:
-    require(reduction == "none", _NO_REDUCTION)
     axis %= x.rank
     if indices.is_empty:
         return x
     if same_shape(replace_axis(indices.shape, axis), replace_axis(x.shape, axis)):
-        return emit("scatterElements", x, indices, updates, axis=axis)
+        if reduction == "none":
+            return emit("scatterElements", x, indices, updates, axis=axis)
+        # PyTorch spells adding whole rows so, and sorting the rows is far less work.
+        rows = (indices.arguments_of("expand") or {}).get("input", indices)
+        if axis == 0 and same_shape(rows.shape, along_axis(x.rank, 0, indices.shape[0])):
+            return scatter_nd(site, x, rows.reshape(-1, 1), updates, reduction=reduction)
     columns = (
         (indices if other == axis else positions(indices, indices.shape, other))
         .expand(indices.shape)
         .reshape(-1, 1)
         for other in range(x.rank)
     )
-    return emit("scatterND", x, concat(columns, 1), updates.reshape(-1))
+    return scatter_nd(site, x, concat(columns, 1), updates.reshape(-1), reduction=reduction)
 
 
-@converts("ScatterND", note="Without `reduction`.")
+def _scatter_mean(x: OnnxValue, indices: OnnxValue, updates: OnnxValue) -> OnnxValue:
+    """The element itself counts as one of the terms, and integers round down."""
+    wide = DataType.UINT64 if x.dtype.kind == "u" else DataType.INT64
+    wide = DataType.FLOAT32 if x.data_type.is_float else wide
+    slots = x.shape[: indices.shape[-1]]
+    ones = (x.draft.filled(np.ones((), np.int32), shape) for shape in (slots, indices.shape[:-1]))
+    counts = emit("scatterReduce", next(ones), indices, next(ones)).cast(wide)
+    counts = counts.reshape(*slots, *(1,) * (x.rank - len(slots)))
+    sums = emit("scatterReduce", x.cast(wide), indices, updates.cast(wide))
+    if not wide.is_float:
+        sums -= emit("modulusFloor", sums, counts)
+    return (sums / counts).cast(x.data_type)
+
+
+@converts("ScatterND", note=_WITH_REDUCTION)
 def scatter_nd(
     site: Site, x: OnnxValue, indices: OnnxValue, updates: OnnxValue, *, reduction: str = "none"
 ) -> OnnxValue:
-    require(reduction == "none", _NO_REDUCTION)
-    return x if updates.is_empty else emit("scatterND", x, indices, updates)
+    if updates.is_empty:
+        return x
+    if reduction == "none":
+        return emit("scatterND", x, indices, updates)
+    if reduction == "mean":
+        return _scatter_mean(x, indices, updates)
+    if x.dtype == bool:  # a sum of truths is their "or"
+        reduction = {"add": "max"}.get(reduction, reduction)
+    return emit("scatterReduce", x, indices, updates, reduction=reduction)
 
 
 @converts("TensorScatter")

@@ -1,0 +1,43 @@
+"""Calls of the extensions that sort, select and draw."""
+
+import numpy as np
+
+from webnn_server.app.conformance.generator.calls import BUILDERS, Arguments, builds
+from webnn_server.app.conformance.generator.draw import Draw, tensor
+from webnn_server.ops.tensor import Descriptor
+
+
+@builds("argSort")
+def _arg_sort(draw: Draw, name: str, x: Descriptor) -> Arguments:
+    pool = draw.anything(x.with_shape((draw.pick([3, x.size + 1]),))).array
+    axis = draw.integer(0, x.rank - 1) if draw.deal("axis", (True, True, False)) else None
+    options = draw.options(descending=(True, False))
+    return {"input": draw.among(x, pool.tolist()), "axis": axis, **options}
+
+
+@builds("nonZero")
+def _non_zero(draw: Draw, name: str, x: Descriptor) -> Arguments:
+    zeros = tensor(x.data_type, np.zeros(x.shape))
+    return {"input": draw.blend(draw.anything(x), zeros, draw.deal("zeros", (0, 0.5, 0.5, 1)))}
+
+
+@builds("random")
+def _random(draw: Draw, name: str, x: Descriptor) -> Arguments:
+    options = draw.options(distribution=("uniform", "normal"))
+    return {"input": draw.anything(x), "seed": draw.integer(0, 2**32 - 1), **options}
+
+
+@builds("scatterReduce")
+def _scatter_reduce(draw: Draw, name: str, x: Descriptor) -> Arguments:
+    """A gather's indices, which repeat, and updates that no order of combining has to round."""
+    indices = BUILDERS["gatherND"](draw, "gatherND", x)["indices"]
+    *outer, depth = indices.array.shape
+    like = x.with_shape((*outer, *x.shape[depth:]))
+    reduction = draw.optional("reduction", "add", "mul", "max", "min")
+    if x.data_type.is_float and reduction == "mul":
+        base, updates = draw.numbers(x, 1, 2), draw.among(like, (1, -1, 2))
+    elif x.data_type.is_float and reduction in (None, "add"):
+        base, updates = draw.numbers(x, -16, 16), draw.numbers(like, -16, 16)
+    else:
+        base, updates = draw.anything(x), draw.anything(like)
+    return {"input": base, "indices": indices, "updates": updates, "reduction": reduction}
