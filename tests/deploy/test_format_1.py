@@ -1,12 +1,12 @@
 """A store as release 0.1.0 wrote it. Every later release must serve it: never write it again."""
 
 import json
-import shutil
 from pathlib import Path
 
 import pytest
 
 from tests.servers import running_server
+from webnn_server.app.store import open_store
 
 FOLDER = Path(__file__).with_name("format_1")
 (BUNDLE,) = FOLDER.glob("*.safetensors")
@@ -21,17 +21,25 @@ EXPECTED = {
 }
 
 
-def compute(server):
-    response = server.client.post(f"{GRAPH}/compute", json=INPUTS)
+def compute(server, graph=GRAPH):
+    response = server.client.post(f"{graph}/compute", json=INPUTS)
     assert response.is_success, response.text
     return {name: output["data"] for name, output in response.json()["outputs"].items()}
 
 
-def test_a_stored_bundle_is_listed_and_computed(tmp_path):
-    shutil.copy(BUNDLE, tmp_path)
-    with running_server(tmp_path) as server:
-        assert [g["id"] for g in server.client.get("/v1/graphs").json()["graphs"]] == [BUNDLE.stem]
+def test_a_stored_bundle_is_listed_computed_and_named_but_never_rewritten(location):
+    store = open_store(location)
+    store._write(BUNDLE.name, [BUNDLE.read_bytes()])  # the file alone: no notes, tally or names
+    before = store.entries()
+    with running_server(location) as server:
+        (listed,) = server.client.get("/v1/graphs").json()["graphs"]
+        assert (listed["id"], listed["names"]) == (BUNDLE.stem, [])
+        assert server.client.get("/v1/names").json() == {"names": {}}
         assert compute(server) == EXPECTED
+        server.client.put("/v1/names/old", json={"id": BUNDLE.stem})
+        assert compute(server, "/v1/graphs/old") == EXPECTED
+        assert server.client.get("/v1/graphs/old/bundle").content == BUNDLE.read_bytes()
+    assert store.entries() == before
 
 
 @pytest.mark.parametrize("form", ["bundle", "json"])
