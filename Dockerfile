@@ -4,7 +4,7 @@ RUN apt-get update \
     && python3 -m venv /opt/webnn
 WORKDIR /source
 COPY . .
-ARG EXTRAS=s3
+ARG EXTRAS=onnx,s3
 RUN PIP_CONSTRAINT=constraints.txt PIP_BUILD_CONSTRAINT=constraints.txt \
     /opt/webnn/bin/pip install --no-cache-dir ".[${EXTRAS}]"
 

@@ -10,7 +10,7 @@ TEST_RUNNER := hypothesis pytest safetensors
 
 .PHONY: run test test-recent test-models test-ray test-oldest lint bench constraints driver test-tools
 
-run: driver
+run: .venv/installed-onnx driver
 	$(BIN)/webnn-server serve
 
 test: .venv/installed-test driver test-tools

@@ -92,6 +92,10 @@ class GoneError(ServiceError):
     status, name, title = 499, "AbortError", "The client has gone"
 
 
+class MissingExtraError(ServiceError):
+    status, name, title = 501, "NotSupportedError", "Not installed"
+
+
 class BusyError(ServiceError):
     status, name, title = 503, "QuotaExceededError", "Busy"
 

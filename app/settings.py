@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
@@ -24,6 +24,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from webnn_server.app.errors import Path as RequestPath
 from webnn_server.app.errors import TooLargeError
+from webnn_server.app.store.names import NAME, NAME_RULE
 from webnn_server.shaders.target import Variants
 
 Size = Annotated[ByteSize, Field(gt=0)]
@@ -74,6 +75,9 @@ class Limits(BaseModel):
     max_loaded_graphs: Count = _setting(256, "Stored graphs that are kept compiled.")
     max_pipelines: Count = _setting(2048, "Compiled shaders, in all and of one graph.")
     max_store_bytes: Size = _setting("64GiB", "All the bundles in the store.")
+    max_imports: Count = _setting(2, "ONNX imports that run at once. The others wait.")
+    max_import_seconds: Amount = _setting(600, "The time of one ONNX import.")
+    max_import_bytes: Size = _setting("8GiB", "The memory of one ONNX import.")
 
     def may_cache(self, host_bytes: Sequence[int]) -> bool:
         """Whether stored graphs with plans of these sizes may all stay compiled."""
@@ -123,6 +127,30 @@ def _split_at(separator: str) -> BeforeValidator:
     return BeforeValidator(split)
 
 
+class ModelFile(NamedTuple):
+    name: str
+    path: Path
+
+
+def _model_files(given: Any) -> list[ModelFile]:
+    """A variable lists them with commas, which a path may have too. YAML may give a mapping."""
+    if isinstance(given, Mapping):
+        given = [f"{name}={path}" for name, path in given.items()]
+    elif not isinstance(given, list | tuple):
+        given = re.split(r",(?=[^,=/]*=)", str(given))
+    paths: dict[str, Path] = {}
+    for item in given:
+        pair = item if isinstance(item, tuple) else str(item).partition("=")[::2]
+        name, text = (str(part).strip() for part in pair)
+        if not (NAME.fullmatch(name) and text):
+            raise ValueError(f"each should be NAME=PATH, where a name is {NAME_RULE}")
+        # A shell leaves the ~ after `NAME=` alone. Ray's replicas have other working folders.
+        path = Path(os.path.expanduser(text)).absolute()  # noqa: PTH111
+        if paths.setdefault(name, path) != path:
+            raise ValueError(f"the name {name} is given two files")
+    return [ModelFile(*pair) for pair in paths.items()]
+
+
 class Settings(BaseSettings, Limits):
     model_config = SettingsConfigDict(env_prefix="WEBNN_", env_ignore_empty=True)
 
@@ -131,6 +159,9 @@ class Settings(BaseSettings, Limits):
     store: str = Field(
         default_factory=lambda: str(user_data_path("webnn-server") / "graphs"),
         description="Where graphs are kept: a folder or an s3:// URL. Default: your data folder.",
+    )
+    model: Annotated[list[ModelFile], NoDecode, BeforeValidator(_model_files)] = _setting(
+        [], "An ONNX file or a bundle to store, and the name to serve it under."
     )
     adapter: str | None = _setting(
         None, "Part of an adapter's name, or its #number, as `info` lists them."

@@ -27,6 +27,8 @@ class _Exchange:
         self.caller, self.has_replied = CALLER.get(), False
         self._services, self._receive, self._send = services, receive, send
         self._headers = Headers(scope=scope)
+        # Elsewhere a form is read as JSON, as any body that is not safetensors is.
+        self._is_binary = is_binary(self._headers) or route_path(scope) == "/v1/imports"
         self._received = self._admitted = 0
         self._is_body_read = False
         self._watcher: asyncio.TimerHandle | asyncio.Task[None] | None = None
@@ -43,7 +45,7 @@ class _Exchange:
     def _admit_body(self, length: int) -> None:
         if length <= self._admitted:
             return
-        binary, settings = is_binary(self._headers), self._services.settings
+        binary, settings = self._is_binary, self._services.settings
         settings.require("max_body_bytes", length, "the body has {} bytes or more")
         if not binary:
             settings.require("max_json_bytes", length, "the JSON body has {} bytes or more")

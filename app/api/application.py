@@ -20,6 +20,8 @@ from webnn_server.app.errors import UnauthorizedError
 from webnn_server.app.service.catalog import Catalog
 from webnn_server.app.service.discovery import exported
 from webnn_server.app.service.engine import Engine
+from webnn_server.app.service.imports import Importer
+from webnn_server.app.service.model_files import serve_files
 from webnn_server.app.service.quotas import HardShare, Share
 from webnn_server.app.settings import Settings
 from webnn_server.app.store import open_store
@@ -32,6 +34,7 @@ def _create_services(settings: Settings, engine: Engine | None) -> Services:
         settings,
         engine,
         Catalog(engine, store),
+        Importer(settings, store),
         find_suites([BUILT_IN, *settings.fixtures]),
         Share("open contexts", "max_contexts", settings.max_contexts),
         Share("requests in progress", "max_queue", settings.max_queue),
@@ -42,6 +45,7 @@ def _create_services(settings: Settings, engine: Engine | None) -> Services:
     gauge = engine.metrics.gauge
     gauge("contexts", "Open contexts.", lambda: services.contexts.total)
     gauge("requests_in_progress", "Admitted HTTP requests.", lambda: services.requests.total)
+    gauge("imports", "Imports that are running or waiting.", services.importer.turns.__len__)
     gauge("host_bytes", "Memory set aside for requests.", lambda: services.host_bytes.total)
     gauge(
         "remembered_bytes", "Constants kept for asking.", lambda: services.remembered.recent_bytes
@@ -54,6 +58,8 @@ def create_app(settings: Settings, engine: Engine | None = None) -> FastAPI:
     if settings.lacks_token:
         raise UnauthorizedError(f"{settings.host} is not loopback: set WEBNN_TOKEN, or --no-auth")
     services = _create_services(settings, engine)
+    most = services.engine.max_tensor_bytes
+    serve_files(settings.model, services.catalog, services.importer, most)
     # Swagger UI from another host would fail offline, and could read the console's token.
     app = FastAPIOffline(
         static_url="/docs/static",

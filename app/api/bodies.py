@@ -2,11 +2,9 @@
 
 import asyncio
 import mmap
-import os
-import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
-from pathlib import Path
-from typing import Any, TypeVar
+from contextlib import contextmanager
+from typing import IO, Any, TypeVar
 
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
@@ -17,7 +15,7 @@ from webnn_server.app.graph import safetensors, strict_json
 from webnn_server.app.graph.tensors import Tensor, spell
 from webnn_server.app.runtime.host_memory import host_buffer
 from webnn_server.app.service.callers import CALLER
-from webnn_server.app.store import DirectoryStore, Store, map_file
+from webnn_server.app.store import Store, map_file
 from webnn_server.app.store.files import Content
 
 BINARY = "application/octet-stream"
@@ -63,11 +61,13 @@ async def binary_body(request: Request) -> bytes | memoryview:
     return body[:filled]
 
 
-def _spool_folder(store: Store) -> Path | None:
-    """The store's folder is on a disk, where the temporary one may be memory or read-only."""
-    if isinstance(store, DirectoryStore) and os.access(store.folder, os.W_OK):
-        return store.folder
-    return None
+@contextmanager
+def spooling(store: Store, what: str) -> Iterator[IO[bytes]]:
+    try:
+        with store.spool() as file:
+            yield file
+    except OSError as error:
+        raise StorageError(f"{what} could not be received: {error.strerror}") from None
 
 
 async def _shed_pages(mapping: mmap.mmap) -> None:
@@ -77,28 +77,25 @@ async def _shed_pages(mapping: mmap.mmap) -> None:
         mapping.madvise(mmap.MADV_DONTNEED)
 
 
-def _shed_until_done(content: Content) -> None:
+def shed_until_done(content: Content) -> None:
     if isinstance(content, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
         CALLER.get().holdings.callback(asyncio.create_task(_shed_pages(content)).cancel)
 
 
 async def spooled_body(request: Request, store: Store) -> Any:
-    """A large body goes to a mapped file without a name, which no kill can leave behind."""
+    """A large body goes to a mapped file."""
     if 0 < int(request.headers.get("content-length", 0)) <= _LARGEST_UNSPOOLED:
         return await request.body()
-    try:
-        with tempfile.TemporaryFile(dir=_spool_folder(store)) as file:
-            pending = bytearray()
-            async for chunk in request.stream():
-                pending += chunk
-                if len(pending) >= _LARGEST_UNSPOOLED:
-                    await asyncio.to_thread(file.write, pending)
-                    pending.clear()
-            file.write(pending)
-            body = map_file(file)
-    except OSError as error:
-        raise StorageError(f"the bundle could not be received: {error.strerror}") from None
-    _shed_until_done(body)
+    with spooling(store, "the bundle") as file:
+        pending = bytearray()
+        async for chunk in request.stream():
+            pending += chunk
+            if len(pending) >= _LARGEST_UNSPOOLED:
+                await asyncio.to_thread(file.write, pending)
+                pending.clear()
+        file.write(pending)
+        body = map_file(file)
+    shed_until_done(body)
     return body
 
 
@@ -145,7 +142,7 @@ def tensors_response(request: Request, tensors: Mapping[str, Tensor]) -> Respons
 
 
 def bundle_response(request: Request, graph_id: str, bundle: Content) -> Response:
-    _shed_until_done(bundle)
+    shed_until_done(bundle)
     response = _binary_response(request, [memoryview(bundle)])
     response.headers["content-disposition"] = f'attachment; filename="{graph_id}.safetensors"'
     return response

@@ -8,6 +8,7 @@ from pydantic.json_schema import models_json_schema
 
 from webnn_server.app.api.access import is_public
 from webnn_server.app.api.bodies import BINARY
+from webnn_server.app.api.forms import FORM
 from webnn_server.app.api.problems import PROBLEM
 from webnn_server.app.graph.bundle import write_bundle
 from webnn_server.app.graph.check import check_graph
@@ -37,7 +38,22 @@ EXAMPLE_GRAPH: dict[str, Any] = {
 EXAMPLE_INPUTS = {"inputs": {"x": EXAMPLE_GRAPH["inputs"]["x"]["data"]}}
 EXAMPLE_SHAPES = {"inputs": {"x": [2, 3]}}
 EXAMPLE_ID = content_id(write_bundle(check_graph(EXAMPLE_GRAPH)))
-_BINARY_CONTENT = {BINARY: {"schema": {"type": "string", "format": "binary"}}}
+_FILE = {"type": "string", "format": "binary"}
+_BINARY_CONTENT = {BINARY: {"schema": _FILE}}
+_MODEL_FORM = {
+    "type": "object",
+    "required": ["model"],
+    "additionalProperties": False,
+    "properties": {
+        "model": {**_FILE, "description": "The ONNX file."},
+        "data": {
+            "type": "array",
+            "items": _FILE,
+            "description": "Its external data files, each under its file name.",
+        },
+    },
+}
+TAKES_MODEL = {"requestBody": {"required": True, "content": {FORM: {"schema": _MODEL_FORM}}}}
 
 
 class Problem(BaseModel):

@@ -11,6 +11,7 @@ from webnn_server.app.context.constants import Remembered
 from webnn_server.app.service.callers import CALLER
 from webnn_server.app.service.catalog import Catalog
 from webnn_server.app.service.engine import Engine
+from webnn_server.app.service.imports import Importer
 from webnn_server.app.service.quotas import Share
 from webnn_server.app.settings import Settings
 
@@ -20,6 +21,7 @@ class Services:
     settings: Settings
     engine: Engine
     catalog: Catalog
+    importer: Importer
     suites: dict[str, Path]
     contexts: Share
     requests: Share

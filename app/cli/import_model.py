@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -11,10 +10,11 @@ from rich.console import Console
 from rich.progress import Progress
 
 from webnn_server.app.cli.options import console
-from webnn_server.app.errors import InvalidError, ServiceError, StorageError
+from webnn_server.app.errors import InvalidError, StorageError
 from webnn_server.app.graph.bundle import write_bundle
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.importer.choices import Choices
+from webnn_server.app.service.imports import require_onnx
 from webnn_server.app.store import write_atomically
 
 
@@ -76,8 +76,7 @@ def import_model(
     ] = None,
 ) -> None:
     """Convert an ONNX model to a bundle for POST /v1/graphs."""
-    if find_spec("onnx") is None:
-        raise ServiceError("import needs the extra `onnx`: in a checkout, pip install -e '.[onnx]'")
+    require_onnx()
     from webnn_server.app.importer.model import import_file
 
     choices = Choices.read(dim or [], set_ or [], result or [])

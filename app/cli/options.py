@@ -21,6 +21,7 @@ AdapterOption = Annotated[
 VariantsOption = Annotated[
     str | None, typer.Option(help=Settings.model_fields["variants"].description)
 ]
+_METAVARS = {"model": "NAME=PATH"}
 
 
 def read_settings(**flags: Any) -> Settings:
@@ -50,7 +51,7 @@ def _option(name: str, field: FieldInfo) -> Parameter:
     option = typer.Option(
         flag(name),
         help=text,
-        metavar="" if kind is bool else name.rpartition("_")[2].upper(),
+        metavar="" if kind is bool else _METAVARS.get(name, name.rpartition("_")[2].upper()),
         rich_help_panel="Limits" if name in Limits.model_fields else "Options",
     )
     return Parameter(

@@ -24,7 +24,8 @@ def refuse_onnx(buffer: Any) -> None:
     if _ONNX.match(buffer[:1024]):
         raise UnreadableError(
             "this is an ONNX file, not a graph's JSON or a bundle; "
-            "`webnn-server import MODEL.onnx -o BUNDLE` converts it"
+            "POST it to /v1/imports (`curl -F model=@MODEL.onnx`), "
+            "or convert it with `webnn-server import MODEL.onnx -o BUNDLE`"
         )
 
 

@@ -12,21 +12,24 @@ from onnx import numpy_helper
 from webnn_server.app.errors import UnreadableError, shown
 from webnn_server.ops.tensor import Array
 
-# Where external data comes from: the model's own path, to look beside it, or the only files that
-# may be read, by the names that the model knows them by.
-DataFiles = Path | Mapping[str, Path]
+# Where external data comes from: the model's own path, to look beside it, or the content of the
+# only files that may be read, by the names that the model knows them by.
+DataFiles = Path | Mapping[str, memoryview]
 
 
-def load_model(path: Path, called: str | None = None) -> onnx.ModelProto:
-    """External data stays on disk until the conversion reads it. Messages say `called`."""
+def load_model(source: Path | memoryview) -> onnx.ModelProto:
+    """External data stays where it is until the conversion reads it."""
+    model, called = onnx.ModelProto(), source if isinstance(source, Path) else "the file"
     try:
-        model = onnx.load(path, format="protobuf", load_external_data=False)
+        model.ParseFromString(source.read_bytes() if isinstance(source, Path) else source)
     except OSError as error:
-        raise UnreadableError(f"cannot read {called or path}: {error.strerror}") from None
-    except DecodeError:
-        model = onnx.ModelProto()
+        raise UnreadableError(f"cannot read {called}: {error.strerror}") from None
+    except DecodeError as error:
+        if "alloc" in str(error):  # protobuf has one error for both
+            raise MemoryError from None
+        model.Clear()
     if not model.graph.output:
-        raise UnreadableError(f"{called or path} is not an ONNX model, or it is cut short")
+        raise UnreadableError(f"{called} is not an ONNX model, or it is cut short")
     return model
 
 
@@ -44,6 +47,16 @@ class TensorReader:
         except (onnx.checker.ValidationError, ValueError, TypeError, LookupError) as error:
             raise UnreadableError(f"cannot read the tensor {shown(name)}: {error}") from None
 
+    def embed(self, node: onnx.NodeProto) -> None:
+        """ONNX's own code would look for an attribute's data in the working folder."""
+        for attribute in node.attribute:
+            tensors = [attribute.t, *attribute.tensors]
+            for sparse in attribute.sparse_tensor, *attribute.sparse_tensors:
+                tensors += [sparse.values, sparse.indices]
+            for tensor in tensors:
+                if tensor.data_location == onnx.TensorProto.EXTERNAL:
+                    tensor.CopyFrom(numpy_helper.from_array(self(tensor), tensor.name))
+
     def _sparse(self, tensor: onnx.SparseTensorProto) -> Array:
         values, places = self._dense(tensor.values), self._dense(tensor.indices)
         dense = np.zeros(tuple(tensor.dims), values.dtype)
@@ -59,22 +72,24 @@ class TensorReader:
 
     def _bytes(self, place: Mapping[str, str]) -> bytes:
         location = posixpath.normpath(place.get("location", "").replace("\\", "/"))
-        path, start = self._path(location), int(place.get("offset", 0))
+        source, start = self._source(location), int(place.get("offset", 0))
         try:
-            size = path.stat().st_size
+            size = source.stat().st_size if isinstance(source, Path) else len(source)
             end = start + int(place["length"]) if "length" in place else size
             if not 0 <= start <= end <= size:
                 raise ValueError(
                     f"it lies at bytes {start} to {end} of {shown(location)}, which has {size}; "
                     "the file is cut short, or it belongs to another model"
                 )
-            with path.open("rb") as file:
+            if not isinstance(source, Path):
+                return bytes(source[start:end])
+            with source.open("rb") as file:
                 file.seek(start)
                 return file.read(end - start)
         except OSError as error:
             raise ValueError(f"{shown(location)}: {error.strerror}") from None
 
-    def _path(self, location: str) -> Path:
+    def _source(self, location: str) -> Path | memoryview:
         if isinstance(self._files, Path):
             return _beside(self._files, location)
         # An upload's file name has no folder.

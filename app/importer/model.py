@@ -1,7 +1,7 @@
 """An ONNX model to a checked WebNN graph."""
 
 import difflib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import onnx
@@ -26,19 +26,11 @@ def _unseen(step: str, done: int, total: int) -> None:
 
 
 def import_file(
-    path: Path,
-    choices: Choices | None = None,
-    *,
-    data: Mapping[str, Path] | None = None,
-    progress: Progress = _unseen,
+    path: Path, choices: Choices | None = None, *, progress: Progress = _unseen
 ) -> Graph:
-    """External data comes from beside the model.
-
-    With `data`, as for an upload, it comes from those files alone, and no message shows a path.
-    """
+    """External data comes from beside the model."""
     progress("Reading", 0, 1)
-    model = load_model(path, None if data is None else "the file")
-    return convert_model(model, choices or Choices(), path if data is None else data, progress)
+    return convert_model(load_model(path), choices or Choices(), path, progress)
 
 
 def convert_model(

@@ -161,6 +161,8 @@ def evaluate(node: onnx.NodeProto, inputs: Inputs, opsets: Opsets) -> list[Array
     try:
         with np.errstate(all="ignore"):
             results = list(ReferenceEvaluator(model).run(None, feeds))
+    except MemoryError:
+        raise
     except Exception as error:  # each operator's implementation raises what it likes
         raise UnsupportedError(f"ONNX cannot evaluate it: {error}") from None
     if not all(isinstance(result, np.ndarray | np.generic) for result in results):

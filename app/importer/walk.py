@@ -70,6 +70,8 @@ class Walk:
             scope[sparse.values.name] = self.draft.constant(self._read(sparse))
 
     def add_node(self, node: onnx.NodeProto, scope: Scope, opsets: Opsets) -> None:
+        if node.op_type != "Constant":  # we read that ourselves, and it may be large
+            self._read.embed(node)
         self._callers.append(node)
         outermost = self._callers[0]
         self.draft.label = outermost.name or next(filter(None, outermost.output), "")

@@ -8,7 +8,10 @@ from weakref import WeakValueDictionary
 
 from webnn_server.app.errors import BusyError
 from webnn_server.app.service.callers import CALLER, address_of
+from webnn_server.app.service.fair_queue import FairQueue
 from webnn_server.app.settings import flag
+
+_PRESENCE_SECONDS = 0.05
 
 
 class Share:
@@ -96,3 +99,39 @@ class Slots:
         with slots:
             caller.require_present()
             yield
+
+
+class Turns:
+    """Lets a few threads work in all. Those that wait are let in as clients take turns."""
+
+    def __init__(self, count: int) -> None:
+        self._count, self._working = count, 0
+        self._waiting: FairQueue[threading.Event] = FairQueue()
+        self._lock = threading.Lock()
+
+    def __len__(self) -> int:
+        return self._working + len(self._waiting)
+
+    def _let_in(self) -> None:
+        if self._waiting and self._working < self._count:
+            self._working += 1
+            self._waiting.get().set()
+
+    @contextmanager
+    def hold(self) -> Iterator[None]:
+        caller, turn = CALLER.get(), threading.Event()
+        with self._lock:
+            self._waiting.put(caller, turn)
+            self._let_in()
+        try:
+            while not turn.wait(_PRESENCE_SECONDS):
+                caller.require_present()
+            caller.require_present()
+            yield
+        finally:
+            with self._lock:
+                if turn.is_set():
+                    self._working -= 1
+                    self._let_in()
+                else:
+                    self._waiting.remove(caller)

@@ -132,7 +132,8 @@ def supervise(settings: Settings, listener: socket.socket) -> bool:
         logger.error("Restarting the worker", extra=cause)
         if not worker.has_started:  # one has run, so the store or the adapter may return
             sleep(_RETRY_SECONDS)
-        worker = _Worker(settings, listener)
+        # The files may be gone by now, or their names pointed elsewhere.
+        worker = _Worker(settings.model_copy(update={"model": []}), listener)
     listener.close()  # while this copy is open, new connections wait instead of being refused
     worker.process.terminate()
     while worker.is_well():

@@ -4,11 +4,12 @@ import errno
 import hashlib
 import mmap
 import re
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from webnn_server.app.errors import (
     NotFoundError,
@@ -167,8 +168,12 @@ class Store(ABC):
         names, stored = self.names.all(), self.entries()
         return {name: graph_id for name, graph_id in names.items() if graph_id in stored}
 
+    def spool(self) -> IO[bytes]:
+        """A file without a name, which no kill can leave behind. It fails with an `OSError`."""
+        return tempfile.TemporaryFile()
+
     def note(self, graph_id: str) -> bytes:
-        """What `keep_note` was last given for this graph, a part of that, or nothing."""
+        """What `keep_note` was last given for this SHA-256, a part of that, or nothing."""
         with suppress(OSError):
             return self._read_note(_note_name(graph_id))
         return b""

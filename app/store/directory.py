@@ -5,6 +5,7 @@ import logging
 import os
 import shutil
 import stat
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -101,6 +102,10 @@ class DirectoryStore(Store):
         # A read-only folder can still be served, and a busy one is being tidied by its writer.
         with suppress(OSError), self._writing(wait=False):
             _clear_abandoned(self.folder)
+
+    def spool(self) -> IO[bytes]:
+        """The store's folder is on a disk, where the temporary one may be memory or read-only."""
+        return tempfile.TemporaryFile(dir=self.folder if os.access(self.folder, os.W_OK) else None)
 
     def _writing(self, wait: bool = True) -> AbstractContextManager[object]:
         return FileLock(self.folder / ".lock", blocking=wait)

@@ -200,7 +200,7 @@ def test_an_onnx_file_is_told_where_to_go(client, route, producer):
     requests = [{"content": model, "headers": {"content-type": kind}} for kind in kinds]
     for request in *requests, {"content": model}, {"files": {"model": model}}:
         detail = problem(client.post(route, **request), 400)["detail"]
-        assert "an ONNX file" in detail and "webnn-server import" in detail
+        assert all(x in detail for x in ("an ONNX file", "/v1/imports", "webnn-server import"))
 
 
 def test_a_bundle_that_begins_like_an_onnx_file_is_read(client):

@@ -8,7 +8,9 @@ from tests.importer.models import computed, from_text, imported, noise
 from webnn_server.app.cli.import_model import import_model
 from webnn_server.app.errors import InvalidError, UnreadableError
 from webnn_server.app.graph.bundle import read_bundle
-from webnn_server.app.importer.model import import_file
+from webnn_server.app.importer.choices import Choices
+from webnn_server.app.importer.files import load_model
+from webnn_server.app.importer.model import convert_model, import_file
 
 WEIGHTS = noise(3, 400)
 
@@ -109,8 +111,8 @@ def stored(tmp_path):
     return write
 
 
-def weights_of(path, **options):
-    return computed(None, import_file(path, **options), {})["y"]
+def weights_of(path):
+    return computed(None, import_file(path), {})["y"]
 
 
 def test_data_outside_the_models_folder_is_not_read(stored, tmp_path):
@@ -130,8 +132,27 @@ def test_a_model_and_its_data_may_both_be_links_into_one_folder(stored, tmp_path
 
 
 def test_given_data_files_are_the_only_ones_read(stored, tmp_path):
-    given = {"part": tmp_path / "outside"}
-    assert np.array_equal(weights_of(stored("weights/part"), data=given), WEIGHTS)
+    def convert(location):
+        given = {"part": memoryview(WEIGHTS.tobytes())}
+        return convert_model(load_model(stored(location)), Choices(), given)
+
+    assert np.array_equal(computed(None, convert("weights/part"), {})["y"], WEIGHTS)
     for location in "inside", str(tmp_path / "outside"):
         with pytest.raises(UnreadableError, match="the data files given: 'part'"):
-            import_file(stored(location), data=given)
+            convert(location)
+
+
+def test_an_attributes_data_is_not_read_from_the_working_folder(tmp_path, monkeypatch):
+    model = from_text(
+        "g () => (y) { y = ConstantOfShape <value = float[1] {0}> (s) }", s=np.array([2])
+    )
+    value = model.graph.node[0].attribute[0].t
+    value.CopyFrom(onnx.numpy_helper.from_array(np.zeros(1, "f4")))
+    onnx.external_data_helper.set_external_data(value, "private")
+    value.ClearField("raw_data")
+    monkeypatch.chdir(tmp_path)
+    np.ones(1, "f4").tofile("private")
+    with pytest.raises(UnreadableError, match="the data files given: none"):
+        convert_model(model, Choices(), {})
+    graph = convert_model(model, Choices(), {"private": memoryview(np.float32(7).tobytes())})
+    assert computed(None, graph, {})["y"].tolist() == [7, 7]

@@ -49,10 +49,20 @@ def test_a_flag_wins_and_an_absent_one_does_not():
     assert read(WEBNN_TOKEN="abc\r\n").token.get_secret_value() == "abc"
 
 
+def test_models_are_given_as_flags_a_variable_or_a_mapping():
+    expected = [("a", Path.home() / "x,y=z.onnx"), ("b", Path.cwd() / "b,c.onnx")]
+    assert read("--model=a=~/x,y=z.onnx", "--model", "b=b,c.onnx").model == expected
+    assert Settings(model={"a": "~/x,y=z.onnx", "b": "b,c.onnx"}).model == expected
+    assert read(WEBNN_MODEL="b=b,c.onnx, c=/c\r\n").model == [expected[1], ("c", Path("/c"))]
+
+
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
         (["--max-queue=0"], "--max-queue or WEBNN_MAX_QUEUE is '0'"),
+        (["--model=model.onnx"], "NAME=PATH"),
+        (["--model=my model=model.onnx"], "a name is 1 to 63"),
+        (["--model=m=a", "--model=m=b"], "two files"),
         (["--max-body-bytes=lots"], "--max-body-bytes"),
         (["--allow-origin=example.com"], "a scheme and a host"),
         (["--allow-origin=https://*.example.com"], "a scheme and a host"),

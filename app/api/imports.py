@@ -1,0 +1,48 @@
+"""The route that turns an ONNX model into a stored graph."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from webnn_server.app.api.bodies import shed_until_done, spooling
+from webnn_server.app.api.forms import receive_form
+from webnn_server.app.api.graphs import check_body, store_graph
+from webnn_server.app.api.names import NewNames
+from webnn_server.app.api.openapi import TAKES_MODEL, GraphDescription
+from webnn_server.app.api.services import Provided
+from webnn_server.app.importer.choices import Choices
+from webnn_server.app.service.callers import CALLER
+from webnn_server.app.service.imports import require_onnx
+
+router = APIRouter(prefix="/v1", tags=["graphs"])
+Texts = tuple[str, ...]
+
+
+@router.post(
+    "/imports", status_code=201, response_model=GraphDescription, openapi_extra=TAKES_MODEL
+)
+async def import_model(
+    names: NewNames,
+    request: Request,
+    services: Provided,
+    dim: Annotated[Texts, Query(description="NAME=SIZE: fix an open dimension.")] = (),
+    sets: Annotated[
+        Texts, Query(alias="set", description="INPUT=VALUE: make an input a constant.")
+    ] = (),
+    result: Annotated[Texts, Query(description="A tensor to give instead of the outputs.")] = (),
+) -> Response:
+    """Convert an ONNX model, then compile and store it as `POST /v1/graphs` does."""
+    require_onnx()
+    choices, caller = Choices.read(dim, sets, result), CALLER.get()
+    with spooling(services.catalog.store, "the model") as file:
+        upload = await receive_form(request, file, services.settings)
+        try:
+            bundle = (await asyncio.to_thread(services.importer.run, upload, choices)).bundle
+        except asyncio.CancelledError:  # the server is stopping, and would wait for the thread
+            caller.is_gone = True
+            raise
+    services.hold_memory(max(len(bundle) - caller.host_bytes, 0))
+    shed_until_done(bundle)
+    _, graph = await check_body(bundle, services, binary=True)
+    return await store_graph(graph, names, request, services)
