@@ -1,12 +1,12 @@
 """conv2d and convTranspose2d. Both work channels-last, whatever the layout of the call."""
 
 import math
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
 from webnn_server.ops.errors import require
-from webnn_server.ops.ir.arithmetic import add, call, cast, choose, copy, div, mul, sub, test
+from webnn_server.ops.ir.arithmetic import add, call, cast, choose, copy, div, mul, sub, test, widen
 from webnn_server.ops.ir.nodes import Value, View, packing_of
 from webnn_server.ops.ir.views import coordinate, fill, relayout, reshape, take, transpose
 from webnn_server.ops.ir.windows import pad, pad_to_multiple
@@ -14,11 +14,13 @@ from webnn_server.ops.operator import FLOATS
 from webnn_server.ops.parameters import Positive, PositivePair, UnsignedPair
 from webnn_server.ops.schedules import depthwise, winograd
 from webnn_server.ops.schedules.contraction import matmul
+from webnn_server.ops.schedules.pieces import is_too_much, product_floats
 from webnn_server.ops.schedules.reduction import reduce_axes
 from webnn_server.ops.shapes import check_shape, permutation, relabel, replace_axis
-from webnn_server.ops.sliding import Sliding
+from webnn_server.ops.sizes import smaller
+from webnn_server.ops.sliding import Region, Scratch, Sliding, Span
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
-from webnn_server.shaders.counting import ceil_div
+from webnn_server.shaders.counting import ceil_div, round_up
 from webnn_server.shaders.target import Target
 
 
@@ -56,12 +58,23 @@ class Convolution(Sliding):
         self, target: Target, input: Value, filter: Value, bias: Value | None = None
     ) -> Value:
         image = relayout(input, self.input_layout, "nhwc")
-        weights = relayout(filter, self.filter_layout, "hwio")
+        weights = relayout(widen(filter), self.filter_layout, "hwio")
         shape = self.output_shape(image.shape, weights.shape)
-        result: Value = fill(input.data_type, 0, shape)
+
+        def with_bias(result: Value) -> Value:
+            return result if bias is None else add(result, widen(bias))
+
+        def compute(layer: Self, region: Region) -> Value:
+            return with_bias(
+                layer.convolve(target, widen(region.read(image)), weights, region.output)
+            )
+
         if image.size and weights.size:
-            result = self.convolve(target, image, weights, shape)
-        return relayout(result if bias is None else add(result, bias), "nhwc", self.input_layout)
+            scratch = self.scratch(target, weights, shape)
+            result = self.slide(target, image, weights.shape[:2], shape, scratch, compute)
+        else:
+            result = with_bias(fill(DataType.FLOAT32, 0, shape))
+        return relayout(result, "nhwc", self.input_layout)
 
     def _check_grouped(self, side: str, channels: int) -> None:
         require(
@@ -81,6 +94,9 @@ class Convolution(Sliding):
         raise NotImplementedError
 
     def formula(self, image: Array, weights: Array, shape: Shape) -> Array:
+        raise NotImplementedError
+
+    def scratch(self, target: Target, weights: Value, shape: Shape) -> Scratch:
         raise NotImplementedError
 
     def convolve(self, target: Target, image: Value, weights: Value, shape: Shape) -> Value:
@@ -103,17 +119,39 @@ class Conv2d(Convolution, name="conv2d"):
         )
         return np.concatenate([np.tensordot(x, w, 3) for x, w in pairs], 3)
 
+    def _is_depthwise(self, weights: Value) -> bool:
+        return weights.shape[2] == 1 and weights.shape[3] == self.groups
+
+    def _suits_winograd(self, target: Target, weights: Value, shape: Shape) -> bool:
+        is_plain = self.groups == 1 and self.strides == self.dilations == (1, 1)
+        # A filter that is an input is transformed and packed in scratch.
+        filter_floats = 0 if weights.is_constant else 5 * weights.size
+        return (
+            is_plain
+            and winograd.suits(target, weights, shape)
+            and not is_too_much(target, filter_floats, 0)
+        )
+
+    def scratch(self, target: Target, weights: Value, shape: Shape) -> Scratch:
+        height, width, inputs, outputs = weights.shape
+        if self._is_depthwise(weights):
+            return Scratch(outputs, outputs + height * width * outputs // 16)
+        if self._suits_winograd(target, weights, shape):  # 16 planes, each of a quarter
+            return Scratch(5 * inputs, outputs + 4 * product_floats(inputs, outputs))
+        depth = height * width * round_up(inputs, 4)
+        per_group = product_floats(depth, outputs // self.groups) + depth // 16
+        return Scratch(self.groups * round_up(inputs, 4), self.groups * per_group)
+
     def convolve(self, target: Target, image: Value, weights: Value, shape: Shape) -> Value:
         groups, window, inputs = self.groups, weights.shape[:2], weights.shape[2]
-        if inputs == 1 and shape[3] == groups:  # depthwise: nothing to contract but the window
+        if self._is_depthwise(weights):  # nothing to contract but the window
             if depthwise.suits(image.shape, weights.shape, self.padding):
                 padded = pad(image, (0, *self.padding[0::2], 0), (0, *self.padding[1::2], 0))
                 return depthwise.depthwise(padded, weights, shape, self.strides, self.dilations)
             patches = self.lower_windows(image, shape[1:3], window)
             products = mul(patches, reshape(weights, (*window, groups)))
             return reshape(reduce_axes(target, "add", products, (3, 4)), shape)
-        is_plain = groups == 1 and self.strides == self.dilations == (1, 1)
-        if is_plain and winograd.suits(target, weights, shape):
+        if self._suits_winograd(target, weights, shape):
             return winograd.convolve(target, image, weights, self.padding, shape)
         # With channels in whole quads, the product reads its patches straight from the image.
         grouped = pad_to_multiple(reshape(image, (*image.shape[:3], groups, inputs)), {4: 4})
@@ -183,6 +221,24 @@ class ConvTranspose2d(Convolution, name="convTranspose2d"):
             share = np.concatenate([x @ w[tap] for x, w in pairs], 3)[:, in_rows][:, :, in_columns]
             result[:, rows[in_rows, None], columns[in_columns]] += share
         return result
+
+    @property
+    def pace(self) -> tuple[Shape, Shape]:
+        return (1, 1), self.strides
+
+    def span(self, window: Shape, i: int, outputs: int) -> Span:
+        before, stride = self.padding[2 * i], self.strides[i]
+        first = smaller(ceil_div(before + 1 - self.reach(window, i), stride), before // stride)
+        return Span(first, (before + outputs - 1) // stride + 1 - first, before - first * stride)
+
+    def scratch(self, target: Target, weights: Value, shape: Shape) -> Scratch:
+        height, width, channels, outputs = weights.shape
+        depth = round_up(ceil_div(channels, self.groups), 4)
+        shares = product_floats(depth, height * width * outputs)
+        # Each row of taps is summed along the width first.
+        rows = self.strides[1] * height * outputs
+        per_group = depth + shares + rows + rows * width // 16
+        return Scratch(self.groups * per_group, shape[3] + height * shape[3] // 16)
 
     def convolve(self, target: Target, image: Value, weights: Value, shape: Shape) -> Value:
         """Multiply every pixel by every tap, then sum the shares that land on each output."""

@@ -1,16 +1,21 @@
 """matmul and gemm."""
 
+import math
+
 import numpy as np
 
 from webnn_server.ops.errors import require
-from webnn_server.ops.ir.arithmetic import add, mul
+from webnn_server.ops.ir.arithmetic import add, cast, mul, widen
 from webnn_server.ops.ir.nodes import Value
-from webnn_server.ops.ir.views import transpose
+from webnn_server.ops.ir.views import reshape, transpose
 from webnn_server.ops.operator import FLOATS, Operator
 from webnn_server.ops.parameters import Boolean, Double
 from webnn_server.ops.schedules.contraction import matmul
+from webnn_server.ops.schedules.pieces import Piece, by_pieces, is_too_much, product_floats
 from webnn_server.ops.shapes import broadcast_shapes, check_broadcasts_to
-from webnn_server.ops.tensor import Array, Descriptor, Shape
+from webnn_server.ops.sizes import is_multiple, same
+from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
+from webnn_server.shaders.counting import ceil_div, round_up
 from webnn_server.shaders.target import Target
 
 
@@ -23,7 +28,51 @@ def _product_shape(a: Shape, b: Shape) -> Shape:
     return (*broadcast_shapes(a[:-2], b[:-2], "b"), a[-2], b[-1])
 
 
-class Matmul(Operator, name="matmul"):
+def _scratch_floats(a: Value, b: Value) -> tuple[int, int]:
+    """What a product takes for each row of `a`, and for each matrix of `b`."""
+    depth, columns = b.shape[-2:]
+    per_row = product_floats(depth, columns)
+    if a.data_type is DataType.FLOAT32 and is_multiple(depth, 4) and is_multiple(columns, 4):
+        return per_row - round_up(columns, 4), 0  # all but the partial sums lie in place
+    packed = 0 if b.is_constant else round_up(depth, 4) * round_up(columns, 4)
+    return per_row + round_up(depth, 4), packed
+
+
+class Product(Operator):
+    widens = False  # so that pieces can be taken, and kept, in their own type
+
+    def multiply(self, target: Target, a: Value, b: Value, *addends: Value) -> Value:
+        return matmul(target, widen(a), widen(b))
+
+    def lower_product(self, target: Target, a: Value, b: Value, *addends: Value) -> Value:
+        """`multiply` everything at once or, if that takes too much scratch, some rows at a time."""
+        shape = _product_shape(a.shape, b.shape)
+        (per_row, per_matrix), matrices = _scratch_floats(a, b), math.prod(b.shape[:-2])
+        floats = per_row * math.prod(shape[:-1]) + per_matrix * matrices
+        tensors = (a.size + math.prod(shape)) * a.data_type.bits // 8
+        tensors += b.data_bytes or b.buffer_bytes
+        # A weight is packed once and whole, so none is cut.
+        cuts_weight = a.is_constant or (b.is_constant and not same(matrices, 1))
+        if cuts_weight or same(floats, 0) or not is_too_much(target, floats, tensors) or not a.size:
+            return self.multiply(target, a, b, *addends)
+
+        def spaced(own: Shape) -> Shape:
+            """An axis of 1 before the rows lets a piece take as many of them as it can."""
+            *batch, rows, columns = (1,) * (len(shape) - len(own)) + own
+            return (*batch, 1, rows, columns)
+
+        def compute(piece: Piece) -> Value:
+            axes = range(len(piece.starts))
+            left, *more = (piece.part_of(reshape(x, spaced(x.shape)), axes) for x in (a, *addends))
+            right = piece.part_of(reshape(b, spaced(b.shape)), axes[:-1])
+            return cast(self.multiply(target, left, right, *more), a.data_type)
+
+        if not same(matrices, 1):
+            per_row += ceil_div(per_matrix, shape[-2])
+        return reshape(by_pieces(target, spaced(shape), (1,) * len(shape), per_row, compute), shape)
+
+
+class Matmul(Product, name="matmul"):
     positional = ("a", "b")
     operands = {"a": FLOATS.from_rank(2), "b": FLOATS.from_rank(2).like("a")}
 
@@ -34,10 +83,10 @@ class Matmul(Operator, name="matmul"):
         return np.matmul(a, b)
 
     def lower(self, target: Target, a: Value, b: Value) -> Value:
-        return matmul(target, a, b)
+        return self.lower_product(target, a, b)
 
 
-class Gemm(Operator, name="gemm"):
+class Gemm(Product, name="gemm"):
     positional = ("a", "b")
     operands = {
         "a": FLOATS.at_rank(2),
@@ -66,8 +115,11 @@ class Gemm(Operator, name="gemm"):
     def lower(self, target: Target, a: Value, b: Value, c: Value | None = None) -> Value:
         a = transpose(a, (1, 0)) if self.a_transpose else a
         b = transpose(b, (1, 0)) if self.b_transpose else b
-        product = _scaled(matmul(target, a, b), self.alpha)
-        return product if c is None else add(product, _scaled(c, self.beta))
+        return self.lower_product(target, a, b, *(() if c is None else (c,)))
+
+    def multiply(self, target: Target, a: Value, b: Value, *addends: Value) -> Value:
+        product = _scaled(super().multiply(target, a, b), self.alpha)
+        return add(product, _scaled(widen(addends[0]), self.beta)) if addends else product
 
 
 def _scaled(value: Value, factor: float) -> Value:

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
 from webnn_server.ops.errors import require
-from webnn_server.ops.ir.arithmetic import call, choose, test
+from webnn_server.ops.ir.arithmetic import call, choose, test, widen
 from webnn_server.ops.ir.nodes import Value
 from webnn_server.ops.ir.views import fill, relayout, reshape
 from webnn_server.ops.ir.windows import windows
@@ -16,7 +16,7 @@ from webnn_server.ops.parameters import PositivePair
 from webnn_server.ops.schedules.reduction import identity, moment, reduce_axes
 from webnn_server.ops.shapes import permutation, relabel
 from webnn_server.ops.sizes import same_shape
-from webnn_server.ops.sliding import Sliding
+from webnn_server.ops.sliding import Region, Scratch, Sliding
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape, bounds_of
 from webnn_server.shaders.target import Target
 
@@ -30,9 +30,10 @@ class _Pass:
     """A pooling along the height, the width or both, as `slides` says."""
 
     options: Sliding
-    output: Shape
+    region: Region
     window: Shape
     slides: tuple[bool, bool]
+    meets_padding: bool
 
     def _where_sliding(self, sizes: Shape, otherwise: Shape = (1, 1)) -> Shape:
         return tuple(sizes[i] if self.slides[i] else otherwise[i] for i in range(2))
@@ -40,7 +41,7 @@ class _Pass:
     def patches(self, image: Value, value: float = -0.0) -> Value:
         return windows(
             image,
-            output=self._where_sliding(self.output, image.shape[1:3]),
+            output=self._where_sliding(self.region.output[1:3], image.shape[1:3]),
             window=self._where_sliding(self.window),
             padding=tuple(self.options.padding[i] if self.slides[i // 2] else 0 for i in range(4)),
             strides=self._where_sliding(self.options.strides),
@@ -48,12 +49,11 @@ class _Pass:
             value=value,
         )
 
-    def counts(self, target: Target, image: Shape) -> Value:
+    def counts(self, target: Target) -> Value:
         """How many elements of each patch are not padding."""
-        whole = self.options.positions(image[1:3], self.window)["floor"]
-        if not any(self.options.padding) and same_shape(self.output, whole):
+        if not self.meets_padding:
             return fill(DataType.FLOAT32, math.prod(self._where_sliding(self.window)), (1,) * 6)
-        ones = fill(DataType.FLOAT32, 1, (1, *self._where_sliding(image[1:3]), 1))
+        ones = self.region.presence(tuple(i + 1 for i in range(2) if self.slides[i]))
         return reduce_axes(target, "add", self.patches(ones), _WINDOW_AXES)
 
 
@@ -63,6 +63,7 @@ def _as_image(reduced: Value) -> Value:
 
 class Pooling(Sliding):
     operands = {"input": FLOATS.at_rank(4)}
+    combines: ClassVar[str] = "add"
 
     window_dimensions: PositivePair | None = None
     layout: Literal["nchw", "nhwc"] = "nchw"
@@ -95,22 +96,36 @@ class Pooling(Sliding):
         return pooled.transpose(permutation("nhwc", self.layout))
 
     def lower(self, target: Target, input: Value) -> Value:
-        return relayout(
-            self.pool(target, relayout(input, self.layout, "nhwc")), "nhwc", self.layout
+        image = relayout(input, self.layout, "nhwc")
+        output, window = self._geometry(image.shape)
+        shape, channels = (image.shape[0], *output, image.shape[3]), image.shape[3]
+        meets_padding = any(self.padding) or not same_shape(
+            output, self.positions(image.shape[1:3], window)["floor"]
         )
+        directions = [(True, True)]
+        scratch = Scratch(channels + 1, channels + 1 + channels * math.prod(window) // 16)
+        if math.prod(output) > 1 and math.prod(window) > LARGEST_SINGLE_PASS:
+            directions = [(False, True), (True, False)]
+            rows = (channels + channels * window[1] // 16) // self.strides[1]
+            scratch = Scratch(channels + rows + 1, channels + channels * window[0] // 16)
+
+        def compute(layer: Self, region: Region) -> Value:
+            passes = [_Pass(layer, region, window, each, meets_padding) for each in directions]
+            return self.pool(
+                target, widen(region.read(image, identity(self.combines, image.data_type))), passes
+            )
+
+        if self.window_dimensions is None and not meets_padding:  # a plain reduction
+            result = compute(self, Region(image.shape, shape))
+        else:
+            result = self.slide(target, image, window, shape, scratch, compute)
+        return relayout(result, "nhwc", self.layout)
 
     def formula(self, patches: Array, inside: Array) -> Array:
         raise NotImplementedError
 
-    def pool(self, target: Target, image: Value) -> Value:
+    def pool(self, target: Target, image: Value, passes: list[_Pass]) -> Value:
         raise NotImplementedError
-
-    def _passes(self, image: Shape) -> list[_Pass]:
-        output, window = self._geometry(image)
-        directions = [(True, True)]
-        if math.prod(output) > 1 and math.prod(window) > LARGEST_SINGLE_PASS:
-            directions = [(False, True), (True, False)]
-        return [_Pass(self, output, window, slides) for slides in directions]
 
     def _may_miss(self, image: Shape) -> bool:
         """Whether some window might hold nothing but padding."""
@@ -127,10 +142,9 @@ class AveragePool2d(Pooling, name="averagePool2d"):
     def formula(self, patches: Array, inside: Array) -> Array:
         return patches.sum(_WINDOW_AXES) / np.maximum(inside.sum(_WINDOW_AXES), 1)
 
-    def pool(self, target: Target, image: Value) -> Value:
-        shape = image.shape
-        for each in self._passes(shape):
-            counts = call("max", each.counts(target, shape), 1)
+    def pool(self, target: Target, image: Value, passes: list[_Pass]) -> Value:
+        for each in passes:
+            counts = call("max", each.counts(target), 1)
             image = _as_image(moment(target, "mean", each.patches(image), _WINDOW_AXES, counts))
         return image
 
@@ -139,8 +153,8 @@ class L2Pool2d(Pooling, name="l2Pool2d"):
     def formula(self, patches: Array, inside: Array) -> Array:
         return np.sqrt((patches * patches).sum(_WINDOW_AXES))
 
-    def pool(self, target: Target, image: Value) -> Value:
-        for each in self._passes(image.shape):
+    def pool(self, target: Target, image: Value, passes: list[_Pass]) -> Value:
+        for each in passes:
             patches = each.patches(image)
             image = _as_image(moment(target, "root", patches, _WINDOW_AXES, squares=True))
         return image
@@ -148,18 +162,18 @@ class L2Pool2d(Pooling, name="l2Pool2d"):
 
 class MaxPool2d(Pooling, name="maxPool2d"):
     operands = {"input": ANY.at_rank(4)}
+    combines = "max"
 
     def formula(self, patches: Array, inside: Array) -> Array:
         peaks = patches.max(_WINDOW_AXES, where=inside, initial=bounds_of(patches)[0])
         return np.where(inside.any(_WINDOW_AXES), peaks, 0)
 
-    def pool(self, target: Target, image: Value) -> Value:
-        shape, lowest = image.shape, identity("max", image.data_type)
-        passes = self._passes(shape)
+    def pool(self, target: Target, image: Value, passes: list[_Pass]) -> Value:
+        lowest = identity("max", image.data_type)
         for each in passes:
             patches = each.patches(image, lowest)
             image = _as_image(reduce_axes(target, "max", patches, _WINDOW_AXES))
-        for each in passes if self._may_miss(shape) else ():
-            is_met = test("not", test("equal", each.counts(target, shape), 0))
+        for each in passes if self._may_miss(passes[0].region.image) else ():
+            is_met = test("not", test("equal", each.counts(target), 0))
             image = choose(_as_image(is_met), image, 0)
         return image

@@ -1,19 +1,21 @@
 """resample2d."""
 
 import math
-from typing import Annotated, Literal
+from functools import partial
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from webnn_server.ops.errors import require
 from webnn_server.ops.ir.arithmetic import add, call, cast, div, mul, sub, test
-from webnn_server.ops.ir.nodes import Position, Value
-from webnn_server.ops.ir.views import fill, reshape, take_along
+from webnn_server.ops.ir.nodes import Value
+from webnn_server.ops.ir.views import coordinate, fill, take
 from webnn_server.ops.operator import FLOATS, Operator
 from webnn_server.ops.parameters import Float, PositivePair, UnsignedPair
+from webnn_server.ops.schedules.pieces import Piece, by_pieces, is_too_much
 from webnn_server.ops.shapes import along_axis, check_axes, replace_axis
-from webnn_server.ops.sizes import MAX_DIMENSION, apply, is_fixed
+from webnn_server.ops.sizes import MAX_DIMENSION, apply, is_fixed, larger
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
 from webnn_server.shaders.target import Target
 
@@ -29,29 +31,44 @@ def _scaled(size: int, scale: float) -> int:
     return apply(_scaled, size, scale, limits=(0, math.ceil(MAX_DIMENSION * scale)))
 
 
-def _centres(old: int, new: int) -> Value:
-    """Each output element's centre in input elements, times 2 * new: exact, as integers."""
+def _centres(places: Value, old: int, new: int) -> Value:
+    """The centres of some outputs in input elements, times 2 * new: exact, as integers."""
     data_type = DataType.UINT32 if 2 * old * new < 2**32 else DataType.UINT64
-    return add(mul(cast(Position((new,)), data_type), 2 * old), old)
+    return add(mul(cast(places, data_type), 2 * old), old)
 
 
-def _nearest(x: Value, axis: int, new: int) -> Value:
-    places = div(sub(_centres(x.shape[axis], new), 1), 2 * new)
-    return take_along(x, axis, cast(places, DataType.UINT32))
+def _nearest(places: Value, old: int, new: int) -> Value:
+    return cast(div(sub(_centres(places, old, new), 1), 2 * new), DataType.UINT32)
 
 
-def _linear(x: Value, axis: int, new: int) -> Value:
-    old = x.shape[axis]
-    scaled = call("min", sub(call("max", _centres(old, new), new), new), (old - 1) * 2 * new)
+class _Neighbours(NamedTuple):
+    lower: Value
+    upper: Value
+    weight: Value  # of the upper
+
+    def blend(self, lower: Value, upper: Value) -> Value:
+        rest = sub(fill(DataType.FLOAT32, 1), self.weight)
+        return add(mul(lower, rest), mul(upper, self.weight))
+
+
+def _neighbours(places: Value, old: int, new: int) -> _Neighbours:
+    centres = _centres(places, old, new)
+    scaled = call("min", sub(call("max", centres, new), new), (old - 1) * 2 * new)
     below = div(scaled, 2 * new)
     remainder = sub(scaled, mul(below, 2 * new))
     lower = cast(below, DataType.UINT32)
     upper = add(lower, call("not", test("equal", remainder, 0), result=DataType.UINT32))
-    weight = reshape(div(cast(remainder, DataType.FLOAT32), 2 * new), along_axis(4, axis, new))
-    return add(
-        mul(take_along(x, axis, lower), sub(fill(DataType.FLOAT32, 1), weight)),
-        mul(take_along(x, axis, upper), weight),
-    )
+    return _Neighbours(lower, upper, div(cast(remainder, DataType.FLOAT32), 2 * new))
+
+
+def _linear(x: Value, axis: int, new: int) -> Value:
+    shape = replace_axis(x.shape, axis, new)
+    near = _neighbours(coordinate(shape, axis), x.shape[axis], new)
+    return near.blend(take(x, shape, {axis: near.lower}), take(x, shape, {axis: near.upper}))
+
+
+def _rounded(x: Value, data_type: DataType) -> Value:
+    return cast(x if data_type.is_float else call("round_even", x), data_type)
 
 
 class Resample2d(Operator, name="resample2d"):
@@ -97,8 +114,34 @@ class Resample2d(Operator, name="resample2d"):
         return x if input.dtype.kind == "f" else np.rint(x)
 
     def lower(self, target: Target, input: Value) -> Value:
-        is_linear = self.mode == "linear"
-        x = cast(input, DataType.FLOAT32) if is_linear else input
-        for axis, new in self._new_sizes(input.shape):
-            x = (_linear if is_linear else _nearest)(x, axis, new)
-        return call("round_even", x) if is_linear and not input.data_type.is_float else x
+        sizes, shape = self._new_sizes(input.shape), input.shape
+        for axis, new in sizes:
+            shape = replace_axis(shape, axis, new)
+        if self.mode != "linear":
+            places = {a: _nearest(coordinate(shape, a), input.shape[a], new) for a, new in sizes}
+            return take(input, shape, places)
+        halfway, size = math.prod(replace_axis(input.shape, *sizes[0])), math.prod(shape)
+        tensors = (input.size + size) * input.data_type.bits // 8
+        if is_too_much(target, 2 * larger(halfway, size), tensors):
+            cut = max(self.axes) + 1
+            floats = 4 * math.prod(shape[cut:])
+            return by_pieces(target, shape, (1,) * cut, floats, partial(self._blend_piece, input))
+        x = cast(input, DataType.FLOAT32)
+        for axis, new in sizes:
+            x = _linear(x, axis, new)
+        return _rounded(x, input.data_type)
+
+    def _blend_piece(self, input: Value, piece: Piece) -> Value:
+        """From the four neighbours of each output, since a piece's inputs may lie far apart."""
+        places = {axis: piece.places(axis) for axis in range(len(piece.starts))}
+        rows, columns = (_neighbours(places[a], input.shape[a], piece.whole[a]) for a in self.axes)
+
+        def pixel(row: Value, column: Value) -> Value:
+            at = places | dict(zip(self.axes, (row, column), strict=True))
+            return cast(take(input, piece.shape, at), DataType.FLOAT32)
+
+        lines = (
+            columns.blend(pixel(row, columns.lower), pixel(row, columns.upper))
+            for row in (rows.lower, rows.upper)
+        )
+        return _rounded(rows.blend(*lines), input.data_type)

@@ -4,16 +4,25 @@ from collections.abc import Callable, Collection, Sequence
 
 from webnn_server.ops.ir.arithmetic import add, copy, mul
 from webnn_server.ops.ir.nodes import Computed, Loop, Position, Update, Value
-from webnn_server.ops.ir.views import fill, stored
+from webnn_server.ops.ir.views import fill, narrow, reshape, stored
 from webnn_server.ops.ir.writing import map_stage, scatter_stage
-from webnn_server.ops.tensor import DataType
+from webnn_server.ops.sizes import is_multiple
+from webnn_server.ops.tensor import DataType, Shape
+from webnn_server.shaders.counting import round_up
 
 
-def _variable(loop: Loop, initial: Value) -> Value:
-    """Filled before the loop. Whatever reads it belongs to the loop."""
-    filled = Computed(initial.data_type, initial.shape, [map_stage(initial)])
+def _variable(loop: Loop, initial: Value, shape: Shape | None = None) -> Value:
+    """Filled before the loop (only begun, if `shape` is larger). Its readers are in the loop."""
+    filled = Computed(initial.data_type, shape or initial.shape, [map_stage(initial)])
     filled.is_constant = False
     return Update(filled, [], loop)
+
+
+def _results(loop: Loop, turn: Value, updates: Sequence[Value]) -> list[Value]:
+    """End each turn by counting it, and give what the updates have made after the last."""
+    one, first = fill(DataType.UINT32, 1), fill(DataType.UINT32, 0)
+    counted = Update(turn, [scatter_stage(one, first, "atomicAdd")], loop)
+    return [Update(update, [], None, after=[*updates, counted]) for update in updates]
 
 
 def _reads(value: Value, variables: Collection[Value]) -> bool:
@@ -55,6 +64,16 @@ def repeat(
         record = _variable(loop, fill(latest.data_type, 0, (count, *latest.shape)))
         places = add(Position(latest.shape), mul(turn, latest.size))
         updates.append(Update(record, [scatter_stage(latest, places)], loop))
-    one = fill(DataType.UINT32, 1)
-    updates.append(Update(turn, [scatter_stage(one, fill(DataType.UINT32, 0), "atomicAdd")], loop))
-    return [Update(update, [], None, after=updates) for update in updates[:-1]]
+    return _results(loop, turn, updates)
+
+
+def stack(count: int, step: Callable[[Value], Value]) -> Value:
+    """`step(turn)` for each turn from 0 to `count` - 1, along a new first axis."""
+    loop = Loop(count)
+    turn = _variable(loop, fill(DataType.UINT32, 0))
+    latest = step(turn)
+    stride = latest.size if is_multiple(latest.size, 4) else round_up(latest.size, 4)
+    record = _variable(loop, fill(latest.data_type, 0), (count, stride))
+    places = add(Position((stride,)), mul(turn, stride))
+    (rows,) = _results(loop, turn, [Update(record, [map_stage(latest, places)], loop)])
+    return reshape(narrow(rows, 1, 0, latest.size), (count, *latest.shape))

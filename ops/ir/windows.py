@@ -1,7 +1,7 @@
 """Padding and sliding windows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 
 from webnn_server.ops.ir.arithmetic import add, call, cast, choose, mul, sub, test
@@ -29,6 +29,16 @@ def _distance(place: Value, mark: int) -> Value:
     return sub(call("max", place, mark), call("min", place, mark))
 
 
+def take_padded(source: Value, shape: Shape, places: Mapping[int, Value], value: float) -> Value:
+    """As `take`, with `value` past an axis's end. Places before its start wrap to there."""
+    sizes = source.shape
+    clamped = {axis: call("min", place, sizes[axis] - 1) for axis, place in places.items()}
+    inside = (broadcast(test("less", place, sizes[axis]), shape) for axis, place in places.items())
+    return choose(
+        reduce(lambda a, b: test("and", a, b), inside), take(source, shape, clamped), value
+    )
+
+
 def pad(
     source: Value,
     before: Sequence[int],
@@ -41,22 +51,19 @@ def pad(
         return source
     if not source.size:
         return fill(source.data_type, value, shape)
-    places, inside = {}, []
-    for axis, size in enumerate(source.shape):
-        if same(shape[axis], size):
-            continue
-        place, last = coordinate(shape, axis), size - 1
+    grown = [axis for axis, size in enumerate(source.shape) if not same(shape[axis], size)]
+    if mode == "constant":
+        shifted = {axis: sub(coordinate(shape, axis), before[axis]) for axis in grown}
+        return take_padded(source, shape, shifted, value)
+    places = {}
+    for axis in grown:
+        place, last = coordinate(shape, axis), source.shape[axis] - 1
         if mode == "reflection":
             from_last = _distance(_distance(place, before[axis]), last)
             places[axis] = sub(fill(place.data_type, last), from_last)
-        elif mode == "edge":
-            places[axis] = call("min", sub(call("max", place, before[axis]), before[axis]), last)
         else:
-            shifted = sub(place, before[axis])  # wraps past `size` in the leading padding
-            places[axis] = call("min", shifted, last)
-            inside.append(broadcast(test("less", shifted, size), shape))
-    taken = take(source, shape, places)
-    return choose(reduce(lambda a, b: test("and", a, b), inside), taken, value) if inside else taken
+            places[axis] = call("min", sub(call("max", place, before[axis]), before[axis]), last)
+    return take(source, shape, places)
 
 
 def pad_to_multiple(source: Value, multiples: dict[int, int]) -> Value:
