@@ -7,7 +7,7 @@ import onnx
 
 from webnn_server.app.conformance.operator_page import markdown_table
 from webnn_server.app.importer.converters import CONVERTERS
-from webnn_server.app.importer.table import EXPANDED
+from webnn_server.app.importer.table import CONTRIB, EXPANDED
 
 
 def _listed(names: Iterable[str]) -> str:
@@ -30,6 +30,7 @@ def operator_list() -> str:
         for name, converter in sorted(CONVERTERS.items())
         if converter.fixed or converter.sized or converter.note
     )
+    contrib = ((name, converter.note) for name, converter in sorted(CONTRIB.items()))
     headings = "Operator", "Must be constant", "Must come from shapes and constants", "Note"
     return f"""# ONNX operators
 
@@ -49,7 +50,15 @@ constant, a model's own functions, and any other operator whose inputs are all c
 
 ## Conditions
 
-{markdown_table(headings, conditions)}"""
+{markdown_table(headings, conditions)}
+## ONNX Runtime's own operators
+
+These {len(CONTRIB)} are spelled in WebNN's operators, with open dimensions, and compute what ONNX \
+Runtime's CPU
+provider does. Norms, activations, products and attention work in float32 and round once. Quantized
+weights stay narrow on the device. An attribute, input or output that is not honoured is refused.
+
+{markdown_table(("Operator", "Note"), contrib)}"""
 
 
 if __name__ == "__main__":

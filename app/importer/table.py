@@ -63,6 +63,10 @@ class Converter:
     def input_names(self) -> list[str]:
         return [p.name for p in self._parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
 
+    @cached_property
+    def attribute_names(self) -> set[str]:
+        return {p.name for p in self._parameters if p.kind is p.KEYWORD_ONLY}
+
     def check_signature(self, given: Sequence[str], attributes: Collection[str]) -> None:
         """For a node that ONNX has no schema for. An absent input has an empty name."""
         for at, name in enumerate(given):
@@ -86,10 +90,9 @@ class Converter:
     def __call__(
         self, site: Site, inputs: Sequence[OnnxValue | None], attributes: dict[str, Any]
     ) -> OnnxValue | list[OnnxValue]:
-        known = {p.name for p in self._parameters if p.kind is p.KEYWORD_ONLY}
         if not any(p.kind is p.VAR_KEYWORD for p in self._parameters):
             for name in attributes:
-                require(name in known, f"the attribute {name} is not supported")
+                require(name in self.attribute_names, f"the attribute {name} is not supported")
         arguments = [
             value.array if value and at in self.fixed_places else value
             for at, value in enumerate(inputs)

@@ -134,6 +134,7 @@ class Walk:
         if schema is None and (converter := CONTRIB.get(_full_name(node))):
             return self._contrib(converter, node, inputs)
         if schema is None:
+            require(node.domain != "com.microsoft", "this ONNX Runtime operator is not supported")
             raise UnsupportedError("not an operator of the ONNX standard in the model's opset")
         if node.op_type == "If":
             require(len(inputs) == 1, "it must have one input")

@@ -4,6 +4,7 @@ from webnn_server.app.importer.converters import (  # noqa: F401
     activation,
     bitwise,
     constants,
+    contrib,
     convolution,
     elementwise,
     fourier,

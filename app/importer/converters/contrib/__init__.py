@@ -1,0 +1,11 @@
+"""ONNX Runtime's own operators, as its CPU provider computes them. They fill `CONTRIB`."""
+
+from webnn_server.app.importer.converters.contrib import (  # noqa: F401
+    attention,
+    blocks,
+    dynamic_quantization,
+    fused,
+    grouped_attention,
+    normalization,
+    rotary,
+)

@@ -1,0 +1,190 @@
+"""Attention and MultiHeadAttention, and the steps that all attention shares, in float32."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from webnn_server.app.importer.converters.contrib.normalization import wide_sum
+from webnn_server.app.importer.converters.indexing import positions
+from webnn_server.app.importer.dimensions import require_fixed
+from webnn_server.app.importer.table import Site, converts_contrib
+from webnn_server.app.importer.values import OnnxValue, concat, emit, require, where
+from webnn_server.ops.sizes import is_fixed, same
+from webnn_server.ops.tensor import DataType, Shape
+
+_WIDE = DataType.FLOAT32
+# Added to a score, this hides it. Unlike infinity, it leaves a row that is all hidden finite.
+HIDDEN = np.array(np.finfo(np.float32).min)
+
+
+def cut(x: OnnxValue, axis: int, sizes: Sequence[int]) -> list[OnnxValue]:
+    require(sum(sizes) == x.shape[axis], f"a width of {x.shape[axis]} is not that of its heads")
+    starts = itertools.accumulate(sizes, initial=0)
+    return [x.narrow(axis, start, size) for start, size in zip(starts, sizes, strict=False)]
+
+
+def in_heads(x: OnnxValue, count: int) -> OnnxValue:
+    """[batch, token, width] as [batch, token, head, size]."""
+    batch, length, width = x.shape
+    require_fixed(width)
+    require(count > 0 and width % count == 0, f"a width of {width} does not make {count} heads")
+    return x.reshape(batch, length, count, width // count)
+
+
+def by_head(x: OnnxValue) -> OnnxValue:
+    """Between [batch, token, head, size] and [batch, head, token, size], either way."""
+    return x.transpose(0, 2, 1, 3)
+
+
+def scaled_scores(query: OnnxValue, key: OnnxValue, scale: float) -> OnnxValue:
+    """Both end in [token, size]. A scale of 0 stands for the usual one."""
+    flipped = key.cast(_WIDE).transpose(*range(key.rank - 2), key.rank - 1, key.rank - 2)
+    return emit("matmul", query.cast(_WIDE), flipped) * (scale or query.shape[-1] ** -0.5)
+
+
+def joined(heads: OnnxValue) -> OnnxValue:
+    """[batch, head, token, size] as [batch, token, width]."""
+    batch, count, length, size = heads.shape
+    return by_head(heads).reshape(batch, length, count * size)
+
+
+def _is_visible(mask: OnnxValue, shape: Shape) -> OnnxValue:
+    """From any of the forms of mask, shaped to broadcast to the scores' `shape`."""
+    batch, _, length, total = shape
+    require(1 <= mask.rank <= 3, f"a mask of {mask.rank} axes is not supported")
+    if mask.rank > 1:
+        return mask.reshape(mask.shape[0], 1, length if mask.rank == 3 else 1, mask.shape[-1]) > 0
+    # Where each sequence ends. Then may come where each starts, or offsets that say no more.
+    if is_fixed(mask.size, batch):
+        is_known = mask.size in (batch, 2 * batch, 3 * batch + 2)
+        require(is_known, f"a mask of {mask.size} numbers does not fit a batch of {batch}")
+    keys = positions(mask, (1, 1, 1, total), 3)
+    is_visible = keys < mask.narrow(0, 0, batch).reshape(batch, 1, 1, 1)
+    if same(mask.size, batch):
+        return is_visible
+    has_starts = emit("equal", mask.like(mask.size), 2 * batch)
+    starts = where(has_starts, mask.narrow(0, mask.size - batch, batch).reshape(batch, 1, 1, 1), 0)
+    return emit("logicalAnd", is_visible, emit("greaterOrEqual", keys, starts))
+
+
+def _attend(
+    heads: Sequence[OnnxValue],
+    cached: int,
+    mask: OnnxValue | None,
+    attention_bias: OnnxValue | None,
+    *,
+    scale: float = 0.0,
+    unidirectional: int = 0,
+    mask_filter_value: float = -10000.0,
+) -> tuple[OnnxValue, OnnxValue]:
+    """The result and the masked scores. `heads` has query, key and value, the last two cached."""
+    query, key, value = heads
+    scores = scaled_scores(query, key, scale)
+    *_, length, total = scores.shape
+    filler = np.array(max(mask_filter_value, HIDDEN), np.float32)
+    penalty = mask and where(_is_visible(mask, scores.shape), scores.like(0), scores.like(filler))
+    if unidirectional:
+        rows, keys = (positions(scores.draft.sizes(0), (length, total), axis) for axis in (0, 1))
+        # The last query sees every key, even where the keys are of another sequence.
+        is_later = emit("logicalAnd", keys > rows + cached, rows < length - 1)
+        penalty = where(is_later, scores.like(HIDDEN), penalty or 0)
+    scores = wide_sum(scores, attention_bias, penalty)
+    return joined(emit("matmul", emit("softmax", scores, 3), value.cast(_WIDE))), scores
+
+
+@converts_contrib(
+    "com.microsoft.Attention",
+    note="No `do_rotary`, `past_present_share_buffer` or mask of four axes, as on ONNX Runtime's "
+    "CPU provider.",
+)
+def attention(
+    site: Site,
+    x: OnnxValue,
+    weights: OnnxValue,
+    bias: OnnxValue | None = None,
+    mask: OnnxValue | None = None,
+    past: OnnxValue | None = None,
+    attention_bias: OnnxValue | None = None,
+    *,
+    num_heads: int,
+    qkv_hidden_sizes: Sequence[int] = (),
+    scale: float = 0.0,
+    unidirectional: int = 0,
+    mask_filter_value: float = -10000.0,
+    do_rotary: int = 0,
+    rotary_embedding_dim: int = 0,
+    past_present_share_buffer: int = 0,
+) -> list[OnnxValue]:
+    require(not do_rotary, "the attribute do_rotary is not supported")
+    require(
+        not past_present_share_buffer, "the attribute past_present_share_buffer is not supported"
+    )
+    projected = wide_sum(emit("matmul", x.cast(_WIDE), weights.cast(_WIDE)), bias)
+    parts = cut(projected, 2, qkv_hidden_sizes or [weights.shape[1] // 3] * 3)
+    query, *fresh = (by_head(in_heads(part, num_heads)) for part in parts)
+    if past:
+        halves = (half.reshape(*past.shape[1:]).cast(_WIDE) for half in cut(past, 0, [1, 1]))
+        fresh = [concat(pair, 2) for pair in zip(halves, fresh, strict=True)]
+    y, _ = _attend(
+        [query, *fresh], past.shape[3] if past else 0, mask, attention_bias,
+        scale=scale, unidirectional=unidirectional, mask_filter_value=mask_filter_value,
+    )  # fmt: skip
+    if fresh[0].shape[3] != fresh[1].shape[3]:  # they would not make one tensor
+        return [y.cast(x.data_type)]
+    present = concat((part.reshape(1, *part.shape) for part in fresh), 0)
+    return [y.cast(x.data_type), present.cast(x.data_type)]
+
+
+def _token_major(
+    query: OnnxValue, key: OnnxValue | None, value: OnnxValue | None, count: int
+) -> list[OnnxValue]:
+    """The three as [batch, token, head, size], however they are packed."""
+
+    def unpacked(x: OnnxValue, parts: int) -> list[OnnxValue]:
+        require(x.rank == 5, "it lacks key or value, and they are not packed")
+        return [part.reshape(*x.shape[:3], x.shape[4]) for part in cut(x, 3, [1] * parts)]
+
+    if key is None:
+        require(value is None, "it has value without key")
+        return unpacked(query, 3)
+    if value is None:
+        return [in_heads(query, count), *unpacked(key, 2)]
+    return [by_head(x) if x.rank == 4 else in_heads(x, count) for x in (query, key, value)]
+
+
+@converts_contrib(
+    "com.microsoft.MultiHeadAttention", note="No `past_sequence_length` or `cache_indirection`."
+)
+def multi_head_attention(
+    site: Site,
+    query: OnnxValue,
+    key: OnnxValue | None = None,
+    value: OnnxValue | None = None,
+    bias: OnnxValue | None = None,
+    mask: OnnxValue | None = None,
+    attention_bias: OnnxValue | None = None,
+    past_key: OnnxValue | None = None,
+    past_value: OnnxValue | None = None,
+    *,
+    num_heads: int,
+    scale: float = 0.0,
+    unidirectional: int = 0,
+    mask_filter_value: float = -10000.0,
+) -> list[OnnxValue]:
+    require(bool(past_key) == bool(past_value), "it has only one of past_key and past_value")
+    parts = _token_major(query, key, value, num_heads)
+    if bias:
+        biases = cut(bias, 0, [num_heads * part.shape[3] for part in parts])
+        # Keys and values that come head by head are from a cache, and have had their biases.
+        for at in range(1 if key and key.rank == 4 else 3):
+            parts[at] = wide_sum(parts[at], biases[at].reshape(num_heads, -1))
+    heads = [by_head(part) for part in parts]
+    if past_key and past_value:
+        for at, past in (1, past_key), (2, past_value):
+            heads[at] = concat([past, heads[at].cast(past.data_type)], 2)
+    y, scores = _attend(
+        heads, past_key.shape[2] if past_key else 0, mask, attention_bias,
+        scale=scale, unidirectional=unidirectional, mask_filter_value=mask_filter_value,
+    )  # fmt: skip
+    return [x.cast(query.data_type) for x in (y, *heads[1:], scores)]

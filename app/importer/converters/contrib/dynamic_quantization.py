@@ -1,0 +1,91 @@
+"""Products of 8-bit weights, whose results are floats."""
+
+from typing import Any
+
+from webnn_server.app.importer.converters.contrib.normalization import wide_sum
+from webnn_server.app.importer.converters.matrix import matmul
+from webnn_server.app.importer.converters.recurrent import lstm
+from webnn_server.app.importer.table import Site, converts_contrib
+from webnn_server.app.importer.values import OnnxValue, emit, where
+from webnn_server.ops.tensor import DataType
+
+_WIDE = DataType.FLOAT32
+
+
+def _real(levels: OnnxValue, scale: OnnxValue, zero_point: OnnxValue | None) -> OnnxValue:
+    """The parameters broadcast, so a vector has one for each column."""
+    steps = levels.cast(_WIDE) - zero_point.cast(_WIDE) if zero_point else levels.cast(_WIDE)
+    return steps * scale.cast(_WIDE)
+
+
+def _rounded_to_8_bits(x: OnnxValue, first_axis: int = 0) -> OnnxValue:
+    """The values that DynamicQuantizeLinear's levels stand for, over the axes from one on."""
+    over = {"axes": range(first_axis, x.rank), "keep_dimensions": True}
+    low = emit("min", emit("reduceMin", x, **over), 0)
+    high = emit("max", emit("reduceMax", x, **over), 0)
+    scale = where(high > low, (high - low) / 255, 1)
+    zero_point = emit("roundEven", -low / scale)
+    levels = emit("clamp", emit("roundEven", x / scale) + zero_point, min_value=0, max_value=255)
+    return (levels - zero_point) * scale
+
+
+@converts_contrib("com.microsoft.MatMulIntegerToFloat")
+def matmul_integer_to_float(
+    site: Site,
+    a: OnnxValue,
+    b: OnnxValue,
+    a_scale: OnnxValue,
+    b_scale: OnnxValue,
+    a_zero_point: OnnxValue | None = None,
+    b_zero_point: OnnxValue | None = None,
+    bias: OnnxValue | None = None,
+) -> OnnxValue:
+    product = matmul(site, _real(a, a_scale, a_zero_point), _real(b, b_scale, b_zero_point))
+    return wide_sum(product, bias).cast(a_scale.data_type)
+
+
+@converts_contrib("com.microsoft.DynamicQuantizeMatMul")
+def dynamic_quantize_matmul(
+    site: Site,
+    a: OnnxValue,
+    b: OnnxValue,
+    b_scale: OnnxValue,
+    b_zero_point: OnnxValue | None = None,
+    bias: OnnxValue | None = None,
+) -> OnnxValue:
+    return wide_sum(matmul(site, _rounded_to_8_bits(a), _real(b, b_scale, b_zero_point)), bias)
+
+
+def _gate_weights(levels: OnnxValue, scale: OnnxValue, zero_point: OnnxValue) -> OnnxValue:
+    """In LSTM's layout. The parameters are for each direction, or for each of its gates' units."""
+    scale, zero_point = (x.reshape(levels.shape[0], 1, -1) for x in (scale, zero_point))
+    return _real(levels, scale, zero_point).transpose(0, 2, 1)
+
+
+@converts_contrib(
+    "com.microsoft.DynamicQuantizeLSTM",
+    note="As LSTM. Between steps the hidden state stays in float32, where ONNX Runtime rounds it "
+    "to 8 bits.",
+)
+def dynamic_quantize_lstm(
+    site: Site,
+    x: OnnxValue,
+    weights: OnnxValue,
+    recurrent: OnnxValue,
+    biases: OnnxValue | None,
+    lengths: OnnxValue | None,
+    hidden: OnnxValue | None,
+    cell: OnnxValue | None,
+    peepholes: OnnxValue | None,
+    weights_scale: OnnxValue,
+    weights_zero_point: OnnxValue,
+    recurrent_scale: OnnxValue,
+    recurrent_zero_point: OnnxValue,
+    **attributes: Any,
+) -> list[OnnxValue]:
+    matrices = (
+        _gate_weights(weights, weights_scale, weights_zero_point),
+        _gate_weights(recurrent, recurrent_scale, recurrent_zero_point),
+    )
+    others = biases, lengths, hidden and _rounded_to_8_bits(hidden, 1), cell, peepholes
+    return lstm(site, _rounded_to_8_bits(x), *matrices, *others, **attributes)
