@@ -131,3 +131,5 @@ def add_inputs(
             if info.name in needed or not choices.results:
                 walk.problems.add(UNSUPPORTED, f"input: {error}", shown(info.name))
             scope[info.name] = None
+        if array is None:
+            walk.origins.add_input(info.name, scope[info.name])

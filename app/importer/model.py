@@ -13,6 +13,7 @@ from webnn_server.app.importer.choices import Choices
 from webnn_server.app.importer.draft import Draft
 from webnn_server.app.importer.files import DataFiles, TensorReader, load_model
 from webnn_server.app.importer.inputs import add_inputs
+from webnn_server.app.importer.origins import names_read
 from webnn_server.app.importer.problems import UNSUPPORTED
 from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require
 from webnn_server.app.importer.walk import Scope, Walk
@@ -54,7 +55,13 @@ def convert_model(
     inputs = {name for name, value in scope.items() if value and value.operand == name}
     for done, node in enumerate(nodes):
         progress("Converting", done, len(nodes))
+        was_sound = not walk.problems
         walk.add_node(node, scope, opsets)
+        if was_sound and walk.problems.need_a_cut:
+            computed = (x for x in names_read(node) if x in scope and walk.origins.of([x]))
+            walk.problems.suggest_cut(
+                (x for x in computed if x not in inputs), shown(walk.draft.label)
+            )
     progress("Converting", len(nodes), len(nodes))
 
     outputs: dict[str, OnnxValue] = {}
@@ -93,14 +100,6 @@ def _check_results(results: Sequence[str], tensors: list[str]) -> None:
             )
 
 
-def _names_read(node: onnx.NodeProto) -> Iterable[str]:
-    yield from node.input
-    for attribute in node.attribute:
-        yield from (info.name for info in attribute.g.output)
-        for inner in attribute.g.node:
-            yield from _names_read(inner)
-
-
 def _needed(
     graph: onnx.GraphProto, results: Iterable[str]
 ) -> tuple[list[onnx.NodeProto], set[str]]:
@@ -108,6 +107,6 @@ def _needed(
     needed, nodes = set(results), []
     for node in reversed(graph.node):
         if needed.intersection(node.output):
-            needed.update(filter(None, _names_read(node)))
+            needed.update(filter(None, names_read(node)))
             nodes.append(node)
     return nodes[::-1], needed

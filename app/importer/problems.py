@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from webnn_server.app.errors import InvalidError
 
 UNBOUND = "Dimensions that cannot stay open here. Add:"
+UNSET = "Inputs that must be constants here. Add:"
 DATA_DEPENDENT = (
-    "Shapes that depend on the data. Export the model with these as constants, or cut it "
-    "before these nodes (onnx.utils.extract_model) and do the rest in your program:"
+    "Values that must be constants, but depend on the data. Export the model with constants there, "
+    "or cut it before these nodes and do the rest in your program:"
 )
 UNSUPPORTED = (
     "Not supported. Export the model without these, or cut it around them "
@@ -20,20 +21,48 @@ UNSUPPORTED = (
 class Problems:
     def __init__(self) -> None:
         self._places: dict[str, dict[str, dict[str, None]]] = {
-            kind: defaultdict(dict) for kind in (UNBOUND, DATA_DEPENDENT, UNSUPPORTED)
+            kind: defaultdict(dict) for kind in (UNBOUND, UNSET, DATA_DEPENDENT, UNSUPPORTED)
         }
+        self._advice: list[str] = []
+        self.unshaped_nodes = 0
+
+    def __bool__(self) -> bool:
+        return any(self._places.values())
+
+    @property
+    def need_a_cut(self) -> bool:
+        """Whether there are some that no flag solves."""
+        return bool(self._places[DATA_DEPENDENT] or self._places[UNSUPPORTED])
 
     def add(self, kind: str, reason: str, place: str) -> None:
         self._places[kind][" ".join(reason.split())][place] = None
 
     def add_open(self, dimensions: Iterable[str], place: str) -> None:
         for name in dimensions:
-            self.add(UNBOUND, f"--dim {shlex.quote(f'{name}=SIZE')}", place)
+            self.add(UNBOUND, _flag("dim", f"{name}=SIZE"), place)
+
+    def add_unset(self, inputs: Iterable[str], place: str) -> None:
+        for name in sorted(inputs):
+            self.add(UNSET, _flag("set", f"{name}=VALUE"), place)
+
+    def suggest_cut(self, tensors: Iterable[str], place: str) -> None:
+        if flags := " ".join(_flag("result", name) for name in dict.fromkeys(tensors)):
+            self._advice.append(f"To import what comes before {place}, use: {flags}")
 
     def raise_any(self) -> None:
-        lines = []
+        if not self:
+            return
+        lines = ["the model cannot be imported."]
         for kind, reasons in self._places.items():
             lines += [kind] if reasons else []
             lines += [f"  {reason}  ({', '.join(places)})" for reason, places in reasons.items()]
-        if lines:
-            raise InvalidError("\n".join(["the model cannot be imported.", *lines]))
+        if self.unshaped_nodes:
+            lines.append(
+                f"These hide the types and shapes of {self.unshaped_nodes} more node(s), "
+                "which were checked without them."
+            )
+        raise InvalidError("\n".join(lines + self._advice))
+
+
+def _flag(name: str, value: str) -> str:
+    return f"--{name} {shlex.quote(value)}"

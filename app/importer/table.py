@@ -1,7 +1,7 @@
 """The table of converters, one for each ONNX operator."""
 
 import inspect
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, wraps
 from types import NoneType
@@ -69,6 +69,7 @@ class Converter:
 
     def check_signature(self, given: Sequence[str], attributes: Collection[str]) -> None:
         """For a node that ONNX has no schema for. An absent input has an empty name."""
+        self.check_attributes(attributes)
         for at, name in enumerate(given):
             is_taken = at < len(self.input_names) or not name
             require(is_taken, f"its input {at}, {shown(name)}, is not supported")
@@ -78,6 +79,11 @@ class Converter:
             elif p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD:
                 is_optional = NoneType in get_args(p.annotation)
                 require(is_optional or any(given[at : at + 1]), f"it lacks its input {p.name}")
+
+    def check_attributes(self, names: Iterable[str]) -> None:
+        if not any(p.kind is p.VAR_KEYWORD for p in self._parameters):
+            for name in names:
+                require(name in self.attribute_names, f"the attribute {name} is not supported")
 
     @cached_property
     def fixed_places(self) -> list[int]:
@@ -90,9 +96,7 @@ class Converter:
     def __call__(
         self, site: Site, inputs: Sequence[OnnxValue | None], attributes: dict[str, Any]
     ) -> OnnxValue | list[OnnxValue]:
-        if not any(p.kind is p.VAR_KEYWORD for p in self._parameters):
-            for name in attributes:
-                require(name in self.attribute_names, f"the attribute {name} is not supported")
+        self.check_attributes(attributes)
         arguments = [
             value.array if value and at in self.fixed_places else value
             for at, value in enumerate(inputs)

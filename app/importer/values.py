@@ -26,7 +26,11 @@ class UnsupportedError(Exception):
 
 
 class DataDependentError(UnsupportedError):
-    """It would have one, if some input were a constant."""
+    """It would have one, if some input were a constant. `tensors` are the inputs in question."""
+
+    def __init__(self, reason: str, tensors: Iterable[str] = ()) -> None:
+        super().__init__(reason)
+        self.tensors = tuple(tensors)
 
 
 def require(condition: object, reason: str) -> None:

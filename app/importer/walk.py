@@ -18,6 +18,7 @@ from webnn_server.app.importer.converters import CONVERTERS
 from webnn_server.app.importer.dimensions import OpenDimensionError
 from webnn_server.app.importer.draft import Draft
 from webnn_server.app.importer.files import TensorReader
+from webnn_server.app.importer.origins import Origins
 from webnn_server.app.importer.problems import DATA_DEPENDENT, UNSUPPORTED, Problems
 from webnn_server.app.importer.standard import Inputs, Opsets
 from webnn_server.app.importer.table import CONTRIB, EXPANDED, Converter, Site
@@ -52,6 +53,8 @@ class Walk:
         self._read, self.draft, self.problems = read, draft, Problems()
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self._callers: list[onnx.NodeProto] = []
+        self.origins = Origins()
+        self._surveyed: set[int] = set()
 
     def _attributes(self, node: onnx.NodeProto) -> dict[str, Any]:
         def plain(value: Any) -> Any:
@@ -81,14 +84,36 @@ class Walk:
             self.problems.add_open(error.names, f"{outermost.op_type} {shown(self.draft.label)}")
             results = self._stand_ins(node, scope, opsets)
         except (UnsupportedError, InvalidError) as error:
-            kind = DATA_DEPENDENT if isinstance(error, DataDependentError) else UNSUPPORTED
-            names = dict.fromkeys(_full_name(caller) for caller in self._callers)
-            reason = str(error).removeprefix(f"[{self.draft.label}] ")
-            self.problems.add(kind, f"{' > '.join(names)}: {reason}", shown(self.draft.label))
+            self._refuse(error)
             results = self._stand_ins(node, scope, opsets)
         self._callers.pop()
         padded = [*(x and self.draft.simplified(x) for x in results), *[None] * len(node.output)]
         scope.update({name: x for name, x in zip(node.output, padded, strict=False) if name})
+        self.origins.add_node(node, padded)
+
+    def _refuse(self, error: Exception) -> None:
+        path, place = " > ".join(dict.fromkeys(map(_full_name, self._callers))), self.draft.label
+        reason = f"{path}: {str(error).removeprefix(f'[{place}] ')}"
+        if not isinstance(error, DataDependentError):
+            self.problems.add(UNSUPPORTED, reason, shown(place))
+        elif not (inputs := self.origins.of(error.tensors)):
+            self.problems.add(DATA_DEPENDENT, reason, shown(place))
+        elif inputs <= self.origins.settings:
+            self.problems.add_unset(inputs, f"{self._callers[0].op_type} {shown(place)}")
+        else:
+            listed = ", ".join(map(shown, sorted(inputs)))
+            self.problems.add(DATA_DEPENDENT, f"{reason}; it depends on {listed}", shown(place))
+
+    def _survey(self, node: onnx.NodeProto, body: onnx.FunctionProto, opsets: Opsets) -> None:
+        """Check a function's nodes without types or shapes. One call tells all that any would."""
+        if id(body) in self._surveyed or len(self._callers) >= MAX_NESTING:
+            return
+        self._surveyed.add(id(body))
+        scope: Scope = dict.fromkeys([*body.input, *(x for each in body.node for x in each.output)])
+        with self.origins.inside(zip(body.input, node.input, strict=False)):
+            for inner in body.node:
+                if any(inner.input):  # a Constant may need the caller's attributes
+                    self.add_node(inner, scope, opsets)
 
     def _stand_ins(self, node: onnx.NodeProto, scope: Scope, opsets: Opsets) -> Inputs:
         """Outputs for a node that failed, so that the nodes after it are checked too."""
@@ -114,8 +139,10 @@ class Walk:
         self, node: onnx.NodeProto, inputs: Inputs, graph: onnx.GraphProto, opsets: Opsets
     ) -> Inputs:
         """Convert a graph that stands for the node."""
-        given = zip(graph.input, filter(None, inputs), strict=False)
-        results = iter(self._subgraph(graph, {info.name: x for info, x in given}, opsets))
+        names = [info.name for info in graph.input]
+        scope: Scope = dict(zip(names, filter(None, inputs), strict=False))
+        with self.origins.inside(zip(names, filter(None, node.input), strict=False)):
+            results = iter(self._subgraph(graph, scope, opsets))
         return [next(results) if name else None for name in node.output]
 
     def _convert(self, node: onnx.NodeProto, scope: Scope, opsets: Opsets) -> Inputs:
@@ -125,9 +152,11 @@ class Walk:
         if any(value and self.draft.has_counted_size(value) for value in inputs):
             raise DataDependentError("it uses a result of Unique, which can only be an output")
         is_ready = _all_there(node, inputs)
+        self.problems.unshaped_nodes += not is_ready
         if local := self._functions.get((node.domain, node.op_type, node.overload)):
             opsets = {**opsets, **standard.opsets_of(local)}
             if not is_ready:
+                self._survey(node, local, opsets)
                 return []
             return self._instead(node, inputs, standard.inline(node, inputs, opsets, local), opsets)
         schema = standard.schema_of(node, opsets)
@@ -150,8 +179,12 @@ class Walk:
         is_known = is_ready and all(value.array is not None for value in inputs if value)
         is_constant = is_known and node.op_type not in _RANDOM
         if not is_constant:
-            self._check_convertible(schema, inputs)
-        return self._operator(schema, node, inputs, opsets, is_constant) if is_ready else []
+            self._check_convertible(schema, node, inputs)
+        if is_ready:
+            return self._operator(schema, node, inputs, opsets, is_constant)
+        if node.op_type in CONVERTERS and not standard.is_outdated(schema, opsets):
+            CONVERTERS[node.op_type].check_attributes(_attribute_names(node))
+        return []
 
     def _ask_for_sizes(self, values: Inputs) -> None:
         """Where `--dim` would make constants of them all."""
@@ -159,7 +192,9 @@ class Walk:
         if deciders and all(deciders):
             raise OpenDimensionError(set().union(*deciders))
 
-    def _check_convertible(self, schema: onnx.defs.OpSchema, inputs: Inputs) -> None:
+    def _check_convertible(
+        self, schema: onnx.defs.OpSchema, node: onnx.NodeProto, inputs: Inputs
+    ) -> None:
         if schema.name in EXPANDED:
             return
         if schema.name not in CONVERTERS:
@@ -168,27 +203,32 @@ class Walk:
             if schema.name in _SIZED_BY_DATA:
                 raise DataDependentError("the size of its output depends on its input's values")
             raise UnsupportedError("WebNN has no such operator")
-        self._check_known(CONVERTERS[schema.name], [each.name for each in schema.inputs], inputs)
+        names = [each.name for each in schema.inputs]
+        self._check_known(CONVERTERS[schema.name], names, node, inputs)
 
-    def _check_known(self, converter: Converter, names: Sequence[str], inputs: Inputs) -> None:
-        for at, value in enumerate(inputs):
-            if (
-                value
-                and value.array is None
-                and (
-                    at in converter.fixed_places
-                    or (at in converter.sized_places and value.sizes is None)
-                )
-            ):
-                self._ask_for_sizes([value])
-                raise DataDependentError(f"its input {names[at]} must be a constant")
+    def _check_known(
+        self, converter: Converter, names: Sequence[str], node: onnx.NodeProto, inputs: Inputs
+    ) -> None:
+        def is_missing(at: int) -> bool:
+            if not (value := inputs[at]):
+                return bool(self.origins.of([node.input[at]]))
+            return value.array is None and (at in converter.fixed_places or value.sizes is None)
+
+        wanted = sorted({*converter.fixed_places, *converter.sized_places})
+        if places := [at for at in wanted if at < min(len(inputs), len(names)) and is_missing(at)]:
+            if all(inputs[at] for at in places):
+                self._ask_for_sizes([inputs[at] for at in places])
+            raise DataDependentError(
+                f"its input {' and '.join(names[at] for at in places)} must be a constant",
+                (node.input[at] for at in places),
+            )
 
     def _contrib(self, converter: Converter, node: onnx.NodeProto, inputs: Inputs) -> Inputs:
-        attributes, count = self._attributes(node), len(converter.input_names)
-        converter.check_signature(node.input, attributes)
-        self._check_known(converter, converter.input_names, inputs)
+        converter.check_signature(node.input, _attribute_names(node))
+        self._check_known(converter, converter.input_names, node, inputs)
         if not _all_there(node, inputs):
             return []
+        attributes, count = self._attributes(node), len(converter.input_names)
         sizes = tuple(size for value in inputs if value for size in value.shape)
         site = Site(self.draft, [None] * len(node.output), [None] * len(node.output), sizes)
         with self.draft.sharing():  # each layer of a model works out the same masks and positions
@@ -230,7 +270,9 @@ class Walk:
     ) -> Inputs:
         if condition is None or condition.array is None:
             self._ask_for_sizes([condition])
-            raise DataDependentError("its condition is not a constant, and WebNN cannot branch")
+            raise DataDependentError(
+                "its condition is not a constant, and WebNN cannot branch", node.input
+            )
         chosen = "then_branch" if condition.array.all() else "else_branch"
         branch: Any = self._attributes(node).get(chosen)
         require(isinstance(branch, onnx.GraphProto), f"it has no {chosen}")
@@ -260,6 +302,10 @@ class Walk:
 
 def _full_name(node: onnx.NodeProto) -> str:
     return ".".join(filter(None, (standard.domain_of(node.domain), node.op_type)))
+
+
+def _attribute_names(node: onnx.NodeProto) -> list[str]:
+    return [to_snake(attribute.name) for attribute in node.attribute]
 
 
 def _all_there(node: onnx.NodeProto, inputs: Inputs) -> bool:

@@ -72,9 +72,8 @@ def test_one_message_lists_every_problem_and_the_old_bundle_stays(tmp_path):
     assert [line for line in result.stderr.splitlines() if line.startswith("  ")] == [
         "  --dim n=SIZE  (Squeeze 'thin')",
         "  --dim open:1=SIZE  (Squeeze 'thin')",
+        "  --set shape=VALUE  (Reshape 'folded', Expand 'spread')",
         "  Compress: the size of its output depends on its input's values  ('places')",
-        "  Reshape: its input shape must be a constant  ('folded')",
-        "  Expand: its input shape must be a constant  ('spread')",
         "  CumProd: WebNN has no such operator  ('first', 'second')",
         "  Cast: WebNN has no type float64  ('joined')",
         "  local.Fused: not an operator of the ONNX standard in the model's opset  ('foreign')",

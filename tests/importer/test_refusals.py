@@ -1,0 +1,77 @@
+"""A refusal tells everything at once, and the flags that it names work."""
+
+import shlex
+
+import numpy as np
+import onnx
+import pytest
+
+from tests.importer.models import computed, from_text, imported, noise
+from webnn_server.app.errors import InvalidError
+
+
+def refusal(model, *choices):
+    with pytest.raises(InvalidError) as caught:
+        imported(model, *choices)
+    return caught.value.detail.splitlines()
+
+
+def listed(model, *choices):
+    return [line.strip() for line in refusal(model, *choices) if line.startswith("  ")]
+
+
+@pytest.mark.parametrize("opset", [13, 22])
+def test_it_names_the_inputs_to_set(opset):
+    model = from_text(
+        """g (float[n,3] x, int64[1] axis, int64[1] shift, int64[1] start) => (y, z) {
+            moved = Add(axis, shift)
+            [total] y = ReduceSum(x, moved)
+            [sparse] z = Slice(x, start, start, axis, shift)
+        }""",
+        opset,
+    )
+    assert listed(model, ["start=0"]) == [
+        "--set axis=VALUE  (ReduceSum 'total', Slice 'sparse')",
+        "--set shift=VALUE  (ReduceSum 'total', Slice 'sparse')",
+    ]
+    y = computed(None, imported(model, ["start=0", "axis=0", "shift=1"]), {"x": noise(2, 3)})["y"]
+    np.testing.assert_allclose(y, noise(2, 3).sum(1, keepdims=True), atol=1e-6)
+
+
+def test_nodes_after_one_of_unknown_shape_are_still_checked():
+    model = from_text(
+        """g (float[n,3] x, int64[1] axis) => (a, b, c, d, e) {
+            [foreign] lost = local.Fused(x)
+            place = ArgMax(lost)
+            [picked] a = ReduceSum(x, place)
+            [given] b = ReduceSum(lost, axis)
+            [odd] c = Softmax <sharpness = 2> (lost)
+            sizes = Shape(lost)
+            [fine] d = ReduceSum(x, sizes)
+            [called] e = local.Twice(lost)
+        }"""
+    )
+    body = """<domain: "local", opset_import: ["" : 22]>
+        Twice <slope> (p) => (r) { q = LeakyRelu <alpha: float = @slope> (p)  r = Det(q) }"""
+    model.functions.append(onnx.parser.parse_function(body))
+    assert listed(model) == [
+        "--set axis=VALUE  (ReduceSum 'given')",
+        "ReduceSum: its input axes must be a constant; it depends on 'x'  ('picked')",
+        "local.Fused: not an operator of the ONNX standard in the model's opset  ('foreign')",
+        "Softmax: the attribute sharpness is not supported  ('odd')",
+        "local.Twice > Det: WebNN has no such operator  ('called')",
+    ]
+    assert "hide the types and shapes of 9 more" in refusal(model)[-1]
+
+
+def test_it_tells_how_to_import_the_part_before_the_first_refused_node():
+    model = from_text(
+        """g (float[n,3] x) => (y) {
+            "one half" = Relu(x)  other = Neg(x)  w = Constant <value = float {2}> ()
+            [foreign] y = local.Fused(x, "one half", w, other, other)
+        }"""
+    )
+    advice, flags = refusal(model)[-1].split(": ")
+    assert advice == "To import what comes before 'foreign', use"
+    assert shlex.split(flags) == ["--result", "one half", "--result", "other"]
+    assert list(imported(model, [], shlex.split(flags)[1::2]).outputs) == ["one half", "other"]
