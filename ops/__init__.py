@@ -4,6 +4,7 @@ from webnn_server.ops import (  # noqa: F401
     activation,
     binary,
     convolution,
+    decisions,
     indexing,
     logical,
     matrix,

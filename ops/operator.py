@@ -116,7 +116,7 @@ class Operator(BaseModel):
             limits = cls.operands[name]
             for descriptor in [value] if isinstance(value, Descriptor) else value:
                 limits.check(name, descriptor)
-                model = given[limits.same_type_as] if limits.same_type_as else None
+                model = given.get(limits.same_type_as or "")
                 if isinstance(model, Descriptor):
                     require(
                         descriptor.data_type == model.data_type,

@@ -28,6 +28,14 @@ _SIZES = INDICES.at_rank(1)
 _SCALAR = SUMMABLE.at_rank(0)
 
 
+def _as_vector(shape: Shape) -> Value:
+    axes = Position((len(shape),))
+    sizes: Value = fill(DataType.UINT32, shape[0], axes.shape)
+    for axis in range(1, len(shape)):
+        sizes = choose(test("less", axes, axis), sizes, shape[axis])
+    return sizes
+
+
 class ShapeOf(Operator, name="shape"):
     is_proposed = True
     operands = {"input": ANY}
@@ -41,11 +49,22 @@ class ShapeOf(Operator, name="shape"):
         return np.array(input.shape, np.uint32)
 
     def lower(self, target: Target, input: Value) -> Value:
-        axes = Position((input.rank,))
-        sizes: Value = fill(DataType.UINT32, input.shape[0], axes.shape)
-        for axis in range(1, input.rank):
-            sizes = choose(test("less", axes, axis), sizes, input.shape[axis])
-        return sizes
+        return _as_vector(input.shape)
+
+
+class KnownShape(Operator):
+    """`shape`, once its operand's is known."""
+
+    name = "shape"
+    operands = {}
+
+    shape: tuple[int, ...]
+
+    def reference(self) -> Array:
+        return np.array(self.shape, np.uint32)
+
+    def lower(self, target: Target) -> Value:
+        return _as_vector(self.shape)
 
 
 class ModulusTruncate(Binary, name="modulusTruncate"):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from webnn_server.ops.sizes import is_fixed, same
+from webnn_server.ops.sizes import depends_on_data, is_fixed, same
 from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.storage import Format
 
@@ -106,7 +106,10 @@ class Descriptor:
         return Descriptor(self.data_type, shape)
 
     def to_json(self) -> dict[str, Any]:
-        shape: list[Any] = [size if is_fixed(size) else repr(size) for size in self.shape]
+        shape = [
+            size if is_fixed(size) else None if depends_on_data(size) else repr(size)
+            for size in self.shape
+        ]
         if self.counted_axis is not None:
             shape[self.counted_axis] = None
         return {"dataType": self.data_type.value, "shape": shape}

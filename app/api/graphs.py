@@ -1,7 +1,8 @@
 """Routes that compile and compute graphs."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
@@ -34,6 +35,7 @@ from webnn_server.app.api.openapi import (
 )
 from webnn_server.app.api.services import Provided, Services
 from webnn_server.app.compiler.plan import Plan
+from webnn_server.app.compiler.plans import Plans
 from webnn_server.app.graph import safetensors, strict_json
 from webnn_server.app.graph.bundle import open_bundle, refuse_onnx
 from webnn_server.app.graph.check import check_counts, check_graph
@@ -47,12 +49,11 @@ from webnn_server.app.graph.feeds import (
     feeds_from_binary,
     feeds_from_graph,
     feeds_from_json,
-    sizes_from_feeds,
     sizes_from_settings,
 )
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor
-from webnn_server.ops.tensor import Descriptor
+from webnn_server.app.service.computation import Computation
 
 router = APIRouter(prefix="/v1", tags=["graphs"])
 IdOrName = Annotated[str, Path(alias="id", description="An id or a name.", examples=[EXAMPLE_ID])]
@@ -130,15 +131,15 @@ async def _read_feeds(request: Request, services: Services, graph: Graph) -> dic
 
 
 async def _read_call(
-    graph_id: str, request: Request, services: Services
-) -> tuple[Plan, dict[str, Tensor]]:
+    graph_id: str, request: Request, services: Services, *, is_profiled: bool = False
+) -> tuple[Plans, Computation]:
     plans = await services.catalog.plans(graph_id)
     feeds = await _read_feeds(request, services, plans.outline)
-    sizes = sizes_from_feeds(feeds, plans.outline)
-    return await services.catalog.plan(graph_id, plans, sizes), feeds
+    return plans, Computation.of(services.engine, plans.outline, feeds, is_profiled=is_profiled)
 
 
-def _admit_reply(request: Request, services: Services, outputs: Collection[Descriptor]) -> None:
+def _admit_reply(request: Request, services: Services, plan: Plan) -> None:
+    outputs = plan.results.values()
     if not wants_binary(request):
         values = sum(descriptor.size for descriptor in outputs)
         what = f"the reply has {{}} values, so ask for it with `Accept: {BINARY}`"
@@ -153,10 +154,9 @@ def _admit_reply(request: Request, services: Services, outputs: Collection[Descr
 )
 async def compute(graph_id: GraphId, request: Request, services: Provided) -> Response:
     """Run a stored graph. `Content-Type` and `Accept` choose JSON or safetensors."""
-    plan, feeds = await _read_call(graph_id, request, services)
-    _admit_reply(request, services, plan.results.values())
-    outputs = await services.catalog.run(graph_id, plan, lambda loaded: loaded.compute(plan, feeds))
-    return tensors_response(request, outputs)
+    plans, call = await _read_call(graph_id, request, services)
+    await services.catalog.call(graph_id, plans, call, partial(_admit_reply, request, services))
+    return tensors_response(request, call.results)
 
 
 @router.post("/compute", responses=GIVES_TENSORS, openapi_extra=takes(GraphDocument, EXAMPLE_GRAPH))
@@ -166,10 +166,8 @@ async def compute_once(request: Request, services: Provided) -> Response:
     engine = services.engine
 
     def run() -> dict[str, Tensor]:
-        feeds = feeds_from_graph(document, graph)
-        plan = engine.plan(graph, sizes_from_feeds(feeds, graph))
-        _admit_reply(request, services, plan.results.values())
-        return engine.run_once(graph, plan, lambda program: program.compute(plan, feeds))
+        call = Computation.of(engine, graph, feeds_from_graph(document, graph))
+        return engine.call_once(graph, call, partial(_admit_reply, request, services)).results
 
     return tensors_response(request, await asyncio.to_thread(run))
 
@@ -237,6 +235,6 @@ async def show_plan(graph_id: GraphId, services: Provided, dim: Dimensions = ())
 @router.post("/graphs/{id}/profile", openapi_extra=takes(ComputeDocument, EXAMPLE_INPUTS))
 async def profile(graph_id: GraphId, request: Request, services: Provided) -> Response:
     """Run a stored graph as `compute` does, and give each kernel's time instead of the outputs."""
-    plan, feeds = await _read_call(graph_id, request, services)
-    times = await services.catalog.run(graph_id, plan, lambda loaded: loaded.profile(plan, feeds))
-    return json_response(plan.profile_to_json(times))
+    plans, call = await _read_call(graph_id, request, services, is_profiled=True)
+    await services.catalog.call(graph_id, plans, call)
+    return json_response(call.profile_to_json())

@@ -15,6 +15,7 @@ from webnn_server.app.graph.documents import GraphDocument
 from webnn_server.app.graph.feeds import feeds_from_graph, sizes_from_feeds, sizes_from_settings
 from webnn_server.app.graph.inference import spell_sizes
 from webnn_server.app.graph.model import Graph
+from webnn_server.app.service.computation import Computation
 from webnn_server.app.service.engine import Engine
 
 router = APIRouter(prefix="/v1", tags=["graphs"])
@@ -41,21 +42,20 @@ def _planned(
 ) -> dict[str, Any]:
     has_data = all(document["inputs"][name].get("data") is not None for name in graph.inputs)
     feeds = {}
-    if is_profiled or (graph.dimensions and has_data and not settings):
+    if is_profiled or (graph.is_open and has_data and not settings):
         feeds = feeds_from_graph(document, graph)
         sizes = sizes_from_feeds(feeds, graph)
-        if settings and sizes != sizes_from_settings(settings, graph):
+        if settings and not sizes.items() >= sizes_from_settings(settings, graph).items():
             raise InvalidError(f"dim disagrees with the inputs' data{spell_sizes(sizes)}")
     elif graph.dimensions and not settings:
         engine.check_length(graph)
         return {"plan": None}
     else:
         sizes = sizes_from_settings(settings, graph)
-    plan = engine.plan(graph, sizes)
     if not is_profiled:
-        return {"plan": plan.to_json()}
-    times = engine.run_once(graph, plan, lambda program: program.profile(plan, feeds))
-    return {"plan": plan.to_json(), "profile": plan.profile_to_json(times)}
+        return {"plan": engine.plan(graph, sizes).to_json()}
+    call = engine.call_once(graph, Computation(engine, sizes, feeds, is_profiled=True))
+    return {"plan": call.timed[0][0].to_json(), "profile": call.profile_to_json()}
 
 
 @router.post("/inspect", openapi_extra=takes(GraphDocument, EXAMPLE_GRAPH))

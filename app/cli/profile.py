@@ -14,20 +14,28 @@ from webnn_server.app.graph import strict_json
 from webnn_server.app.graph.bundle import read_bundle
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.feeds import sizes_from_settings
+from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.service.engine import Engine
 from webnn_server.app.service.loaded import LoadedGraph
 from webnn_server.app.store import map_file
-from webnn_server.ops.tensor import Descriptor
+from webnn_server.ops.sizes import Sizes, is_fixed
 
 RUNS = 5
 
 
-def _sample(descriptor: Descriptor) -> Tensor:
-    """Floats from 0 to 1; integers are 1, which suits both indices and masks."""
-    data_type, shape = descriptor.data_type, descriptor.shape
+def _sample(graph: Graph, name: str, sizes: Sizes) -> Tensor:
+    """Floats from 0 to 1; integers are 1, which suits both indices and masks.
+
+    `sizes` may have the elements of an input that decides something.
+    """
+    data_type = graph.inputs[name].data_type
+    shape = [n if is_fixed(n) else sizes[repr(n)] for n in graph.inputs[name].shape]
     values = np.random.default_rng(0).random(shape) if data_type.is_float else np.ones(shape)
-    return Tensor(data_type, np.asarray(values, data_type.numpy))
+    array = np.array(values, data_type.numpy)
+    for at, element in enumerate(graph.readings.get(name, ())):
+        array.flat[at] = sizes.get(element, array.flat[at])
+    return Tensor(data_type, array)
 
 
 def _operators(step: Step) -> str:
@@ -56,10 +64,12 @@ def profile(
         else:
             checked = read_bundle(map_file(file), limit)
     loaded = LoadedGraph(engine, checked)
-    plan = loaded.plan(sizes_from_settings(dim or (), checked))
-    feeds = {name: _sample(plan.ports[name]) for name in plan.inputs}
+    sizes = sizes_from_settings(dim or (), checked)
+    loaded.plan(sizes)  # sizes past a limit are refused before inputs are made
+    feeds = {name: _sample(checked, name, sizes) for name in checked.inputs}
     runs = [loaded.profile(feeds) for _ in range(RUNS)]
-    timed = sorted(zip(np.median(runs, axis=0), plan.steps, strict=True), key=lambda x: -x[0])
+    medians = np.median([[time for _, time in run] for run in runs], axis=0)
+    timed = sorted(zip(medians, (step for step, _ in runs[0]), strict=True), key=lambda x: -x[0])
     total = sum(time for time, _ in timed) or 1
 
     numbers = Column("ms", justify="right"), Column("Share", justify="right")

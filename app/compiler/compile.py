@@ -171,11 +171,14 @@ def compile_graph(
     check_wanted: Callable[[], None] = lambda: None,
 ) -> Plan:
     """`sizes` has a value for each named dimension, and the plan serves others like them.
+    It is for the part of the graph that follows the values which `sizes` has as read.
 
     With `fuse` off, every operator's result is stored, which tests compare against.
     `check_wanted` is called all along, and stops the work by raising.
     """
-    trace = Trace({name: (sizes or {})[name] for name in graph.dimensions})
+    sizes = sizes or {}
+    names = (*graph.dimensions, *filter(sizes.__contains__, graph.read_names))
+    trace = Trace({name: sizes[name] for name in names}, graph.read_names)
     graph = traced(graph, trace, max_tensor_bytes)
     trace.alignable = _row_lengths(graph, trace)
     lowered = lower(graph, target, fuse=fuse, max_values=max_values, check_wanted=check_wanted)
@@ -209,4 +212,5 @@ def compile_graph(
         _host_bytes(graph, setup + steps),
         trace,
         trace.finish(),
+        graph.cut,
     )

@@ -9,7 +9,9 @@ from webnn_server.app.graph.tensors import Tensor
 from webnn_server.ops.errors import CapacityError
 from webnn_server.ops.ir.arithmetic import cast, copy, widen
 from webnn_server.ops.ir.nodes import Literal, Source, Value
-from webnn_server.ops.ir.views import fill, stored, underlying
+from webnn_server.ops.ir.views import crop, fill, stored, underlying
+from webnn_server.ops.sizes import same_shape
+from webnn_server.ops.tensor import Shape
 from webnn_server.shaders.target import Target
 
 
@@ -35,6 +37,17 @@ def _constant(name: str, tensor: Tensor) -> Value:
     if tensor.is_filled:
         return fill(tensor.data_type, tensor.array.flat[0], tensor.descriptor.shape)
     return Source(tensor.data_type, tensor.descriptor.shape, name, is_constant=True)
+
+
+def _counted(source: Source, shape: Shape) -> Value:
+    """An earlier part leaves a counted operand in a buffer of its largest size."""
+    if same_shape(source.shape, shape):
+        return source
+    return (
+        crop(source, (0,) * len(shape), shape)
+        if all(shape)
+        else Literal(source.data_type, shape, 0)
+    )
 
 
 def _mark_origin(results: Iterable[Value], index: int) -> int:
@@ -71,13 +84,14 @@ def lower(
         name: Source(descriptor.data_type, descriptor.shape, name, is_constant=False)
         for name, descriptor in graph.inputs.items()
     }
-    values = {name: _constant(name, tensor) for name, tensor in graph.constants.items()} | inputs
+    values = {name: _constant(name, tensor) for name, tensor in graph.constants.items()}
+    values |= {name: _counted(x, graph.descriptors[name].shape) for name, x in inputs.items()}
     outputs: dict[str, Value] = {}
     counts: dict[str, Value] = {}
     taken: set[Value] = set()
     made = 0
 
-    def own_buffer(value: Value, index: int) -> Value:
+    def own_buffer(value: Value, index: int | None) -> Value:
         holder = underlying(value)
         if isinstance(holder, Source | Literal) or holder.is_constant or holder in taken:
             holder = copy(value)
@@ -85,6 +99,8 @@ def lower(
         taken.add(holder)
         return stored(holder)
 
+    for name in (name for name in graph.outputs if name in inputs):  # as a part's may be
+        outputs[name] = own_buffer(values[name], None)
     for index, node in graph.live_nodes():
         check_wanted()
         try:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal, get_args
 
 from webnn_server.app.compiler.memory import Lifetime, peak_live_bytes
+from webnn_server.app.graph.model import Cut
 from webnn_server.ops.ir.nodes import Loop
 from webnn_server.ops.sizes import Evaluation, Sizes, Trace
 from webnn_server.ops.tensor import Descriptor
@@ -71,6 +72,7 @@ class Plan:
     host_bytes: int  # about what the plan and its executable take
     trace: Trace
     evaluate: Evaluation
+    cut: Cut | None  # unless it gives the graph's outputs
 
     def at(self, sizes: Sizes) -> "Plan | None":
         """None unless the plan's guards hold there."""
@@ -178,4 +180,4 @@ class Plan:
                 "intermediateBytes": self.bytes_of("intermediate"),
                 "peakLiveBytes": self.peak_live_bytes,
             },
-        }
+        } | ({"reads": self.cut.names} if self.cut else {})

@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,22 +12,31 @@ from webnn_server.app.graph.feeds import sizes_from_shapes
 from webnn_server.app.graph.inference import with_sizes
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor
-from webnn_server.ops.sizes import Sizes, Trace
-from webnn_server.ops.tensor import Descriptor, Shape
+from webnn_server.ops.sizes import Sizes, Trace, foreseen
+from webnn_server.ops.tensor import Shape
 
-MAX_PLANS = 16
+MAX_PLANS = 16  # for each part of a graph
+_MOST_IN_ALL = 8 * MAX_PLANS
 _REMEMBERED_SIZES = 32
 _NODE_BYTES = 2048
 
 
 def _outline(graph: Graph) -> Graph:
     """All that checking a call takes. It must not keep a mapped bundle open."""
-    if not graph.dimensions:
+    if not graph.is_open:
         return replace(graph, constants={}, nodes=(), descriptors={})
     small = {name: graph.constants[name] for name in graph.shape_constants}
     return replace(
         graph, constants={n: Tensor(x.data_type, x.array.copy()) for n, x in small.items()}
     )
+
+
+def one_too_many(traces: Sequence[Trace]) -> Trace | None:
+    """The plan that gives way to the last of these, which are in the order of their use."""
+    of_this_part = [trace for trace in traces if len(trace.sizes) == len(traces[-1].sizes)]
+    if len(of_this_part) > MAX_PLANS:
+        return of_this_part[0]
+    return traces[0] if len(traces) > _MOST_IN_ALL else None
 
 
 class Plans:
@@ -54,7 +63,12 @@ class Plans:
         with self._lock:
             plan = self._by_sizes.pop(key, None)
             if plan is None or plan.trace not in self._plans:
-                fitting = (each.at(sizes) for each in reversed(self._plans.values()))
+                read = sizes.keys() & self.outline.read_names.keys()
+                fitting = (
+                    each.at(sizes)
+                    for trace, each in reversed(self._plans.items())
+                    if read == trace.sizes.keys() & self.outline.read_names.keys()
+                )
                 plan = next(filter(None, fitting), None)
             if plan:
                 self._plans.move_to_end(plan.trace)
@@ -66,20 +80,23 @@ class Plans:
     def add(self, plan: Plan) -> None:
         with self._lock:
             self._plans[plan.trace] = plan
-            if len(self._plans) > MAX_PLANS:
-                self._plans.popitem(last=False)
+            if spare := one_too_many(list(self._plans)):
+                del self._plans[spare]
                 self._by_sizes.clear()
 
     def output_shapes(self, shapes: Mapping[str, Shape], max_tensor_bytes: int) -> dict[str, Any]:
-        """As JSON, for inputs of these shapes."""
-        results = self.results(sizes_from_shapes(shapes, self.outline.inputs), max_tensor_bytes)
-        return {name: descriptor.to_json()["shape"] for name, descriptor in results.items()}
-
-    def results(self, sizes: Sizes, max_tensor_bytes: int) -> dict[str, Descriptor]:
-        """The outputs at these sizes, without compiling. Sizes that break a rule are refused."""
-        plan = self.find(sizes)
-        return (
-            plan.results
-            if plan
-            else dict(with_sizes(self.outline, sizes, max_tensor_bytes).outputs)
-        )
+        """As JSON, for inputs of these shapes, without compiling. The data decides what is null."""
+        sizes = sizes_from_shapes(shapes, self.outline.inputs)
+        if (plan := self.find(sizes)) and not plan.cut:
+            return {name: x.to_json()["shape"] for name, x in plan.results.items()}
+        part = with_sizes(self.outline, sizes, max_tensor_bytes)
+        known = part.cut.described if part.cut else part.outputs
+        return {
+            name: known[name].to_json()["shape"]
+            if name in known
+            else [
+                None if axis == output.counted_axis else foreseen(size, sizes)
+                for axis, size in enumerate(output.shape)
+            ]
+            for name, output in self.outline.outputs.items()
+        }

@@ -39,7 +39,7 @@ class InProcess:
     def describe(self, graph: dict[str, Any]) -> dict[str, Any]:
         with _as_refusal():
             checked = check_graph(graph, max_tensor_bytes=self._engine.max_tensor_bytes)
-            if not checked.dimensions:
+            if not checked.is_open:
                 self._engine.plan(checked)
         return {name: descriptor.to_json() for name, descriptor in checked.outputs.items()}
 

@@ -31,10 +31,15 @@ Every operator takes operands with [named dimensions](dimensions.md). `gru` and 
 step count, and `unique` pins its input's sizes, which costs a compile for each.
 """
 _NOTES = {
+    "Decisions": """`branch` gives one of its two options, and computes only that one. See
+[Decisions at run time](decisions.md).
+
+""",
     "Proposed": """These come from WebNN's dynamic shape proposal, and may change with it. They \
 need no `extensions`.
 The operands of `range`, and those after a `…Dynamic` operator's `input`, must come from `shape` and
-constants, never from an input's data. The proposal leaves the following open:
+constants; only [with `extensions`](decisions.md) may they come from data.
+The proposal leaves the following open:
 
 - `modulusFloor` has the sign of `b`, and `modulusTruncate` that of `a`. Modulo 0, an integer gives
   0 and a float NaN.
@@ -44,7 +49,7 @@ constants, never from an input's data. The proposal leaves the following open:
   it removes nothing.
 - `padDynamic` takes the `mode` and `value` of `pad`.
 
-"""
+""",
 }
 
 

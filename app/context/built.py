@@ -26,7 +26,7 @@ class BuiltGraph:
     @property
     def host_bytes(self) -> int:
         constants = (x for x in self.graph.constants.values() if not x.is_filled)
-        kept = sum(x.descriptor.byte_length for x in constants) if self.graph.dimensions else 0
+        kept = sum(x.descriptor.byte_length for x in constants) if self.graph.is_open else 0
         return self.plans.host_bytes + kept
 
     def device_bytes(self, plan: Plan) -> int:

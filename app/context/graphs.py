@@ -18,6 +18,7 @@ from webnn_server.app.graph.feeds import sizes_from_shapes
 from webnn_server.app.graph.inference import spell_sizes
 from webnn_server.app.runtime.tensor_buffer import TensorBuffer
 from webnn_server.app.service.callers import CALLER
+from webnn_server.app.service.computation import Computation
 from webnn_server.app.service.engine import Engine
 from webnn_server.ops.sizes import Sizes
 from webnn_server.ops.tensor import Descriptor
@@ -44,17 +45,15 @@ class Graphs:
             contents.append(content)
         document = strict_json.loads(bytes(text), engine.limits)
         check_counts(document, engine.limits)
-        graph = check_graph(document, attached, self._max_tensor_bytes)
-        if graph.extensions:
-            raise InvalidError("a context takes only WebNN; use extensions over HTTP")
+        graph = check_graph(document, attached, self._max_tensor_bytes, counts_outputs=True)
         built = BuiltGraph(graph, contents, engine.residency.new_program())
-        if not graph.dimensions:
+        if not graph.is_open:
             engine.add_plan(built.plans, graph, {})
         return built
 
     def build(self, handle: int, built: BuiltGraph) -> dict[str, Any]:
         """Gives the outputs' descriptors where the client cannot have worked them out."""
-        graph, plan = built.graph, None if built.graph.dimensions else built.plans.find({})
+        graph, plan = built.graph, None if built.graph.is_open else built.plans.find({})
 
         def load() -> BuiltGraph:
             if plan:
@@ -66,7 +65,7 @@ class Graphs:
             constants = plan.sizes_by_role["constant"].keys()
             self._holdings.require_room(Cost(device_bytes=plan.bytes_to_make(constants)))
         self._holdings.add(handle, self._cost(built, plan), load)
-        if not (graph.dimensions or any(node.twin for node in graph.nodes)):
+        if not (graph.is_open or any(node.twin for node in graph.nodes)):
             return {}
         return {"outputs": {name: output.to_json() for name, output in graph.outputs.items()}}
 
@@ -94,27 +93,29 @@ class Graphs:
         for tensor in inputs.values():
             if error := self.spoiled.get(tensor):
                 raise type(error)(error.detail)
-        if not built.graph.dimensions:
+        if not built.graph.is_open:
             return {}
         shapes = {name: tensor.descriptor.shape for name, tensor in inputs.items()}
         return sizes_from_shapes(shapes, built.graph.inputs)
 
     def find_plan(self, request: frames.Dispatch) -> Plan | None:
-        """One that is ready to run."""
+        """One that is ready to run, and gives the outputs."""
         built = self._holdings.get_as(BuiltGraph, request.graph)
         plan = self._engine.find_plan(built.plans, self._sizes(request, built))
-        return plan if plan and self._engine.has_shaders(plan) else None
+        return plan if plan and not plan.cut and self._engine.has_shaders(plan) else None
 
-    def new_plan(self, request: frames.Dispatch) -> Plan:
+    def new_plan(self, request: frames.Dispatch, call: Computation) -> Plan:
         """The slow half of a dispatch that has no plan ready. One is kept once charged for."""
         built = self._holdings.get_as(BuiltGraph, request.graph)
-        sizes = self._sizes(request, built)
+        sizes = call.sizes or self._sizes(request, built)
         plan = self._engine.find_plan(built.plans, sizes) or self._engine.plan(built.graph, sizes)
         self._engine.compile_shaders(plan)
         return plan
 
-    def dispatch(self, request: frames.Dispatch, plan: Plan | ServiceError) -> None:
-        """A refusal is raised, once it has spoiled the outputs."""
+    def dispatch(
+        self, request: frames.Dispatch, plan: Plan | ServiceError, call: Computation
+    ) -> None:
+        """One part of the call. A refusal is raised, once it has spoiled the outputs."""
         built = self._holdings.get_as(BuiltGraph, request.graph)
         handles = [*request.inputs.values(), *request.outputs.values()]
         if len(set(handles)) < len(handles):
@@ -123,7 +124,7 @@ class Graphs:
         try:
             if isinstance(plan, ServiceError):
                 raise plan
-            self._run(request, built, plan, outputs)
+            self._run(request, built, plan, outputs, call)
         except ServiceError as error:
             # A copy, since the traceback would keep a whole graph alive.
             self.spoiled.update(dict.fromkeys(outputs.values(), type(error)(error.detail)))
@@ -137,21 +138,25 @@ class Graphs:
         built: BuiltGraph,
         plan: Plan,
         outputs: Mapping[str, TensorBuffer],
+        call: Computation,
     ) -> None:
-        tensors = self._tensors(request.inputs, built.graph.inputs) | dict(outputs)
+        inputs = self._tensors(request.inputs, built.graph.inputs)
+        tensors = inputs if plan.cut else {**inputs, **outputs}
         for name, wanted in plan.ports.items():
-            if (given := tensors[name].descriptor) != wanted:
-                # Only with named dimensions may a client be unable to tell.
-                refusal = InvalidError if built.graph.dimensions else ProtocolError
+            if name in tensors and (given := tensors[name].descriptor) != wanted:
+                # Only with open sizes may a client be unable to tell.
+                refusal = InvalidError if built.graph.is_open else ProtocolError
                 sizes = spell_sizes(plan.evaluate.sizes)
                 raise refusal(f"{shown(name)} is {given}, not {wanted}{sizes}")
         if plan is not built.charged_for:
-            self._recharge(request.graph, built, plan)
+            self._recharge(request.graph, built, plan, call)
         buffers = {name: tensor.buffer for name, tensor in tensors.items()}
-        self._engine.dispatch(built.program, plan, buffers)
+        call.advance(plan, built.program, buffers)
 
-    def _recharge(self, handle: int, built: BuiltGraph, plan: Plan) -> None:
+    def _recharge(self, handle: int, built: BuiltGraph, plan: Plan, call: Computation) -> None:
         cost = self._cost(built, plan)
+        held = call.held_bytes + (plan.bytes_of("output") if plan.cut else 0)
+        cost = replace(cost, device_bytes=cost.device_bytes + held)
         if plan not in built.program:
             cost = replace(cost, host_bytes=cost.host_bytes + plan.host_bytes)
         self._holdings.recharge(handle, cost)

@@ -17,6 +17,7 @@ from webnn_server.app.errors import DeviceLostError, GoneError, InvalidError, Se
 from webnn_server.app.graph.check import descriptor_fault
 from webnn_server.app.runtime.tensor_buffer import TensorBuffer, device_bytes
 from webnn_server.app.service.callers import CALLER
+from webnn_server.app.service.computation import Computation
 from webnn_server.app.service.engine import Engine
 from webnn_server.ops.tensor import Descriptor
 
@@ -74,12 +75,20 @@ class Timeline:
                 shapes = await asyncio.to_thread(_attempt, partial(graphs.shapes, request))
                 reply = _told(shapes, "OperationError")
             case frames.Dispatch() if not _attempt(partial(graphs.find_plan, request)):
-                plan = await asyncio.to_thread(_attempt, partial(graphs.new_plan, request))
-                reply = await run(partial(self._dispatch, request, plan))
+                reply = await self._dispatch_in_parts(request)
             case _:
                 return await run(lambda: self._take_turn(waiting))
         waiting.popleft()
         return _addressed(request, reply)
+
+    async def _dispatch_in_parts(self, request: frames.Dispatch) -> Reply:
+        with Computation(self._engine, {}, {}) as call:
+            new_plan = partial(self._graphs.new_plan, request, call)
+            while True:
+                plan = await asyncio.to_thread(_attempt, new_plan)
+                reply = await self._engine.run(partial(self._dispatch, request, plan, call))
+                if call.is_done or "error" in reply.header:
+                    return reply
 
     async def close(self) -> None:
         def free() -> None:
@@ -101,7 +110,8 @@ class Timeline:
                     plan := _attempt(partial(self._graphs.find_plan, request))
                 ):
                     break
-                reply, has_dispatched = self._dispatch(request, plan), True
+                call = Computation(self._engine, {}, {})
+                reply, has_dispatched = self._dispatch(request, plan, call), True
             else:
                 reply = self._carry_out(request, payload)
             waiting.popleft()
@@ -138,8 +148,10 @@ class Timeline:
         outcome = _attempt(partial(self._graphs.build, handle, built))
         return self._created(handle, outcome, "OperationError")
 
-    def _dispatch(self, request: frames.Dispatch, plan: Plan | ServiceError) -> Reply:
-        outcome = _attempt(partial(self._graphs.dispatch, request, plan))
+    def _dispatch(
+        self, request: frames.Dispatch, plan: Plan | ServiceError, call: Computation
+    ) -> Reply:
+        outcome = _attempt(partial(self._graphs.dispatch, request, plan, call))
         if outcome is None:
             self._unsubmitted_bytes = 0
         return _told(outcome, "OperationError")

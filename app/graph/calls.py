@@ -1,6 +1,6 @@
 """One operator's JSON to a call from the operator table."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
@@ -104,23 +104,23 @@ class WrittenCall:
                     message = "is not an input, nor the output of an earlier operator"
                     message += lookalike_hint(name, defined)
                     raise self.error(f"{parameter}: {shown(name)} {message}", parameter)
-                if defined[name].counted_axis is not None:
-                    message = (
-                        "has a size that depends on the data, so it can only be a graph output"
-                    )
-                    raise self.error(f"{parameter}: {shown(name)} {message}", parameter)
             operands[parameter] = tuple(names) if limits.is_list else given
         return operands
 
     def check(
-        self, outputs: tuple[str, ...], defined: Mapping[str, Descriptor], values: ShapeValues
+        self,
+        outputs: tuple[str, ...],
+        defined: Mapping[str, Descriptor],
+        values: ShapeValues,
+        count: Callable[[str], None],
     ) -> tuple[Node, list[Descriptor]]:
-        """Apply the operator's rules, and describe its results."""
+        """Apply the operator's rules, and describe its results. `count` is as in `Readings`."""
         operands = self._operand_names(defined)
-        descriptors = resolve(operands, defined.__getitem__)
         attributes = {name: value for name, value in self.values.items() if name not in operands}
-        first = as_list(next(iter(descriptors.values())))
         try:
+            resolve(operands, count)
+            descriptors = resolve(operands, defined.__getitem__)
+            first = as_list(next(iter(descriptors.values())))
             self.kind.check_operands(descriptors)
             context = {"data_type": first[0].data_type} if first else None
             operator = self.kind.model_validate(attributes, context=context)

@@ -14,10 +14,13 @@ from webnn_server.app.graph.documents import (
 )
 from webnn_server.app.graph.inference import NO_BYTE_LIMIT, size_fault
 from webnn_server.app.graph.model import Graph, Node, as_list
+from webnn_server.app.graph.readings import Readings
 from webnn_server.app.graph.safetensors import RawTensor
 from webnn_server.app.graph.shape_values import ShapeValues
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.settings import Limits
+from webnn_server.ops.decisions import Branch
+from webnn_server.ops.errors import ArgumentError
 from webnn_server.ops.operator import EXTENSION_HINT, EXTENSION_TYPES
 from webnn_server.ops.sizes import Sizing, is_fixed
 from webnn_server.ops.tensor import Descriptor
@@ -59,7 +62,9 @@ class GraphBuilder:
     sizing: Sizing = field(default_factory=Sizing)
 
     def __post_init__(self) -> None:
-        self.values = ShapeValues(self.descriptors, self.constants)
+        self.readings = Readings(self.sizing, self.descriptors)
+        read = self.readings.read if self.extensions else None
+        self.values = ShapeValues(self.descriptors, self.constants, read)
 
     def _fault(self, name: str, descriptor: Descriptor, may_be_empty: bool = False) -> str | None:
         if name in self.descriptors:
@@ -79,6 +84,7 @@ class GraphBuilder:
     def add_input(self, name: str, descriptor: Descriptor) -> None:
         self.check_new(name, descriptor)
         self.inputs[name] = self.descriptors[name] = descriptor
+        self.readings.add_input(name)
 
     def add_constant(self, name: str, tensor: Tensor) -> None:
         self.check_new(name, tensor.descriptor)
@@ -88,7 +94,7 @@ class GraphBuilder:
         call, names = WrittenCall.read(document), tuple(as_list(document.outputs))
         if call.kind.is_extension and not self.extensions:
             raise call.error(f"WebNN lacks this operator; {EXTENSION_HINT}", None, "name")
-        node, results = call.check(names, self.descriptors, self.values)
+        node, results = call.check(names, self.descriptors, self.values, self.readings.count)
         fewest = 1 if call.kind.name == "unique" else len(results)
         if not fewest <= len(names) <= len(results):
             count = " to ".join(map(str, sorted({fewest, len(results)})))
@@ -104,6 +110,14 @@ class GraphBuilder:
             self.descriptors[name] = descriptor
         self.nodes.append(node)
         self.values.add(node)
+        self.readings.add(node)
+
+    def count_all(self, names: list[str]) -> None:
+        try:
+            for name in filter(self.descriptors.__contains__, names):
+                self.readings.count(name)
+        except ArgumentError as error:
+            raise InvalidError(str(error)) from None
 
     def finish(self, outputs: list[str]) -> Graph:
         if not outputs:
@@ -127,6 +141,8 @@ class GraphBuilder:
             self.descriptors,
             self.extensions,
             self.values.constants_read,
+            self.readings.elements,
+            self.readings.counts,
         )
 
 
@@ -171,8 +187,13 @@ def check_graph(
     document: Any,
     attached: Mapping[str, RawTensor] | None = None,
     max_tensor_bytes: int = NO_BYTE_LIMIT,
+    *,
+    counts_outputs: bool = False,
 ) -> Graph:
-    """`attached` holds a bundle's tensors. The data of runtime inputs is left unread."""
+    """`attached` holds a bundle's tensors. The data of runtime inputs is left unread.
+
+    With `counts_outputs`, even a counted output has its size read before it is written.
+    """
     graph, attached = read_document(GraphDocument, document), attached or {}
     for name in attached:
         operand = graph.inputs.get(name)
@@ -180,6 +201,7 @@ def check_graph(
             message = "is not a constant without data in the graph"
             raise InvalidError(f"the bundle's tensor {shown(name)} {message}", ("inputs",))
     builder = GraphBuilder(graph.extensions, max_tensor_bytes)
+    builder.sizing.has_branches = any(each.name == Branch.name for each in graph.operators)
     for name, operand in graph.inputs.items():
         with within("inputs", name):
             _add_operand(
@@ -188,6 +210,8 @@ def check_graph(
     for index, operator in enumerate(graph.operators):
         with within("operators", index):
             builder.add_operator(operator)
+    if counts_outputs:
+        builder.count_all(graph.outputs or list(graph.expected_outputs or ()))
     if graph.outputs is not None or graph.expected_outputs is None:
         with within("outputs"):
             return builder.finish(graph.outputs or [])

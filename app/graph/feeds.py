@@ -113,27 +113,43 @@ def sizes_from_shapes(shapes: Mapping[str, Shape], inputs: Inputs) -> dict[str, 
     return dimensions.sizes
 
 
+def sizes_read(
+    readings: Mapping[str, tuple[str, ...]], tensors: Mapping[str, Tensor]
+) -> dict[str, int]:
+    """The elements of those of the operands that are at hand, under their names as sizes."""
+    sizes: dict[str, Any] = {}
+    for operand, names in readings.items():
+        if tensor := tensors.get(operand):
+            number = float if tensor.data_type.is_float else int
+            sizes.update(zip(names, map(number, tensor.array.ravel().tolist()), strict=True))
+    return sizes
+
+
 def sizes_from_feeds(feeds: Mapping[str, Tensor], graph: Graph) -> dict[str, int]:
-    if not graph.dimensions:
+    if not graph.is_open:
         return {}
-    return sizes_from_shapes({name: x.descriptor.shape for name, x in feeds.items()}, graph.inputs)
+    shapes = {name: x.descriptor.shape for name, x in feeds.items()}
+    return sizes_from_shapes(shapes, graph.inputs) | sizes_read(graph.readings, feeds)
 
 
 def sizes_from_settings(settings: Iterable[str], graph: Graph) -> dict[str, int]:
-    """From a NAME=SIZE for each named dimension."""
+    """From a NAME=SIZE for each named dimension, and for any of the values that are read."""
     sizes: dict[str, int] = {}
     for setting in settings:
         name, _, size = setting.rpartition("=")
         if not (name and size.isascii() and size.isdecimal() and len(size) <= 10):
             raise InvalidError(f"dim is {shown(setting)}; it should be like batch=2")
-        if name not in graph.dimensions:
-            known = shown(list(graph.dimensions))
+        if name not in graph.dimensions and name not in graph.read_names:
+            known = shown([*graph.dimensions, *graph.read_names])
             raise InvalidError(f"the graph has no dimension {shown(name)}; it has {known}")
         if sizes.setdefault(name, int(size)) != int(size):
             raise InvalidError(f"the dimension {shown(name)} is given two sizes")
     if missing := [name for name in graph.dimensions if name not in sizes]:
         raise InvalidError(f"give a dim of the form NAME=SIZE for each of {shown(missing)}")
-    return {name: sizes[name] for name in graph.dimensions}
+    for operand, names in graph.readings.items():
+        data_type = graph.descriptors[operand].data_type
+        sizes |= {x: data_type.convert(sizes[x]) for x in names if x in sizes}  # type: ignore[misc]
+    return {name: sizes[name] for name in (*graph.dimensions, *graph.read_names) if name in sizes}
 
 
 def _read_wrapped(name: str, wanted: Descriptor, given: dict[str, Any]) -> OperandDocument:

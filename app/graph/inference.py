@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from webnn_server.app.errors import InvalidError, shown
 from webnn_server.app.graph.model import Graph, Node, as_keywords, as_list, message_prefix
+from webnn_server.app.graph.parts import Cutter
 from webnn_server.app.graph.shape_values import ShapeValues
 from webnn_server.ops.errors import ArgumentError
 from webnn_server.ops.sizes import MAX_DIMENSION, Sizes, Trace, is_fixed, same
@@ -66,8 +67,9 @@ def _infer_all(graph: Graph, sizes: Sizes, trace: Trace | None, max_bytes: int) 
         if fault := size_fault(descriptor, max_bytes):
             raise refusal(f"the input {shown(name)} {fault}", "inputs", name)
     descriptors = {**graph.descriptors, **inputs}
-    values, nodes = ShapeValues(descriptors, graph.constants), []
-    for index, given in enumerate(graph.nodes):
+
+    def infer(index: int, values: ShapeValues) -> Node:
+        given = graph.nodes[index]
         try:
             node, results = infer_node(given, descriptors, values)
             for name, result in zip(node.outputs, results, strict=False):
@@ -79,21 +81,32 @@ def _infer_all(graph: Graph, sizes: Sizes, trace: Trace | None, max_bytes: int) 
             prefix = message_prefix(given.operator.name, given.operator.label)
             raise refusal(f"{prefix}{error}", "operators", index) from None
         values.add(node)
-        nodes.append(node)
+        return node
+
+    if graph.has_decisions:
+        part = Cutter(graph, descriptors, sizes, look_up, infer).next_part()
+        if trace is not None:  # a plan is spared the inputs that it does not use
+            return part
+        return replace(
+            part, inputs={**inputs, **part.inputs}, descriptors={**inputs, **part.descriptors}
+        )
+    values = ShapeValues(descriptors, graph.constants)
+    nodes = tuple(infer(index, values) for index in range(len(graph.nodes)))
     outputs = {name: descriptors[name] for name in graph.outputs}
-    return replace(
-        graph, inputs=inputs, nodes=tuple(nodes), outputs=outputs, descriptors=descriptors
-    )
+    return replace(graph, inputs=inputs, nodes=nodes, outputs=outputs, descriptors=descriptors)
 
 
 def with_sizes(graph: Graph, sizes: Sizes, max_bytes: int = NO_BYTE_LIMIT) -> Graph:
-    """The graph fixed at these values of its named dimensions, unless they break a rule."""
-    return _infer_all(graph, sizes, None, max_bytes) if graph.dimensions else graph
+    """The graph fixed at these values of its named dimensions, unless they break a rule.
+
+    If it needs values that are not among `sizes`, this is the part of it that computes them.
+    """
+    return _infer_all(graph, sizes, None, max_bytes) if graph.is_open else graph
 
 
 def traced(graph: Graph, trace: Trace, max_bytes: int = NO_BYTE_LIMIT) -> Graph:
     """The graph with sizes that record guards. Where those hold, so does every rule."""
-    if not graph.dimensions:
+    if not graph.is_open:
         return graph
     with_sizes(graph, trace.sizes, max_bytes)  # plain numbers are refused the quickest
     # The first pass finds the names that must be equal, and the second uses one for them all.

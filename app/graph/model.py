@@ -1,13 +1,14 @@
 """A graph that has passed every check."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, TypeVar
 
 from pydantic.alias_generators import to_snake
 
 from webnn_server.app.graph.tensors import Tensor, spell_number
+from webnn_server.ops.decisions import Branch
 from webnn_server.ops.operator import Operator
 from webnn_server.ops.sizes import is_fixed
 from webnn_server.ops.tensor import Descriptor
@@ -63,10 +64,10 @@ class Node:
     def to_json(self) -> dict[str, Any]:
         operator = self.operator
         given: dict[str, Any] = dict(self.operands)
-        for name, field in type(operator).model_fields.items():
+        for name, declared in type(operator).model_fields.items():
             value = getattr(operator, name)
             if name in operator.model_fields_set and value is not None:
-                given[field.alias or name] = (
+                given[declared.alias or name] = (
                     spell_number(value) if type(value) in (int, float) else value
                 )
         arguments: dict[str, Any] = {name: given.pop(name) for name in operator.positional}
@@ -78,6 +79,24 @@ class Node:
 
 
 @dataclass(frozen=True)
+class Cut:
+    """Where a part of a graph ends: with values that the rest needs as sizes. See `Graph`."""
+
+    readings: Mapping[str, tuple[str, ...]]
+    counts: Mapping[str, str]
+    held: frozenset[str]  # the operands that stay on the device for later parts
+    described: Mapping[str, Descriptor]  # the whole graph's outputs, where they are known by now
+
+    @property
+    def names(self) -> list[str]:
+        return _names_read(self.readings, self.counts)
+
+
+def _names_read(readings: Mapping[str, tuple[str, ...]], counts: Mapping[str, str]) -> list[str]:
+    return [*(x for names in readings.values() for x in names), *dict.fromkeys(counts.values())]
+
+
+@dataclass(frozen=True)
 class Graph:
     inputs: Mapping[str, Descriptor]
     constants: Mapping[str, Tensor]
@@ -86,6 +105,10 @@ class Graph:
     descriptors: Mapping[str, Descriptor]  # of every operand
     extensions: bool
     shape_constants: frozenset[str] = frozenset()  # those whose values decide some size
+    # The names of the sizes that a call reads: an operand's elements, or its counted axis.
+    readings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    counts: Mapping[str, str] = field(default_factory=dict)
+    cut: Cut | None = None  # of a part that is not the last
 
     @cached_property
     def dimensions(self) -> tuple[str, ...]:
@@ -93,11 +116,26 @@ class Graph:
         sizes = (size for d in self.inputs.values() for size in d.shape if not is_fixed(size))
         return tuple(dict.fromkeys(map(repr, sizes)))
 
+    @cached_property
+    def read_names(self) -> dict[str, None]:
+        return dict.fromkeys(_names_read(self.readings, self.counts))
+
+    @cached_property
+    def is_open(self) -> bool:
+        """Whether its plans must wait for a call."""
+        return bool(self.dimensions or self.readings or self.counts)
+
+    @cached_property
+    def has_decisions(self) -> bool:
+        """Whether a call decides which operators run, and in how many parts."""
+        has_branches = any(isinstance(node.operator, Branch) for node in self.nodes)
+        return has_branches or bool(self.readings or self.counts)
+
     def live_nodes(self) -> list[tuple[int, Node]]:
         """The nodes that some output depends on, in order, with their places in `nodes`."""
         needed, live = set(self.outputs), []
         for index, node in reversed(list(enumerate(self.nodes))):
-            if needed.intersection(node.outputs):
+            if any(name in needed and name not in self.inputs for name in node.outputs):
                 needed.update(node.static.operand_names)
                 live.append((index, node.static))
         return live[::-1]

@@ -1,41 +1,23 @@
 """A graph evaluated by the NumPy reference: the oracle for tests, never a compute result."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
-import numpy as np
-
-from webnn_server.app.graph.model import Graph, Node, as_list
+from webnn_server.app.graph.feeds import sizes_from_feeds, sizes_read
+from webnn_server.app.graph.inference import with_sizes
+from webnn_server.app.graph.model import Graph
+from webnn_server.app.graph.node_reference import evaluate_node
 from webnn_server.app.graph.tensors import Tensor
-from webnn_server.ops.tensor import Array, DataType, Descriptor
-from webnn_server.ops.unary import saturate
-
-
-def _rounded(result: Array, data_type: DataType) -> Tensor:
-    result = np.asarray(result)
-    if result.dtype.kind == "f" and not data_type.is_float:
-        return Tensor(data_type, saturate(result, data_type))
-    return Tensor(data_type, result.astype(data_type.numpy))
-
-
-def evaluate_node(
-    node: Node, look_up: Callable[[str], Tensor], descriptors: Mapping[str, Descriptor]
-) -> list[Tensor]:
-    """An operator works in float64, and its results are rounded to their own type."""
-
-    def operand(name: str) -> Array:
-        tensor = look_up(name)
-        return tensor.array.astype(np.float64) if tensor.data_type.is_float else tensor.array
-
-    with np.errstate(all="ignore"):
-        results = as_list(node.operator.reference(**node.arguments(operand)))
-        named = zip(node.outputs, results, strict=False)
-        return [_rounded(result, descriptors[name].data_type) for name, result in named]
 
 
 def evaluate(graph: Graph, feeds: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """A graph with named dimensions must first be fixed by `with_sizes`."""
-    known = {**graph.constants, **feeds}
-    for _, node in graph.live_nodes():
-        results = evaluate_node(node, known.__getitem__, graph.descriptors)
-        known.update(zip(node.outputs, results, strict=False))
-    return {name: known[name] for name in graph.outputs}
+    known, sizes = {**graph.constants, **feeds}, sizes_from_feeds(feeds, graph)
+    while True:
+        part = with_sizes(graph, sizes)
+        for _, node in part.live_nodes():
+            results = evaluate_node(node, known.__getitem__, part.descriptors)
+            known.update(zip(node.outputs, results, strict=False))
+        if part.cut is None:
+            return {name: known[name] for name in graph.outputs}
+        sizes |= sizes_read(part.cut.readings, known)
+        for name, count in part.cut.counts.items():
+            sizes[count] = known[name].array.shape[part.outputs[name].counted_axis or 0]

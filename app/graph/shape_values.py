@@ -1,7 +1,7 @@
 """Arithmetic on shapes: the values of the small operands that decide other operands' sizes.
 
-They come from `shape` and from constants, never from an input's data. An element is a number
-or a `Size`, in an array of objects.
+They come from `shape`, from constants, and with extensions from values that a call reads. An
+element is a number or a `Size`, in an array of objects.
 """
 
 import math
@@ -14,22 +14,37 @@ import numpy as np
 
 from webnn_server.app.errors import shown
 from webnn_server.app.graph.model import Node, as_list
-from webnn_server.app.graph.reference import evaluate_node
+from webnn_server.app.graph.node_reference import evaluate_node
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.ops import activation, binary, indexing, logical, movement, proposed, unary
 from webnn_server.ops.errors import ArgumentError
+from webnn_server.ops.operator import EXTENSION_HINT
 from webnn_server.ops.reduction import ReduceProduct, ReduceSum
-from webnn_server.ops.sizes import apply, bounds, has_value, is_fixed, larger, smaller
+from webnn_server.ops.sizes import (
+    UnknownSizeError,
+    apply,
+    bounds,
+    depends_on_data,
+    has_value,
+    is_fixed,
+    larger,
+    smaller,
+)
 from webnn_server.ops.tensor import MAX_TENSOR_COUNT, Array, DataType, Descriptor
 
 MAX_ELEMENTS = MAX_TENSOR_COUNT
-_ELEMENTWISE = (
+ELEMENTWISE = (
     *(unary.Unary, unary.Cast, binary.Binary, logical.Predicate, logical.Where),
     *(activation.Clamp, activation.Prelu),
 )
 # These only pick among the elements of their first operand, or add or multiply them.
-_STRUCTURAL = (movement.Movement, indexing.Gathering, unary.Identity)
+STRUCTURAL = (movement.Movement, indexing.Gathering, unary.Identity)
 _TOTALS = (ReduceSum, ReduceProduct)
+_READING_HINT = f". A size from the data is an extension; {EXTENSION_HINT}"
+
+
+def is_small(operand: Descriptor) -> bool:
+    return is_fixed(*operand.shape) and operand.size <= MAX_ELEMENTS
 
 
 def _compared(relation: Callable[[int, int], bool]) -> Callable[[int, int], int | None]:
@@ -113,16 +128,29 @@ class _ByReference:
 
 
 def _unforeseen(*arguments: Any) -> int:
-    raise AssertionError("this size exists only while a graph is checked for all sizes")
+    raise UnknownSizeError("this size exists only while a graph is checked for all sizes")
+
+
+class AwaitedError(Exception):
+    """The call has yet to read this value."""
 
 
 class ShapeValues:
-    """Works out only what is asked for, so a model's weights are never read."""
+    """Works out only what is asked for, so a model's weights are never read.
 
-    def __init__(self, descriptors: Mapping[str, Descriptor], constants: Mapping[str, Tensor]):
-        self._descriptors, self._constants = descriptors, constants
+    `read` is offered each operand with its producer. It gives the elements of one that is read.
+    """
+
+    def __init__(
+        self,
+        descriptors: Mapping[str, Descriptor],
+        constants: Mapping[str, Tensor],
+        read: Callable[[str, Node | None], Array | None] | None = None,
+    ):
+        self._descriptors, self._constants, self._read = descriptors, constants, read
         self._producers: dict[str, Node] = {}
         self._values: dict[str, Array] = {}
+        self._unknown: set[str] = set()
 
     def add(self, node: Node) -> None:
         self._producers.update(dict.fromkeys(node.outputs, node.static))
@@ -133,31 +161,62 @@ class ShapeValues:
 
     def of(self, name: str, argument: str) -> Array:
         """Raises `ArgumentError`, blaming `argument`, unless it is arithmetic on shapes."""
+        self.is_known(name, argument)
+        return self._values[name]
+
+    def is_known(self, name: str, argument: str) -> bool:
+        """Even if it is not, `read` has been offered all that it depends on."""
         pending = [name]
         while pending:
-            if (wanted := pending[-1]) in self._values:
+            if (wanted := pending[-1]) in self._values or wanted in self._unknown:
                 pending.pop()
-            elif missing := self._work_out(wanted, argument):
-                pending += missing
-        return self._values[name]
+                continue
+            try:
+                missing = self._work_out(wanted, argument)
+            except AwaitedError:
+                self._unknown.add(wanted)
+                continue
+            if missing and self._unknown.issuperset(missing):
+                self._unknown.add(wanted)
+            pending += missing
+        return name in self._values
+
+    def forget_unknown(self) -> None:
+        """Once more values have been read."""
+        self._unknown.clear()
+
+    def steps_to(self, name: str) -> dict[str, Array]:
+        """A known operand, and the others that it was worked out from."""
+        steps, pending = {}, [name]
+        while pending:
+            if (step := pending.pop()) in self._values and step not in steps:
+                steps[step] = self._values[step]
+                pending += self._producers[step].operand_names if step in self._producers else []
+        return steps
 
     def _work_out(self, name: str, argument: str) -> list[str]:
         """Or else gives the operands that must be worked out first."""
         described, node = self._descriptors[name], self._producers.get(name)
-        if node is None and name not in self._constants:
+        if node is None and name not in self._constants and not self._read:
             raise ArgumentError(
-                f"{argument} depends on the data of the input {shown(name)}; "
-                "it may come only from shapes and constants",
+                f"{argument} depends on the data of the input {shown(name)}; it may come only "
+                f"from shapes and constants{_READING_HINT}",
                 argument,
             )
-        if not is_fixed(*described.shape) or described.size > MAX_ELEMENTS:
+        if not is_small(described):
             raise ArgumentError(
                 f"{argument} depends on {shown(name)}, which is {described}; arithmetic on shapes "
-                f"takes operands of a fixed size, with at most {MAX_ELEMENTS} elements",
+                f"takes operands of a fixed size, with at most {MAX_ELEMENTS} elements"
+                + _READING_HINT
+                * (not self._read),
                 argument,
             )
-        if node is None:
+        if name in self._constants:
             self._values[name] = _objects(self._constants[name].array)
+        elif self._read and (elements := self._read(name, node)) is not None:
+            self._values[name] = elements
+        elif node is None:
+            raise AssertionError("an input is always read")
         elif isinstance(node.operator, proposed.ShapeOf):
             self._values[name] = np.array(self._descriptors[node.operand_names[0]].shape, object)
         elif missing := [each for each in node.operand_names if each not in self._values]:
@@ -174,11 +233,11 @@ class ShapeValues:
         given = {name: self._values[name] for name in node.operand_names}
         fields = [x for _, field in kind for x in (field if isinstance(field, tuple) else [field])]
         open_ones = {name for name, array in given.items() if not is_fixed(*array.flat)}
-        if open_ones and isinstance(kind, _ELEMENTWISE):
+        if open_ones and isinstance(kind, ELEMENTWISE):
             return [self._elementwise(node, reference)]
         if open_ones and is_fixed(*fields) and node.operands.get("indices") not in open_ones:
             is_total = isinstance(kind, _TOTALS) and not described.data_type.is_float
-            if is_total or isinstance(kind, _STRUCTURAL):
+            if is_total or isinstance(kind, STRUCTURAL):
                 arguments = node.arguments(given.__getitem__)
                 results = as_list(kind.reference(**arguments))
                 wrap = np.frompyfunc(lambda x: _wrapped(x, described.data_type), 1, 1)
@@ -187,7 +246,7 @@ class ShapeValues:
         if has_value(*sizes):
             pin = np.frompyfunc(lambda x: x if is_fixed(x) else x.pinned(), 1, 1)
             return reference.results({name: pin(array) for name, array in given.items()})
-        any_size = next(size for size in sizes if not is_fixed(size))
+        any_size = max((size for size in sizes if not is_fixed(size)), key=depends_on_data)
         return [
             np.array(
                 [apply(_unforeseen, any_size, name, at) for at in range(math.prod(shape))], object

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
-import wgpu
+from numpy.typing import NDArray
 
-from webnn_server.app.compiler.plan import Plan, Role
-from webnn_server.app.compiler.plans import MAX_PLANS
+from webnn_server.app.compiler.plan import Plan
+from webnn_server.app.compiler.plans import one_too_many
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.runtime.bindings import Buffers, Dispatch, encode
 from webnn_server.app.runtime.device import Device
@@ -19,6 +19,20 @@ from webnn_server.app.runtime.weights import Weight, Weights
 from webnn_server.ops.sizes import Trace
 
 Tensors = Mapping[str, Tensor]
+Data = Mapping[int, NDArray[np.uint8]]  # the bytes of some buffers
+
+
+def count_in(data: Data, plan: Plan, name: str) -> int:
+    return int(data[plan.outputs[name].count_buffer or 0].view(np.uint32)[0])
+
+
+def tensor_in(data: Data, plan: Plan, name: str) -> Tensor:
+    described = plan.results[name]
+    tensor = Tensor.from_bytes(described, data[plan.outputs[name].buffer])
+    if described.counted_axis is None:
+        return tensor
+    before = (slice(None),) * described.counted_axis
+    return Tensor(tensor.data_type, tensor.array[(*before, slice(count_in(data, plan, name)))])
 
 
 class Program:
@@ -46,7 +60,7 @@ class Program:
         return sum(each.host_bytes for each in self._executables.values())
 
     @contextmanager
-    def _in_use(self) -> Iterator[None]:
+    def in_use(self) -> Iterator[None]:
         self.is_in_use = True
         try:
             yield
@@ -57,87 +71,76 @@ class Program:
         """`owner` and `keep` are as for `Weights`."""
         if plan in self:
             return
-        with self._in_use():
+        with self.in_use():
             weights = self._weights.acquire(plan, constants, owner, keep=keep)
         try:
             self._executables[plan.trace] = Executable(self._device, plan, weights)
         except BaseException:
             self._weights.release(weights.values())
             raise
-        if len(self._executables) > MAX_PLANS:
-            self._unload_oldest()
+        if spare := one_too_many(list(self._executables)):
+            self._unload(spare)
 
-    def _unload_oldest(self) -> None:
-        _, executable = self._executables.popitem(last=False)
+    def _unload(self, trace: Trace) -> None:
+        executable = self._executables.pop(trace)
         executable.destroy()
         self._weights.release(executable.weights.values())
 
     def destroy(self) -> None:
-        while self._executables:
-            self._unload_oldest()
+        for trace in list(self._executables):
+            self._unload(trace)
         self._scratch.forget(self)
 
     def _prepare(
-        self, plan: Plan, ports: Buffers | None = None
+        self, plan: Plan, feeds: Tensors, ports: Buffers
     ) -> tuple[list[Dispatch], Buffers, Buffers]:
         """The dispatches, their buffers, and those to read outputs from.
 
-        Without `ports` from the caller, inputs and outputs are scratch too.
+        Inputs and outputs that are not among the caller's `ports` are scratch too.
         """
         executable = self._executables[plan.trace]
         self._executables.move_to_end(plan.trace)
-        roles: tuple[Role, ...] = ("intermediate",) if ports else tuple(executable.slots)
-        slots = {number: slot for role in roles for number, slot in executable.slots[role].items()}
-        sizes = {number: n for role in roles for number, n in plan.sizes_by_role[role].items()}
-        readable: dict[int, Slot] = {} if ports else executable.slots["output"]
+        slots: dict[int, Slot] = {}
+        needs: dict[Slot, int] = {}
+        for role, own in executable.slots.items():
+            sizes = plan.sizes_by_role[role]
+            slots |= (lent := {n: slot for n, slot in own.items() if n not in ports})
+            needs |= {slot: sizes[number] for number, slot in lent.items()}
+        readable = {n: slots[n] for n in executable.slots["output"] if n in slots}
         if not self._device.shares_host_memory:
             readable = {number: ("staging", rank) for number, (_, rank) in readable.items()}
-        needs = {slot: sizes[number] for number, slot in (*slots.items(), *readable.items())}
-        with self._in_use():
+            needs |= {slot: needs[slots[number]] for number, slot in readable.items()}
+        with self.in_use():
             scratch = self._scratch.borrow(self, needs)
-        buffers = {number: scratch[slot] for number, slot in slots.items()} | dict(ports or {})
+        buffers = {number: scratch[slot] for number, slot in slots.items()} | dict(ports)
+        for name, port in plan.inputs.items():
+            if port.buffer not in ports:
+                self._device.write(buffers[port.buffer], feeds[name].to_bytes())
         staging = {number: scratch[slot] for number, slot in readable.items()}
         return executable.dispatches(plan, buffers), buffers, staging
 
-    def _write(self, plan: Plan, feeds: Tensors, buffers: Buffers) -> None:
-        for name, port in plan.inputs.items():
-            self._device.write(buffers[port.buffer], feeds[name].to_bytes())
-
-    def compute(self, plan: Plan, feeds: Tensors) -> dict[str, Tensor]:
-        """From host tensors to host tensors, in one submit."""
-        dispatches, buffers, readable = self._prepare(plan)
-        self._write(plan, feeds, buffers)
-        sizes = plan.sizes_by_role["output"]
+    def run(self, plan: Plan, feeds: Tensors, ports: Buffers) -> Data:
+        """In one submit. It waits only if there are outputs to read, which `ports` leaves out."""
+        dispatches, buffers, readable = self._prepare(plan, feeds, ports)
+        sizes = {number: plan.sizes_by_role["output"][number] for number in readable}
         with self._device.commands() as encoder:
             encode(encoder, dispatches)
             for number, size in sizes.items():
                 if readable[number] is not buffers[number]:
                     encoder.copy_buffer_to_buffer(buffers[number], 0, readable[number], 0, size)
         copies = self._device.read([(readable[number], size) for number, size in sizes.items()])
-        data = dict(zip(sizes, copies, strict=True))
-        outputs = {}
-        for name, port in plan.outputs.items():
-            tensor = Tensor.from_bytes(plan.results[name], data[port.buffer])
-            if port.count_buffer is not None:
-                count = int(data[port.count_buffer].view(np.uint32)[0])
-                before = (slice(None),) * (port.descriptor.counted_axis or 0)
-                tensor = Tensor(tensor.data_type, tensor.array[(*before, slice(count))])
-            outputs[name] = tensor
-        return outputs
+        return dict(zip(sizes, copies, strict=True))
 
-    def dispatch(self, plan: Plan, tensors: Mapping[str, wgpu.GPUBuffer]) -> None:
-        """On the caller's own buffers, one for each input and output. It does not wait."""
-        ports = {
-            port.buffer: tensors[name] for name, port in {**plan.inputs, **plan.outputs}.items()
-        }
-        dispatches, _, _ = self._prepare(plan, ports)
-        with self._device.commands() as encoder:
-            encode(encoder, dispatches)
+    def compute(
+        self, plan: Plan, feeds: Tensors, ports: Buffers | None = None
+    ) -> dict[str, Tensor]:
+        """To host tensors. `ports` has the inputs that are on the device already."""
+        data = self.run(plan, feeds, ports or {})
+        return {name: tensor_in(data, plan, name) for name in plan.outputs}
 
-    def profile(self, plan: Plan, feeds: Tensors) -> list[float]:
+    def profile(self, plan: Plan, feeds: Tensors, ports: Buffers) -> list[float]:
         """Each step's time on the device, in milliseconds."""
-        dispatches, buffers, _ = self._prepare(plan)
-        self._write(plan, feeds, buffers)
+        dispatches, _, _ = self._prepare(plan, feeds, ports)
         times = [0.0] * len(plan.steps)
         for at, time in zip(plan.order, milliseconds(self._device, dispatches), strict=True):
             times[at] += time

@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from time import monotonic
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -18,9 +19,11 @@ from webnn_server.app.errors import (
     StoreUnavailableError,
 )
 from webnn_server.app.graph.bundle import read_bundle, write_bundle
+from webnn_server.app.graph.inference import with_sizes
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.runtime.program import Program
 from webnn_server.app.service.callers import CALLER
+from webnn_server.app.service.computation import Computation
 from webnn_server.app.service.descriptions import Descriptions
 from webnn_server.app.service.engine import Engine
 from webnn_server.app.store import Store, content_id, unknown_graph
@@ -57,7 +60,7 @@ class Catalog:
         async with self._lock(graph_id):
             known = self._compiled.get(graph_id)
             plans = known.plans if known else await asyncio.to_thread(Plans, graph)
-            plan = None if graph.dimensions else await self._compile(plans, graph, {})
+            plan = None if graph.is_open else await self._compile(plans, graph, {})
             await asyncio.to_thread(self.store.put, graph_id, write_bundle(graph))
             self._remember(graph_id, plans)
             if plan:
@@ -124,7 +127,7 @@ class Catalog:
         if plan := engine.find_plan(plans, sizes):
             return plan
         # Wrong sizes are refused before the store is read.
-        await asyncio.to_thread(plans.results, sizes, engine.max_tensor_bytes)
+        await asyncio.to_thread(with_sizes, plans.outline, sizes, engine.max_tensor_bytes)
         async with self._lock(graph_id):
             if plan := engine.find_plan(plans, sizes):
                 return plan
@@ -132,6 +135,21 @@ class Catalog:
             plan = await self._compile(plans, graph, sizes)
             self._remember(graph_id, plans)
             return await self._load(graph_id, graph, plan, lambda program: plan)
+
+    async def call(
+        self,
+        graph_id: str,
+        plans: Plans,
+        call: Computation,
+        admit: Callable[[Plan], None] = lambda plan: None,
+    ) -> None:
+        """`admit` may refuse the plan that gives the outputs."""
+        with call:
+            while not call.is_done:
+                plan = await self.plan(graph_id, plans, call.sizes)
+                if not plan.cut:
+                    admit(plan)
+                await self.run(graph_id, plan, partial(call.advance, plan))
 
     async def run(self, graph_id: str, plan: Plan, action: Callable[[Program], T]) -> T:
         """Do `action` on the device thread, loading the graph again if it has had to give way."""
@@ -180,7 +198,7 @@ class Catalog:
     async def _open(self, graph_id: str) -> Plans:
         graph = await self._read(graph_id)
         plans = await asyncio.to_thread(Plans, graph)
-        plan = None if graph.dimensions else await self._compile(plans, graph, {})
+        plan = None if graph.is_open else await self._compile(plans, graph, {})
         self._remember(graph_id, plans)
         return await self._load(graph_id, graph, plan, lambda program: plans) if plan else plans
 

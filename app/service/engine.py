@@ -2,27 +2,26 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from time import monotonic
 from typing import TypeVar
 
-import wgpu
-
 from webnn_server.app.compiler.compile import compile_graph
 from webnn_server.app.compiler.plan import Plan
 from webnn_server.app.compiler.plans import Plans
-from webnn_server.app.graph.feeds import sizes_from_feeds
 from webnn_server.app.graph.inference import spell_sizes
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.runtime.adapters import choose_adapter, list_adapters
+from webnn_server.app.runtime.bindings import Buffers
 from webnn_server.app.runtime.device import Device
 from webnn_server.app.runtime.precompile import precompile
-from webnn_server.app.runtime.program import Program
+from webnn_server.app.runtime.program import Program, Tensors
 from webnn_server.app.runtime.scratch import IDLE_SECONDS
 from webnn_server.app.service.callers import CALLER
+from webnn_server.app.service.computation import Computation
 from webnn_server.app.service.device_thread import DeviceThread
 from webnn_server.app.service.metrics import Metrics
 from webnn_server.app.service.quotas import Slots
@@ -154,14 +153,25 @@ class Engine:
 
         return self.submit(job).result()
 
-    def compute_once(self, graph: Graph, feeds: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        plan = self.plan(graph, sizes_from_feeds(feeds, graph))
-        return self.run_once(graph, plan, lambda program: program.compute(plan, feeds))
+    def call_once(
+        self, graph: Graph, call: Computation, admit: Callable[[Plan], None] = lambda plan: None
+    ) -> Computation:
+        """`admit` may refuse the plan that gives the outputs."""
+        with call:
+            while not call.is_done:
+                plan = self.plan(graph, call.sizes)
+                if not plan.cut:
+                    admit(plan)
+                self.run_once(graph, plan, partial(call.advance, plan))
+        return call
 
-    def dispatch(self, program: Program, plan: Plan, tensors: Mapping[str, wgpu.GPUBuffer]) -> None:
+    def compute_once(self, graph: Graph, feeds: Tensors) -> dict[str, Tensor]:
+        return self.call_once(graph, Computation.of(self, graph, feeds)).results
+
+    def dispatch(self, program: Program, plan: Plan, feeds: Tensors, ports: Buffers) -> None:
         """For the device thread. It waits for all but slight work, which would otherwise pile up
         in the driver, out of the fair queue's reach and against the next job's deadline."""
-        program.dispatch(plan, tensors)
+        program.run(plan, feeds, ports)
         self.metrics.dispatches.inc()
         self._unawaited_work += plan.work + 10_000 * plan.dispatches
         if self._unawaited_work > self.max_work * _UNAWAITED_PART:

@@ -1,13 +1,14 @@
 """A graph for repeated use in this process."""
 
 from collections.abc import Mapping
+from functools import partial
 
-from webnn_server.app.compiler.plan import Plan
+from webnn_server.app.compiler.plan import Plan, Step
 from webnn_server.app.compiler.plans import Plans
-from webnn_server.app.graph.feeds import sizes_from_feeds
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.service.callers import CALLER
+from webnn_server.app.service.computation import Computation
 from webnn_server.app.service.engine import Engine
 from webnn_server.ops.sizes import Sizes
 
@@ -31,12 +32,19 @@ class LoadedGraph:
         return plan
 
     def compute(self, feeds: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        plan = self.plan(sizes_from_feeds(feeds, self._graph))
-        return self._engine.submit(lambda: self._program.compute(plan, feeds)).result()
+        return self._call(feeds, is_profiled=False).results
 
-    def profile(self, feeds: Mapping[str, Tensor]) -> list[float]:
-        plan = self.plan(sizes_from_feeds(feeds, self._graph))
-        return self._engine.submit(lambda: self._program.profile(plan, feeds)).result()
+    def profile(self, feeds: Mapping[str, Tensor]) -> list[tuple[Step, float]]:
+        """Each step that ran, with its milliseconds."""
+        parts = self._call(feeds, is_profiled=True).timed
+        return [each for plan, times in parts for each in zip(plan.steps, times, strict=True)]
+
+    def _call(self, feeds: Mapping[str, Tensor], *, is_profiled: bool) -> Computation:
+        with Computation.of(self._engine, self._graph, feeds, is_profiled=is_profiled) as call:
+            while not call.is_done:
+                plan = self.plan(call.sizes)
+                self._engine.submit(partial(call.advance, plan, self._program)).result()
+        return call
 
     def close(self) -> None:
         self._engine.submit(self._program.destroy).result()

@@ -30,6 +30,10 @@ def has_value(*sizes: object) -> bool:
     return all(isinstance(size.sizing, Trace) for size in sizes if isinstance(size, Size))
 
 
+def depends_on_data(size: object) -> bool:
+    return isinstance(size, Size) and size.sizing.depends_on_data(size)
+
+
 def same(a: int, b: int) -> bool:
     """Whether they are equal at every size."""
     return a is b or (type(a) is not Size and type(b) is not Size and a == b)
@@ -52,6 +56,11 @@ def bounds(size: int) -> Bounds:
 def current(size: int) -> int:
     """The present value, for a choice that is right at every size and only best at this one."""
     return size.current if isinstance(size, Size) else size
+
+
+def foreseen(size: int, sizes: Sizes) -> int | None:
+    """A checked graph's size at these values of the named ones, if they settle it."""
+    return size.sizing.foreseen(size, sizes) if isinstance(size, Size) else size
 
 
 def is_below(size: int, limit: int) -> bool:

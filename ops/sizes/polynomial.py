@@ -70,7 +70,8 @@ def bounds(terms: Terms, limits: Sequence[Bounds]) -> Bounds:
     high: float = 0
     for monomial, factor in terms.items():
         ranges = [limits[unknown] for unknown in monomial]
-        if not all(least >= 0 and most < math.inf for least, most in ranges):
+        floor = 0 if len(ranges) > 1 else -_LARGEST_BOUND  # only a product's ends can swap
+        if not all(least >= floor and most < math.inf for least, most in ranges):
             return UNBOUNDED
         ends = [factor * math.prod(each[end] for each in ranges) for end in (0, 1)]
         low, high = low + min(ends), high + max(ends)

@@ -1,7 +1,8 @@
 """The named dimensions of one graph, and what has been assumed of them."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from webnn_server.ops.sizes import polynomial
@@ -23,6 +24,11 @@ def _differs(a: float, b: float) -> int:
     return int(a != b)
 
 
+def _may_be_dimension(value: float) -> bool:
+    """A value that is read from the data may be any number."""
+    return not isinstance(value, float) and 0 <= value <= MAX_DIMENSION
+
+
 class Unknown(NamedTuple):
     """A function of earlier sizes, or without one, the dimension that its argument names."""
 
@@ -39,6 +45,8 @@ class Sizing:
 
     def __init__(self) -> None:
         self.names: set[str] = set()
+        self.read_names: set[str] = set()  # of values that a call reads from the data
+        self.has_branches = False  # then what one rule requires need not hold for another
         self.unknowns: list[Unknown] = []
         self._limits: list[Bounds] = []
         self._names_in: list[set[int]] = []
@@ -52,6 +60,39 @@ class Sizing:
         self._spellings[size] = name
         self.names.add(name)
         return size
+
+    def unused_name(self, wanted: str) -> str:
+        name, number = wanted, len(self.read_names)
+        while name in self.names or name in self.read_names:
+            name, number = f"{wanted}#{number}", number + 1
+        self.read_names.add(name)
+        return name
+
+    def read(self, name: str, limits: Bounds) -> int:
+        """A value of the data, under an `unused_name`."""
+        size = self._unknown(Unknown(None, (name,)), limits)
+        self._spellings[size] = name
+        return size
+
+    def depends_on_data(self, size: Size) -> bool:
+        names = (self.unknowns[number].arguments[0] for number in self.names_in(size))
+        return bool(self.read_names) and not self.read_names.isdisjoint(names)
+
+    def foreseen(self, size: Size, sizes: Sizes) -> int | None:
+        values: list[Any] = []
+
+        def value(item: Any) -> Any:
+            if not isinstance(item, Size):
+                return item
+            if any(values[number] is None for monomial in item.terms for number in monomial):
+                raise UnknownSizeError
+            return polynomial.evaluate(item.terms, values)
+
+        for function, arguments in [*self.unknowns, Unknown(int, (size,))]:
+            values.append(None)
+            with suppress(UnknownSizeError):
+                values[-1] = function(*map(value, arguments)) if function else sizes.get(*arguments)
+        return values[-1]
 
     def settled(self, size: int) -> int:
         """A result's dimension, as later operators should see it."""
@@ -121,6 +162,8 @@ class Sizing:
         return self.size(terms)
 
     def _learn_zero(self, size: int) -> None:
+        if self.has_branches:
+            return
         terms = terms_of(self.simplified(size))
         names = [m[0] for m in terms if len(m) == 1 and not self.unknowns[m[0]].function]
         if len(names) == len(terms) - (() in terms):
@@ -174,7 +217,7 @@ class Sizing:
 class Trace(Sizing):
     """With values, for compiling: a comparison gives its present outcome, and records a guard."""
 
-    def __init__(self, sizes: Sizes) -> None:
+    def __init__(self, sizes: Sizes, read_names: Collection[str] = ()) -> None:
         super().__init__()
         self.sizes = sizes
         self._is_finished = False
@@ -182,14 +225,16 @@ class Trace(Sizing):
         # By size, and by whether it is held against "is 0" or against "is 0 or more".
         self._guards: dict[tuple[Size, bool], bool] = {}
         self.alignable: list[Size] = []  # see `is_multiple`
-        for number, name in enumerate(sizes):
-            self.settled(super().named(name))
-            self._limits[number] = (2, MAX_DIMENSION) if sizes[name] > 1 else (0, 1)
+        for number, (name, value) in enumerate(sizes.items()):
+            size = self.read(name, UNBOUNDED) if name in read_names else super().named(name)
+            if _may_be_dimension(value) and 0 <= size <= MAX_DIMENSION:
+                self.settled(size)
+                self._limits[number] = (2, MAX_DIMENSION) if value > 1 else (0, 1)
         self._sizes.clear()  # their bounds are out of date
 
     def named(self, name: str) -> int:
-        size = super().named(name)
-        return self._evaluation(size) if self._evaluation(size) <= 1 else self.simplified(size)
+        size, value = super().named(name), self.sizes[name]
+        return value if _may_be_dimension(value) and value <= 1 else self.simplified(size)
 
     def settled(self, size: int) -> int:
         """A dimension of 0 or 1 changes what operators do, so it is pinned."""

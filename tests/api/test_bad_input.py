@@ -78,13 +78,6 @@ def problem(response, status):
             "/operators/0/outputs",
             '"extensions": true',
         ),
-        (
-            document(
-                X, call("unique", "u", input="x"), call("relu", "y", input="u"), extensions=True
-            ),
-            "/operators/1/arguments/input",
-            "only be a graph output",
-        ),
         (identity_of("int16", [1], 0), "/inputs/x/descriptor", '"extensions": true'),
         (identity_of("float32", [0], []), "/inputs/x/descriptor", '"extensions": true'),
         (identity_of("float64", [1], 0), "/inputs/x/descriptor/dataType", "'float64'"),

@@ -93,9 +93,7 @@ def test_a_bad_message_ends_its_context_only_and_frees_it(server):
 
 def test_an_invalid_graph_or_tensor_is_refused_and_the_context_lives(server):
     mismatched = ADD | {"inputs": {"x": operand("float32", [4]), "c": operand("float32", [3])}}
-    extended = document(
-        {"x": operand("float32", [4])}, call("cosh", "y", input="x"), extensions=True
-    )
+    extended = document({"x": operand("float32", [4])}, call("cosh", "y", input="x"))
     with raw_context(server.client) as context:
         furnish(context)
         errors = [

@@ -10,7 +10,7 @@ from webnn_server.app.conformance.generator.draw import Draw, tensor
 from webnn_server.app.graph.tensors import Tensor, spell
 from webnn_server.ops.operator import INDICES
 from webnn_server.ops.shapes import replace_axis
-from webnn_server.ops.tensor import MAX_RANK, Array, Descriptor
+from webnn_server.ops.tensor import MAX_RANK, Array, DataType, Descriptor
 
 
 def _few_axes(draw: Draw, rank: int) -> list[int]:
@@ -183,3 +183,14 @@ def _unique(draw: Draw, name: str, x: Descriptor) -> Arguments:
         repeated = data.array.take(draw.random.integers(max(size, 1), size=size), axis)
         data = tensor(x.data_type, repeated)
     return {"input": data, "axis": axis, **draw.options(sorted=(True, False))}
+
+
+@builds("branch")
+def _branch(draw: Draw, name: str, x: Descriptor) -> Arguments:
+    condition = draw.deal("condition", (0, 1, 255))
+    other = draw.anything(x.with_shape(draw.shape(x.rank)))
+    return {
+        "condition": tensor(DataType.UINT8, np.array(condition)),
+        "trueValue": draw.anything(x),
+        "falseValue": None if condition and draw.deal("one side", (True, False)) else other,
+    }

@@ -1,0 +1,188 @@
+"""The part of a graph that a call can compute next, given the values that it has read so far.
+
+Shapes are inferred from the outputs backwards, so a side that no branch takes is never met. Where
+they wait for values, the part computes just what those need. The last part computes all the rest.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from webnn_server.app.errors import TooLargeError
+from webnn_server.app.graph.model import Cut, Graph, Node
+from webnn_server.app.graph.shape_values import AwaitedError, ShapeValues
+from webnn_server.ops.decisions import Branch
+from webnn_server.ops.proposed import KnownShape, ShapeOf
+from webnn_server.ops.shapes import replace_axis
+from webnn_server.ops.sizes import Sizes
+from webnn_server.ops.tensor import Array, Descriptor
+
+MAX_PARTS = 64
+
+
+class Cutter:
+    """It replays the earlier parts, so the same sizes always give the same cut.
+
+    `size_of` gives a named size. `infer` gives a node its twin, and describes its outputs in
+    `descriptors`.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        descriptors: dict[str, Descriptor],
+        sizes: Sizes,
+        size_of: Callable[[str], int],
+        infer: Callable[[int, ShapeValues], Node],
+    ) -> None:
+        self._graph, self._descriptors = graph, descriptors
+        self._sizes, self._size_of, self._infer = sizes, size_of, infer
+        self._values = ShapeValues(descriptors, graph.constants, self._read)
+        self._producers = {x: at for at, node in enumerate(graph.nodes) for x in node.outputs}
+        self._inferred: dict[int, Node] = {}
+        self._described = {*graph.inputs, *graph.constants}
+        self._from_data = set(graph.inputs)
+        self._computed: set[str] = set()  # by the parts so far, from the data
+        self._padded: dict[str, Descriptor] = {}  # counted operands, as their buffers hold them
+        self._awaited: set[str] = set()
+        self._was_read = {
+            name
+            for name, names in graph.readings.items()
+            if not names or (name in graph.inputs and all(x in sizes for x in names))
+        }
+
+    def _read(self, name: str, producer: Node | None) -> Array | None:
+        if name not in self._graph.readings:
+            return None
+        if name not in self._was_read:
+            self._awaited.add(name)
+            raise AwaitedError
+        sizes = [self._size_of(x) for x in self._graph.readings[name]]
+        return np.array(sizes, object).reshape(self._descriptors[name].shape)
+
+    def _needs(self, node: Node) -> list[str]:
+        """The operands to describe before this node."""
+        if not isinstance(node.operator, Branch):
+            return node.operand_names
+        condition = str(node.operands["condition"])
+        if condition not in self._described or not self._values.is_known(condition, "condition"):
+            return [condition]
+        side = "trueValue" if self._values.of(condition, "condition").item() else "falseValue"
+        return [str(node.operands.get(side, condition))]
+
+    def _add(self, index: int) -> bool:
+        """False if the node waits for a value."""
+        node = self._graph.nodes[index]
+        deciding = [(node.operands.get(key), key) for key in node.operator.size_operands]
+        # Each is asked, so that one cut reads them all.
+        if False in [self._values.is_known(str(name), key) for name, key in deciding if name]:
+            return False
+        node = self._infer(index, self._values)
+        if isinstance(node.operator, ShapeOf):  # which needs no operand computed, nor held
+            shape = self._descriptors[node.operand_names[0]].shape
+            twin = KnownShape.model_construct(label=node.operator.label, shape=shape)
+            node = replace(node, twin=Node(twin, {}, node.outputs))
+        self._inferred[index] = node
+        counted = self._graph.counts.keys() & node.outputs
+        self._awaited |= counted
+        self._described |= set(node.outputs) - counted
+        is_source = counted or node.operator.is_random
+        if is_source or self._from_data.intersection(node.static.operand_names):
+            self._from_data.update(node.outputs)
+        return True
+
+    def _describe_outputs(self) -> None:
+        """As far as the values that have been read allow."""
+        waiting: set[int] = set()
+
+        def unvisited(names: Iterable[str]) -> list[int]:
+            indices = {self._producers[name] for name in names if name not in self._described}
+            return sorted(indices - waiting - indices.intersection(self._inferred), reverse=True)
+
+        for output in self._graph.outputs:
+            pending = unvisited([output])
+            while pending:
+                if (index := pending[-1]) in self._inferred or index in waiting:
+                    pending.pop()
+                elif earlier := unvisited(needs := self._needs(self._graph.nodes[index])):
+                    pending += earlier
+                elif not (self._described.issuperset(needs) and self._add(index)):
+                    waiting.add(index)
+
+    def _sources(self, names: Iterable[str]) -> set[str]:
+        """These operands, and what they may need that no part has yet computed from."""
+        found, pending = set(names), list(names)
+        while pending:
+            if (name := pending.pop()) in self._producers and name not in self._computed:
+                index = self._producers[name]
+                node = self._inferred.get(index)
+                operands = (node.static if node else self._graph.nodes[index]).operand_names
+                pending += set(operands) - found
+                found.update(operands)
+        return found
+
+    def _made_with(self, names: set[str]) -> set[str]:
+        """What depends only on constants and sizes is made again by each part that needs it."""
+        nodes = {self._producers[x] for x in self._sources(names) if x in self._producers}
+        return {x for at in nodes for x in self._graph.nodes[at].outputs} & self._from_data
+
+    def _names_of(self, operand: str) -> tuple[str, ...]:
+        graph = self._graph
+        return graph.readings[operand] if operand in graph.readings else (graph.counts[operand],)
+
+    def _pass_cut(self) -> None:
+        self._computed |= self._made_with(self._awaited)
+        self._was_read |= self._awaited & self._graph.readings.keys()
+        for name in self._awaited & self._graph.counts.keys():
+            padded, count = self._descriptors[name], self._size_of(self._graph.counts[name])
+            self._padded[name] = padded.with_shape(padded.shape)
+            shape = replace_axis(padded.shape, padded.counted_axis or 0, count)
+            self._descriptors[name] = padded.with_shape(shape)
+            self._described.add(name)
+        self._awaited = set()
+        self._values.forget_unknown()
+
+    def _part(self, outputs: list[str], cut: Cut | None) -> Graph:
+        graph, descriptors = self._graph, self._descriptors
+        used = self._sources(outputs) | (cut.held if cut else set())
+        given = (x for x in descriptors if x in used and (x in graph.inputs or x in self._computed))
+        inputs = {name: self._padded.get(name, descriptors[name]) for name in given}
+        nodes = {self._producers[x] for x in used - inputs.keys() if x in self._producers}
+        used.update(x for at in nodes for x in graph.nodes[at].outputs)
+        return replace(
+            graph,
+            inputs=inputs,
+            nodes=tuple(self._inferred.get(at, node) for at, node in enumerate(graph.nodes)),
+            outputs={name: descriptors[name] for name in outputs},
+            descriptors={name: x for name, x in descriptors.items() if name in used},
+            readings={},
+            counts={},
+            cut=cut,
+        )
+
+    def _part_before_cut(self) -> Graph:
+        graph, awaited, before = self._graph, self._awaited, self._computed
+        if not awaited.isdisjoint(graph.inputs):  # first, as they are for a caller that has them
+            awaited = graph.readings.keys() & graph.inputs.keys() - self._was_read
+        self._computed = before | self._made_with(awaited)
+        readings = {name: names for name, names in graph.readings.items() if name in awaited}
+        held = self._sources(graph.outputs) & self._computed - self._was_read - readings.keys()
+        self._computed = before
+        counts = {name: count for name, count in graph.counts.items() if name in awaited}
+        known = {x: self._descriptors[x] for x in graph.outputs if x in self._described}
+        cut = Cut(readings, counts, frozenset(held), known)
+        return self._part(sorted(awaited | held - before), cut)
+
+    def next_part(self) -> Graph:
+        for _ in range(MAX_PARTS):
+            self._describe_outputs()
+            if not self._awaited:
+                return self._part(list(self._graph.outputs), None)
+            if not all(x in self._sizes for name in self._awaited for x in self._names_of(name)):
+                return self._part_before_cut()
+            self._pass_cut()
+        raise TooLargeError(
+            f"the graph's sizes depend on the data through more than {MAX_PARTS - 1} values, "
+            "each of which needs the one before"
+        )

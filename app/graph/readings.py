@@ -1,0 +1,88 @@
+"""The values that the host must read, since they decide sizes. Each becomes a named size."""
+
+from collections.abc import MutableMapping
+
+import numpy as np
+
+from webnn_server.app.errors import shown
+from webnn_server.app.graph.model import Node
+from webnn_server.app.graph.shape_values import ELEMENTWISE, STRUCTURAL, is_small
+from webnn_server.ops.errors import ArgumentError
+from webnn_server.ops.proposed import ShapeOf
+from webnn_server.ops.shapes import replace_axis
+from webnn_server.ops.sizes import MAX_DIMENSION, Sizing, bounds
+from webnn_server.ops.tensor import MAX_RANK, Array, Descriptor
+
+MAX_READ_VALUES = 1024
+_MOST_FOLLOWED = 2 * MAX_RANK  # as many as pad a tensor
+
+
+class Readings:
+    """Decides as a graph is checked, so that every call cuts it at the same operands."""
+
+    def __init__(self, sizing: Sizing, descriptors: MutableMapping[str, Descriptor]) -> None:
+        self.elements: dict[str, tuple[str, ...]] = {}
+        self.counts: dict[str, str] = {}
+        self._sizing, self._descriptors = sizing, descriptors
+        self._from_data: set[str] = set()
+        self._counted_with: dict[str, list[str]] = {}
+
+    def add_input(self, name: str) -> None:
+        self._from_data.add(name)
+
+    def add(self, node: Node) -> None:
+        counted = [x for x in node.outputs if self._descriptors[x].counted_axis is not None]
+        self._counted_with.update(dict.fromkeys(counted, counted))
+        reads_data = not isinstance(node.operator, ShapeOf)
+        is_source = counted or node.operator.is_random
+        if is_source or (reads_data and self._from_data.intersection(node.operand_names)):
+            self._from_data.update(node.outputs)
+
+    def _new_names(self, wanted: list[str]) -> tuple[str, ...]:
+        if len(self._sizing.read_names) + len(wanted) > MAX_READ_VALUES:
+            raise ArgumentError(
+                f"its sizes depend on {shown(wanted[-1])}, and a graph's sizes may depend on at "
+                f"most {MAX_READ_VALUES} values of the data"
+            )
+        return tuple(map(self._sizing.unused_name, wanted))
+
+    def count(self, name: str) -> None:
+        """Give a counted operand its true size, for the operators that take it."""
+        if self._descriptors[name].counted_axis is None:
+            return
+        group = self._counted_with[name]
+        (count,) = self._new_names([f"count({group[0][:64]})"])
+        for each in group:
+            padded = self._descriptors[each]
+            axis = padded.counted_axis or 0
+            size = self._sizing.read(count, (0, min(bounds(padded.shape[axis])[1], MAX_DIMENSION)))
+            self._descriptors[each] = padded.with_shape(replace_axis(padded.shape, axis, size))
+            self.counts[each] = count
+
+    def _is_followed(self, node: Node) -> bool:
+        """Whether the host can do this step of arithmetic on sizes, exactly and in few steps."""
+        if isinstance(node.operator, ShapeOf):
+            return True
+        are_small = all(is_small(self._descriptors[name]) for name in node.operand_names)
+        if node.operator.is_random or not are_small:
+            return False
+        data = [self._descriptors[x] for x in node.operand_names if x in self._from_data]
+        if not data:
+            return True
+        if any(x.size > _MOST_FOLLOWED for x in (*data, self._descriptors[node.outputs[0]])):
+            return False
+        if isinstance(node.operator, STRUCTURAL):
+            return node.operands.get("indices") not in self._from_data
+        return isinstance(node.operator, ELEMENTWISE) and not any(
+            x.data_type.is_float for x in data
+        )
+
+    def read(self, name: str, producer: Node | None) -> Array | None:
+        """Its elements as named sizes, unless the host works them out from other operands."""
+        if producer and self._is_followed(producer):
+            return None
+        described, stem = self._descriptors[name], name[:64]
+        wanted = [stem] if described.size == 1 else [f"{stem}[{i}]" for i in range(described.size)]
+        self.elements[name] = self._new_names(wanted)
+        sizes = [self._sizing.read(x, described.data_type.bounds) for x in self.elements[name]]
+        return np.array(sizes, object).reshape(described.shape)

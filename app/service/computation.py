@@ -1,0 +1,108 @@
+"""One call of a graph, from part to part. Most graphs have just one."""
+
+from collections.abc import Mapping
+from contextvars import Context
+from typing import TYPE_CHECKING, Any
+
+import wgpu
+
+from webnn_server.app.compiler.plan import Plan
+from webnn_server.app.errors import GoneError
+from webnn_server.app.graph.feeds import sizes_from_feeds, sizes_read
+from webnn_server.app.graph.inference import spell_sizes
+from webnn_server.app.graph.model import Cut, Graph
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.app.runtime.program import Program, Tensors, count_in, tensor_in
+from webnn_server.ops.sizes import Sizes
+
+if TYPE_CHECKING:
+    from webnn_server.app.service.engine import Engine
+
+DeviceTensors = Mapping[str, wgpu.GPUBuffer]
+
+
+class Computation:
+    """Until it `is_done`, find a plan for `sizes` and `advance` with it, inside a `with` block.
+
+    Each part is a job of its own, so others take their turns while the next one compiles.
+    """
+
+    def __init__(
+        self, engine: "Engine", sizes: Sizes, feeds: Tensors, *, is_profiled: bool = False
+    ) -> None:
+        self.sizes, self.is_done = sizes, False
+        self.results: dict[str, Tensor] = {}
+        self.timed: list[tuple[Plan, list[float]]] = []  # with the milliseconds of each step
+        self._engine, self._feeds, self._is_profiled = engine, feeds, is_profiled
+        self._held: dict[str, wgpu.GPUBuffer] = {}
+        self._work = 0
+        self._has_cuts = self._is_closed = False
+
+    @classmethod
+    def of(
+        cls, engine: "Engine", graph: Graph, feeds: Tensors, *, is_profiled: bool = False
+    ) -> "Computation":
+        return cls(engine, sizes_from_feeds(feeds, graph), feeds, is_profiled=is_profiled)
+
+    def __enter__(self) -> "Computation":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._is_closed = True
+        if self._has_cuts and not self.is_done:
+            Context().run(self._engine.submit, self._release)  # a caller's jobs go when it does
+
+    @property
+    def held_bytes(self) -> int:
+        return sum(buffer.size for buffer in self._held.values())
+
+    def profile_to_json(self) -> dict[str, Any]:
+        parts = [plan.profile_to_json(times) for plan, times in self.timed]
+        kernels = [kernel for part in parts for kernel in part["kernels"]]
+        return {"kernels": kernels, "milliseconds": sum(part["milliseconds"] for part in parts)}
+
+    def advance(self, plan: Plan, program: Program, tensors: DeviceTensors | None = None) -> None:
+        """For the device thread. A context gives its inputs and outputs, and gets no `results`."""
+        self._has_cuts |= plan.cut is not None  # before the test below, for `__exit__` to see
+        if self._is_closed:
+            raise GoneError("the client has gone")
+        if self._has_cuts:
+            self._work += plan.work
+            what = f"one compute{spell_sizes(plan.evaluate.sizes)} takes about {{}} operations"
+            self._engine.limits.require("max_work", self._work, what)
+        given = {**(tensors or {}), **self._held}
+        ports = {port.buffer: given[x] for x, port in plan.inputs.items() if x in given}
+        if self._is_profiled:
+            self.timed.append((plan, program.profile(plan, self._feeds, ports)))
+        if plan.cut:
+            self._run_to_cut(plan, plan.cut, program, ports)
+            return
+        if tensors is not None:
+            ports |= {port.buffer: tensors[name] for name, port in plan.outputs.items()}
+            self._engine.dispatch(program, plan, self._feeds, ports)
+        elif not self._is_profiled:
+            self.results = program.compute(plan, self._feeds, ports)
+        self._release()
+        self.is_done = True
+
+    def _run_to_cut(
+        self, plan: Plan, cut: Cut, program: Program, ports: dict[int, wgpu.GPUBuffer]
+    ) -> None:
+        kept = {x: port.buffer for x, port in plan.outputs.items() if x not in cut.readings}
+        sizes = plan.sizes_by_role["output"]
+        with program.in_use():
+            self._engine.residency.make_room(sum(sizes[number] for number in kept.values()))
+        for name, number in kept.items():
+            self._held[name] = ports[number] = self._engine.device.create_buffer(sizes[number])
+        data = program.run(plan, self._feeds, ports)
+        read = {name: tensor_in(data, plan, name) for name in cut.readings}
+        counts = {count: count_in(data, plan, name) for name, count in cut.counts.items()}
+        self.sizes = {**plan.evaluate.sizes, **sizes_read(cut.readings, read), **counts}
+        self._feeds = {**self._feeds, **read}
+        self._release(but=cut.held)
+
+    def _release(self, but: frozenset[str] = frozenset()) -> None:
+        if spent := self._held.keys() - but:
+            self._engine.device.wait()  # or their memory would outlast the count of it
+        for name in spent:
+            self._engine.device.destroy_buffer(self._held.pop(name))
