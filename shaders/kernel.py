@@ -38,6 +38,10 @@ class Kernel:
     groups: int
 
 
+def element_bytes(element: str) -> int:
+    return _WORD_BYTES.get(element, 4)
+
+
 def grid(groups: int) -> tuple[int, int]:
     """The workgroups laid out in two dimensions; surplus ones return at once."""
     rows = max(ceil_div(groups, MAX_GROUPS_PER_DIMENSION), 1)
@@ -116,6 +120,6 @@ class KernelWriter:
     def _access(self, name: str, buffer: int, size: int, element: str) -> _Access:
         step = self.target.segment_bytes
         segments = (Binding(buffer, at * step, step) for at in range(self.target.segments(size)))
-        element_bytes = _WORD_BYTES.get(element, 4)
-        is_paired = self.target.pairs_words and element_bytes == 16
-        return _Access(name, element, tuple(segments), step // element_bytes, is_paired)
+        width = element_bytes(element)
+        is_paired = self.target.pairs_words and width == 16
+        return _Access(name, element, tuple(segments), step // width, is_paired)

@@ -9,6 +9,7 @@ from webnn_server.shaders.templates import ENVIRONMENT
 _COMMENT = re.compile(r"\s*//.*")
 _DEFINITION = re.compile(r"^(?:fn|struct|const) (\w+).*(?:\n+[ }].*)*", re.MULTILINE)
 _REFERENCE = re.compile(r"\b[A-Z]\w*|\b[a-z]\w*(?=\()")
+_LOOP = re.compile(r"^    for \(.*?^    }", re.MULTILINE | re.DOTALL)
 _OPERATION = re.compile(r"[-+*/&|^<>]+ |select|min|max|clamp")
 
 
@@ -28,16 +29,25 @@ def _callees(name: str) -> list[str]:
     return [other for other in _references(_definitions()[name]) if other != name]
 
 
+def _instructions(code: str) -> int:
+    return len(_OPERATION.findall(code)) + sum(map(cost, _references(code)))
+
+
 @cache
 def cost(name: str) -> int:
     """Roughly how many instructions a function becomes, once the driver has inlined it."""
-    body = _definitions()[name].partition("{")[2]
-    return len(_OPERATION.findall(body)) + sum(map(cost, _callees(name)))
+    return _instructions(_definitions()[name].partition("{")[2])
 
 
 @cache
+def looped_cost(name: str) -> int:
+    """The part of that which is inside loops."""
+    own = sum(map(_instructions, _LOOP.findall(_definitions()[name])))
+    return own + sum(map(looped_cost, _callees(name)))
+
+
 def loops(name: str) -> bool:
-    return "for (" in _definitions()[name] or any(map(loops, _callees(name)))
+    return looped_cost(name) > 0
 
 
 @lru_cache(maxsize=1024)

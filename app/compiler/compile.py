@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from webnn_server.app.compiler.contents import with_contents
+from webnn_server.app.compiler.costs import work_of
 from webnn_server.app.compiler.expressions import ExpressionWriter
 from webnn_server.app.compiler.fusion import LOOP_FREE_TEMPLATES, choose_stored
 from webnn_server.app.compiler.lowering import Lowered, lower, past_capacity
@@ -57,8 +58,7 @@ class _StepWriter:
         expressions = ExpressionWriter(writer, self._numbers, value, bake_sizes=bake_sizes)
         for name, number in stage.parameters.items():
             writer.parameter(number, name)
-        for name, read in stage.reads.items():
-            expressions.define(name, read)
+        efforts = {name: expressions.define(name, read) for name, read in stage.reads.items()}
         kernel = writer.finish(
             stage.template,
             stage.constants,
@@ -79,7 +79,7 @@ class _StepWriter:
         indices = sorted(index for index in expressions.origins if index is not None)
         operators = ((index, self._graph.nodes[index].operator) for index in indices)
         references = tuple(OperatorRef(i, op.name, op.label) for i, op in operators)
-        return Step(kernel, references, expressions.work + 2 * stage.multiplications, value.loop)
+        return Step(kernel, references, work_of(stage, efforts, value, target), value.loop)
 
 
 def _numbered(stored: list[Value]) -> dict[Value, int]:

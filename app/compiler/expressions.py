@@ -8,12 +8,13 @@ where they lie in one aligned quad, a single vector load.
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from webnn_server.app.compiler.costs import Effort
 from webnn_server.ops.ir.layout import Dimension, Layout
 from webnn_server.ops.ir.nodes import Call, Literal, Position, Read, Value, View
 from webnn_server.ops.sizes import is_fixed, is_multiple, same
 from webnn_server.shaders import library
 from webnn_server.shaders.counting import ceil_div
-from webnn_server.shaders.kernel import KernelWriter
+from webnn_server.shaders.kernel import KernelWriter, element_bytes
 
 
 class _Index(NamedTuple):
@@ -29,7 +30,6 @@ class ExpressionWriter:
     ) -> None:
         """`buffers` numbers the stored values; `result` is the one that this kernel computes."""
         self.origins: set[int | None] = {result.origin}
-        self.work = 0  # roughly, in scalar operations
         self.has_loops = False
         self._kernel = kernel
         self._buffers = buffers
@@ -38,24 +38,20 @@ class ExpressionWriter:
         self._parameters: dict[object, str] = {}
         self._lines: dict[str, str] = {}
         self._known: dict[tuple[Value, _Index], str] = {}
+        self._effort = Effort()
 
-    def define(self, name: str, read: Read) -> None:
-        self._lines, self._known = {}, {}
+    def define(self, name: str, read: Read) -> Effort:
+        self._lines, self._known, self._effort = {}, {}, Effort()
         form = read.value.data_type.storage
         if read.quads:
             lanes = ", ".join(self._element(read.value, _Index("i", lane)) for lane in range(4))
             returned, result = form.quad, f"{form.quad}({lanes})"
         else:
             returned, result = form.scalar, self._element(read.value, _Index("i"))
-        called = [v.function for v, _ in self._known if isinstance(v, Call) and v.function]
-        self.has_loops |= any(map(library.loops, called))
-        self.work += (
-            (len(self._lines) + sum(map(library.cost, called)))
-            * read.value.size
-            // (4 if read.quads else 1)
-        )
+        self._effort.operations += len(self._lines)
         body = "".join(f"    let {local} = {text};\n" for text, local in self._lines.items())
         self._kernel.define(f"fn {name}(i: u32) -> {returned} {{\n{body}    return {result};\n}}")
+        return self._effort
 
     def _let(self, text: str) -> str:
         return text if text.isalnum() else self._lines.setdefault(text, f"v{len(self._lines)}")
@@ -112,6 +108,7 @@ class ExpressionWriter:
         )
 
     def _source_index(self, view: View, index: _Index) -> _Index:
+        self._effort.add_view(view)
         fixed = self._follow(view.layout, index)
         if not view.coordinates:
             return fixed
@@ -132,7 +129,10 @@ class ExpressionWriter:
 
         def fetch(element: str, at: str) -> str:
             reader = self._kernel.reader(self._buffers[value], value.buffer_bytes, element)
-            return self._let(f"{reader}({at})")
+            if (text := f"{reader}({at})") not in self._lines:
+                self._effort.loads += 1
+                self._effort.words += element_bytes(element) // 4
+            return self._let(text)
 
         if index.lane is not None and form.bits == 32:
             return f"{fetch(form.quad, index.text)}[{index.lane}]"
@@ -160,7 +160,11 @@ class ExpressionWriter:
             divisor = self._size(last.bits, last)
             return f"div_u32({self._element(value.inputs[0], index)}, {divisor})"
         arguments = ", ".join(self._element(source, index) for source in value.inputs)
-        return f"{value.function}({arguments})" if value.function else arguments
+        if value.function is None:
+            return arguments
+        self.has_loops |= library.loops(value.function)
+        self._effort.add_call(value.function)
+        return f"{value.function}({arguments})"
 
     def _compute(self, value: Value, index: _Index) -> str:
         if value in self._buffers and value is not self._result:

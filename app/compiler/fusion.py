@@ -5,21 +5,21 @@ or, failing that, into scratch on every compute. That is what keeps narrow weigh
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from webnn_server.app.compiler.costs import MAX_KERNEL_COST, compile_cost
 from webnn_server.ops.ir.nodes import Call, Computed, Literal, Position, Value, View
 from webnn_server.ops.sizes import current, is_fixed, quotient
 from webnn_server.shaders import library
 from webnn_server.shaders.target import Target
 
-# Shader compile time grows faster than shader size, so one kernel takes only so much.
-MAX_KERNEL_COST = 1500
 MAX_KERNEL_NODES = 128
 # A function this small, in an expression this small, is repeated rather than stored.
 TRIVIAL_COST = 8
 TRIVIAL_NODES = 32
+TRIVIAL_EXPRESSION_COST = MAX_KERNEL_COST // 4
 # Reading a value more than this many times over makes it worth storing.
 MAX_REREADS = 2
 # A step in decoding a weight costs at most this, and is repeated by every reader.
@@ -33,6 +33,11 @@ class _Budget:
     bindings: int
     is_constant: bool
     allows_loops: bool
+    cost: int
+    nodes: int
+
+
+class _Bulk(NamedTuple):
     cost: int
     nodes: int
 
@@ -53,10 +58,6 @@ def _reachable(outputs: Iterable[Value]) -> list[Value]:
                 seen.add(value)
                 pending.append(value)
     return sorted(seen, key=lambda value: value.serial)
-
-
-def _cost(value: Value) -> int:
-    return library.cost(value.function) if isinstance(value, Call) and value.function else 0
 
 
 def _loops(value: Value) -> bool:
@@ -92,28 +93,34 @@ class _Fuser:
         self._target = target
         self._unfolded = _unfold(values)
         self._uses: dict[Value, set[_Use]] = defaultdict(set)
-        self._trivial: dict[Value, int] = {}  # the size of each expression that may be repeated
+        self._trivial: dict[Value, _Bulk] = {}  # each expression that may be repeated
         self._bindings: dict[Value, int] = {}  # what reading a value takes, at most
         for value in values:
-            nodes = self._nodes_with(value)
-            if not value.must_store and self._is_trivial(value, nodes):
-                self._trivial[value] = nodes
+            bulk = self._bulk_with(value)
+            if not value.must_store and self._is_trivial(value, bulk):
+                self._trivial[value] = bulk
                 self._bindings[value] = self._bindings_of(value.inputs)
             else:
                 self._bindings[value] = target.segments(value.buffer_bytes)
 
-    def _nodes_with(self, value: Value) -> int:
+    def _bulk_with(self, value: Value) -> _Bulk:
         """A value and the trivial expressions that come with it."""
-        return 1 + sum(self._trivial.get(source, 0) for source in value.inputs)
+        return self._bulk_of(value.inputs, _Bulk(compile_cost(value), 1))
+
+    def _bulk_of(self, values: Iterable[Value], own: _Bulk) -> _Bulk:
+        parts = [own, *(self._trivial[value] for value in values if value in self._trivial)]
+        return _Bulk(sum(part.cost for part in parts), sum(part.nodes for part in parts))
 
     def _bindings_of(self, values: Iterable[Value]) -> int:
         return sum(self._bindings[value] for value in values)
 
-    def _is_trivial(self, value: Value, nodes: int) -> bool:
+    def _is_trivial(self, value: Value, bulk: _Bulk) -> bool:
+        if bulk.cost > TRIVIAL_EXPRESSION_COST:
+            return False
         if isinstance(value, View):
-            return not value.coordinates and nodes <= 2 * TRIVIAL_NODES
+            return not value.coordinates and bulk.nodes <= 2 * TRIVIAL_NODES
         if isinstance(value, Call):
-            is_cheap = _cost(value) <= TRIVIAL_COST and not _loops(value) and nodes <= TRIVIAL_NODES
+            is_cheap = compile_cost(value) <= TRIVIAL_COST and bulk.nodes <= TRIVIAL_NODES
             # A function of constant data is folded instead. But a narrow tensor that fits the
             # bindings may not once it is widened, so fewer bindings always win.
             most = max(0 if value.is_constant else 1, self._target.segments(value.buffer_bytes) - 1)
@@ -124,10 +131,10 @@ class _Fuser:
         """Fuse a value into its only reader, or a decoding into all, if the kernels have room."""
         uses = self._uses[value]
         is_read_once = len(uses) == 1 and not any(use.is_repeated for use in uses)
-        is_decoding = value in self._unfolded and _cost(value) <= DECODING_COST
+        is_decoding = value in self._unfolded and compile_cost(value) <= DECODING_COST
         if value.must_store or not (is_read_once or is_decoding):
             return False
-        cost, nodes = _cost(value), self._nodes_with(value)
+        cost, nodes = self._bulk_with(value)
         bindings = self._bindings_of(value.inputs) - self._bindings[value]
         copies = Counter(use.kernel for use in uses)
         if any(
@@ -145,11 +152,10 @@ class _Fuser:
             kernel.bindings += count * bindings
         return True
 
-    def _start_kernel(self, result: Value, reads: Iterable[Value], template: str) -> _Budget:
+    def _start_kernel(self, result: Value, reads: Collection[Value], template: str) -> _Budget:
         bindings = self._target.segments(result.buffer_bytes) + self._bindings_of(reads)
-        return _Budget(
-            bindings, result.is_constant, template in LOOP_FREE_TEMPLATES, _cost(result), nodes=1
-        )
+        bulk = self._bulk_of(reads, _Bulk(compile_cost(result), 1))
+        return _Budget(bindings, result.is_constant, template in LOOP_FREE_TEMPLATES, *bulk)
 
     def _pass_on(self, value: Value, uses: set[_Use]) -> None:
         if isinstance(value, View):
@@ -173,7 +179,7 @@ class _Fuser:
         if isinstance(value, Computed):
             for stage in value.stages:
                 kernel = self._start_kernel(
-                    value, (r.value for r in stage.reads.values()), stage.template
+                    value, [r.value for r in stage.reads.values()], stage.template
                 )
                 for name, read in stage.reads.items():
                     self._uses[read.value].add(_Use(kernel, name, False))

@@ -173,7 +173,7 @@ class Engine:
         in the driver, out of the fair queue's reach and against the next job's deadline."""
         program.run(plan, feeds, ports)
         self.metrics.dispatches.inc()
-        self._unawaited_work += plan.work + 10_000 * plan.dispatches
+        self._unawaited_work += plan.work
         if self._unawaited_work > self.max_work * _UNAWAITED_PART:
             self.device.wait()
             self._unawaited_work = 0

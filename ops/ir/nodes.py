@@ -156,7 +156,9 @@ class Stage:
     parameters: Mapping[str, int] = field(default_factory=dict)
     constants: Mapping[str, object] = field(default_factory=dict)
     workgroup_size: int = 64
-    multiplications: int = 0  # beyond reading each value once
+    # Its work beyond reading each value once.
+    multiplications: int = 0
+    reloads: int = 0
 
 
 class Computed(Value):

@@ -48,9 +48,10 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
     depth, quads = ceil_div(a.shape[-1], 4), ceil_div(columns, 4)
     tiling = choose_tiling(target, rows, batches * rows * columns * a.shape[-1], right.decoding)
     row_tiles, panels = ceil_div(rows, tiling.rows), ceil_div(quads, tiling.quads)
+    tiles = batches * row_tiles * panels
     # Partial sums take memory and bandwidth, which must stay slight beside a narrow weight's.
     most_splits = b.data_bytes // (16 * 16 * batches * rows * quads) if b.grows else depth
-    split_depth = tiling.split_depth(target, depth, batches * row_tiles * panels, most_splits)
+    split_depth = tiling.split_depth(target, depth, tiles, most_splits)
     splits = 1 if split_depth >= depth else ceil_div(depth, split_depth)
     *outer_depth, (inner_depth, _) = left.axes[-1]
     a_batch, b_batch = _batch_dimensions(left, batch), _batch_dimensions(right, batch)
@@ -58,7 +59,7 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
     row_rank = max(len(left.axes[-2]), USUAL_ROW_RANK)
     stage = Stage(
         tiling.template,
-        threads=splits * batches * row_tiles * panels * tiling.workgroup_size,
+        threads=splits * tiles * tiling.workgroup_size,
         reads={
             name: Read(value, quads=True)
             for name, value in {"a": left.buffer, "b": right.buffer, **right.tables}.items()
@@ -94,7 +95,8 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
             "row_rank": row_rank,
         },
         workgroup_size=tiling.workgroup_size,
-        multiplications=batches * rows * quads * depth * 16,
+        multiplications=tiles * depth * tiling.rows * tiling.quads * 16,
+        reloads=tiles * depth * tiling.loads,
     )
     width = columns if is_multiple(columns, 4) else quads * 4
     partial = Computed(DataType.FLOAT32, (splits, *batch, rows, width), [stage])

@@ -27,9 +27,11 @@ def depthwise(
     strips, image_row = ceil_div(width, length), image.shape[2] * quads
     # A stride or a dilation that is never taken may be any size, even too large for WGSL.
     stride, dilation = strides[1] if width > 1 else 1, dilations[1] if taps > 1 else 1
+    columns = sorted({i * stride + j * dilation for i in range(length) for j in range(taps)})
+    threads = batch * height * strips * quads
     stage = Stage(
         "depthwise",
-        threads=batch * height * strips * quads,
+        threads=threads,
         reads={
             "pixel": Read(stored(image), quads=True),
             "weight": Read(
@@ -53,10 +55,9 @@ def depthwise(
             "taps": taps,
             "stride": stride,
             "dilation": dilation,
-            "columns": sorted(
-                {i * stride + j * dilation for i in range(length) for j in range(taps)}
-            ),
+            "columns": columns,
         },
-        multiplications=batch * height * width * weights.size,
+        multiplications=threads * rows * taps * length * 4,
+        reloads=threads * rows * (taps + len(columns)),
     )
     return Computed(DataType.FLOAT32, shape, [stage])

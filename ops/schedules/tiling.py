@@ -35,6 +35,12 @@ class Tiling:
     shares_rows: bool = False
     steps: int = 1  # quads of depth in one turn of the loop
 
+    @property
+    def loads(self) -> int:
+        """By a whole workgroup, for one quad of depth."""
+        shares = self.shares_rows or self.template == "contract_workgroup"
+        return self.rows * (1 if shares else self.workgroup_size) + 4 * self.quads
+
     def split_depth(self, target: Target, depth: int, tiles: int, most_splits: int) -> int:
         """Thin products fill a GPU only if several workgroups share the depth."""
         splits = 1 if depth <= LONGEST_SPLIT else ceil_div(depth, LONGEST_SPLIT)

@@ -102,7 +102,7 @@ def recurrent(steps):
         (lambda: chain("relu", 100_001), 413, "--max-operators"),
         (lambda: summed(24, GIB_OF_FLOATS // 4), 413, "--max-context-bytes"),
         (lambda: matmul_chain(8192, 100), 413, "--max-work"),
-        (lambda: recurrent(10**7), 413, "steps"),
+        (lambda: recurrent(10**7), 413, "--max-work"),
     ],
     ids=["input", "constant", "operators", "memory", "work", "steps"],
 )

@@ -1,0 +1,76 @@
+"""What a kernel costs: the driver to compile, and the device to run.
+
+The weights are from Mesa's software driver, through `benchmarks.compiling` and `benchmarks.work`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from webnn_server.ops.ir.nodes import Call, Computed, Stage, Value, View
+from webnn_server.ops.sizes import current, larger, same
+from webnn_server.shaders import library
+from webnn_server.shaders.counting import ceil_div
+from webnn_server.shaders.target import Target
+
+# Compile time grows faster than a shader's size, so one kernel takes only so many instructions.
+MAX_KERNEL_COST = 1500
+# It grows fastest with loops, so a kernel holds no more than one of those.
+_LOOP_COST = MAX_KERNEL_COST // 2 + 1
+_DIVISION_COST = 20
+
+
+def compile_cost(value: Value) -> int:
+    """Of the value's own code, without that of its inputs."""
+    if isinstance(value, View):  # a division takes each dimension but the first out of an index
+        return _DIVISION_COST * max(len(value.layout.dimensions) - 1, 0)
+    if isinstance(value, Call) and value.function:
+        return max(library.cost(value.function), _LOOP_COST * library.loops(value.function))
+    return 0
+
+
+# Work is counted in the operations of a matrix product, which has two for each multiplication.
+_OPERATIONS_PER_UNIT = 4  # most of a function's instructions are in branches that few elements take
+_IN_A_LOOP = 96  # up to 64 turns, each of which is really taken
+_LOOP_CONTROL = 5
+_LOAD, _SLOW_LOAD = 12, 118
+_WORD = 9
+_CACHE_MISS = 30
+_STORED_WORD = 28
+_THREAD = 32
+_DISPATCH = 200_000
+_WORDS_IN_A_CACHE_LINE = 16
+
+
+@dataclass
+class Effort:
+    """What it takes to read a value once."""
+
+    operations: int = 0
+    loads: int = 0
+    words: int = 0
+    cache_misses: int = 0
+
+    def add_call(self, function: str) -> None:
+        self.operations += library.cost(function)
+        if library.loops(function):
+            self.operations += _IN_A_LOOP * (library.looped_cost(function) + _LOOP_CONTROL)
+
+    def add_view(self, view: View) -> None:
+        stride = view.layout.dimensions[-1][1] if view.layout.dimensions else 0
+        is_gathered = bool(view.coordinates) and same(stride, 0)
+        self.cache_misses += is_gathered or abs(current(stride)) >= _WORDS_IN_A_CACHE_LINE
+
+
+def work_of(stage: Stage, efforts: Mapping[str, Effort], result: Value, target: Target) -> int:
+    """`efforts` has one for each of the stage's reads."""
+    load = _SLOW_LOAD if target.has_slow_loads else _LOAD
+    rest = load * stage.reloads + _THREAD * stage.threads
+    for name, read in stage.reads.items():
+        effort = efforts[name]
+        each = load * effort.loads + _WORD * effort.words + _CACHE_MISS * effort.cache_misses
+        each += effort.operations // _OPERATIONS_PER_UNIT
+        rest += each * ceil_div(read.value.size, 4 if read.quads else 1)
+    # Several stages may each fill a part of one result.
+    stages = len(result.stages) if isinstance(result, Computed) else 1
+    rest += _STORED_WORD * (result.buffer_bytes // (4 * stages))
+    return _DISPATCH + larger(2 * stage.multiplications, rest)

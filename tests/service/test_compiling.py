@@ -1,0 +1,78 @@
+"""The limit on compiled shaders, and compiles whose client has gone."""
+
+import json
+import threading
+
+import pytest
+
+from tests.graphs import call, document, operand
+from tests.service.support import (
+    adder,
+    assert_problem,
+    begin_post,
+    compute,
+    upload,
+    wait_until,
+)
+from webnn_server.app.service import engine as engine_module
+from webnn_server.app.service.callers import CALLER
+
+FUNCTIONS = ("abs", "neg", "floor", "ceil", "sign", "relu", "sqrt")
+
+
+def with_shaders(count):
+    """Each result has a shader of its own."""
+    steps = [call(name, name, input="x") for name in FUNCTIONS[: count - 1]]
+    steps.append(call("add", "y", a="x", b="x"))
+    outputs = [step["outputs"] for step in steps]
+    return document({"x": operand("float32", [4], 1)}, *steps, outputs=outputs)
+
+
+def misses(client):
+    labels = {"cache": "pipelines", "event": "miss"}
+    return client.services.engine.metrics.registry.get_sample_value("webnn_cache_total", labels)
+
+
+def test_a_graph_never_evicts_its_own_shaders_and_one_with_too_many_is_refused(serve):
+    client = serve(max_pipelines=6)
+    full, other = upload(client, with_shaders(6)), upload(client, adder(1))
+    assert compute(client, other) == [2] * 4
+    assert compute(client, full) == [2] * 4
+    before = misses(client)
+    assert compute(client, full, 2) == [4] * 4
+    assert misses(client) == before
+    assert len(client.services.engine.device.pipelines) == 6
+    assert_problem(client.post("/v1/graphs", json=with_shaders(7)), 413, "--max-pipelines")
+
+
+@pytest.mark.parametrize("path", ["/v1/compute", "/v1/graphs"])
+@pytest.mark.parametrize(("phase", "shaders"), [("compile_graph", 0), ("precompile", 1)])
+def test_a_compile_stops_when_its_client_has_gone(serve, monkeypatch, path, phase, shaders):
+    client, callers = serve(), []
+    engine, work = client.services.engine, getattr(engine_module, phase)
+    plan, started, ended = engine.plan, threading.Event(), threading.Event()
+    before, plans = len(engine.device.pipelines), []
+
+    def noting_caller(*arguments):
+        callers.append(CALLER.get())
+        plans.append(plan(*arguments))
+        return plans[-1]
+
+    def once_gone(*arguments, **options):
+        started.set()
+        wait_until(lambda: callers[0].is_gone)
+        try:
+            return work(*arguments, **options)
+        finally:
+            ended.set()
+
+    monkeypatch.setattr(engine, "plan", noting_caller)
+    monkeypatch.setattr(engine_module, phase, once_gone)
+    body = json.dumps(with_shaders(8)).encode()
+    with begin_post(client.base_url, path, len(body), body):
+        wait_until(started.is_set)
+    wait_until(lambda: ended.is_set() and not client.services.requests.total)
+    monkeypatch.undo()
+    assert len(plans) == shaders
+    assert compute(client, upload(client, adder(1))) == [2] * 4
+    assert len(engine.device.pipelines) <= before + shaders + 1
