@@ -1,52 +1,79 @@
-"""`python -m benchmarks`: every benchmark, in one run."""
+"""`python -m benchmarks`: every benchmark, each of which rewrites its part of the docs."""
 
 import os
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from benchmarks import report, scaling
+from benchmarks import compiling, report, scaling, sizes, work
 from benchmarks.models import NotExportedError
-from benchmarks.race import race
-from benchmarks.workloads import WORKLOADS
+from benchmarks.race import Result, race
+from benchmarks.workloads import WORKLOADS, Workload
 from webnn_server.app.service.engine import Engine
 
+ROUNDS = 9
 
-def main(
-    only: Annotated[
-        list[str] | None,
-        typer.Option(help="Run workloads whose name contains this; write no docs."),
-    ] = None,
-    rounds: int = 9,
-) -> None:
-    engine, results = Engine(), []
-    for workload in WORKLOADS:
-        if not only or any(text in workload.name for text in only):
-            try:
-                results.append(race(workload, engine.target, rounds))
-            except NotExportedError as error:
-                sys.exit(str(error))
-            print(
-                *report.warm_row(results[-1]),
-                *report.cold_row(results[-1])[1:],
-                sep=" | ",
-                flush=True,
-            )
-    if only:
-        return
-    processor = Path("/proc/cpuinfo").read_text().partition("model name\t: ")[2].partition("\n")[0]
-    machine = (
-        f"{os.cpu_count()} cores of {processor}; {engine.device.adapter}; "
+
+def _race(engine: Engine, workload: Workload, rounds: int) -> Result:
+    result = race(workload, engine.target, rounds)
+    print(*report.warm_row(result), *report.cold_row(result)[1:], sep=" | ", flush=True)
+    return result
+
+
+def _against_peer(engine: Engine) -> str:
+    results = [_race(engine, workload, ROUNDS) for workload in WORKLOADS]
+    report.draw_chart(results)
+    peer = (
         f"ONNX Runtime {version('onnxruntime')} with its "
         f"WebGPU provider {version('onnxruntime-ep-webgpu')}."
     )
-    text = report.markdown(machine, results, scaling.measure_all(engine))
-    print(text)
-    report.publish(text, results)
+    return report.markdown(peer, results, scaling.measure_all(engine))
+
+
+PARTS: dict[str, Callable[[Engine], str]] = {
+    "peer": _against_peer,
+    "sizes": sizes.named_dimensions,
+    "work": work.weights_of_work,
+    "chains": compiling.growth_of_chains,
+}
+
+
+def _machine(engine: Engine) -> str:
+    processor = Path("/proc/cpuinfo").read_text().partition("model name\t: ")[2].partition("\n")[0]
+    return f"{os.cpu_count()} cores of {processor}; {engine.device.adapter}."
+
+
+def main(
+    parts: Annotated[
+        list[str] | None, typer.Argument(help=f"Any of {', '.join(PARTS)}; by default all.")
+    ] = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(help="Race the workloads whose name contains this; write no docs."),
+    ] = None,
+    rounds: Annotated[int, typer.Option(help="With --only.")] = ROUNDS,
+) -> None:
+    if unknown := set(parts or ()) - PARTS.keys():
+        raise typer.BadParameter(f"there is no part {', '.join(sorted(unknown))}")
+    os.environ["MESA_SHADER_CACHE_DISABLE"] = "true"
+    engine = Engine()
+    if only:
+        for workload in WORKLOADS:
+            if any(text in workload.name for text in only):
+                _race(engine, workload, rounds)
+        return
+    for part in parts or PARTS:
+        text = f"{_machine(engine)}\n\n{PARTS[part](engine)}\n"
+        print(text)
+        report.publish(part, text)
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    try:
+        typer.run(main)
+    except NotExportedError as error:
+        sys.exit(str(error))

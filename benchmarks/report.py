@@ -12,7 +12,6 @@ from benchmarks.race import CPU, DIRECT, HTTP, SYSTEM, WEBGPU, Result
 from benchmarks.tables import table
 
 DOCS = Path(__file__).parents[1] / "docs"
-_SECTION = re.compile(r"(<!-- results -->\n).*(<!-- end of results -->)", re.DOTALL)
 
 
 def _milliseconds(seconds: float) -> str:
@@ -41,7 +40,7 @@ def cold_row(result: Result) -> list[str]:
     ]
 
 
-def markdown(machine: str, results: Sequence[Result], notes: Sequence[str]) -> str:
+def markdown(peer: str, results: Sequence[Result], notes: Sequence[str]) -> str:
     listed = [result for result in results if result.workload.is_listed] or results
     others = [result for result in results if result not in listed]
     warm = [
@@ -64,7 +63,7 @@ def markdown(machine: str, results: Sequence[Result], notes: Sequence[str]) -> s
         if r.peer_nodes_on_cpu
     )
     parts = [
-        machine,
+        peer,
         table(warm, map(warm_row, listed)),
         f"The geometric mean of the speed-up is **{means[0]:.1f}×** through HTTP and "
         f"{means[1]:.1f}× "
@@ -76,12 +75,16 @@ def markdown(machine: str, results: Sequence[Result], notes: Sequence[str]) -> s
         f"Nodes that ONNX Runtime's profile shows off its WebGPU provider: {placement or 'none'}.",
         "\n".join(f"- {note}" for note in notes),
     ]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join(parts)
 
 
-def publish(text: str, results: Sequence[Result]) -> None:
+def publish(part: str, text: str) -> None:
     page = DOCS / "performance.md"
-    page.write_text(_SECTION.sub(lambda found: found[1] + text + found[2], page.read_text()))
+    section = re.compile(f"(<!-- {part} -->\n).*(<!-- end of {part} -->)", re.DOTALL)
+    page.write_text(section.sub(lambda found: found[1] + text + found[2], page.read_text()))
+
+
+def draw_chart(results: Sequence[Result]) -> None:
     bars = [(r.workload.name, r.speedup(HTTP)) for r in results if r.workload.is_listed]
     chart = Template(
         Path(__file__).with_name("chart.svg.jinja").read_text(), autoescape=True, trim_blocks=True

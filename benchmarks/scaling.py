@@ -6,13 +6,13 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 import wgpu
 from fastapi import FastAPI, Response
 
 from benchmarks.contenders import Client, listening, our_server
+from benchmarks.graphs import Json, call, document, operand
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.service.engine import Engine
@@ -44,10 +44,6 @@ def interleaved(tasks: Mapping[str, Callable[[], object]], rounds: int) -> dict[
             task()
             times[name].append(time.perf_counter() - start)
     return {name: 1000 * statistics.median(samples[1:]) for name, samples in times.items()}
-
-
-def _operand(data_type: str, *shape: int) -> dict[str, Any]:
-    return {"descriptor": {"dataType": data_type, "shape": shape}}
 
 
 def _bare_round_trip(engine: Engine) -> Callable[[], object]:
@@ -82,11 +78,8 @@ def _bare_round_trip(engine: Engine) -> Callable[[], object]:
 
 
 def request_overhead(engine: Engine) -> str:
-    graph = {
-        "inputs": dict.fromkeys("ab", _operand("float32", TINY)),
-        "operators": [{"name": "add", "arguments": {"a": "a", "b": "b"}, "outputs": "y"}],
-        "outputs": ["y"],
-    }
+    inputs = dict.fromkeys("ab", operand("float32", TINY))
+    graph = document(inputs, call("add", "y", a="a", b="b"))
     body = [json.dumps({"inputs": dict.fromkeys("ab", tuple(range(TINY)))}).encode()]
     bare_server = [
         sys.executable,
@@ -116,12 +109,7 @@ def request_overhead(engine: Engine) -> str:
 
 def _unique_tasks(engine: Engine, count: int) -> dict[str, Callable[[], object]]:
     names = ["values", "indices", "inverse", "counts"]
-    graph = {
-        "inputs": {"x": _operand("int32", count)},
-        "operators": [{"name": "unique", "arguments": {"input": "x"}, "outputs": names}],
-        "outputs": names,
-        "extensions": True,
-    }
+    graph = document({"x": operand("int32", count)}, call("unique", names, input="x"))
     loaded = LoadedGraph(engine, check_graph(graph))
     x = np.random.default_rng(0).integers(-count, count, count, np.int32)
 
@@ -145,19 +133,17 @@ def unique_growth(engine: Engine) -> str:
     )
 
 
-def _deep_graph(operators: int) -> dict[str, Any]:
-    calls: list[dict[str, Any]] = []
+def _deep_graph(operators: int) -> Json:
+    calls = []
     for i in range(operators // 5):
-        steps = {
-            f"p{i}": ("matmul", {"a": f"x{i}", "b": "w"}),
-            f"t{i}": ("transpose", {"input": f"p{i}"}),
-            f"g{i}": ("gelu", {"input": f"t{i}"}),
-            f"s{i}": ("add", {"a": f"g{i}", "b": f"x{i}"}),
-            f"x{i + 1}": ("softmax", {"input": f"s{i}", "axis": 1}),
-        }
-        calls += [{"name": n, "arguments": a, "outputs": out} for out, (n, a) in steps.items()]
-    inputs = dict.fromkeys(("x0", "w"), _operand("float32", 32, 32))
-    return {"inputs": inputs, "operators": calls, "outputs": [calls[-1]["outputs"]]}
+        calls += [
+            call("matmul", f"p{i}", a=f"x{i}", b="w"),
+            call("transpose", f"t{i}", input=f"p{i}"),
+            call("gelu", f"g{i}", input=f"t{i}"),
+            call("add", f"s{i}", a=f"g{i}", b=f"x{i}"),
+            call("softmax", f"x{i + 1}", input=f"s{i}", axis=1),
+        ]
+    return document(dict.fromkeys(("x0", "w"), operand("float32", 32, 32)), *calls)
 
 
 def compile_growth(engine: Engine) -> str:
