@@ -23,6 +23,7 @@ def shown_progress() -> Iterator[Callable[[str, int, int], None]]:
     """A bar for each step that is reported, if standard error is a terminal."""
     errors, tasks = Console(stderr=True), {}
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as bars:
+        errors.show_cursor()  # a process that is killed would leave it hidden
 
         def report(step: str, done: int, total: int) -> None:
             if step not in tasks:

@@ -49,6 +49,8 @@ def _work(settings: Settings, listener: socket.socket, supervisor: Connection) -
         app = create_app(settings)
     except ServiceError as error:
         sys.exit(f"webnn-server: {error.detail}")
+    except KeyboardInterrupt:  # importing a --model can take minutes
+        return
     app.state.sends_views = True
     config = uvicorn.Config(
         app,

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ import onnx
 import pytest
 
 from tests.importer.models import from_text
-from tests.servers import running_server
+from tests.servers import COMMAND, running_server
 from tests.service.support import (
     adder,
     adder_bundle,
@@ -217,3 +218,12 @@ def test_a_restarted_worker_leaves_the_names_as_they_are(tmp_path):
         wait_until(lambda: not Path(f"/proc/{worker}").exists())
         with httpx.Client(base_url=server.url, timeout=120) as client:
             assert compute(client, "m") == [8] * 4
+
+
+def test_ctrl_c_during_the_import_ends_the_server_quietly(tmp_path):
+    model, _ = saved(tmp_path, ADDER, ramp(4))
+    command = [*COMMAND, "serve", "--port=0", f"--store={tmp_path}/store", f"--model=m={model}"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0) as server:
+        assert any("Importing" in line for line in server.stderr)
+        os.killpg(server.pid, signal.SIGINT)
+        assert (server.stderr.read(), server.wait()) == ("", 0)
