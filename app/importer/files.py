@@ -1,6 +1,7 @@
 """Reading an ONNX file, and the tensors that it keeps in other files."""
 
 import posixpath
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -15,13 +16,22 @@ from webnn_server.ops.tensor import Array
 # Where external data comes from: the model's own path, to look beside it, or the content of the
 # only files that may be read, by the names that the model knows them by.
 DataFiles = Path | Mapping[str, memoryview]
+_MISTAKES = (
+    (rb"version \S+git-lfs", " but a Git LFS pointer; `git lfs pull` fetches the file"),
+    (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html)", " but a web page; download the raw file"),
+    (
+        rb"(?s).{4}\0{4}\{",
+        " but a safetensors file; a bundle needs no import, and weights alone have no graph",
+    ),
+)
 
 
 def load_model(source: Path | memoryview) -> onnx.ModelProto:
     """External data stays where it is until the conversion reads it."""
     model, called = onnx.ModelProto(), source if isinstance(source, Path) else "the file"
     try:
-        model.ParseFromString(source.read_bytes() if isinstance(source, Path) else source)
+        content = source.read_bytes() if isinstance(source, Path) else source
+        model.ParseFromString(content)
     except OSError as error:
         raise UnreadableError(f"cannot read {called}: {error.strerror}") from None
     except DecodeError as error:
@@ -29,8 +39,12 @@ def load_model(source: Path | memoryview) -> onnx.ModelProto:
             raise MemoryError from None
         model.Clear()
     if not model.graph.output:
-        raise UnreadableError(f"{called} is not an ONNX model, or it is cut short")
+        raise UnreadableError(f"{called} is not an ONNX model{_instead(bytes(content[:256]))}")
     return model
+
+
+def _instead(start: bytes) -> str:
+    return next((what for mark, what in _MISTAKES if re.match(mark, start)), ", or it is cut short")
 
 
 class TensorReader:

@@ -156,3 +156,17 @@ def test_an_attributes_data_is_not_read_from_the_working_folder(tmp_path, monkey
         convert_model(model, Choices(), {})
     graph = convert_model(model, Choices(), {"private": memoryview(np.float32(7).tobytes())})
     assert computed(None, graph, {})["y"].tolist() == [7, 7]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"version https://git-lfs.example/spec/v1\noid sha256:00\nsize 9\n", "git lfs pull"),
+        (b"\n<!DOCTYPE html>\n<html>", "a web page"),
+        (b"\x02\0\0\0\0\0\0\0{}", "a safetensors file"),
+        (b"", "cut short"),
+    ],
+)
+def test_a_file_that_is_no_model_is_told_what_it_is(content, words):
+    with pytest.raises(UnreadableError, match=words):
+        load_model(memoryview(content))
