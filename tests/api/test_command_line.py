@@ -40,7 +40,7 @@ def test_profile_lists_kernels_with_their_operators(tmp_path):
 
 def test_the_readmes_curl_gives_what_it_shows(client):
     readme = (Path(__file__).parents[2] / "README.md").read_text()
-    words = shlex.split(re.search(r"^curl .*?'$", readme, re.MULTILINE | re.DOTALL)[0])
+    words = shlex.split(re.search(r"^curl \S+/v1/compute .*?'$", readme, re.M | re.S)[0])
     response = client.post(words[1].removeprefix("localhost:8000"), content=words[-1])
     assert response.json() == {"outputs": {"y": Y}}
     assert response.text in readme

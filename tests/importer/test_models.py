@@ -1,6 +1,7 @@
 """Whole models, over HTTP, and the examples that use them."""
 
 import json
+import re
 import subprocess
 import sys
 from functools import partial
@@ -113,11 +114,21 @@ def test_the_network_as_onnx_runtime_quantizes_it(client, tmp_path):
     assert network_difference(client, path, image) <= 1 / 127  # one step of the output
 
 
+def assert_the_readmes_call_by_name_gives_what_it_shows(client, graph_id):
+    readme = (EXAMPLES.parent / "README.md").read_text()
+    call = r"--model (\w+)=.*?localhost:8000(\S+).*?-d '(.*?)'\n# (.*?)…"
+    name, route, body, shown = re.search(call, readme, re.DOTALL).groups()
+    client.put(f"/v1/names/{name}", json={"id": graph_id})
+    assert client.post(route, content=body).text.startswith(shown)
+
+
 def test_minilm_in_a_padded_batch_and_the_similarity_example(server, vocabulary, tmp_path):
     model = MODELS["minilm_padded"]()
     bundle = bundled(model.path, {}, tmp_path)
-    actual = served(server.client, upload(server.client, bundle), model.inputs)
+    graph_id = upload(server.client, bundle)
+    actual = served(server.client, graph_id, model.inputs)
     assert difference(actual, in_onnxruntime(model.path, model.inputs)) <= AGREEMENT
+    assert_the_readmes_call_by_name_gives_what_it_shows(server.client, graph_id)
 
     sentences = SENTENCES[:3]
     inputs = padded(tokenized(sentences))
