@@ -12,6 +12,7 @@ from webnn_server.app.compiler.costs import Effort
 from webnn_server.ops.ir.layout import Dimension, Layout
 from webnn_server.ops.ir.nodes import Call, Literal, Position, Read, Value, View
 from webnn_server.ops.sizes import is_fixed, is_multiple, same
+from webnn_server.ops.tensor import DataType
 from webnn_server.shaders import library
 from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.kernel import KernelWriter, element_bytes
@@ -154,11 +155,18 @@ class ExpressionWriter:
         words = (value.bits, value.bits // 2**32)[: ceil_div(form.bits, 32)]
         return form.of_words([self._parameter((value, at), word) for at, word in enumerate(words)])
 
+    def _is_place(self, value: Value) -> bool:
+        """Whether it is worked out from an element's position, as padding and resampling do."""
+        while isinstance(value, View | Call) and value.inputs[0] not in self._buffers:
+            value = value.inputs[0]
+        return isinstance(value, Position)
+
     def _call(self, value: Call, index: _Index) -> str:
-        last = value.inputs[-1]
-        if value.function == "div_u32" and isinstance(last, Literal):  # as indices are divided
-            divisor = self._size(last.bits, last)
-            return f"div_u32({self._element(value.inputs[0], index)}, {divisor})"
+        if len(value.inputs) == 2 and isinstance(last := value.inputs[1], Literal):
+            is_size = last.data_type is DataType.UINT32 and self._is_place(value)
+            if is_size or value.function == "div_u32":  # as indices are divided
+                first = self._element(value.inputs[0], index)
+                return f"{value.function}({first}, {self._size(last.bits, last)})"
         arguments = ", ".join(self._element(source, index) for source in value.inputs)
         if value.function is None:
             return arguments
