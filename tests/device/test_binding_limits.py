@@ -1,5 +1,6 @@
 """More tensors than there are bindings, and tensors larger than one binding."""
 
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -7,15 +8,15 @@ import pytest
 
 from tests.device.checks import EFFORT, assert_matches_reference, checked, seeded, ulp
 from tests.graphs import call, graph_on
+from webnn_server.app.compiler.compile import compile_graph
 from webnn_server.app.conformance.generator.builders import draw_call, first_operand
 from webnn_server.app.errors import TooLargeError
 from webnn_server.ops import OPERATORS
 from webnn_server.ops.tensor import MAX_TENSOR_COUNT, Descriptor
 
 SMALL_BINDING = 4096
-_ALWAYS_WORKING = ("activation", "binary", "logical", "reduction", "unary")
-MUST_WORK = {name for name, kind in OPERATORS.items() if kind.__module__.endswith(_ALWAYS_WORKING)}
-MUST_WORK |= {"gather", "matmul"}
+# Their gates take several times the room of any operand. Every other operator must be computed.
+MAY_BE_REFUSED = {"gru", "gruCell", "lstm", "lstmCell"}
 # One of each way to read and write. With more effort, all of them.
 SAMPLE = ["add", "argMax", "cast", "concat", "conv2d", "cumulativeSum", "gather", "greater"]
 SAMPLE += ["matmul", "maxPool2d", "reduceSum", "scatterND", "softmax", "transpose", "where"]
@@ -25,23 +26,34 @@ def fewest_bindings(engine):
     return replace(engine.target, max_bindings=8)
 
 
+def call_past_a_binding(draw, name, target):
+    """Its first operand is larger than a binding, and no tensor is past the target's limit."""
+    limits = first_operand(name)
+    while True:
+        data_type, rank = draw.pick(limits.data_types), max(limits.min_rank, 2)
+        lead = [draw.pick([3, 4, 5]) for _ in range(rank - 1)]
+        last = draw.integer(5, 9) * 2 * SMALL_BINDING // (data_type.bits * int(np.prod(lead)))
+        first = Descriptor(data_type, tuple(draw.shuffled([*lead, last])))
+        assert first.byte_length > SMALL_BINDING
+        graph, feeds = checked(draw_call(draw, name, first))
+        if max(x.byte_length for x in graph.descriptors.values()) <= target.max_tensor_bytes:
+            return graph, feeds
+
+
 @pytest.mark.parametrize("name", sorted(set(OPERATORS) - {"range"}) if EFFORT > 1 else SAMPLE)
 @pytest.mark.parametrize("seed", range(EFFORT))
-def test_a_tensor_larger_than_a_binding_works_or_names_the_limit(engine, name, seed):
-    target, draw = replace(engine.target, max_binding_bytes=SMALL_BINDING), seeded(name, seed)
-    limits = first_operand(name)
-    data_type, rank = draw.pick(limits.data_types), max(limits.min_rank, 2)
-    lead = [draw.pick([3, 4, 5]) for _ in range(rank - 1)]
-    last = draw.integer(5, 9) * 2 * SMALL_BINDING // (data_type.bits * int(np.prod(lead)))
-    first = Descriptor(data_type, tuple(draw.shuffled([*lead, last])))
-    assert first.byte_length > SMALL_BINDING
-    graph, feeds = checked(draw_call(draw, name, first))
-    try:
+def test_a_tensor_larger_than_a_binding_is_computed(engine, name, seed):
+    target = replace(engine.target, max_binding_bytes=SMALL_BINDING)
+    graph, feeds = call_past_a_binding(seeded(name, seed), name, target)
+    with suppress(TooLargeError) if name in MAY_BE_REFUSED else nullcontext():
         assert_matches_reference(engine, graph, feeds, target=target)
-    except TooLargeError as error:
-        largest = max(x.byte_length for x in graph.descriptors.values())
-        assert name not in MUST_WORK or largest > target.max_tensor_bytes
-        assert f"bindings of {SMALL_BINDING} bytes" in error.detail
+
+
+def test_a_kernel_with_too_many_segments_names_the_limit(engine):
+    target = replace(fewest_bindings(engine), max_binding_bytes=SMALL_BINDING)
+    graph, _ = graph_on({"x": np.ones(2 * SMALL_BINDING, np.float32)}, call("abs", "y", input="x"))
+    with pytest.raises(TooLargeError, match=f"^abs: .* 8 bindings of {SMALL_BINDING} bytes"):
+        compile_graph(graph, target)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float16])

@@ -67,16 +67,43 @@ def test_moving_data_keeps_every_bit(engine, name, data_type):
         np.testing.assert_array_equal(bits(got.array), bits(wanted))
 
 
+def needed_sizes(call):
+    """The sizes that an operator may insist on. If none of them is 0, it must be computed."""
+    name, given = call.name, call.arguments
+    first = next(iter(call.tensors().values()))
+    shape = first.array.shape
+
+    def spatial(shape, layout):
+        return [shape[layout.index(axis)] for axis in "hw"]
+
+    if name in ("argMin", "argMax"):
+        return [shape[given["axis"]]]
+    if name in ("reduceMin", "reduceMax") and not first.data_type.is_float:
+        axes = given.get("axes")
+        return shape if axes is None else [shape[axis] for axis in axes]
+    if name.startswith(("gather", "scatter")) and (indices := given["indices"].array).size:
+        has_axis = name == "gather" or name.endswith("Elements")
+        return [shape[given.get("axis") or 0]] if has_axis else shape[: indices.shape[-1]]
+    if name.startswith("conv") or name.endswith("Pool2d"):
+        return spatial(shape, given.get("inputLayout") or given.get("layout") or "nchw")
+    if name.startswith("resample2d"):
+        return [shape[axis] for axis in given.get("axes") or (2, 3)]
+    if name.startswith(("gru", "lstm")):
+        return [given["hiddenSize"], given.get("steps", 1)]
+    return []
+
+
 @pytest.mark.parametrize("name", sorted(set(OPERATORS) - {"range"}))  # which takes scalars
 def test_an_empty_operand_is_computed_or_refused_with_a_reason(engine, name):
     draw, wanted = seeded(name, sizes=(0, 1, 2, 3, 4)), 3 * EFFORT
     while wanted:
         call = draw_call(draw, name)
         if any(not x.array.size for x in call.tensors().values()):
-            wanted -= 1
             try:
                 graph, feeds = checked(call)
             except InvalidError as error:
+                assert 0 in needed_sizes(call), f"{described(call)} must be computed: {error}"
                 assert error.detail.startswith(f"{name}: ")
             else:
+                wanted -= 1
                 assert_matches_reference(engine, graph, feeds)
