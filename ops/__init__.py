@@ -3,6 +3,7 @@
 from webnn_server.ops import (  # noqa: F401
     activation,
     binary,
+    boxes,
     convolution,
     decisions,
     indexing,

@@ -28,6 +28,7 @@ _FIXED = {
     "pow": (32, 2),
     "random": (8, 8),  # an extension; the normal distribution takes a logarithm and a sine
     "range": (2, 1),  # proposed; held to a product and a sum
+    "roiAlign": (32, 1),  # an extension
     "sigmoid": (34, 10),
     "softsign": (3, 3),
 }

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.device.checks import assert_matches_reference, ulp
+from tests.device.checks import assert_matches_reference, ulp, within
 from tests.graphs import call, graph_on
+from webnn_server.ops.schedules import suppression
 
 
 def check(engine, name, arrays, tolerance=None, **arguments):
@@ -36,3 +37,32 @@ def test_a_million_updates_to_one_place(engine):
         "updates": random.integers(0, 4, places.size).astype(np.float32),
     }
     check(engine, "scatterReduce", arrays, ulp(0))
+
+
+def test_boxes_are_suppressed_across_blocks_and_chunks(either_engine, monkeypatch):
+    monkeypatch.setattr(suppression, "_CHUNK", 512)  # real ones take a billion comparisons
+    random = np.random.default_rng(0)
+    least, sides = random.integers(1, 60, (2, 1501, 2)), random.integers(1, 12, (2, 1501, 2))
+    arrays = {
+        "boxes": np.concatenate([least, least + sides], 2).astype(np.float32),
+        "scores": random.integers(0, 999, (2, 2, 1501)).astype(np.float32),
+        "iouThreshold": np.array(0.25, np.float32),
+        "scoreThreshold": np.array(100, np.float32),
+        "maxPerClass": np.array(430, np.uint32),
+    }
+    arrays["scores"][0, 0, ::2] = np.nan
+    options = {"scoreThreshold": "scoreThreshold", "maxPerClass": "maxPerClass"}
+    found = check(either_engine, "nonMaxSuppression", arrays, options=options)
+    counts = np.bincount(found[:, 0] * 2 + found[:, 1])
+    assert 128 < counts.min() < counts.max() == 430
+
+
+@pytest.mark.parametrize("mode", ["average", "max"])
+def test_a_bin_as_large_as_a_large_image(engine, mode):
+    boxes = [[0, 0, 299, 289], [-5000, -7000, 9000, 8000], [0, 0, 1e30, 1e30], [5, 5, 5, 5]]
+    arrays = {
+        "input": np.random.default_rng(0).integers(1, 9, (1, 2, 290, 300)).astype(np.float32),
+        "boxes": np.array([*boxes, [0, 0, np.inf, 9], [np.nan, 0, 9, 9]], np.float32),
+        "batchIndices": np.zeros(6, np.int32),
+    }
+    check(engine, "roiAlign", arrays, within(0, 1e-5), options={"mode": mode})

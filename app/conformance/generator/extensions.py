@@ -4,7 +4,8 @@ import numpy as np
 
 from webnn_server.app.conformance.generator.calls import BUILDERS, Arguments, builds
 from webnn_server.app.conformance.generator.draw import Draw, tensor
-from webnn_server.ops.tensor import Descriptor
+from webnn_server.ops.operator import INDICES
+from webnn_server.ops.tensor import DataType, Descriptor
 
 
 @builds("argSort")
@@ -41,3 +42,40 @@ def _scatter_reduce(draw: Draw, name: str, x: Descriptor) -> Arguments:
     else:
         base, updates = draw.anything(x), draw.anything(like)
     return {"input": base, "indices": indices, "updates": updates, "reduction": reduction}
+
+
+@builds("nonMaxSuppression")
+def _suppression(draw: Draw, name: str, x: Descriptor) -> Arguments:
+    """Boxes that crowd each other, some of them empty, and scores that tie."""
+    batch, classes, count = *x.shape[:2], x.shape[2] * draw.pick([1, 3])
+    halves = x.with_shape((batch, count, 2))
+    least, sides = draw.numbers(halves, -1, 1).array, draw.numbers(halves, -0.25, 4).array
+    scalar = x.with_shape(())
+    most = draw.numbers(Descriptor(DataType.UINT32, ()), 0, count)
+    return {
+        "boxes": tensor(x.data_type, np.concatenate([least, least + sides], 2)),
+        "scores": draw.numbers(x.with_shape((batch, classes, count)), -1, 1),
+        "iouThreshold": draw.numbers(scalar, 0, 0.75),
+        **draw.options(scoreThreshold=[draw.numbers(scalar, -1, 0.5)], maxPerClass=[most]),
+    }
+
+
+@builds("roiAlign")
+def _roi_align(draw: Draw, name: str, x: Descriptor) -> Arguments:
+    """Boxes that may leave the image, or be inside out, on pixels that cannot cancel."""
+    count, reach = draw.pick(draw.sizes[:4]), min(max(x.shape[2:]), 40)
+    halves = Descriptor(DataType.FLOAT32, (count, 2))
+    least, sides = draw.numbers(halves, -2, reach / 2).array, draw.numbers(halves, -1, reach).array
+    index_type = draw.deal("index type", INDICES.data_types)
+    return {
+        "input": draw.numbers(x, 1, 16),
+        "boxes": tensor(DataType.FLOAT32, np.concatenate([least, least + sides], 1)),
+        "batchIndices": draw.numbers(Descriptor(index_type, (count,)), -x.shape[0], x.shape[0]),
+        **draw.options(
+            outputHeight=(2, 3),
+            outputWidth=(2, 3),
+            samplingRatio=(0, 1, 2, 3),
+            mode=("average", "max"),
+            atLeastAPixel=(True, False),
+        ),
+    }

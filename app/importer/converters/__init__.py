@@ -18,6 +18,7 @@ from webnn_server.app.importer.converters import (  # noqa: F401
     recurrent,
     reduction,
     resize,
+    sampling,
     selection,
 )
 from webnn_server.app.importer.table import CONVERTERS

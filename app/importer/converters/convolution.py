@@ -62,7 +62,31 @@ def convolve(
     return result.reshape(*result.shape[:2], *result.shape[2 - x.rank :])
 
 
-@converts("ConvTranspose", note="Over one or two axes.")
+def _convolve_volume_transposed(
+    x: OnnxValue, weights: OnnxValue, windows: list[Window], group: int
+) -> OnnxValue:
+    """Depth joins the batch, and each depth of the filter adds to every `stride`-th plane."""
+    (batch, channels, depth, *image), deep = x.shape, windows[0]
+    images = x.transpose(0, 2, 1, 3, 4).reshape(batch * depth, channels, *image)
+    options, last_shift = sliding_options(*windows[1:]), (deep.reach - 1) // deep.stride
+    total = None
+    for tap in range(deep.size):
+        kernel = weights.narrow(2, tap, 1).reshape(*weights.shape[:2], *weights.shape[3:])
+        planes = emit("convTranspose2d", images, kernel, groups=group, **options)
+        shift, phase = divmod(tap * deep.dilation, deep.stride)
+        part = pad_with(
+            planes.reshape(batch, depth, 1, *planes.shape[1:]),
+            [0, shift, phase, 0, 0, 0],
+            [0, last_shift - shift, deep.stride - 1 - phase, 0, 0, 0],
+        )
+        total = part if total is None else total + part
+    assert total is not None
+    volume = total.reshape(batch, (depth + last_shift) * deep.stride, *total.shape[3:])
+    kept = (depth - 1) * deep.stride + deep.reach - deep.before - deep.after
+    return volume.narrow(1, deep.before, kept).transpose(0, 2, 1, 3, 4)
+
+
+@converts("ConvTranspose", note="Over one to three axes.")
 def convolve_transposed(
     site: Site,
     x: OnnxValue,
@@ -76,7 +100,7 @@ def convolve_transposed(
     output_shape: Sequence[int] | None = None,
     **sliding: Any,
 ) -> OnnxValue:
-    require(x.rank <= 4, "it is over more than two axes")
+    require(x.rank <= 5, "it is over more than three axes")
     windows, before, after = [Window()], [0, 0], [0, 0]
     for axis, window in enumerate(read_windows(x.shape[2:], weights.shape[2:], **sliding)):
         length = x.shape[axis + 2]
@@ -90,6 +114,10 @@ def convolve_transposed(
         windows.append(replace(window, before=max(first, 0), after=max(last - extra, 0)))
         before.append(max(-first, 0))
         after.append(max(extra - last, 0))
+    if x.rank == 5:
+        result = _convolve_volume_transposed(x, weights, windows[1:], group)
+        result = pad_with(result, before, after)
+        return result + bias.along(1, 5) if bias else result
     grows = any(before + after)
     result = emit(
         "convTranspose2d",

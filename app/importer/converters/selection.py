@@ -1,8 +1,11 @@
 """Operators that pick elements by their values."""
 
+import numpy as np
+
 from webnn_server.app.importer.table import Site, converts, needs
-from webnn_server.app.importer.values import OnnxValue, emit, require
+from webnn_server.app.importer.values import OnnxValue, concat, emit, require
 from webnn_server.ops.sizes import bounds, same
+from webnn_server.ops.tensor import DataType
 
 
 @converts("TopK", sized="k", note=needs("argSort") + " NaN counts as the greatest.")
@@ -23,3 +26,34 @@ def top_k(
 @converts("NonZero", note=needs("nonZero") + " A scalar counts as a vector, as in ONNX Runtime.")
 def non_zero(site: Site, x: OnnxValue) -> OnnxValue:
     return emit("nonZero", x if x.rank else x.reshape(1))
+
+
+def _as_count(x: OnnxValue) -> OnnxValue:
+    """A constant stays one, so that the estimate of the work can use it."""
+    if x.array is not None:
+        return x.draft.constant(np.asarray(x.array.clip(0, 2**32 - 1), np.uint32))
+    return emit("clamp", x, min_value=0, max_value=2**32 - 1).cast(DataType.UINT32)
+
+
+@converts("NonMaxSuppression", note=needs("nonMaxSuppression"))
+def non_max_suppression(
+    site: Site,
+    boxes: OnnxValue,
+    scores: OnnxValue,
+    *limits: OnnxValue | None,
+    center_point_box: int = 0,
+) -> OnnxValue:
+    given = [x.reshape() if x and not x.is_empty else None for x in limits]
+    most, overlap, least = [*given, None, None, None][:3]
+    a, b = boxes.narrow(2, 0, 2), boxes.narrow(2, 2, 2)
+    ends = (
+        (a - b * 0.5, a + b * 0.5) if center_point_box else (emit("min", a, b), emit("max", a, b))
+    )
+    return emit(
+        "nonMaxSuppression",
+        concat(ends, 2),
+        scores,
+        overlap or 0,
+        score_threshold=least,
+        max_per_class=_as_count(most or site.draft.sizes(0)),
+    )

@@ -1,0 +1,85 @@
+"""Greedy suppression of overlapping boxes, a block of the ranking at a time.
+
+The overlaps of a block's boxes are found in parallel. Only settling which of them survive is done
+in turn, on bits. A row costs almost nothing once it is out of candidates or of room.
+"""
+
+from webnn_server.ops.ir.arithmetic import call, choose, mul, test
+from webnn_server.ops.ir.loops import repeat
+from webnn_server.ops.ir.nodes import Computed, Literal, Read, Stage, Value
+from webnn_server.ops.ir.views import broadcast, coordinate, fill, narrow, reshape, stored
+from webnn_server.ops.sizes import smaller
+from webnn_server.ops.tensor import DataType
+from webnn_server.shaders.counting import ceil_div
+from webnn_server.shaders.target import Target
+
+_WORDS = 4  # so that a block's bits are one quad
+_BLOCK = 32 * _WORDS
+# One thread compares a box with the survivors among this many. Both limits bound a thread's loops.
+_CHUNK = 32768
+MOST_BOXES = 2**22
+_PRODUCTS_A_COMPARISON = 10  # that take as long
+_U32 = DataType.UINT32
+
+
+def survivors(
+    target: Target, boxes: Value, order: Value, candidates: Value, threshold: Value, most: Value
+) -> Value:
+    """Flags in the shape of `order`, whose rows rank the boxes of an image for one class each.
+
+    In each row only the first `candidates` take part, and at most `most` survive.
+    """
+    rows, count = order.shape
+    blocks, chunks = ceil_div(count, _BLOCK), ceil_div(count, _CHUNK)
+    own = 1 if target.variants == "gpu" else 8
+    slots = rows * (_BLOCK // own)
+    boxes, candidates = stored(boxes), stored(reshape(candidates, (rows, 1)))
+    compared = (
+        smaller(count, most.bits + _BLOCK + count // 32) if isinstance(most, Literal) else count
+    )
+
+    def step(turn: Value, state: list[Value]) -> list[Value]:
+        kept, room = state
+        # For each row, the block's first rank and the end of those that matter.
+        start, end = mul(turn, _BLOCK), choose(test("less", fill(_U32, 0), room), candidates, 0)
+        both = {"start": Read(start), "end": Read(end)}
+        comparing = Stage(
+            "box_overlaps",
+            threads=slots * chunks,
+            reads={
+                **both,
+                "box": Read(boxes, quads=True),
+                "ranked": Read(order),
+                "kept": Read(kept),
+                "threshold": Read(threshold),
+            },
+            stores=_U32.storage.quad,
+            parameters={
+                "slots": slots,
+                "count": count,
+                "classes": rows // boxes.shape[0],
+                "chunks": chunks,
+                "words": blocks * _WORDS,
+            },
+            constants={"block": _BLOCK, "chunk": _CHUNK, "own": own},
+            multiplications=rows * _BLOCK * compared * _PRODUCTS_A_COMPARISON,
+        )
+        rivals = Computed(_U32, (rows, _BLOCK, chunks, _WORDS), [comparing])
+        settling = Stage(
+            "box_survivors",
+            threads=rows,
+            reads={**both, "rivals": Read(rivals, quads=True), "room": Read(room)},
+            stores=_U32.storage.quad,
+            parameters={"chunks": chunks},
+            constants={"block": _BLOCK},
+        )
+        settled = Computed(_U32, (rows, 2, _WORDS), [settling])
+        is_current = test("equal", coordinate(kept.shape, 1), turn)
+        left = narrow(narrow(settled, 1, 1, 1), 2, 0, 1)
+        return [choose(is_current, narrow(settled, 1, 0, 1), kept), reshape(left, (rows, 1))]
+
+    initial = [fill(_U32, 0, (rows, blocks, _WORDS)), broadcast(most, (rows, 1))]
+    kept, _ = repeat(blocks, initial, step, is_recorded=False)
+    masks = stored(call("pow", fill(_U32, 2), coordinate((32,), 0)))
+    bits = call("bitwise_and", reshape(kept, (rows, blocks * _WORDS, 1)), masks)
+    return narrow(reshape(test("less", fill(_U32, 0), bits), (rows, blocks * _BLOCK)), 1, 0, count)
