@@ -1,6 +1,7 @@
 """The values that the host must read, since they decide sizes. Each becomes a named size."""
 
-from collections.abc import MutableMapping
+from collections.abc import Iterator, MutableMapping
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -24,8 +25,17 @@ class Readings:
         self.elements: dict[str, tuple[str, ...]] = {}
         self.counts: dict[str, str] = {}
         self._sizing, self._descriptors = sizing, descriptors
+        self._is_refused = False
         self._from_data: set[str] = set()
         self._counted_with: dict[str, list[str]] = {}
+
+    @contextmanager
+    def refused(self) -> Iterator[None]:
+        self._is_refused = True
+        try:
+            yield
+        finally:
+            self._is_refused = False
 
     def add_input(self, name: str) -> None:
         self._from_data.add(name)
@@ -81,6 +91,8 @@ class Readings:
         """Its elements as named sizes, unless the host works them out from other operands."""
         if producer and self._is_followed(producer):
             return None
+        if self._is_refused:
+            raise ArgumentError(f"{shown(name)} is not arithmetic on shapes")
         described, stem = self._descriptors[name], name[:64]
         wanted = [stem] if described.size == 1 else [f"{stem}[{i}]" for i in range(described.size)]
         self.elements[name] = self._new_names(wanted)

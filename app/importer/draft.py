@@ -3,7 +3,7 @@
 import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,9 +13,16 @@ from webnn_server.app.graph.check import GraphBuilder
 from webnn_server.app.graph.documents import OperatorDocument
 from webnn_server.app.graph.model import Graph, Node
 from webnn_server.app.graph.tensors import Tensor
-from webnn_server.app.importer.dimensions import StrictSizing, names_in
+from webnn_server.app.importer.dimensions import StrictSizing, names_in, require_fixed
 from webnn_server.app.importer.size_operands import SizeOperands
-from webnn_server.app.importer.values import SHARED_CONSTANT_SIZE, OnnxValue, emit, webnn_type
+from webnn_server.app.importer.values import (
+    SHARED_CONSTANT_SIZE,
+    OnnxValue,
+    UnsupportedError,
+    emit,
+    webnn_type,
+)
+from webnn_server.ops.decisions import Branch
 from webnn_server.ops.errors import ArgumentError
 from webnn_server.ops.operator import EXTENSION_TYPES
 from webnn_server.ops.sizes import is_fixed
@@ -119,7 +126,9 @@ class Draft:
             self._builder.add_operator(
                 OperatorDocument(name=operator, arguments=arguments, outputs=names)
             )
-        deciders = self._deciders_of(self._builder.nodes[-1])
+            node = self._builder.nodes[-1]
+            self._builder.count_all(names)
+        deciders = self._deciders_of(node)
         if deciders is not None:
             self._deciders |= dict.fromkeys(names, deciders)
         results = [self._result(name) for name in names]
@@ -139,15 +148,39 @@ class Draft:
     def _result(self, name: str) -> OnnxValue:
         descriptor = self._builder.descriptors[name]
         value = OnnxValue(self, np.dtype(descriptor.data_type), descriptor.shape, name)
-        if descriptor.counted_axis is not None:
-            return value
         if self._deciders.get(name) and is_fixed(value.size) and value.size <= _MOST_SIZES:
-            with self.sizing.checking(), suppress(ArgumentError):
+            with self.sizing.checking(), self._builder.readings.refused(), suppress(ArgumentError):
                 value.sizes = self._builder.values.of(name, "")
         if value.sizes is not None and is_fixed(*value.sizes.flat):
             return self.constant(value.sizes.astype(value.dtype))
-        self._size_operands.note(value, None if value.data_type.is_float else value.sizes)
+        self.note(value)
         return value
+
+    def note(self, value: OnnxValue) -> None:
+        """Later operators may take its dimensions from it, and the sizes that it holds."""
+        self._size_operands.note(value, None if value.data_type.is_float else value.sizes)
+
+    def read(self, value: OnnxValue) -> Array:
+        """Its elements, as sizes that each call reads."""
+        require_fixed(*value.shape)
+        name, builder = self.operand(value), self._builder
+        try:
+            with self.sizing.checking():
+                sizes = builder.values.of(name, "a size")
+        except ArgumentError as error:
+            raise UnsupportedError(str(error)) from None
+        for step, elements in builder.values.steps_to(name).items():
+            dtype = np.dtype(builder.descriptors[step].data_type)
+            self.note(OnnxValue(self, dtype, elements.shape, step, sizes=elements))
+        return sizes
+
+    def with_operand(self, value: OnnxValue) -> OnnxValue:
+        return value if value.sizes is None else replace(value, operand=self.operand(value))
+
+    def on_one_side(self) -> AbstractContextManager[None]:
+        """For what only some calls compute."""
+        self.sizing.has_branches = True
+        return self._size_operands.on_one_side()
 
     def simplified(self, value: OnnxValue) -> OnnxValue:
         """Sizes, parted from the way that the model computed them, which is then often unused."""
@@ -157,12 +190,9 @@ class Draft:
             else value
         )
 
-    def has_counted_size(self, value: OnnxValue) -> bool:
-        descriptor = self._builder.descriptors.get(value.operand or "")
-        return descriptor is not None and descriptor.counted_axis is not None
-
     def as_result(self, value: OnnxValue, others: Iterable[OnnxValue]) -> OnnxValue:
         """Each output of a WebNN graph is an operator's result, and no two are the same one."""
+        value = value.as_output or value
         taken = {*self._builder.inputs, *(other.operand for other in others)}
         if value.array is None and value.sizes is None and value.operand not in taken:
             return value
@@ -199,11 +229,14 @@ class Draft:
                 }
                 nodes.append(Node(node.operator, operands, tuple(map(renamed, node.outputs))))
         descriptors = (builder.descriptors[name] for name in (*needed, *builder.inputs))
+        reads_data = not needed.isdisjoint(builder.readings.elements)
         # Checked afresh, as a server will, to learn which constants decide its shapes.
         final = GraphBuilder(
-            extensions=any(node.operator.is_extension for node in nodes)
+            extensions=reads_data
+            or any(node.operator.is_extension for node in nodes)
             or any(d.data_type in EXTENSION_TYPES or d.is_always_empty for d in descriptors)
         )
+        final.sizing.has_branches = any(isinstance(node.operator, Branch) for node in nodes)
         for name, descriptor in builder.inputs.items():
             shape = (n if is_fixed(n) else final.sizing.named(repr(n)) for n in descriptor.shape)
             final.add_input(name, replace(descriptor, shape=tuple(shape)))

@@ -1,7 +1,9 @@
 """An ONNX model to a checked WebNN graph."""
 
 import difflib
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import onnx
@@ -9,6 +11,7 @@ import onnx
 from webnn_server.app.errors import InvalidError, shown
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.importer import standard
+from webnn_server.app.importer.branches import ForkError
 from webnn_server.app.importer.choices import Choices
 from webnn_server.app.importer.draft import Draft
 from webnn_server.app.importer.files import DataFiles, TensorReader, load_model
@@ -56,7 +59,16 @@ def convert_model(
     for done, node in enumerate(nodes):
         progress("Converting", done, len(nodes))
         was_sound = not walk.problems
-        walk.add_node(node, scope, opsets)
+        try:
+            walk.add_node(node, scope, opsets)
+        except ForkError as fork:
+            given = [name for name in results if name in tensors and name not in inputs]
+            with suppress(ForkError):
+                rest = walk.add_rest(fork, nodes[done:], given, scope, opsets)
+                scope.update(zip(given, rest, strict=True))
+                break
+            walk.forks_left = 0  # the ranks never meet again, so now it is refused
+            walk.add_node(node, scope, opsets)
         if was_sound and walk.problems.need_a_cut:
             computed = (x for x in names_read(node) if x in scope and walk.origins.of([x]))
             walk.problems.suggest_cut(
@@ -76,7 +88,7 @@ def convert_model(
             walk.problems.add(UNSUPPORTED, f"output: {error}", shown(name))
     walk.problems.raise_any()
     progress("Checking", 0, 1)
-    finished = walk.draft.finish(outputs, scope)
+    finished = walk.draft.finish(outputs, ChainMap(scope, walk.names_on_sides))
     progress("Checking", 1, 1)
     return finished
 

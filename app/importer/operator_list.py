@@ -31,14 +31,20 @@ def operator_list() -> str:
         if converter.fixed or converter.sized or converter.note
     )
     contrib = ((name, converter.note) for name, converter in sorted(CONTRIB.items()))
-    headings = "Operator", "Must be constant", "Must come from shapes and constants", "Note"
+    headings = (
+        "Operator",
+        "Must be constant",
+        "Gives sizes; [read back](decisions.md) if it is data",
+        "Note",
+    )
     return f"""# ONNX operators
 
 <!-- Written by: python -m webnn_server.app.importer.operator_list > docs/onnx-operators.md -->
 
 [The importer](onnx.md) takes these {len(CONVERTERS) + len(EXPANDED)} operators, in the types that \
-WebNN has. It also takes `If` on a
-constant, a model's own functions, and any other operator whose inputs are all constants.
+WebNN has. It also takes
+[`If`](decisions.md#onnx-models), a model's own functions,
+and any other operator whose inputs are all constants.
 
 ## Converted
 

@@ -25,6 +25,7 @@ class Problems:
         }
         self._advice: list[str] = []
         self.unshaped_nodes = 0
+        self.has_invalid_node = False
 
     def __bool__(self) -> bool:
         return any(self._places.values())
@@ -36,6 +37,13 @@ class Problems:
 
     def add(self, kind: str, reason: str, place: str) -> None:
         self._places[kind][" ".join(reason.split())][place] = None
+
+    def merge(self, other: "Problems") -> None:
+        for kind, reasons in other._places.items():
+            for reason, places in reasons.items():
+                self._places[kind][reason] |= places
+        self.unshaped_nodes += other.unshaped_nodes
+        self.has_invalid_node |= other.has_invalid_node
 
     def add_open(self, dimensions: Iterable[str], place: str) -> None:
         for name in dimensions:

@@ -2,6 +2,8 @@
 
 import itertools
 import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import reduce
 from typing import TYPE_CHECKING
 
@@ -25,8 +27,19 @@ class SizeOperands:
         self._draft = draft
         # Where each size was first seen: as an axis of a tensor, or else as an element of one.
         self._sources: dict[int, tuple[OnnxValue, int, bool]] = {}
+        self._sources_on_a_side: dict[int, tuple[OnnxValue, int, bool]] = {}
         self._singles: dict[int, OnnxValue] = {}
         self._arrays: dict[tuple[Shape, Shape], OnnxValue] = {}
+
+    @contextmanager
+    def on_one_side(self) -> Iterator[None]:
+        """A size taken from a side of a branch would hold every call to that side's rules."""
+        before = dict(self._sources), dict(self._singles), dict(self._arrays)
+        try:
+            yield
+        finally:
+            self._sources_on_a_side |= self._sources
+            self._sources, self._singles, self._arrays = before
 
     def note(self, value: OnnxValue, elements: Array | None = None) -> None:
         """Remember a new operand as a source of its dimensions, and of the sizes that it holds."""
@@ -52,11 +65,11 @@ class SizeOperands:
         if not isinstance(size, Size):
             return self._draft.constant(np.array([size], np.int64))
         if size not in self._singles:
-            self._singles[size] = self._read(size) if size in self._sources else self._sum(size)
+            source = self._sources.get(size)
+            self._singles[size] = self._read(*source) if source else self._sum(size)
         return self._singles[size]
 
-    def _read(self, size: Size) -> OnnxValue:
-        source, at, is_axis = self._sources[size]
+    def _read(self, source: OnnxValue, at: int, is_axis: bool) -> OnnxValue:
         vector = emit("shape", source) if is_axis else source.reshape(-1)
         return vector.cast(DataType.INT64).narrow(0, at, 1)
 
@@ -72,6 +85,8 @@ class SizeOperands:
 
     def _applied(self, size: Size, function: object, arguments: Shape) -> OnnxValue:
         if function not in (min, max, operator.mul, other_than_one, floor_divide):
+            if size in self._sources_on_a_side:  # only that side's results lead to it
+                return self._read(*self._sources_on_a_side[size])
             raise OpenDimensionError(names_in([size]))
         a, b = map(self._single, arguments)
         if function is other_than_one:

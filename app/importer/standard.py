@@ -12,7 +12,7 @@ import onnx
 from onnx import helper, inliner, numpy_helper, shape_inference, version_converter
 from onnx.reference import ReferenceEvaluator
 
-from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require
+from webnn_server.app.importer.values import InvalidNodeError, OnnxValue, UnsupportedError, require
 from webnn_server.ops.sizes import is_fixed
 from webnn_server.ops.tensor import Array, Shape
 
@@ -136,7 +136,7 @@ def infer(
     try:
         found = shape_inference.infer_node_outputs(schema, node, types, data, None, _ids(opsets))
     except (onnx.checker.ValidationError, shape_inference.InferenceError, ValueError) as error:
-        raise UnsupportedError(f"ONNX finds it invalid: {error}") from None
+        raise InvalidNodeError(f"ONNX finds it invalid: {error}") from None
     tensors = [found.get(name, onnx.TypeProto()).tensor_type for name in node.output]
     named = {repr(n): n for value in given.values() for n in value.shape if not is_fixed(n)}
 

@@ -47,7 +47,7 @@ class Converter:
     """`function` takes a `Site`, the inputs in order, and the attributes as snake_case keywords.
 
     The inputs that `fixed` names decide a shape or an option, and arrive as arrays. Those that
-    `sized` names may also be arithmetic on open sizes, and arrive as values that have `elements`.
+    `sized` names may be anything small, and their `elements` are sizes.
     """
 
     function: Callable[..., OnnxValue | list[OnnxValue]]

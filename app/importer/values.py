@@ -33,6 +33,10 @@ class DataDependentError(UnsupportedError):
         self.tensors = tuple(tensors)
 
 
+class InvalidNodeError(UnsupportedError):
+    """ONNX itself forbids it."""
+
+
 def require(condition: object, reason: str) -> None:
     if not condition:
         raise UnsupportedError(reason)
@@ -62,6 +66,8 @@ class OnnxValue:
         None  # the operator that gives it, and its arguments
     )
 
+    as_output: "OnnxValue | None" = None  # what stands for it among a graph's outputs
+
     @property
     def data_type(self) -> DataType:
         return webnn_type(self.dtype)
@@ -84,9 +90,9 @@ class OnnxValue:
         return same(self.size, 1)
 
     def elements(self) -> list[Any]:
-        """Of a constant, or of arithmetic on sizes."""
+        """Numbers or open sizes. Those that the data decides may be any number of their type."""
         known = self.sizes if self.array is None else self.array
-        assert known is not None
+        known = self.draft.read(self) if known is None else known
         return list(known.ravel().tolist())
 
     def arguments_of(self, operator: str) -> dict[str, Any] | None:

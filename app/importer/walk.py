@@ -14,6 +14,7 @@ from pydantic.alias_generators import to_snake
 from webnn_server.app.errors import InvalidError, shown
 from webnn_server.app.graph.model import as_list
 from webnn_server.app.importer import standard
+from webnn_server.app.importer.branches import MAX_FORKS, ForkError, decide
 from webnn_server.app.importer.converters import CONVERTERS
 from webnn_server.app.importer.dimensions import OpenDimensionError
 from webnn_server.app.importer.draft import Draft
@@ -24,6 +25,7 @@ from webnn_server.app.importer.standard import Inputs, Opsets
 from webnn_server.app.importer.table import CONTRIB, EXPANDED, Converter, Site
 from webnn_server.app.importer.values import (
     DataDependentError,
+    InvalidNodeError,
     OnnxValue,
     UnsupportedError,
     require,
@@ -55,6 +57,8 @@ class Walk:
         self._callers: list[onnx.NodeProto] = []
         self.origins = Origins()
         self._surveyed: set[int] = set()
+        self.names_on_sides: dict[str, OnnxValue | None] = {}
+        self.forks_left = MAX_FORKS
 
     def _attributes(self, node: onnx.NodeProto) -> dict[str, Any]:
         def plain(value: Any) -> Any:
@@ -76,22 +80,70 @@ class Walk:
         if node.op_type != "Constant":  # we read that ourselves, and it may be large
             self._read.embed(node)
         self._callers.append(node)
-        outermost = self._callers[0]
+        outermost = next((each for each in self._callers if each.op_type != "If"), node)
         self.draft.label = outermost.name or next(filter(None, outermost.output), "")
         try:
             results = self._convert(node, scope, opsets)
         except OpenDimensionError as error:
-            self.problems.add_open(error.names, f"{outermost.op_type} {shown(self.draft.label)}")
+            self._refuse_open(error, node, outermost)
             results = self._stand_ins(node, scope, opsets)
         except (UnsupportedError, InvalidError) as error:
             self._refuse(error)
             results = self._stand_ins(node, scope, opsets)
-        self._callers.pop()
+        finally:
+            self._callers.pop()
+        self._bind(node, results, scope)
+
+    def _bind(self, node: onnx.NodeProto, results: Inputs, scope: Scope) -> None:
         padded = [*(x and self.draft.simplified(x) for x in results), *[None] * len(node.output)]
         scope.update({name: x for name, x in zip(node.output, padded, strict=False) if name})
         self.origins.add_node(node, padded)
 
+    def add_rest(
+        self,
+        fork: ForkError,
+        nodes: Sequence[onnx.NodeProto],
+        outputs: Sequence[str],
+        scope: Scope,
+        opsets: Opsets,
+    ) -> Inputs:
+        """A graph's outputs, where the first of these nodes has forked."""
+
+        def rest(results: Inputs) -> Inputs:
+            own: Scope = ChainMap({}, scope)
+            self._bind(nodes[0], results, own)
+            return self._add_nodes(nodes[1:], outputs, own, opsets)
+
+        return fork.continued(self, rest)
+
+    def _add_nodes(
+        self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: Scope, opsets: Opsets
+    ) -> Inputs:
+        for at, node in enumerate(nodes):
+            try:
+                self.add_node(node, scope, opsets)
+            except ForkError as fork:
+                return self.add_rest(fork, nodes[at:], outputs, scope, opsets)
+            if all(each.op_type == "If" for each in self._callers):
+                self.names_on_sides |= {x: scope[x] for x in node.output if x and x[0] != "%"}
+        for name in filter(None, outputs):
+            require(name in scope, f"no node gives its output {shown(name)}")
+        return [scope.get(name) for name in outputs]
+
+    def _refuse_open(
+        self, error: OpenDimensionError, node: onnx.NodeProto, outermost: onnx.NodeProto
+    ) -> None:
+        if self.draft.sizing.read_names.isdisjoint(error.names):
+            self.problems.add_open(error.names, f"{outermost.op_type} {shown(self.draft.label)}")
+            return
+        converter = CONVERTERS.get(node.op_type)
+        places = converter.sized_places if converter else []
+        deciding = [name for at, name in enumerate(node.input) if at in places]
+        tensors = deciding if self.origins.of(deciding) else []
+        self._refuse(DataDependentError("it needs a constant for a size from the data", tensors))
+
     def _refuse(self, error: Exception) -> None:
+        self.problems.has_invalid_node |= isinstance(error, InvalidNodeError)
         path, place = " > ".join(dict.fromkeys(map(_full_name, self._callers))), self.draft.label
         reason = f"{path}: {str(error).removeprefix(f'[{place}] ')}"
         if not isinstance(error, DataDependentError):
@@ -128,12 +180,12 @@ class Walk:
         except UnsupportedError:
             return []
 
-    def _subgraph(self, graph: onnx.GraphProto, scope: Scope, opsets: Opsets) -> Inputs:
+    def _subgraph(
+        self, graph: onnx.GraphProto, outputs: Sequence[str], scope: Scope, opsets: Opsets
+    ) -> Inputs:
         require(len(self._callers) < MAX_NESTING, f"it nests deeper than {MAX_NESTING} levels")
         self.add_initializers(graph, scope)
-        for node in graph.node:
-            self.add_node(node, scope, opsets)
-        return [scope.get(output.name) for output in graph.output]
+        return self._add_nodes(graph.node, outputs, scope, opsets)
 
     def _instead(
         self, node: onnx.NodeProto, inputs: Inputs, graph: onnx.GraphProto, opsets: Opsets
@@ -142,15 +194,13 @@ class Walk:
         names = [info.name for info in graph.input]
         scope: Scope = dict(zip(names, filter(None, inputs), strict=False))
         with self.origins.inside(zip(names, filter(None, node.input), strict=False)):
-            results = iter(self._subgraph(graph, scope, opsets))
-        return [next(results) if name else None for name in node.output]
+            given = (info.name for info in graph.output)
+            return self._subgraph(graph, [x and next(given) for x in node.output], scope, opsets)
 
     def _convert(self, node: onnx.NodeProto, scope: Scope, opsets: Opsets) -> Inputs:
         for name in filter(None, node.input):
             require(name in scope, f"no earlier node gives its input {shown(name)}")
         inputs = [scope.get(name) for name in node.input]
-        if any(value and self.draft.has_counted_size(value) for value in inputs):
-            raise DataDependentError("it uses a result of Unique, which can only be an output")
         is_ready = _all_there(node, inputs)
         self.problems.unshaped_nodes += not is_ready
         if local := self._functions.get((node.domain, node.op_type, node.overload)):
@@ -166,8 +216,8 @@ class Walk:
             require(node.domain != "com.microsoft", "this ONNX Runtime operator is not supported")
             raise UnsupportedError("not an operator of the ONNX standard in the model's opset")
         if node.op_type == "If":
-            require(len(inputs) == 1, "it must have one input")
-            return self._branch(node, inputs[0], scope, opsets) if is_ready else []
+            require(len(inputs) == 1 and node.input[0], "it must have one input")
+            return self._branch(node, inputs[0], scope, opsets) if inputs[0] else []
         if any(attribute.HasField("g") for attribute in node.attribute):
             raise UnsupportedError("WebNN has no loops or subgraphs")
         if node.op_type == "Constant":
@@ -212,9 +262,9 @@ class Walk:
         def is_missing(at: int) -> bool:
             if not (value := inputs[at]):
                 return bool(self.origins.of([node.input[at]]))
-            return value.array is None and (at in converter.fixed_places or value.sizes is None)
+            return value.array is None
 
-        wanted = sorted({*converter.fixed_places, *converter.sized_places})
+        wanted = converter.fixed_places
         if places := [at for at in wanted if at < min(len(inputs), len(names)) and is_missing(at)]:
             if all(inputs[at] for at in places):
                 self._ask_for_sizes([inputs[at] for at in places])
@@ -266,17 +316,26 @@ class Walk:
         return self._checked(node, as_list(results), site)
 
     def _branch(
-        self, node: onnx.NodeProto, condition: OnnxValue | None, scope: Scope, opsets: Opsets
+        self, node: onnx.NodeProto, condition: OnnxValue, scope: Scope, opsets: Opsets
     ) -> Inputs:
-        if condition is None or condition.array is None:
-            self._ask_for_sizes([condition])
-            raise DataDependentError(
-                "its condition is not a constant, and WebNN cannot branch", node.input
-            )
-        chosen = "then_branch" if condition.array.all() else "else_branch"
-        branch: Any = self._attributes(node).get(chosen)
-        require(isinstance(branch, onnx.GraphProto), f"it has no {chosen}")
-        return self._subgraph(branch, ChainMap({}, scope), opsets)
+        def side(is_true: bool) -> Inputs:
+            chosen = "then_branch" if is_true else "else_branch"
+            graph: Any = self._attributes(node).get(chosen)
+            require(isinstance(graph, onnx.GraphProto), f"it has no {chosen}")
+            outputs = [info.name for info in graph.output]
+            require(len(outputs) == len(node.output), f"its {chosen} has {len(outputs)} outputs")
+            return self._subgraph(graph, outputs, ChainMap({}, scope), opsets)
+
+        if condition.array is not None:
+            return side(bool(condition.array.all()))
+        try:
+            return decide(self, condition.reshape(), side)
+        except ForkError:
+            if self.forks_left:
+                self.forks_left -= 1
+                raise
+        self._ask_for_sizes([condition])
+        raise DataDependentError("the ranks of its outputs depend on its condition", node.input)
 
     def _checked(self, node: onnx.NodeProto, results: Sequence[OnnxValue], site: Site) -> Inputs:
         """Hold a converter to ONNX's inference, and give its results their ONNX types."""
@@ -287,7 +346,7 @@ class Walk:
             )
         checked = []
         for value, dtype, shape in zip(results, site.dtypes, site.shapes, strict=False):
-            if dtype is not None and not self.draft.has_counted_size(value):
+            if dtype is not None:
                 require(
                     (shape is None or _may_match(shape, value.shape))
                     and (dtype == value.dtype or webnn_type(dtype) == value.data_type),

@@ -9,8 +9,6 @@ import safetensors.numpy
 from onnx import helper, numpy_helper
 
 from webnn_server.app.graph.bundle import read_bundle, write_bundle
-from webnn_server.app.graph.feeds import sizes_from_feeds
-from webnn_server.app.graph.inference import with_sizes
 from webnn_server.app.graph.reference import evaluate
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.importer.choices import Choices
@@ -80,11 +78,7 @@ def computed(engine, graph, arrays):
         name: Tensor(descriptor.data_type, np.asarray(arrays[name], descriptor.data_type.numpy))
         for name, descriptor in graph.inputs.items()
     }
-    results = (
-        engine.compute_once(graph, feeds)
-        if engine
-        else evaluate(with_sizes(graph, sizes_from_feeds(feeds, graph)), feeds)
-    )
+    results = engine.compute_once(graph, feeds) if engine else evaluate(graph, feeds)
     return {name: tensor.array for name, tensor in results.items()}
 
 

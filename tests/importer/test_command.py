@@ -55,8 +55,8 @@ def test_one_message_lists_every_problem_and_the_old_bundle_stays(tmp_path):
             [second] two = CumProd(one, axis)
             [joined] a = Cast <to = 11> (two)
             [places] b = Compress(x, mask)
-            [folded] some = Reshape(x, shape)
-            [spread] c = Expand(some, shape)
+            [folded] some = ReduceSum(x, shape)
+            [spread] c = Unsqueeze(some, shape)
             [thin] h = Squeeze(open)
             [foreign] d = local.Fused(open)
             [later] e = Det(d)
@@ -72,7 +72,7 @@ def test_one_message_lists_every_problem_and_the_old_bundle_stays(tmp_path):
     assert [line for line in result.stderr.splitlines() if line.startswith("  ")] == [
         "  --dim n=SIZE  (Squeeze 'thin')",
         "  --dim open:1=SIZE  (Squeeze 'thin')",
-        "  --set shape=VALUE  (Reshape 'folded', Expand 'spread')",
+        "  --set shape=VALUE  (ReduceSum 'folded', Unsqueeze 'spread')",
         "  Compress: the size of its output depends on its input's values  ('places')",
         "  CumProd: WebNN has no such operator  ('first', 'second')",
         "  Cast: WebNN has no type float64  ('joined')",
@@ -175,7 +175,6 @@ def test_extensions_are_on_only_where_needed(op_type, needed):
 @pytest.mark.parametrize(
     ("body", "opset", "message"),
     [
-        ("some = Unique(x) y = Relu(some)", 22, "can only be an output"),
         ("y = Relu(nowhere)", 22, "no earlier node gives its input 'nowhere'"),
         ("z = Relu(x)", 22, "no node gives it"),
         ("y = Softmax <axis = 7> (x)", 22, "ONNX finds it invalid"),

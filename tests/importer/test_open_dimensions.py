@@ -199,11 +199,8 @@ def test_a_name_that_no_graph_may_have_must_be_fixed():
         ("z = Squeeze(x)", ["columns", "rows"]),
         ("z = Slice(x, zero, end, one, c)", ["length"]),
         ("s = Constant <value_ints = [1, 1]> () m = Reshape(float_b, s) z = Det(m)", ["columns"]),
-        ("r = Range(step, scalar_c, step) s = ReduceSum(r) z = ConstantOfShape(s)", ["length"]),
         ("w = Unsqueeze(table, zero) r = Slice(w, zero, one, two) t = Slice(w, zero, one, one) "
          "u = Slice(r, zero, one, one) z = RNN <hidden_size = 1> (x, t, u)", ["rows"]),
-        ("big = Greater(b, c) z = If (big) <then_branch = t () => (p) { p = Relu(x) }, "
-         "else_branch = e () => (q) { q = Neg(x) }>", ["columns", "length"]),
         (f'{joined("one", "a", "c", "three")} '
          'z = Resize <mode = "linear", antialias = 1> (image, "", "", s)', ["columns", "length"]),
     ],

@@ -1,5 +1,7 @@
 """Gathers, scatters and Unique."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from webnn_server.app.importer.table import Site, converts
@@ -153,11 +155,13 @@ def reverse_sequence(
 
 @converts(
     "Unique",
-    note="Needs the extension `unique`. Values, indices and counts can only be outputs of the "
-    "model, and the last two are uint32.",
+    note="Needs the extension `unique`. As outputs of the model, indices and counts are uint32.",
 )
 def unique(
     site: Site, x: OnnxValue, *, axis: int | None = None, sorted: int = 1
 ) -> list[OnnxValue]:
     results = emit_many("unique", len(site.shapes), x, axis=axis, sorted=bool(sorted))
-    return [y.cast(DataType.INT64) if at == 2 else y for at, y in enumerate(results)]
+    return [
+        replace(y.cast(DataType.INT64), as_output=None if at == 2 else y) if at else y
+        for at, y in enumerate(results)
+    ]
