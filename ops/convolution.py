@@ -16,7 +16,7 @@ from webnn_server.ops.schedules import depthwise, winograd
 from webnn_server.ops.schedules.contraction import matmul
 from webnn_server.ops.schedules.pieces import is_too_much, product_floats
 from webnn_server.ops.schedules.reduction import reduce_axes
-from webnn_server.ops.shapes import check_shape, permutation, relabel, replace_axis
+from webnn_server.ops.shapes import check_shape, permutation, relabel
 from webnn_server.ops.sizes import smaller
 from webnn_server.ops.sliding import Region, Scratch, Sliding, Span
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
@@ -263,20 +263,25 @@ class ConvTranspose2d(Convolution, name="convTranspose2d"):
 
     def _collect(self, target: Target, shares: Value, *, axis: int, i: int, size: int) -> Value:
         """Turn [..., input place, tap, ...] at `axis` into [..., output place, 1, ...]."""
-        shape, count = replace_axis(shares.shape, axis, size), shares.shape[axis]
+        (count, taps), stride = shares.shape[axis : axis + 2], self.strides[i]
+        # Without dilation, only one tap in each `stride` can land on an output.
+        period = stride if self.dilations[i] == 1 else 1
+        shape = (*shares.shape[:axis], size, ceil_div(taps, period), *shares.shape[axis + 2 :])
         wide = DataType.UINT32 if size + self.total_padding(i) < 2**32 else DataType.UINT64
         place = add(cast(coordinate(shape, axis), wide), self.padding[2 * i])
-        tap_offset = mul(cast(coordinate(shape, axis + 1), wide), self.dilations[i])
+        tap = cast(coordinate(shape, axis + 1), wide)
+        if period > 1:
+            tap = add(mul(tap, period), sub(place, mul(div(place, period), period)))
+        tap_offset = mul(tap, self.dilations[i])
         distance = sub(place, tap_offset)
-        source = call("min", div(distance, self.strides[i]), count - 1)
+        source = call("min", div(distance, stride), count - 1)
         lands = test(
             "and",
             test("less_equal", tap_offset, place),
-            test("equal", mul(source, self.strides[i]), distance),
+            test("equal", mul(source, stride), distance),
         )
-        return reduce_axes(
-            target,
-            "add",
-            choose(lands, take(shares, shape, {axis: cast(source, DataType.UINT32)}), 0),
-            [axis + 1],
-        )
+        places = {axis: cast(source, DataType.UINT32)}
+        if period > 1:
+            lands = test("and", lands, test("less", tap, taps))
+            places[axis + 1] = cast(call("min", tap, taps - 1), DataType.UINT32)
+        return reduce_axes(target, "add", choose(lands, take(shares, shape, places), 0), [axis + 1])
