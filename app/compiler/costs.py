@@ -6,10 +6,11 @@ The weights are from Mesa's software driver, through `benchmarks.compiling` and 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from webnn_server.ops.ir.nodes import Call, Computed, Stage, Value, View
+from webnn_server.ops.ir.nodes import Call, Computed, Stage, Update, Value, View
 from webnn_server.ops.sizes import current, larger, same
 from webnn_server.shaders import library
 from webnn_server.shaders.counting import ceil_div
+from webnn_server.shaders.kernel import element_bytes
 from webnn_server.shaders.target import Target
 
 # Compile time grows faster than a shader's size, so one kernel takes only so many instructions.
@@ -72,5 +73,8 @@ def work_of(stage: Stage, efforts: Mapping[str, Effort], result: Value, target: 
         rest += each * ceil_div(read.value.size, 4 if read.quads else 1)
     # Several stages may each fill a part of one result.
     stages = len(result.stages) if isinstance(result, Computed) else 1
-    rest += _STORED_WORD * (result.buffer_bytes // (4 * stages))
+    written = result.buffer_bytes // stages
+    if isinstance(result, Update):  # a turn of a loop may write only its own part
+        written = stage.threads * element_bytes(stage.stores)
+    rest += _STORED_WORD * (written // 4)
     return _DISPATCH + larger(2 * stage.multiplications, rest)

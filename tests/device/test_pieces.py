@@ -85,11 +85,11 @@ def test_one_plan_cuts_pictures_of_any_size(
 
 @pytest.mark.parametrize(("name", "shape", "weights", "options"), FROM_VIDEO)
 def test_a_layer_on_a_video_frame_is_within_the_default_limits(
-    either_engine, name, shape, weights, options
+    engine, name, shape, weights, options
 ):
-    assert_modest(either_engine.plan(layer(name, shape, weights, options)))
+    assert_modest(engine.plan(layer(name, shape, weights, options)))
     named = layer(name, ("n", shape[1], "h", "w"), weights, options)
-    assert_modest(either_engine.plan(named, {"n": 1, "h": shape[2], "w": shape[3]}))
+    assert_modest(engine.plan(named, {"n": 1, "h": shape[2], "w": shape[3]}))
 
 
 @pytest.mark.parametrize(
