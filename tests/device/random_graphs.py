@@ -44,7 +44,7 @@ class RandomGraph:
         }
 
     def extend(self, draw, name):
-        """Add a call of this operator, unless no result suits it or its own would be too large."""
+        """Add a call of this operator, unless no result suits it or its own is empty or large."""
         limits, source = first_operand(name), None
         suitable = [
             key
@@ -57,7 +57,7 @@ class RandomGraph:
             return
         call, prefix = draw_call(draw, name, self.results.get(source)), f"{len(self.operators)}_"
         results = list(check_graph(call.graph()).outputs.values())
-        if any(x.size > 8 * draw.most_elements for x in results):
+        if not all(0 < x.size <= 8 * draw.most_elements for x in results):
             return
         renamed = {}
         self.size_operands.update(call.size_operands(prefix))
