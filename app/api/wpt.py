@@ -47,7 +47,10 @@ def _subtests(verdicts: list[Verdict]) -> Response:
 
 @router.get("")
 def list_suites(services: Provided) -> Response:
-    """`extensions` marks a suite that uses what WebNN lacks, which a strict client leaves out."""
+    """`extensions` marks a suite that uses what WebNN lacks, which a strict client leaves out.
+
+    `proposed` marks those of them that test the dynamic shape proposal.
+    """
     return json_response({"suites": [summarize_suite(*item) for item in services.suites.items()]})
 
 

@@ -18,6 +18,8 @@ from webnn_server.ops import OPERATORS
 
 # The most elements that a few bytes of a fixture may stand for, where they must be written out.
 MAX_GENERATED_ELEMENTS = 1 << 23
+# What a run throws: the proposal does not say which error wrong sizes give.
+ANY_ERROR = "an error"
 _FORMER_NAMES = {"trueValues": "trueValue", "falseValues": "falseValue"}
 
 
@@ -71,6 +73,9 @@ class Case:
     tolerance: Tolerance | None = None
     throws: str | None = None
     not_run: str | None = None  # why no implementation of today could run it
+    is_proposed: bool = False
+    # Calls of the one built graph, in order. The `graph` of each has only its inputs and outputs.
+    runs: tuple["Case", ...] = ()
 
     @cached_property
     def expected(self) -> dict[str, ExpectedOutput]:
@@ -109,16 +114,22 @@ class Case:
 
     def to_json(self) -> dict[str, Any]:
         """The case in WPT's format, with every expected value filled in."""
-        if self.tolerance is None:
-            marks = {"throws": self.throws, "notRun": self.not_run}
-            return {"name": self.name, "graph": self.graph} | {k: v for k, v in marks.items() if v}
+        marks = {
+            "proposed": self.is_proposed,
+            "throws": self.throws,
+            "notRun": self.not_run,
+            "tolerance": self.tolerance and self.tolerance.to_json(),
+            "runs": [run.graph | ({"throws": True} if run.throws else {}) for run in self.runs],
+        }
+        test = {"name": self.name, "graph": self.graph} | {k: v for k, v in marks.items() if v}
+        if self.tolerance is None or self.runs:
+            return test
         given = self.graph["expectedOutputs"]
         filled = {
             name: given[name] | tensor.to_json() if given[name].get("data") is None else given[name]
             for name, tensor in self.expected_tensors().items()
         }
-        graph = self.graph | {"expectedOutputs": filled}
-        return {"name": self.name, "graph": graph, "tolerance": self.tolerance.to_json()}
+        return test | {"graph": self.graph | {"expectedOutputs": filled}}
 
 
 @dataclass(frozen=True)
@@ -129,7 +140,11 @@ class Suite:
 
     @property
     def uses_extensions(self) -> bool:
-        return any(case.uses_extensions for case in self.cases)
+        return self.is_proposed or any(case.uses_extensions for case in self.cases)
+
+    @property
+    def is_proposed(self) -> bool:
+        return any(case.is_proposed for case in self.cases)
 
     def to_json(self) -> dict[str, Any]:
         tests = []

@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field, StrictStr
+from pydantic import BaseModel, Field, StrictBool, StrictStr
 
 from webnn_server import wpt_fixtures
-from webnn_server.app.conformance.cases import Case, ExpectedOutput, Suite, Tolerance
+from webnn_server.app.conformance.cases import ANY_ERROR, Case, ExpectedOutput, Suite, Tolerance
 from webnn_server.app.conformance.kernel_format import read_kernel_cases
 from webnn_server.app.conformance.legacy_format import read_legacy_case
 from webnn_server.app.errors import (
@@ -21,10 +21,11 @@ from webnn_server.app.errors import (
     ServiceError,
     UnreadableError,
     json_pointer,
+    shown,
     within,
 )
 from webnn_server.app.graph import strict_json
-from webnn_server.app.graph.documents import read_document
+from webnn_server.app.graph.documents import Document, TensorDocument, read_document
 from webnn_server.app.graph.tensors import spell_number
 
 BUILT_IN = Path(wpt_fixtures.__file__).parent
@@ -43,26 +44,71 @@ class _GraphTest(BaseModel):
     tolerance: Tolerance | None = None
     throws: StrictStr | None = None
     not_run: StrictStr | None = Field(None, alias="notRun")
+    proposed: StrictBool = False
+    runs: list[dict[str, Any]] | None = Field(None, min_length=1)
 
 
 class _Expectations(BaseModel):
     expectedOutputs: dict[str, ExpectedOutput] = {}  # noqa: N815
 
 
+class _Run(Document):
+    inputs: dict[str, TensorDocument]
+    expected_outputs: dict[str, Any] = Field(default_factory=dict)
+    throws: StrictBool = False
+
+
+def _expected_outputs(holder: dict[str, Any]) -> dict[str, ExpectedOutput]:
+    expected = read_document(_Expectations, holder).expectedOutputs
+    for name, output in expected.items():
+        with within("expectedOutputs", name):
+            output.stated_tensor()
+    return expected
+
+
+def _run_case(entry: dict[str, Any], number: int, tolerance: Tolerance | None) -> Case:
+    run, expected = read_document(_Run, entry), _expected_outputs(entry)
+    if run.throws == bool(expected):
+        raise InvalidError("a run needs either expectedOutputs or throws")
+    has_data = {x.data is not None for x in (*run.inputs.values(), *expected.values())}
+    if len(has_data) > 1:
+        raise InvalidError("a run needs data in all of its inputs and outputs, or in none")
+    is_computed = True in has_data and not run.throws
+    if is_computed and tolerance is None:
+        raise InvalidError("a test with expected data needs a tolerance")
+    shapes = (f"{shown(name)} {list(x.descriptor.shape)}" for name, x in run.inputs.items())
+    return Case(
+        f"run {number}, with {', '.join(shapes)}",
+        {key: value for key, value in entry.items() if key != "throws"},
+        tolerance if is_computed else None,
+        ANY_ERROR if run.throws else None,
+    )
+
+
+def _case_with_runs(test: _GraphTest) -> Case:
+    if test.throws or "expectedOutputs" in test.graph:
+        raise InvalidError("a test with runs has its expectedOutputs and throws in those")
+    runs = []
+    for index, entry in enumerate(test.runs or ()):
+        with within("runs", index):
+            runs.append(_run_case(entry, index + 1, test.tolerance))
+    return Case(test.name, test.graph, test.tolerance, is_proposed=test.proposed, runs=tuple(runs))
+
+
 def _graph_case(entry: dict[str, Any]) -> Case:
     test = read_document(_GraphTest, entry)
     if test.not_run:
         return Case(test.name, test.graph, not_run=test.not_run)
+    if test.runs:
+        return _case_with_runs(test)
     with within("graph"):
-        expected = read_document(_Expectations, test.graph).expectedOutputs
-    for name, output in expected.items():
-        with within("graph", "expectedOutputs", name):
-            output.stated_tensor()
+        expected = _expected_outputs(test.graph)
     if not expected and not test.throws:
         raise InvalidError("a test needs expectedOutputs in its graph, or throws")
     if test.tolerance is None and any(output.data is not None for output in expected.values()):
         raise InvalidError("a test with expected data needs a tolerance")
-    return Case(test.name, test.graph, None if test.throws else test.tolerance, test.throws)
+    tolerance = None if test.throws else test.tolerance
+    return Case(test.name, test.graph, tolerance, test.throws, is_proposed=test.proposed)
 
 
 def _read_cases(document: Any, stem: str) -> list[Case]:

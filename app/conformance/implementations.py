@@ -1,19 +1,28 @@
 """What the runner can test: this process's engine, or a server at a URL."""
 
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import httpx
 from pydantic import BaseModel
 
-from webnn_server.app.conformance.runner import RefusedError
+from webnn_server.app.compiler.plans import Plans
+from webnn_server.app.conformance.runner import Built, RefusedError
 from webnn_server.app.errors import ServiceError
 from webnn_server.app.graph import safetensors, strict_json
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.documents import DescriptorDocument, TensorDocument, read_document
-from webnn_server.app.graph.feeds import feeds_from_graph
+from webnn_server.app.graph.feeds import (
+    feeds_from_graph,
+    feeds_from_json,
+    sizes_from_feeds,
+    sizes_from_shapes,
+)
+from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.service.engine import Engine
 
@@ -32,6 +41,32 @@ def _as_refusal() -> Iterator[None]:
         raise RefusedError(error.name, error.detail) from None
 
 
+def input_shapes(run: dict[str, Any]) -> dict[str, Any]:
+    return {name: x["descriptor"]["shape"] for name, x in run["inputs"].items()}
+
+
+class _Planned:
+    """As in a server, one plan serves all the sizes that meet its guards."""
+
+    def __init__(self, engine: Engine, graph: Graph) -> None:
+        self._engine, self._graph, self._plans = engine, graph, Plans(graph)
+
+    def describe(self, run: dict[str, Any]) -> dict[str, Any]:
+        shapes = {name: tuple(map(int, shape)) for name, shape in input_shapes(run).items()}
+        with _as_refusal():
+            sizes = sizes_from_shapes(shapes, self._graph.inputs)
+            results = self._plans.results(sizes, self._engine.max_tensor_bytes)
+        return {name: descriptor.to_json() for name, descriptor in results.items()}
+
+    def compute(self, run: dict[str, Any]) -> dict[str, Tensor]:
+        engine, graph, plans = self._engine, self._graph, self._plans
+        with _as_refusal():
+            feeds = feeds_from_json({"inputs": run["inputs"]}, graph.inputs)
+            sizes = sizes_from_feeds(feeds, graph)
+            plan = engine.find_plan(plans, sizes) or engine.add_plan(plans, graph, sizes)
+            return engine.run_once(graph, plan, lambda program: program.compute(plan, feeds))
+
+
 class InProcess:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -48,6 +83,12 @@ class InProcess:
             checked = check_graph(graph, max_tensor_bytes=self._engine.max_tensor_bytes)
             return self._engine.compute_once(checked, feeds_from_graph(graph, checked))
 
+    @contextmanager
+    def build(self, graph: dict[str, Any]) -> Iterator[Built]:
+        with _as_refusal():
+            checked = check_graph(graph, max_tensor_bytes=self._engine.max_tensor_bytes)
+        yield _Planned(self._engine, checked)
+
 
 class _Problem(BaseModel):
     name: str
@@ -56,6 +97,14 @@ class _Problem(BaseModel):
 
 class _Descriptions(BaseModel):
     outputs: dict[str, dict[str, Any]]
+
+
+class _Description(_Descriptions):
+    id: str
+
+
+class _Shapes(BaseModel):
+    outputs: dict[str, list[int | None]]
 
 
 class _Outputs(BaseModel):
@@ -87,7 +136,7 @@ class Remote:
                 f"{self._client.base_url} answered {status}; give its --token or set WEBNN_TOKEN"
             )
 
-    def _post(self, path: str, graph: dict[str, Any], accept: str = JSON) -> bytes:
+    def post(self, path: str, graph: dict[str, Any], accept: str = JSON) -> bytes:
         headers = {"content-type": JSON, "accept": accept}
         response = self._request("POST", path, content=strict_json.dumps(graph), headers=headers)
         if response.is_success:
@@ -99,21 +148,54 @@ class Remote:
 
     def describe(self, graph: dict[str, Any]) -> dict[str, Any]:
         """Not by storing it: ids come from content, so deleting it might delete a user's graph."""
-        reply = strict_json.loads(self._post("/v1/inspect", graph))
+        reply = strict_json.loads(self.post("/v1/inspect", graph))
         return read_document(_Descriptions, reply).outputs
 
     def compute(self, graph: dict[str, Any]) -> dict[str, Tensor]:
+        return self.outputs_of("/v1/compute", graph, graph["expectedOutputs"])
+
+    @contextmanager
+    def build(self, graph: dict[str, Any]) -> Iterator[Built]:
+        """An unused constant gives it an id that no user's graph has, so it can be deleted."""
+        mark = {"descriptor": {"dataType": "float32", "shape": []}, "data": 0, "constant": True}
+        marked = graph | {"inputs": {**graph.get("inputs", {}), f"test {uuid.uuid4()}": mark}}
+        stored = read_document(_Description, strict_json.loads(self.post("/v1/graphs", marked)))
+        path = f"/v1/graphs/{stored.id}"
+        try:
+            yield _Stored(self, path, stored.outputs)
+        finally:
+            self._request("DELETE", path)
+
+    def outputs_of(
+        self, path: str, request: dict[str, Any], wanted: dict[str, Any]
+    ) -> dict[str, Tensor]:
         expected = {
             name: read_document(DescriptorDocument, output["descriptor"]).to_descriptor()
-            for name, output in graph["expectedOutputs"].items()
+            for name, output in wanted.items()
         }
         if sum(descriptor.size for descriptor in expected.values()) > LARGEST_JSON_RESULT:
-            raw, _ = safetensors.read(self._post("/v1/compute", graph, "application/octet-stream"))
+            raw, _ = safetensors.read(self.post(path, request, "application/octet-stream"))
             return {
                 name: raw[name].to_tensor(name, expected[name]) for name in expected if name in raw
             }
-        reply = read_document(_Outputs, strict_json.loads(self._post("/v1/compute", graph)))
+        reply = read_document(_Outputs, strict_json.loads(self.post(path, request)))
         return {
             name: Tensor.from_json(output.descriptor.to_descriptor(), output.data)
             for name, output in reply.outputs.items()
         }
+
+
+@dataclass(frozen=True)
+class _Stored:
+    server: Remote
+    path: str
+    outputs: dict[str, dict[str, Any]]
+
+    def describe(self, run: dict[str, Any]) -> dict[str, Any]:
+        reply = self.server.post(f"{self.path}/shapes", {"inputs": input_shapes(run)})
+        shapes = read_document(_Shapes, strict_json.loads(reply)).outputs
+        return {name: self.outputs[name] | {"shape": shape} for name, shape in shapes.items()}
+
+    def compute(self, run: dict[str, Any]) -> dict[str, Tensor]:
+        request = {"inputs": run["inputs"]}
+        return self.server.outputs_of(f"{self.path}/compute", request, run["expectedOutputs"])

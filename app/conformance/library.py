@@ -30,7 +30,8 @@ def _summary(name: str, path: Path, version: _Version) -> dict[str, Any]:
         suite = _suite(name, path, version)
     except ServiceError as error:
         return {"name": name, "tests": 0, "extensions": False, "error": error.detail}
-    return {"name": name, "tests": len(suite.cases), "extensions": suite.uses_extensions}
+    summary = {"name": name, "tests": len(suite.cases), "extensions": suite.uses_extensions}
+    return summary | ({"proposed": True} if suite.is_proposed else {})
 
 
 def load_suite(name: str, path: Path) -> Suite:

@@ -27,8 +27,9 @@ the [proposed](#proposed) ones marked ‡, and the extensions marked †. Only t
 An operand without a rank may have any from 0 to {MAX_RANK}, and one marked `= x` has the type of
 `x`. Options are given with their default first. Every operator also takes the option `label`.
 
-Every operator takes operands with [named dimensions](dimensions.md). `gru` and `lstm` fix their
-step count, and `unique` pins its input's sizes, which costs a compile for each.
+Every operator takes operands with [named dimensions](dimensions.md). Only `unique` pins its
+input's sizes, which costs a compile for each shape. `gru` and `lstm` loop over their steps, so
+`steps` may be a dimension's name, which leaves the count to the input.
 """
 _NOTES = {
     "Decisions": """`branch` gives one of its two options, and computes only that one. See

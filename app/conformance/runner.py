@@ -1,9 +1,11 @@
 """Running cases on an implementation."""
 
 import logging
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any, Protocol
 
-from webnn_server.app.conformance.cases import Case
+from webnn_server.app.conformance.cases import ANY_ERROR, Case
 from webnn_server.app.conformance.judge import Verdict, judge_outputs
 from webnn_server.app.errors import ServiceError, shown
 from webnn_server.app.graph.tensors import Tensor
@@ -19,12 +21,25 @@ class RefusedError(Exception):
         self.name, self.detail = name, detail
 
 
+class Built(Protocol):
+    """A graph with named dimensions. A run is `{inputs, expectedOutputs}`."""
+
+    def describe(self, run: dict[str, Any], /) -> dict[str, Any]:
+        """The outputs' descriptors as JSON, for inputs of the run's shapes."""
+
+    def compute(self, run: dict[str, Any], /) -> dict[str, Tensor]:
+        """The outputs for the run's data."""
+
+
 class Implementation(Protocol):
     def describe(self, graph: dict[str, Any]) -> dict[str, Any]:
         """Build a graph, and give its outputs' descriptors as JSON."""
 
     def compute(self, graph: dict[str, Any]) -> dict[str, Tensor]:
         """Build a graph, and run it on the data that it carries."""
+
+    def build(self, graph: dict[str, Any]) -> AbstractContextManager[Built]:
+        """Build a graph once, for several runs."""
 
 
 def _labels(graph: Any) -> list[str]:
@@ -35,7 +50,7 @@ def _labels(graph: Any) -> list[str]:
 
 
 def judge_refusal(case: Case, name: str, detail: str) -> Verdict:
-    if name != case.throws:
+    if case.throws not in (name, ANY_ERROR):
         return Verdict(case.name, "FAIL", f"{name}: {detail}")
     labels = _labels(case.graph.get("operators"))
     if labels and not any(f"[{label}]" in detail for label in labels):
@@ -45,7 +60,8 @@ def judge_refusal(case: Case, name: str, detail: str) -> Verdict:
 
 def judge_descriptors(case: Case, described: dict[str, Any]) -> Verdict:
     if case.throws:
-        return Verdict(case.name, "FAIL", f"the graph was accepted; expected {case.throws}")
+        accepted = "the sizes were" if case.throws == ANY_ERROR else "the graph was"
+        return Verdict(case.name, "FAIL", f"{accepted} accepted; expected {case.throws}")
     for name, output in case.expected.items():
         expected = output.descriptor.to_descriptor().to_json()
         if name not in described:
@@ -56,14 +72,36 @@ def judge_descriptors(case: Case, described: dict[str, Any]) -> Verdict:
     return Verdict(case.name, "PASS")
 
 
+def _judge(case: Case, subject: Implementation | Built) -> Verdict:
+    try:
+        if case.tolerance is None:
+            return judge_descriptors(case, subject.describe(case.graph))
+        return judge_outputs(case, subject.compute(case.graph))
+    except RefusedError as error:
+        return judge_refusal(case, error.name, error.detail)
+
+
+def _judge_runs(case: Case, built: Built) -> Verdict:
+    """The first run that fails gives the verdict."""
+    shares = []
+    for run in case.runs:
+        verdict = _judge(run, built)
+        if verdict.status != "PASS":
+            return replace(verdict, name=case.name, message=f"{run.name}: {verdict.message}")
+        if verdict.tolerance_used is not None:
+            shares.append(verdict.tolerance_used)
+    return Verdict(case.name, "PASS", tolerance_used=max(shares, default=None))
+
+
 def run_case(case: Case, implementation: Implementation, mishap: str = "could not run") -> Verdict:
     """Unless its file rules it out, a case that cannot run, for whatever reason, fails."""
     if case.not_run:
         return Verdict(case.name, "NOTRUN", case.not_run)
     try:
-        if case.tolerance is None:
-            return judge_descriptors(case, implementation.describe(case.graph))
-        return judge_outputs(case, implementation.compute(case.graph))
+        if not case.runs:
+            return _judge(case, implementation)
+        with implementation.build(case.graph) as built:
+            return _judge_runs(case, built)
     except RefusedError as error:
         return judge_refusal(case, error.name, error.detail)
     except ServiceError as error:

@@ -56,6 +56,7 @@ def mounted(tmp_path_factory):
         for name, (data_type, got, expected, metric, value) in JUDGED.items()
     ]
     write(folder / "judged.json", judged)
+    write(folder / "runs.json", samples.runs_file())
     write(folder / "legacy" / "max.json", samples.legacy_file())
     write(folder / "outdated" / "pad.json", samples.outdated_pad_file())
     write(folder / "broken.json", [{}])

@@ -34,6 +34,36 @@ def refusal_test(name, shape=(4,)):
     return {"name": name, "graph": graph, "throws": "TypeError"}
 
 
+def runs_test(name, described=9, refused=3, computed=(2, 3)):
+    def floats(*shape, data=None):
+        descriptor = {"descriptor": {"dataType": "float32", "shape": list(shape)}}
+        return descriptor | ({"data": list(data)} if data else {})
+
+    graph = {
+        "inputs": {"a": floats("n"), "b": floats("m")},
+        "operators": [call("max", "y", a="a", b="b")],
+        "outputs": ["y"],
+    }
+    runs = [
+        {"inputs": {"a": floats(1), "b": floats(9)}, "expectedOutputs": {"y": floats(described)}},
+        {"inputs": {"a": floats(2), "b": floats(refused)}, "throws": True},
+        {
+            "inputs": {"a": floats(2, data=[1, 3]), "b": floats(1, data=[2])},
+            "expectedOutputs": {"y": floats(2, data=computed)},
+        },
+    ]
+    return {"name": name, "proposed": True, "graph": graph, "tolerance": EXACT, "runs": runs}
+
+
+def runs_file():
+    return [
+        runs_test("PASS"),
+        runs_test("FAIL value", computed=(2, 4)),
+        runs_test("FAIL accepted", refused=2),
+        runs_test("FAIL shape", described=8),
+    ]
+
+
 def identity_test(name, data_type, data, expected, tolerance=EXACT):
     graph = {
         "inputs": {"x": operand(data_type, [len(data)], data)},

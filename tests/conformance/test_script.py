@@ -1,6 +1,7 @@
 """Served `.any.js` suites under upstream's testharness.js, in Chromium with the polyfill."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -53,11 +54,22 @@ def run(page, mounted):  # noqa: F811
 
 
 @pytest.mark.parametrize(
-    "suite", ["right", "names", "kernel", "legacy.max", "max", "clamp", "dequantizeLinear", "split"]
+    "suite",
+    [
+        *("right", "names", "kernel", "legacy.max", "max", "clamp", "dequantizeLinear", "split"),
+        *("reshapeDynamic", "dimensionPatterns"),
+    ],
 )
 def test_a_served_suite_passes(run, mounted, suite):
     tests = mounted.server.client.get(f"/v1/wpt/{suite}").json()["tests"]
     assert run(suite) == {test["name"]: ("PASS", None) for test in tests}
+
+
+def test_an_extension_s_refusals_are_left_out_and_its_runs_pass(run, mounted):
+    tests = mounted.server.client.get("/v1/wpt/dimensionExtensions").json()["tests"]
+    assert {name: status for name, (status, _) in run("dimensionExtensions").items()} == {
+        test["name"]: "PRECONDITION_FAILED" if "throws" in test else "PASS" for test in tests
+    }
 
 
 def test_an_expected_value_altered_by_one_ulp_fails(run):
@@ -91,6 +103,26 @@ def test_a_removed_feature_is_neither_passed_nor_failed(run):
         "edge": ("PASS", None),
         "symmetric": ("PRECONDITION_FAILED", reason),
     }
+
+
+def test_each_run_is_judged(run):
+    results = run("runs")
+    assert [status for status, _ in results.values()] == ["PASS", "FAIL", "FAIL", "FAIL"]
+    assert re.search("run 3: .* got 3, expected 4", results["FAIL value"][1])
+    assert re.search("run 2: .* the sizes were accepted", results["FAIL accepted"][1])
+    assert re.search("run 1: .* shape of 'y'", results["FAIL shape"][1])
+
+
+def test_without_the_proposal_its_tests_are_neither_passed_nor_failed(run):
+    standard = """
+      delete MLGraphBuilder.prototype.range;
+      const {input} = MLGraphBuilder.prototype;
+      MLGraphBuilder.prototype.input = function (name, descriptor) {
+        if (descriptor.shape.some(isNaN)) throw new TypeError("not a number");
+        return input.call(this, name, descriptor);
+      };"""
+    for suite in ("range", "runs"):
+        assert {status for status, _ in run(suite, standard).values()} == {"PRECONDITION_FAILED"}
 
 
 def test_a_missing_operator_fails(run):

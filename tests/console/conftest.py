@@ -2,7 +2,14 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browsers import browser, page  # noqa: F401
-from tests.conformance.samples import MARKUP, max_test, outdated_pad_file, refusal_test, write
+from tests.conformance.samples import (
+    MARKUP,
+    max_test,
+    outdated_pad_file,
+    refusal_test,
+    runs_file,
+    write,
+)
 from tests.servers import running_server
 
 expect.set_options(timeout=120_000)
@@ -18,6 +25,7 @@ def site(tmp_path_factory):
     write(folder / "trial right.json", [max_test("exact"), refusal_test("refused")])
     wrong = max_test(f"wrong {MARKUP}", (2, 2.5, 3, 5), names=(MARKUP, "b", f"y{MARKUP}"))
     write(folder / "trial wrong.json", [wrong])
+    write(folder / "several sizes.json", runs_file())
     write(folder / "bygone" / "pad.json", outdated_pad_file())
     write(folder / "bygone broken.json", [{}])
     with running_server(tmp_path_factory.mktemp("store"), "--fixtures", folder) as server:

@@ -3,8 +3,10 @@ from playwright.sync_api import expect
 
 from tests.conformance.samples import MARKUP, max_test, write
 from tests.servers import run_command, running_server
+from webnn_server.ops import OPERATORS
 
 TOKEN = "a~b.c-d"
+OPERATOR_COUNT = f"{sum(not kind.is_extension for kind in OPERATORS.values())} operators"
 
 
 def test_status_shows_adapter_limits_and_stored_graphs(console, site):
@@ -14,7 +16,7 @@ def test_status_shows_adapter_limits_and_stored_graphs(console, site):
     expect(page.locator("#adapter")).to_contain_text(
         site.client.get("/readyz").json()["adapter"]["name"]
     )
-    page.get_by_text("95 operators").click()
+    page.get_by_text(OPERATOR_COUNT).click()
     expect(page.locator("#limits").get_by_role("row", name="softmax input")).to_contain_text(
         "float32, float16"
     )
@@ -65,7 +67,7 @@ def test_a_token_is_asked_for_until_it_is_right_and_then_kept(page, guarded):
     expect(page.get_by_text("That token was refused.")).to_be_visible()
     field.fill(TOKEN)
     field.press("Enter")
-    expect(page.locator("#limits")).to_contain_text("95 operators")
+    expect(page.locator("#limits")).to_contain_text(OPERATOR_COUNT)
     page.reload()
     expect(page.locator("#graphs")).to_contain_text("None yet")
     expect(page.locator("#script-tag")).to_contain_text("?token=YOUR_TOKEN")

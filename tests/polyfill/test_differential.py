@@ -72,7 +72,7 @@ def seeds():
     for path in find_suites([BUILT_IN]).values():
         for case in read_suite(path).cases:
             call, *others = case.graph["operators"]
-            if others or case.throws or case.graph.get("extensions"):
+            if others or case.throws or case.runs or case.graph.get("extensions"):
                 continue
             if not OPERATORS[call["name"]].is_proposed:
                 inputs = {

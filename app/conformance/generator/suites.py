@@ -11,35 +11,20 @@ from webnn_server.app.conformance.generator.builders import draw_call
 from webnn_server.app.conformance.generator.calls import SampleCall
 from webnn_server.app.conformance.generator.draw import Draw
 from webnn_server.app.conformance.generator.faults import candidate_faults
+from webnn_server.app.conformance.generator.named import operator_at_sizes
+from webnn_server.app.conformance.generator.patterns import our_choices, patterns
+from webnn_server.app.conformance.generator.writing import Test, tensor_json
 from webnn_server.app.conformance.tolerances import tolerance_for
 from webnn_server.app.errors import InvalidError
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.reference import evaluate
-from webnn_server.app.graph.tensors import Tensor, spell
 from webnn_server.ops import OPERATORS
 from webnn_server.ops.operator import EXTENSION_TYPES
 from webnn_server.ops.tensor import DataType, Descriptor
 
 SEED = 2026
 FEWEST_CASES = 16
-# The one suite that is not an operator's: WebNN's operators on types and sizes that it lacks.
-EXTENDED_SUITE = "extensions"
 _ON_EMPTY_TENSORS = ("add", "cast", "concat", "matmul", "reduceSum", "reshape", "softmax", "unique")
-Test = dict[str, Any]
-
-
-def _tensor_json(tensor: Tensor) -> dict[str, Any]:
-    """A float is written with the fewest digits that name it in float32."""
-    flat = tensor.array.ravel()
-    if tensor.data_type.is_float:
-        flat = np.array([float(str(number)) for number in flat.astype(np.float32)])
-    data = [
-        int(x)
-        if isinstance(x, float) and x.is_integer() and abs(x) < 1e9 and str(x) != "-0.0"
-        else x
-        for x in spell(flat)
-    ]
-    return {"descriptor": tensor.descriptor.to_json(), "data": data}
 
 
 def _compact(value: Any) -> str:
@@ -70,10 +55,10 @@ def _computed(draw: Draw, call: SampleCall) -> Test:
     graph = check_graph(document)
     del document["outputs"]
     document["inputs"] = {
-        name: _tensor_json(x) | ({"constant": True} if name in constants else {})
+        name: tensor_json(x) | ({"constant": True} if name in constants else {})
         for name, x in tensors.items()
     }
-    document["expectedOutputs"] = {n: _tensor_json(x) for n, x in evaluate(graph, tensors).items()}
+    document["expectedOutputs"] = {n: tensor_json(x) for n, x in evaluate(graph, tensors).items()}
     tolerance = tolerance_for(graph).to_json()
     return {"name": _title(call, constants), "graph": document, "tolerance": tolerance}
 
@@ -107,6 +92,7 @@ def _operator_tests(draw: Draw, name: str) -> list[Test]:
 
 
 def _extended_tests(draw: Draw) -> list[Test]:
+    """WebNN's operators on types and sizes that it lacks."""
     calls = [draw_call(draw, n, Descriptor(DataType.FLOAT32, (0, 3))) for n in _ON_EMPTY_TENSORS]
     for extended in EXTENSION_TYPES:
         calls.append(draw_call(draw, "identity", Descriptor(extended, (3, 5))))
@@ -117,17 +103,35 @@ def _extended_tests(draw: Draw) -> list[Test]:
     return [_computed(draw, call) for call in calls]
 
 
+def _named_tests(draw: Draw) -> list[Test]:
+    standard = (n for n, kind in OPERATORS.items() if not (kind.is_extension or kind.is_proposed))
+    return [operator_at_sizes(_seeded(f"named {name}"), name) for name in sorted(standard)]
+
+
+_DIMENSION_SUITES = {
+    "dimensions": _named_tests,
+    "dimensionPatterns": patterns,
+    "dimensionExtensions": our_choices,
+}
+_OTHER_SUITES = {"extensions": _extended_tests, **_DIMENSION_SUITES}
+
+
+def _seeded(topic: str) -> Draw:
+    return Draw(np.random.default_rng([SEED, zlib.crc32(topic.encode())]))
+
+
 def suite_names() -> list[str]:
-    return [*sorted(OPERATORS), EXTENDED_SUITE]
+    return [*sorted(OPERATORS), *_OTHER_SUITES]
 
 
 def suite_text(name: str) -> str:
     """One case a line. Each suite has a seed of its own, so changing one leaves the others."""
-    draw = Draw(np.random.default_rng([SEED, zlib.crc32(name.encode())]))
-    tests = _extended_tests(draw) if name == EXTENDED_SUITE else _operator_tests(draw, name)
+    draw = _seeded(name)
+    tests = _operator_tests(draw, name) if name in OPERATORS else _OTHER_SUITES[name](draw)
+    if name in _DIMENSION_SUITES or (name in OPERATORS and OPERATORS[name].is_proposed):
+        tests = [{"name": test["name"], "proposed": True} | test for test in tests]
     titles = [test["name"] for test in tests]
     for at, test in enumerate(tests):
         if earlier := titles[:at].count(titles[at]):
             test["name"] += f" ({earlier + 1})"
-    mark = '"proposed": true, ' * (name in OPERATORS and OPERATORS[name].is_proposed)
-    return "{" + mark + '"tests": [\n' + ",\n".join(map(_compact, tests)) + "\n]}\n"
+    return '{"tests": [\n' + ",\n".join(map(_compact, tests)) + "\n]}\n"

@@ -4,6 +4,7 @@ import { post } from "../api.js";
 import { drawGraph } from "../diagram.js";
 import { byId, disclosure, fill, html, table } from "../dom.js";
 import { compactJson, counted, formatValue, readableJson } from "../format.js";
+import { isComputed } from "../harness/drive.js";
 import { openInPlayground } from "../playground/page.js";
 import { TARGETS } from "./targets.js";
 
@@ -26,12 +27,24 @@ function verdictsOf({ verdicts }) {
 }
 
 /**
+ * For a test with runs, its graph at the sizes of the first that computes.
+ * @param {import('./suites.js').Test} test
+ */
+function runnableGraph({ graph, runs }) {
+  const run = runs?.find(isComputed) ?? runs?.[0];
+  if (!run) return graph;
+  const { inputs, expectedOutputs } = run;
+  return { ...graph, inputs: { ...graph.inputs, ...inputs }, expectedOutputs };
+}
+
+/**
  * @param {import('./suites.js').Test} test
  * @param {import('./suites.js').Difference[]} differences
  */
-function differenceTable({ graph }, differences) {
+function differenceTable(test, differences) {
+  const graph = runnableGraph(test);
   const rows = differences.map(({ output, index, got, expected, distance }) => {
-    const dataType = graph.expectedOutputs?.[output].descriptor.dataType ?? "";
+    const dataType = graph.expectedOutputs?.[output]?.descriptor.dataType ?? "";
     return [
       output,
       `[${index.join(", ")}]`,
@@ -57,7 +70,7 @@ function caseContent(item) {
   const { suite, test } = item;
   const drawing = html("div");
   // A graph that the server refuses has no drawing; its JSON is below.
-  post("v1/inspect", compactJson(test.graph)).then(
+  post("v1/inspect", compactJson(runnableGraph(test))).then(
     (inspection) => fill(drawing, drawGraph(inspection)),
     () => drawing.remove(),
   );
@@ -77,13 +90,17 @@ function caseContent(item) {
   );
   const click = () => {
     byId("cases-dialog").close();
-    openInPlayground(test.graph);
+    openInPlayground(runnableGraph(test));
   };
   return [
     html("p", { class: "muted" }, `From the suite ${suite}. ${expectation(test)}`),
     ...verdicts,
     drawing,
-    html("pre", { class: "code", tabindex: 0 }, readableJson(test.graph)),
+    html(
+      "pre",
+      { class: "code", tabindex: 0 },
+      readableJson(test.runs ? { graph: test.graph, runs: test.runs } : test.graph),
+    ),
     html("button", { class: "small", click }, "Open in playground"),
   ];
 }

@@ -91,6 +91,7 @@ export class Matrix {
       cells.set(column, { cases: members, button });
     }
     const isExtension = cases.every(({ test }) => test.graph.extensions);
+    const isProposed = cases.every(({ test }) => test.proposed);
     const element = html(
       "tr",
       {},
@@ -98,7 +99,8 @@ export class Matrix {
         "th",
         { scope: "row", title: name },
         name,
-        isExtension && html("span", { class: "tag" }, "ext"),
+        (isExtension || isProposed) &&
+          html("span", { class: "tag" }, isExtension ? "ext" : "proposed"),
       ),
       columns.map((column) => html("td", {}, cells.get(column)?.button)),
     );

@@ -45,7 +45,8 @@ function place(suite, test) {
   const { operators, inputs, expectedOutputs } = test.graph;
   const names = new Set([operators].flat().map((operator) => operator?.name));
   const [only] = names;
-  const row = names.size === 1 && typeof only === "string" ? only : suite;
+  // Suites run whole, so a search for one operator should not bring in every other's runs.
+  const row = names.size === 1 && typeof only === "string" && !test.runs ? only : suite;
   const [first] = Object.values((KNOWN_BY_OUTPUT.includes(row) ? expectedOutputs : inputs) ?? {});
   const type = first?.descriptor?.dataType;
   const column = test.throws ? INVALID : TYPES.includes(type) ? type : OTHER;

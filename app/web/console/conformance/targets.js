@@ -35,6 +35,14 @@ function outputJson({ descriptor, values }) {
   return { descriptor, data: isFilled ? spelled(values[0]) : Array.from(values, spelled) };
 }
 
+/** @param {import('../harness/drive.js').Result} result */
+function resultJson(result) {
+  if ("error" in result)
+    return { error: { name: result.error.name, message: result.error.message } };
+  const outputs = [...result.outputs].map(([name, output]) => [name, outputJson(output)]);
+  return { outputs: Object.fromEntries(outputs) };
+}
+
 /**
  * @param {{ml: any, MLGraphBuilder: any}} implementation
  * @param {Suite} suite
@@ -50,12 +58,9 @@ async function runInBrowser({ ml, MLGraphBuilder }, suite, signal) {
       signal.throwIfAborted();
       const outcome = await runTest(context, MLGraphBuilder, table, test);
       if ("unsupported" in outcome) unsupported.set(test.name, outcome.unsupported);
-      else if ("error" in outcome) {
-        errors.set(test.name, { name: outcome.error.name, message: outcome.error.message });
-      } else {
-        const outputs = [...outcome.outputs].map(([name, output]) => [name, outputJson(output)]);
-        results.set(test.name, Object.fromEntries(outputs));
-      }
+      else if ("runs" in outcome) results.set(test.name, outcome.runs.map(resultJson));
+      else if ("error" in outcome) errors.set(test.name, resultJson(outcome).error);
+      else results.set(test.name, resultJson(outcome).outputs);
     }
   } finally {
     context.destroy();

@@ -1,6 +1,6 @@
 // Test cases as testharness.js tests, judged by the rules of app/conformance/judge.py.
 
-import { labelsOf, runTest } from "./drive.js";
+import { isComputed, labelsOf, runTest } from "./drive.js";
 import { elementCount, halfBits, readValue } from "./tensors.js";
 
 /** @type {any} testharness.js and the implementation under test. */
@@ -74,19 +74,47 @@ function assertRefusal(test, error) {
 }
 
 /**
+ * @param {Map<string, import('./drive.js').Output>} outputs
+ * @param {Record<string, import('./drive.js').Tensor> | undefined} expectedOutputs
+ * @param {import('./drive.js').Tolerance | undefined} tolerance Without one, only descriptors count.
+ */
+function assertOutputs(outputs, expectedOutputs, tolerance) {
+  for (const [name, expected] of Object.entries(expectedOutputs ?? {})) {
+    const { descriptor, values = [] } = outputs.get(name) ?? {};
+    scope.assert_equals(descriptor?.dataType, expected.descriptor.dataType, `type of '${name}'`);
+    scope.assert_array_equals(descriptor?.shape, expected.descriptor.shape, `shape of '${name}'`);
+    if (tolerance) assertValues(name, values, expected, expected.tolerance ?? tolerance);
+  }
+}
+
+/**
+ * @param {import('./drive.js').Test} test
+ * @param {import('./drive.js').Result[]} results
+ */
+function assertRuns({ runs = [], tolerance }, results) {
+  runs.forEach((run, at) => {
+    const result = results[at];
+    try {
+      if ("outputs" in result) {
+        scope.assert_false(Boolean(run.throws), "the sizes were accepted; expected an error");
+        assertOutputs(result.outputs, run.expectedOutputs, isComputed(run) ? tolerance : undefined);
+      } else if (!run.throws) throw result.error;
+    } catch (error) {
+      scope.assert_unreached(`run ${at + 1}: ${/** @type {Error} */ (error).message}`);
+    }
+  });
+}
+
+/**
  * @param {import('./drive.js').Test} test
  * @param {import('./drive.js').Outcome} outcome
  */
 function assertOutcome(test, outcome) {
   if ("unsupported" in outcome) return scope.assert_implements_optional(false, outcome.unsupported);
   if ("error" in outcome) return assertRefusal(test, outcome.error);
+  if ("runs" in outcome) return assertRuns(test, outcome.runs);
   scope.assert_false(Boolean(test.throws), `the graph was accepted; expected ${test.throws}`);
-  for (const [name, expected] of Object.entries(test.graph.expectedOutputs ?? {})) {
-    const { descriptor, values = [] } = outcome.outputs.get(name) ?? {};
-    scope.assert_equals(descriptor?.dataType, expected.descriptor.dataType, `type of '${name}'`);
-    scope.assert_array_equals(descriptor?.shape, expected.descriptor.shape, `shape of '${name}'`);
-    if (test.tolerance) assertValues(name, values, expected, expected.tolerance ?? test.tolerance);
-  }
+  assertOutputs(outcome.outputs, test.graph.expectedOutputs, test.tolerance);
 }
 
 /**

@@ -13,10 +13,12 @@ import { fromBytes, toBytes } from "./tensors.js";
  * @property {string[]} [outputs]
  * @property {Record<string, Tensor>} [expectedOutputs]
  * @property {boolean} [extensions]
- * @typedef {{name: string, graph: TestGraph, tolerance?: Tolerance, throws?: string, notRun?: string}} Test
+ * @typedef {{inputs: Record<string, Tensor>, expectedOutputs?: Record<string, Tensor>, throws?: boolean}} Run
+ * @typedef {{name: string, graph: TestGraph, tolerance?: Tolerance, throws?: string, notRun?: string, proposed?: boolean, runs?: Run[]}} Test
  * @typedef {Record<string, {positional: string[], operands: string[]}>} Signatures
  * @typedef {{descriptor: Shaped, values?: {length: number, [index: number]: number | bigint}}} Output
- * @typedef {{outputs: Map<string, Output>} | {error: Error} | {unsupported: string}} Outcome
+ * @typedef {{outputs: Map<string, Output>} | {error: Error}} Result
+ * @typedef {Result | {runs: Result[]} | {unsupported: string}} Outcome
  */
 
 const USES_EXTENSIONS = "the test uses an extension to WebNN";
@@ -63,6 +65,32 @@ function requireSupport(place, limits, operand) {
   if (!limits.dataTypes.includes(operand.dataType) || rank < min || rank > max) {
     throw new Unsupported(`opSupportLimits().${place} lacks ${operand.dataType} of rank ${rank}`);
   }
+}
+
+/** @param {unknown[]} shape */
+function hasNames(shape) {
+  return shape.some((size) => typeof size !== "number");
+}
+
+/**
+ * Asked first, since an implementation without the proposal would throw where a test expects it.
+ * @param {any} builder One that is used for nothing else.
+ * @param {Test} test
+ */
+function requireProposal(builder, { graph }) {
+  const lacking = graph.operators.find(({ name }) => !(name in builder));
+  if (lacking) throw new Unsupported(`the proposed operator ${lacking.name} is not implemented`);
+  if (!Object.values(graph.inputs).some(({ descriptor }) => hasNames(descriptor.shape))) return;
+  try {
+    builder.input("x", { dataType: "float32", shape: ["n"] });
+  } catch {
+    throw new Unsupported("the proposed named dimensions are not implemented");
+  }
+}
+
+/** @param {Run} run */
+export function isComputed({ expectedOutputs = {} }) {
+  return Object.values(expectedOutputs).some(({ data }) => data !== undefined && data !== null);
 }
 
 /** @param {Test} test */
@@ -162,13 +190,49 @@ async function compute(context, graph, inputs, outputs) {
       output.values = fromBytes(output.descriptor, await context.readTensor(read.get(name)));
     }
   } finally {
-    for (const resource of [...fed.values(), ...read.values(), graph]) resource.destroy();
+    for (const resource of [...fed.values(), ...read.values()]) resource.destroy();
+  }
+}
+
+/**
+ * @param {any} graph
+ * @param {[string, Tensor][]} inputs
+ * @param {Map<string, Output>} outputs Their shapes may have names.
+ * @returns {Promise<Map<string, Output>>}
+ */
+async function atSizes(graph, inputs, outputs) {
+  const given = inputs.map(([name, { descriptor }]) => [name, descriptor.shape]);
+  const shapes = await graph.computeShapes(Object.fromEntries(given));
+  return new Map(
+    Array.from(outputs, ([name, { descriptor }]) => [
+      name,
+      { descriptor: { ...descriptor, shape: [...shapes[name]] } },
+    ]),
+  );
+}
+
+/**
+ * @param {any} context
+ * @param {any} graph
+ * @param {[string, Tensor][]} inputs
+ * @param {Map<string, Output>} described
+ * @param {Run} run
+ * @returns {Promise<Result>}
+ */
+async function performRun(context, graph, inputs, described, run) {
+  try {
+    const outputs = await atSizes(graph, inputs, described);
+    if (isComputed(run)) await compute(context, graph, inputs, outputs);
+    return { outputs };
+  } catch (error) {
+    return { error: /** @type {Error} */ (error) };
   }
 }
 
 /**
  * @param {any} context
  * @param {Construction} construction
+ * @returns {Promise<Outcome>}
  */
 async function buildAndRun(context, construction) {
   const { test, operands, sources, builder, limits } = construction;
@@ -184,14 +248,28 @@ async function buildAndRun(context, construction) {
     const { dataType, shape } = operands.get(name);
     outputs.set(name, { descriptor: { dataType, shape: [...shape] } });
   }
-  if (test.tolerance) {
-    outputs.forEach(({ descriptor }) => requireSupport("output", limits.output, descriptor));
-    const used = Object.entries(inputs).filter(([input]) =>
-      names.some((name) => sources.get(name)?.has(input)),
-    );
-    await compute(context, await build(), used, outputs);
+  if (!test.tolerance && !test.runs) return { outputs };
+  outputs.forEach(({ descriptor }) => requireSupport("output", limits.output, descriptor));
+  /** @param {Record<string, Tensor>} given */
+  const used = (given) =>
+    Object.entries(given).filter(([input]) => names.some((name) => sources.get(name)?.has(input)));
+  const graph = await build();
+  try {
+    if (test.runs) {
+      const runs = [];
+      for (const run of test.runs) {
+        runs.push(await performRun(context, graph, used(run.inputs), outputs, run));
+      }
+      return { runs };
+    }
+    // The proposal lets a `…Dynamic` operator's sizes be names even where the inputs are fixed.
+    const isOpen = [...outputs.values()].some(({ descriptor }) => hasNames(descriptor.shape));
+    const sized = isOpen && test.proposed ? await atSizes(graph, used(inputs), outputs) : outputs;
+    await compute(context, graph, used(inputs), sized);
+    return { outputs: sized };
+  } finally {
+    graph.destroy();
   }
-  return outputs;
 }
 
 /**
@@ -205,9 +283,14 @@ export async function runTest(context, Builder, signatures, test) {
   if (test.notRun) return { unsupported: test.notRun };
   if (test.graph.extensions && test.throws) return { unsupported: USES_EXTENSIONS };
   try {
+    if (test.proposed) requireProposal(new Builder(context), test);
     const limits = context.opSupportLimits();
     const construction = new Construction(new Builder(context), limits, signatures, test);
-    return { outputs: await buildAndRun(context, construction) };
+    const outcome = await buildAndRun(context, construction);
+    const isRefused = (/** @type {Result} */ result, /** @type {number} */ at) =>
+      "error" in result && !test.runs?.[at].throws;
+    const isLacking = test.graph.extensions && "runs" in outcome && outcome.runs.some(isRefused);
+    return isLacking ? { unsupported: USES_EXTENSIONS } : outcome;
   } catch (error) {
     if (error instanceof Unsupported) return { unsupported: error.message };
     if (test.graph.extensions) return { unsupported: USES_EXTENSIONS };
