@@ -296,6 +296,8 @@ class Walk:
         """Fold, expand or convert a current operator whose inputs are all there."""
         if node.op_type == "Range":  # exporters, and ONNX's own functions, give it vectors of one
             inputs = [value.reshape() if value and value.is_single else value for value in inputs]
+        if node.op_type == "STFT" and inputs and (signal := inputs[0]) and signal.rank == 2:
+            inputs = [signal.reshape(*signal.shape, 1), *inputs[1:]]  # as PyTorch exports it
         sizes = tuple(size for value in inputs if value for size in value.shape)
         site = Site(self.draft, *standard.infer(schema, node, inputs, opsets), sizes)
         if is_constant and _is_folded(node, inputs, site):

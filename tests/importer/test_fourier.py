@@ -66,6 +66,13 @@ def test_a_spectrogram_of_an_open_length(length, step, extra):
     assert_transformed(None, *spectrogram(length, step, length + extra))
 
 
+def test_a_real_signal_may_lack_its_last_axis_as_pytorch_exports_it():
+    x, window = noise(2, 60), np.hanning(20).astype(np.float32)
+    model, _ = one_node("STFT", x, np.array(5), window.tolist(), opset=17)
+    frames = np.lib.stride_tricks.sliding_window_view(x, 20, 1)[:, ::5]
+    assert_transformed(None, imported(model, ["x1=5"]), {"x0": x}, np.fft.rfft(frames * window))
+
+
 def test_seconds_of_audio_on_the_device(engine):
     assert_transformed(engine, *spectrogram(2048, 512, 3 * 44100))
 

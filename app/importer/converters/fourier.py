@@ -197,7 +197,6 @@ def stft(
     onesided: int = 1,
 ) -> OnnxValue:
     x = signal.cast(DataType.FLOAT32)
-    x = x.reshape(*x.shape, 1) if x.rank == 2 else x  # as PyTorch exports it
     _check_parts(x)
     (batch, samples, parts), [step] = x.shape, frame_step.elements()
     [length] = frame_length.elements() if frame_length else window.shape if window else [samples]
