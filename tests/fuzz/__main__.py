@@ -18,10 +18,16 @@ def main():
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--hang-seconds", type=float, default=60)
+    parser.add_argument(
+        "--compile-seconds",
+        type=float,
+        default=2,
+        help="CPU seconds that a graph's shaders may take, and half as many again for each kB",
+    )
     parser.add_argument("--findings", type=Path, default=Path("build/findings"))
     arguments = parser.parse_args()
     deadline, found = time.monotonic() + arguments.seconds, 0
-    with closing(Sandbox(arguments.hang_seconds)) as sandbox:
+    with closing(Sandbox(arguments.hang_seconds, arguments.compile_seconds)) as sandbox:
         campaign = Campaign(arguments.target, arguments.seed, sandbox)
         for index in itertools.takewhile(lambda _: time.monotonic() < deadline, itertools.count()):
             if finding := campaign.attempt(index):

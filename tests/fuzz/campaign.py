@@ -42,7 +42,8 @@ class Campaign:
         self.outcomes[outcome.kind if is_fault else outcome] += 1
         if not is_fault:
             return None
-        if outcome.kind in ("hang", "abort"):  # these have many causes, and are slow to shrink
+        # These have many causes, and are slow to shrink.
+        if outcome.kind in ("hang", "abort", "slow compile"):
             return outcome, data
         if self.outcomes[outcome.kind] > 1:
             return None

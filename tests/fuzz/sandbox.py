@@ -1,12 +1,14 @@
 """Checks inputs in a child process, so that an abort or a hang is a finding like any other."""
 
 import multiprocessing
+import os
 import resource
 import tempfile
 import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.fuzz import subject
 from tests.fuzz.targets import TARGETS
 
 MEMORY_BYTES = 6 << 30
@@ -28,27 +30,34 @@ def _fault(error):
     return Fault(kind, "".join(traceback.format_exception(error, limit=-5))[-3000:])
 
 
-def _serve(connection, scratch):
+def _serve(connection, scratch, compile_seconds):
+    subject.CLOCK.allowance = compile_seconds
+    if compile_seconds is not None:
+        os.environ["MESA_SHADER_CACHE_DISABLE"] = "true"  # it would hide a slow compile's repeat
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
     tempfile.tempdir = scratch
     while True:
         target, data = connection.recv()
         try:
             connection.send(TARGETS[target].check(data))
+        except subject.SlowCompileError as error:
+            connection.send(Fault("slow compile", str(error)))
         except Exception as error:
             connection.send(_fault(error))
 
 
 class Sandbox:
-    def __init__(self, hang_seconds):
-        self._hang_seconds = hang_seconds
+    def __init__(self, hang_seconds, compile_seconds=None):
+        """Compiles are timed only if `compile_seconds` is given."""
+        self._hang_seconds, self._compile_seconds = hang_seconds, compile_seconds
         self._scratch = tempfile.TemporaryDirectory()
         self._start()
 
     def _start(self):
         context = multiprocessing.get_context("spawn")
         self._connection, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs, self._scratch.name))
+        arguments = theirs, self._scratch.name, self._compile_seconds
+        self._process = context.Process(target=_serve, args=arguments)
         self._process.start()
         theirs.close()
 

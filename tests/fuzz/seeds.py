@@ -51,14 +51,21 @@ def _request(graph):
     return {k: v for k, v in graph.items() if k != "expectedOutputs"} | {"outputs": outputs}
 
 
+def _has_names(graphs):
+    shapes = (x["descriptor"]["shape"] for graph in graphs for x in graph["inputs"].values())
+    return any(isinstance(size, str) for shape in shapes for size in shape)
+
+
 @cache
 def graphs():
     tests = ([file.get("tests", [{}])[0] for file in group] for group in fixtures())
-    groups = (
+    groups = [
         [_request(test["graph"]) for test in group if "graph" in test and "throws" not in test]
         for group in tests
-    )
-    return [group for group in groups if group]
+    ]
+    named = [[graph] for group in groups if _has_names(group) for graph in group]
+    # The few files of named dimensions hold a case for every operator.
+    return [group for group in groups if group and not _has_names(group)] + named
 
 
 def pick(rng, groups):

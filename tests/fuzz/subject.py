@@ -1,6 +1,8 @@
 """The application under test, in this process."""
 
 import tempfile
+import time
+from dataclasses import dataclass
 from functools import cache
 
 from fastapi.testclient import TestClient
@@ -11,6 +13,30 @@ from webnn_server.app.settings import Settings
 
 # A graph may rightly take minutes, which would look like a hang. Larger ones are refused.
 MAX_DEVICE_WORK = 1 << 27
+
+
+class SlowCompileError(Exception):
+    pass
+
+
+@dataclass
+class CompileClock:
+    """A graph's shaders may take `allowance` CPU seconds, and half as much for each kB of it."""
+
+    allowance: float | None = None
+
+    def compile_shaders(self, plan, input_bytes):
+        started = time.process_time()  # of all threads, and so the driver's too
+        engine().compile_shaders(plan)
+        spent = time.process_time() - started
+        if spent > (allowed := self.allowance * (1 + input_bytes / 2000)):
+            raise SlowCompileError(
+                f"{len(plan.shaders)} shaders took {spent:.1f} CPU seconds to compile; "
+                f"{input_bytes} bytes may take {allowed:.1f}"
+            )
+
+
+CLOCK = CompileClock()
 
 
 @cache

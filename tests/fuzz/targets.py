@@ -4,6 +4,7 @@
 """
 
 import json
+import random
 import tempfile
 import zlib
 from collections.abc import Callable
@@ -14,18 +15,22 @@ from pathlib import Path
 from tests.fuzz import seeds, subject
 from tests.fuzz.frames import check_message, make_message
 from tests.fuzz.graphs import mutate_graph
-from tests.fuzz.mutation import clone, encode, mutate_bytes, mutate_json, sometimes_damaged
+from tests.fuzz.mutation import EDGES, clone, encode, mutate_bytes, mutate_json, sometimes_damaged
 from webnn_server.app.compiler.compile import compile_graph
 from webnn_server.app.conformance.formats import read_suite
 from webnn_server.app.errors import ServiceError
 from webnn_server.app.graph import strict_json
 from webnn_server.app.graph.bundle import read_bundle, write_bundle
 from webnn_server.app.graph.check import check_graph
+from webnn_server.app.graph.inference import with_sizes
 from webnn_server.app.store import content_id
 
 # Compiling shaders is slow, so one valid graph in this many goes on to the device.
 DEVICE_SHARE = 12
+# Where compiles are timed, so does every graph of this many operators.
+LONG_GRAPH = 8
 MAX_TENSOR_BYTES = 1 << 24
+BINARY = "application/octet-stream"
 
 
 @dataclass(frozen=True)
@@ -34,30 +39,60 @@ class Target:
     check: Callable
 
 
+def _sizes(rng, graph):
+    choices = rng.choice([range(6), range(2, 5), range(2, 5), [1, 3, 64, *EDGES[2:5]]])
+    return {name: rng.choice(choices) for name in graph.dimensions}
+
+
+def _assert_serves_rightly(plan, graph, rng):
+    """Sizes that meet a plan's guards must be valid, and give the shapes that it expects."""
+    for sizes in [plan.evaluate.sizes, *(_sizes(rng, graph) for _ in range(4))]:
+        if served := plan.at(sizes):
+            assert served.results == with_sizes(graph, sizes).outputs, sizes
+
+
+def _compute_stored(bundle, graph, sizes):
+    path = f"/v1/graphs/{content_id([bundle])}"
+    subject.client().post("/v1/graphs", content=bundle, headers={"content-type": BINARY})
+    inputs = with_sizes(graph, sizes).inputs
+    given = {name: {"descriptor": x.to_json(), "data": 1} for name, x in inputs.items()}
+    response = subject.client().post(f"{path}/compute", content=encode({"inputs": given}))
+    assert subject.client().delete(path).is_success
+    return response
+
+
 def _check_graph(data, read, content_type):
-    engine = subject.engine()
+    engine, rng = subject.engine(), random.Random(zlib.crc32(data))
     try:
         graph = read(data, engine.max_tensor_bytes)
-        plan = compile_graph(graph, engine.target)
+        sizes = _sizes(rng, graph)
+        plan = compile_graph(graph, engine.target, sizes)
     except ServiceError as error:
         return subject.refused(error)
     strict_json.dumps(plan.to_json())
-    if any(d.byte_length > MAX_TENSOR_BYTES for d in graph.descriptors.values()):
+    if sizes:
+        _assert_serves_rightly(plan, graph, rng)
+    descriptors = with_sizes(graph, sizes).descriptors
+    if any(d.byte_length > MAX_TENSOR_BYTES for d in descriptors.values()):
         return "compiled"
     stored = b"".join(write_bundle(graph))
     again = content_id(write_bundle(read_bundle(stored)))
     assert again == content_id([stored]), "the stored bundle reads back as another graph"
     # Not by chance, so that an input meets the same fate when it is replayed.
-    shapes = repr(
-        [(node.operator.name, graph.descriptors[node.outputs[0]]) for node in graph.nodes]
-    )
-    if zlib.crc32(shapes.encode()) % DEVICE_SHARE:
+    shapes = repr([(node.operator.name, descriptors.get(node.outputs[0])) for node in graph.nodes])
+    is_timed = subject.CLOCK.allowance is not None
+    is_long = len(graph.nodes) >= LONG_GRAPH
+    if zlib.crc32(shapes.encode()) % DEVICE_SHARE and not (is_timed and is_long):
         return "compiled"
-    response = subject.client().post(
-        "/v1/compute", content=data, headers={"content-type": content_type}
-    )
+    if is_timed:
+        subject.CLOCK.compile_shaders(plan, len(data))
+    if sizes:
+        response = _compute_stored(stored, graph, sizes)
+    else:
+        headers = {"content-type": content_type}
+        response = subject.client().post("/v1/compute", content=data, headers=headers)
     assert response.status_code < 500, response.text
-    return "computed" if response.is_success else "compiled"
+    return "computed" + " with names" * bool(sizes) if response.is_success else "compiled"
 
 
 def _graph(rng):
@@ -104,7 +139,7 @@ def make_bundle(rng):
 
 
 def check_bundle(data):
-    return _check_graph(data, read_bundle, "application/octet-stream")
+    return _check_graph(data, read_bundle, BINARY)
 
 
 def make_fixture(rng):

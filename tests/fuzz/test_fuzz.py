@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 
 from tests.fuzz.campaign import Campaign, shrink
+from tests.fuzz.mutation import encode
 from tests.fuzz.openapi import run_schemathesis
 from tests.fuzz.sandbox import Fault, Sandbox
+from tests.graphs import call, operand
 
 FOUND = sorted(Path(__file__).with_name("found").glob("*/*"))
 
@@ -21,7 +23,7 @@ def sandbox():
 @pytest.mark.parametrize(
     ("target", "count", "furthest"),
     [
-        ("graph", 1500, "computed"),
+        ("graph", 1500, "computed with names"),
         ("bundle", 1000, "computed"),
         ("fixture", 1500, "read"),
         ("frame", 400, "answered"),
@@ -40,6 +42,13 @@ def test_earlier_findings_stay_fixed(sandbox):
     outcomes = {path.name: sandbox.check(path.parent.name, path.read_bytes()) for path in FOUND}
     assert outcomes
     assert {name: x for name, x in outcomes.items() if isinstance(x, Fault)} == {}
+
+
+def test_a_compile_past_its_allowance_is_a_finding():
+    chain = [call("neg", str(at + 1), input=str(at)) for at in range(8)]
+    graph = {"inputs": {"0": operand("float32", [4], 1)}, "operators": chain, "outputs": ["8"]}
+    with closing(Sandbox(hang_seconds=300, compile_seconds=0)) as strict:
+        assert strict.check("graph", encode(graph)).kind == "slow compile"
 
 
 def test_schemathesis_finds_no_fault():
