@@ -1,11 +1,11 @@
 """The table of converters, one for each ONNX operator."""
 
 import inspect
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, wraps
 from types import NoneType
-from typing import Any, TypeVar, get_args
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from webnn_server.app.importer.values import OnnxValue, UnsupportedError, requir
 from webnn_server.ops.errors import ArgumentError
 from webnn_server.ops.tensor import DataType, Shape
 
+Flag = Literal[0, 1]  # ONNX Runtime's kernels differ on what any other number means
 Function = TypeVar("Function", bound=Callable[..., OnnxValue | list[OnnxValue]])
 
 
@@ -42,6 +43,16 @@ class Site:
         return self.shapes[0]
 
 
+def _is_of_type(value: object, annotation: Any) -> bool:
+    if get_origin(annotation) is Sequence:
+        return isinstance(value, list) and all(_is_of_type(x, *get_args(annotation)) for x in value)
+    if get_origin(annotation) is Literal:
+        return isinstance(value, int) and value in get_args(annotation)
+    if choices := get_args(annotation):
+        return any(_is_of_type(value, choice) for choice in choices)
+    return isinstance(value, int | float if annotation is float else annotation)
+
+
 @dataclass(frozen=True)
 class Converter:
     """`function` takes a `Site`, the inputs in order, and the attributes as snake_case keywords.
@@ -54,6 +65,7 @@ class Converter:
     fixed: tuple[str, ...]
     sized: tuple[str, ...]
     note: str
+    ranks: Mapping[str, Collection[int]]
 
     @cached_property
     def _parameters(self) -> list[inspect.Parameter]:
@@ -67,15 +79,19 @@ class Converter:
     def attribute_names(self) -> set[str]:
         return {p.name for p in self._parameters if p.kind is p.KEYWORD_ONLY}
 
-    def check_signature(self, given: Sequence[str], attributes: Collection[str]) -> None:
+    def check_signature(self, given: Sequence[str], attributes: Mapping[str, Any]) -> None:
         """For a node that ONNX has no schema for. An absent input has an empty name."""
         self.check_attributes(attributes)
         for at, name in enumerate(given):
             is_taken = at < len(self.input_names) or not name
             require(is_taken, f"its input {at}, {shown(name)}, is not supported")
         for at, p in enumerate(self._parameters):
-            if p.default is p.empty and p.kind is p.KEYWORD_ONLY:
-                require(p.name in attributes, f"it lacks the attribute {p.name}")
+            if p.kind is p.KEYWORD_ONLY and p.name in attributes:
+                fault = "must be 0 or 1" if p.annotation is Flag else "has the wrong type"
+                is_right = _is_of_type(attributes[p.name], p.annotation)
+                require(is_right, f"the attribute {p.name} {fault}")
+            elif p.kind is p.KEYWORD_ONLY:
+                require(p.default is not p.empty, f"it lacks the attribute {p.name}")
             elif p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD:
                 is_optional = NoneType in get_args(p.annotation)
                 require(is_optional or any(given[at : at + 1]), f"it lacks its input {p.name}")
@@ -97,6 +113,10 @@ class Converter:
         self, site: Site, inputs: Sequence[OnnxValue | None], attributes: dict[str, Any]
     ) -> OnnxValue | list[OnnxValue]:
         self.check_attributes(attributes)
+        for name, value in zip(self.input_names, inputs, strict=False):
+            if value and (ranks := self.ranks.get(name)) and value.rank not in ranks:
+                wanted = " or ".join(map(str, ranks))
+                raise UnsupportedError(f"its input {name} has {value.rank} axes, not {wanted}")
         arguments = [
             value.array if value and at in self.fixed_places else value
             for at, value in enumerate(inputs)
@@ -147,22 +167,28 @@ def converts(
     fixed: str = "",
     sized: str = "",
     note: str = "",
+    ranks: Mapping[str, Collection[int]] | None = None,
     table: dict[str, Converter] = CONVERTERS,
 ) -> Callable[[Function], Function]:
     """`note` tells the reader of the docs what is not covered."""
 
     def register(function: Function) -> Function:
         for op_type in op_types:
-            table[op_type] = Converter(function, tuple(fixed.split()), tuple(sized.split()), note)
+            table[op_type] = Converter(
+                function, tuple(fixed.split()), tuple(sized.split()), note, ranks or {}
+            )
         return function
 
     return register
 
 
 def converts_contrib(
-    *full_names: str, fixed: str = "", sized: str = "", note: str = ""
+    full_name: str, *, sized: str = "", note: str = "", ranks: str = ""
 ) -> Callable[[Function], Function]:
-    return converts(*full_names, fixed=fixed, sized=sized, note=note, table=CONTRIB)
+    """`ranks` has the numbers of axes that inputs may have, as in "query:3 mask:1,2"."""
+    pairs = (each.split(":") for each in ranks.split())
+    allowed = {name: [int(count) for count in counts.split(",")] for name, counts in pairs}
+    return converts(full_name, sized=sized, note=note, ranks=allowed, table=CONTRIB)
 
 
 def needs(extension: str) -> str:

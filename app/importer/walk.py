@@ -274,13 +274,12 @@ class Walk:
             )
 
     def _contrib(self, converter: Converter, node: onnx.NodeProto, inputs: Inputs) -> Inputs:
-        converter.check_signature(node.input, _attribute_names(node))
+        converter.check_signature(node.input, attributes := self._attributes(node))
         self._check_known(converter, converter.input_names, node, inputs)
         if not _all_there(node, inputs):
             return []
-        attributes, count = self._attributes(node), len(converter.input_names)
-        sizes = tuple(size for value in inputs if value for size in value.shape)
-        site = Site(self.draft, [None] * len(node.output), [None] * len(node.output), sizes)
+        count = len(converter.input_names)
+        site = Site(self.draft, [None] * len(node.output), [None] * len(node.output))
         with self.draft.sharing():  # each layer of a model works out the same masks and positions
             results = converter(site, [*inputs, *[None] * count][:count], attributes)
         return self._checked(node, as_list(results), site)

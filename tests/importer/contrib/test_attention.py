@@ -112,10 +112,10 @@ def test_packed_inputs_are_the_separate_ones():
         Node("MultiHeadAttention", *inputs, *rest, **options).check(UNCACHED[:1], like=separate)
 
 
-def test_float16_attention(engine):
+def test_float16_attention():
     x, projection = Fed("batch", "tokens", 8, dtype="f2"), (x.astype("f2") for x in PROJECTION)
     node = Node("Attention", x, *projection, MASKS["lengths"], num_heads=2)
-    node.check(UNCACHED, engine=engine, within=HALF)
+    node.check(UNCACHED, within=HALF)
 
 
 def angles(count, half):
@@ -145,10 +145,15 @@ ROTARY = X, np.zeros(1, "i8"), *angles(9, 4)
         (Node("Attention", X, *PROJECTION, num_heads=3), "does not make 3 heads"),
         (Node("Attention", X, *PROJECTION, num_heads=2, do_rotary=1), "do_rotary"),
         (Node("Attention", X, *PROJECTION, num_heads=2, past_present_share_buffer=1), "share"),
-        (Node("Attention", X, *PROJECTION, Fed(1, 1, 9, 9, dtype="i4"), num_heads=2), "4 axes"),
+        (
+            Node("Attention", X, *PROJECTION, Fed(1, 1, 9, 9, dtype="i4"), num_heads=2),
+            "mask has 4 axes",
+        ),
         (Node("Attention", X, *PROJECTION, *[None] * 3, np.int32(1), num_heads=2), "input 6"),
         (Node("MultiHeadAttention", X, X, X, *[None] * 5, np.int32(1), num_heads=2), "input 8"),
         (Node("MultiHeadAttention", X, num_heads=2), "lacks key or value"),
+        (Node("RotaryEmbedding", *ROTARY, interleaved=2), "interleaved must be 0 or 1"),
+        (Node("RotaryEmbedding", *ROTARY, num_heads=1, rotary_embedding_dim=4), "4 angles a row"),
         (Node("RotaryEmbedding", *ROTARY, scale=2.0), "attribute scale"),
         (Node("RotaryEmbedding", *ROTARY, is_packed_batching=1), "is_packed_batching"),
     ],

@@ -48,9 +48,9 @@ def test_zero_points_that_are_floats():
     product_in_blocks(77, zeros="float").check()
 
 
-def test_float16_products_in_blocks(engine):
+def test_float16_products_in_blocks():
     node = product_in_blocks(96, zeros="packed", has_bias=True, dtype="f2")
-    node.check(engine=engine, within=HALF)
+    node.check(within=HALF)
 
 
 def test_accuracy_level_rounds_nothing():
@@ -63,7 +63,7 @@ def indices(count, dtype="i8"):
 
 @pytest.mark.parametrize("bits", [2, 4, 8])
 @pytest.mark.parametrize("has_zeros", [False, True])
-@pytest.mark.parametrize("width", [64, 40])
+@pytest.mark.parametrize("width", [64, 40, 8])
 def test_rows_of_a_table_of_bytes(bits, has_zeros, width):
     blocks = -(-width // 16)
     Node(
@@ -106,7 +106,9 @@ def product_of_codes(depth=64, width=6, block=64, **attributes):
 
 
 @pytest.mark.parametrize("quant_type", [0, 1])
-@pytest.mark.parametrize("shape", [(64, 6, 64), (48, 8, 32), (37, 5, 16), (3, 3, 256)])
+@pytest.mark.parametrize(
+    "shape", [(64, 6, 64), (48, 8, 32), (37, 5, 16), (3, 3, 256), (4, 4, 2**40)]
+)
 def test_products_of_codes(quant_type, shape):
     product_of_codes(*shape, quant_type=quant_type).check()
 
@@ -131,13 +133,13 @@ def test_activations_of_one_sign_are_quantized_from_zero(values):
     Node("DynamicQuantizeMatMul", x, drawn(8, 3, dtype="u1"), scales(), None, drawn(3)).check()
 
 
-def quantized_lstm(direction="forward", is_per_unit=False, **attributes):
-    ways, size = 1 + (direction == "bidirectional"), 5
+def quantized_lstm(direction="forward", is_per_unit=False, features=7, size=5, **attributes):
+    ways = 1 + (direction == "bidirectional")
     each = (ways, 4 * size) if is_per_unit else (ways,)
     return Node(
         "DynamicQuantizeLSTM",
-        Fed("tokens", "batch", 7),
-        drawn(ways, 7, 4 * size, dtype="i1") // 2,
+        Fed("tokens", "batch", features),
+        drawn(ways, features, 4 * size, dtype="i1") // 2,
         drawn(ways, size, 4 * size, dtype="i1") // 2,
         drawn(ways, 8 * size),
         None,
@@ -172,6 +174,7 @@ def test_lstm(direction, is_per_unit):
         (product_in_blocks(K=60), "K is 60"),
         (product_in_blocks(weight_prepacked=1), "weight_prepacked"),
         (product_in_blocks(block_size=None), "lacks the attribute block_size"),
+        (product_of_codes(block_size=32), "6 scales for 12 blocks"),
         (product_of_codes(quant_type=2), "quant_type is 2"),
         (product_of_codes(transB=0), "transB is 0"),
         (quantized_lstm(clip=1.0), "attribute clip"),

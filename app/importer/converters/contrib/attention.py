@@ -8,7 +8,7 @@ import numpy as np
 from webnn_server.app.importer.converters.contrib.normalization import wide_sum
 from webnn_server.app.importer.converters.indexing import positions
 from webnn_server.app.importer.dimensions import require_fixed
-from webnn_server.app.importer.table import Site, converts_contrib
+from webnn_server.app.importer.table import Flag, Site, converts_contrib
 from webnn_server.app.importer.values import OnnxValue, concat, emit, require, where
 from webnn_server.ops.sizes import is_fixed, same
 from webnn_server.ops.tensor import DataType, Shape
@@ -52,7 +52,6 @@ def joined(heads: OnnxValue) -> OnnxValue:
 def _is_visible(mask: OnnxValue, shape: Shape) -> OnnxValue:
     """From any of the forms of mask, shaped to broadcast to the scores' `shape`."""
     batch, _, length, total = shape
-    require(1 <= mask.rank <= 3, f"a mask of {mask.rank} axes is not supported")
     if mask.rank > 1:
         return mask.reshape(mask.shape[0], 1, length if mask.rank == 3 else 1, mask.shape[-1]) > 0
     # Where each sequence ends. Then may come where each starts, or offsets that say no more.
@@ -75,7 +74,7 @@ def _attend(
     attention_bias: OnnxValue | None,
     *,
     scale: float = 0.0,
-    unidirectional: int = 0,
+    unidirectional: Flag = 0,
     mask_filter_value: float = -10000.0,
 ) -> tuple[OnnxValue, OnnxValue]:
     """The result and the masked scores. `heads` has query, key and value, the last two cached."""
@@ -95,8 +94,8 @@ def _attend(
 
 @converts_contrib(
     "com.microsoft.Attention",
-    note="No `do_rotary`, `past_present_share_buffer` or mask of four axes, as on ONNX Runtime's "
-    "CPU provider.",
+    note="No `do_rotary`, `past_present_share_buffer` or mask of four axes.",
+    ranks="x:3 weights:2 bias:1 mask:1,2,3 past:5 attention_bias:4",
 )
 def attention(
     site: Site,
@@ -110,9 +109,9 @@ def attention(
     num_heads: int,
     qkv_hidden_sizes: Sequence[int] = (),
     scale: float = 0.0,
-    unidirectional: int = 0,
+    unidirectional: Flag = 0,
     mask_filter_value: float = -10000.0,
-    do_rotary: int = 0,
+    do_rotary: Flag = 0,
     rotary_embedding_dim: int = 0,
     past_present_share_buffer: int = 0,
 ) -> list[OnnxValue]:
@@ -120,6 +119,7 @@ def attention(
     require(
         not past_present_share_buffer, "the attribute past_present_share_buffer is not supported"
     )
+    require(len(qkv_hidden_sizes) in (0, 3), "qkv_hidden_sizes must have 3 numbers")
     projected = wide_sum(emit("matmul", x.cast(_WIDE), weights.cast(_WIDE)), bias)
     parts = cut(projected, 2, qkv_hidden_sizes or [weights.shape[1] // 3] * 3)
     query, *fresh = (by_head(in_heads(part, num_heads)) for part in parts)
@@ -148,13 +148,18 @@ def _token_major(
     if key is None:
         require(value is None, "it has value without key")
         return unpacked(query, 3)
+    require(query.rank == 3, "it has key, and query is packed")
     if value is None:
         return [in_heads(query, count), *unpacked(key, 2)]
+    require(key.rank == value.rank, "its key and its value are laid out differently")
     return [by_head(x) if x.rank == 4 else in_heads(x, count) for x in (query, key, value)]
 
 
 @converts_contrib(
-    "com.microsoft.MultiHeadAttention", note="No `past_sequence_length` or `cache_indirection`."
+    "com.microsoft.MultiHeadAttention",
+    note="No `past_sequence_length` or `cache_indirection`.",
+    ranks="query:3,5 key:3,4,5 value:3,4 bias:1 mask:1,2,3 attention_bias:4 "
+    "past_key:4 past_value:4",
 )
 def multi_head_attention(
     site: Site,
@@ -169,7 +174,7 @@ def multi_head_attention(
     *,
     num_heads: int,
     scale: float = 0.0,
-    unidirectional: int = 0,
+    unidirectional: Flag = 0,
     mask_filter_value: float = -10000.0,
 ) -> list[OnnxValue]:
     require(bool(past_key) == bool(past_value), "it has only one of past_key and past_value")

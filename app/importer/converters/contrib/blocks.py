@@ -8,7 +8,7 @@ from webnn_server.app.importer.converters.contrib.normalization import wide_sum
 from webnn_server.app.importer.converters.matrix import matmul
 from webnn_server.app.importer.converters.movement import pad_with
 from webnn_server.app.importer.draft import Draft
-from webnn_server.app.importer.table import Site, converts_contrib
+from webnn_server.app.importer.table import Flag, Site, converts_contrib
 from webnn_server.app.importer.values import OnnxValue, UnsupportedError, emit, require, where
 from webnn_server.ops.shapes import replace_axis
 from webnn_server.ops.sizes import is_fixed
@@ -40,6 +40,12 @@ def _bytes(value: OnnxValue, name: str, *shape: int) -> Array:
     require(array.dtype == np.uint8, f"its input {name} must be uint8")
     require(array.size == count, f"its input {name} has {array.size} bytes, and must have {count}")
     return array.reshape(shape)
+
+
+def _one_a_block(scales: OnnxValue, *shape: int) -> OnnxValue:
+    count = math.prod(shape)
+    require(scales.size == count, f"it has {scales.size} scales for {count} blocks")
+    return scales.reshape(*shape)
 
 
 def _check_format(bits: int, block_size: int) -> None:
@@ -120,7 +126,7 @@ def matmul_in_blocks(
     blocks = ceil_div(k, block_size)
     packed = _bytes(b, "B", n, blocks, block_size * bits // 8)
     levels = _from_bytes(site.draft, packed, bits, (n, blocks, block_size))
-    scales = scales.reshape(n, blocks, 1)
+    scales = _one_a_block(scales, n, blocks, 1)
     if zero_points is None:
         weight = _decoded(levels, scales, 1 << bits - 1)
     elif zero_points.data_type.is_float:
@@ -137,6 +143,7 @@ def matmul_in_blocks(
 
 def _in_blocks(levels: Array, axis: int, block_size: int) -> Array:
     """With an axis cut in two, and its last block filled up."""
+    block_size = min(block_size, levels.shape[axis])
     rest = replace_axis((0,) * levels.ndim, axis, -levels.shape[axis] % block_size)
     whole = np.pad(levels, [(0, width) for width in rest]) if any(rest) else levels
     return whole.reshape(replace_axis(levels.shape, axis, -1, block_size))
@@ -173,7 +180,8 @@ def gather_in_blocks(
         zeros = _constant(zero_points, "zero_points") if zero_points else 0
     # This is MatMulNBits' spelling, so a tied embedding and its product share one constant.
     levels = _from_levels(site.draft, data_type, _in_blocks(table, axis, block_size))
-    weight = _decoded(levels, scales.reshape(*replace_axis(levels.shape, axis + 1, 1)), zeros)
+    each = _one_a_block(scales, *replace_axis(levels.shape, axis + 1, 1))
+    weight = _decoded(levels, each, zeros)
     whole = weight.reshape(*replace_axis(table.shape, axis, -1)).narrow(axis, 0, table.shape[axis])
     rows = emit("gather", whole, indices, axis=along)
     count = table.shape[along]
@@ -193,8 +201,8 @@ def matmul_of_codes(
     n: int,
     block_size: int,
     quant_type: int,
-    trans_b: int = 1,
-    training_mode: int = 0,
+    trans_b: Flag = 1,
+    training_mode: Flag = 0,
 ) -> OnnxValue:
     """Blocks run on through the rows. `training_mode` changes no result."""
     require(quant_type in _CODE_BOOKS, f"quant_type is {quant_type}; it must be 0 or 1")
@@ -202,10 +210,11 @@ def matmul_of_codes(
     _check_format(4, block_size)
     packed, blocks = _bytes(b, "B", ceil_div(n * k, 2)), ceil_div(n * k, block_size)
     low_first = _in_blocks(packed << 4 | packed >> 4, 0, block_size // 2)
-    levels = site.draft.packed(DataType.UINT4, (blocks, block_size), low_first)
+    levels = site.draft.packed(DataType.UINT4, (blocks, 2 * low_first.shape[1]), low_first)
     one = site.draft.constant(np.ones((1, 1), np.float32))
     codes = _decoded(levels, one, 0).cast(DataType.INT32)  # only dequantizeLinear reads 4 bits
-    values = emit("gather", _CODE_BOOKS[quant_type], codes) * absmax.reshape(blocks, 1).cast(_WIDE)
+    scales = _one_a_block(absmax, blocks, 1).cast(_WIDE)
+    values = emit("gather", _CODE_BOOKS[quant_type], codes) * scales
     weight = values.reshape(-1).narrow(0, 0, n * k).reshape(n, k)
     product = matmul(site, a.cast(_WIDE), weight.transpose(1, 0))
     return product.cast(a.data_type)

@@ -66,6 +66,7 @@ def _gate_weights(levels: OnnxValue, scale: OnnxValue, zero_point: OnnxValue) ->
     "com.microsoft.DynamicQuantizeLSTM",
     note="As LSTM. Between steps the hidden state stays in float32, where ONNX Runtime rounds it "
     "to 8 bits.",
+    ranks="x:3 weights:3 recurrent:3 biases:2 hidden:3 cell:3",
 )
 def dynamic_quantize_lstm(
     site: Site,

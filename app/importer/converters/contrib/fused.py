@@ -6,7 +6,7 @@ from webnn_server.app.importer.converters.activation import gelu
 from webnn_server.app.importer.converters.contrib.normalization import wide_sum
 from webnn_server.app.importer.converters.convolution import convolve
 from webnn_server.app.importer.converters.matrix import matmul
-from webnn_server.app.importer.table import Site, converts_contrib, in_float32
+from webnn_server.app.importer.table import Flag, Site, converts_contrib, in_float32
 from webnn_server.app.importer.values import OnnxValue, emit, require
 
 # WebNN's operator, and the options that the parameters are, in order.
@@ -64,10 +64,10 @@ def fused_matmul(
     b: OnnxValue,
     *,
     alpha: float = 1.0,
-    trans_a: int = 0,
-    trans_b: int = 0,
-    trans_batch_a: int = 0,
-    trans_batch_b: int = 0,
+    trans_a: Flag = 0,
+    trans_b: Flag = 0,
+    trans_batch_a: Flag = 0,
+    trans_batch_b: Flag = 0,
 ) -> OnnxValue:
     a, b = _transposed(a, trans_a, trans_batch_a), _transposed(b, trans_b, trans_batch_b)
     product = matmul(site, a, b)
@@ -83,7 +83,7 @@ def _activated(x: OnnxValue, activation: str, parameters: Sequence[float]) -> On
     return emit(name, x, **dict(zip(options, parameters, strict=True)))
 
 
-@converts_contrib("com.microsoft.FusedConv", note=_NOTE)
+@converts_contrib("com.microsoft.FusedConv", note=_NOTE, ranks="x:3,4,5 weights:3,4,5")
 def fused_convolution(
     site: Site,
     x: OnnxValue,
@@ -101,6 +101,11 @@ def fused_convolution(
     auto_pad: str = "NOTSET",
 ) -> OnnxValue:
     require(auto_pad in _AUTO_PADS, f"auto_pad must be one of {', '.join(_AUTO_PADS)}")
+    axes, kernel = x.rank - 2, list(weights.shape[2:])
+    require(weights.rank == x.rank, f"its weights have {weights.rank} axes, and its input {x.rank}")
+    require(not kernel_shape or kernel_shape == kernel, "kernel_shape is not that of its weights")
+    for given, count in (strides, axes), (dilations, axes), (pads, 2 * axes):
+        require(not given or len(given) == count, f"{given} does not fit a window of {axes} axes")
     sliding = {"strides": strides, "dilations": dilations, "pads": pads, "auto_pad": auto_pad}
     y = convolve(site, x, weights, bias, group=group, kernel_shape=kernel_shape, **sliding)
     return _activated(y + addend if addend else y, activation, activation_params)
@@ -115,8 +120,8 @@ def fused_gemm(
     *,
     alpha: float = 1.0,
     beta: float = 1.0,
-    trans_a: int = 0,
-    trans_b: int = 0,
+    trans_a: Flag = 0,
+    trans_b: Flag = 0,
     activation: str = "",
     activation_alpha: float | None = None,
     activation_beta: float | None = None,

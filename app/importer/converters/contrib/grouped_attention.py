@@ -14,7 +14,7 @@ from webnn_server.app.importer.converters.contrib.normalization import rms_norm
 from webnn_server.app.importer.converters.contrib.rotary import rotated
 from webnn_server.app.importer.converters.indexing import positions
 from webnn_server.app.importer.converters.movement import pad_with
-from webnn_server.app.importer.table import Site, converts_contrib
+from webnn_server.app.importer.table import Flag, Site, converts_contrib
 from webnn_server.app.importer.values import (
     OnnxValue,
     UnsupportedError,
@@ -74,6 +74,7 @@ class _Step:
 
 def _step(query: OnnxValue, last: OnnxValue, total: OnnxValue, counts: OnnxValue | None) -> _Step:
     batch, length, _ = query.shape
+    require(total.is_single, "total_sequence_length must be one number")
     [longest] = total.elements()
     last = last.cast(DataType.INT32).reshape(batch, 1)
     written = counts.cast(DataType.INT32).reshape(batch, 1) if counts else length
@@ -109,6 +110,8 @@ def _softmax(scores: OnnxValue, sink: OnnxValue | None) -> OnnxValue:
     sized="total_sequence_length",
     note="No quantized cache, `sliding_window_cache` or `qk_output`. The output's rows for padding "
     "are unspecified.",
+    ranks="query:3 key:3 value:3 past_key:4 past_value:4 total_sequence_length:0,1 cos_cache:2 "
+    "sin_cache:2 position_ids:2 attention_bias:4 head_sink:1 q_norm_weight:1 k_norm_weight:1",
 )
 def group_query_attention(
     site: Site,
@@ -134,10 +137,10 @@ def group_query_attention(
     kv_num_heads: int,
     scale: float = 0.0,
     softcap: float = 0.0,
-    causal: int = 1,
+    causal: Flag = 1,
     local_window_size: int = -1,
-    do_rotary: int = 0,
-    rotary_interleaved: int = 0,
+    do_rotary: Flag = 0,
+    rotary_interleaved: Flag = 0,
     smooth_softmax: int = -1,
     qk_norm_epsilon: float = 1e-6,
     q_norm_epsilon: float = 0.0,

@@ -85,7 +85,11 @@ def skip_rms_norm(
     return [y, inverse.full(0, inverse.shape), inverse, total.cast(x.data_type)]
 
 
-@converts_contrib("com.microsoft.EmbedLayerNormalization")
+@converts_contrib(
+    "com.microsoft.EmbedLayerNormalization",
+    ranks="input_ids:2 segment_ids:2 word_embedding:2 position_embedding:2 segment_embedding:2 "
+    "mask:2 position_ids:2",
+)
 def embed_layer_norm(
     site: Site,
     input_ids: OnnxValue,

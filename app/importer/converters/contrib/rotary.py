@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from webnn_server.app.importer.converters.contrib.attention import in_heads
 from webnn_server.app.importer.converters.indexing import positions
-from webnn_server.app.importer.table import Site, converts_contrib
+from webnn_server.app.importer.table import Flag, Site, converts_contrib
 from webnn_server.app.importer.values import OnnxValue, concat, emit, require
 from webnn_server.ops.tensor import DataType
 
@@ -32,7 +33,11 @@ def rotated(
     return concat([turned.reshape(*outer, 2 * half), *rest], 3)
 
 
-@converts_contrib("com.microsoft.RotaryEmbedding", note="No `scale` or `is_packed_batching`.")
+@converts_contrib(
+    "com.microsoft.RotaryEmbedding",
+    note="No `scale` or `is_packed_batching`.",
+    ranks="x:3,4 position_ids:0,1,2 cos_cache:2 sin_cache:2",
+)
 def rotary_embedding(
     site: Site,
     x: OnnxValue,
@@ -40,7 +45,7 @@ def rotary_embedding(
     cos_cache: OnnxValue,
     sin_cache: OnnxValue,
     *,
-    interleaved: int = 0,
+    interleaved: Flag = 0,
     num_heads: int = 0,
     rotary_embedding_dim: int = 0,
     is_packed_batching: int = 0,
@@ -51,13 +56,13 @@ def rotary_embedding(
     if x.rank == 4:
         heads = x.transpose(0, 2, 1, 3)
     else:
-        batch, length, width = x.shape
         require(num_heads or not rotary_embedding_dim, "rotary_embedding_dim needs num_heads")
-        count = num_heads or width // (2 * cos_cache.shape[1])
-        heads = x.reshape(batch, length, count, width // count)
+        heads = in_heads(x, num_heads or x.shape[2] // (2 * cos_cache.shape[1]))
     if position_ids.rank < 2:  # where the sequence starts
         position_ids = position_ids.reshape(1, 1) + positions(position_ids, heads.shape[:2], 1)
     half = (rotary_embedding_dim or heads.shape[3]) // 2
-    cos, sin = (table.narrow(1, 0, half) for table in (cos_cache, sin_cache))
-    y = rotated(heads.cast(_WIDE), position_ids, cos, sin, bool(interleaved)).cast(x.data_type)
+    for table in cos_cache, sin_cache:
+        require(table.shape[1] == half, f"a table has {table.shape[1]} angles a row, not {half}")
+    y = rotated(heads.cast(_WIDE), position_ids, cos_cache, sin_cache, bool(interleaved))
+    y = y.cast(x.data_type)
     return y.transpose(0, 2, 1, 3) if x.rank == 4 else y.reshape(*x.shape)
