@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPT2_LAYERS = 6
 CACHED_TOKENS = 127
 CACHE_PARTS = [f"{layer}.{part}" for layer in range(GPT2_LAYERS) for part in ("key", "value")]

@@ -59,10 +59,10 @@ def export_python():
     return ROOT / "build/export/bin/python"
 
 
-def exported(name):
-    """A model of `benchmarks.export`, which is run if the cache lacks it."""
+def exported(name, module="benchmarks.export"):
+    """A model that the module writes. It is run if the cache lacks the model."""
     if not cache_path(name).exists():
-        command = [export_python(), "-m", "benchmarks.export", name]
+        command = [export_python(), "-m", module, name]
         subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=True)
     return cache_path(name)
 
