@@ -27,7 +27,9 @@ def without_padding(tokens, lengths, counts=None, **others):
     return np.arange(tokens)[:, None] < np.array(counts or lengths)[:, None, None]
 
 
-def attention(is_packed=False, has_past=True, dtype="f4", rotary=0, inputs=None, **attributes):
+def attention(
+    is_packed=False, has_past=True, dtype="f4", rotary=0, inputs=None, total=None, **attributes
+):
     def heads(count):
         return Fed("batch", "tokens", count * SIZE, dtype=dtype)
 
@@ -40,7 +42,7 @@ def attention(is_packed=False, has_past=True, dtype="f4", rotary=0, inputs=None,
         *(packed if is_packed else map(heads, (HEADS, GROUPS, GROUPS))),
         *[Fed("batch", GROUPS, "past", SIZE, dtype=dtype) if has_past else None] * 2,
         Fed("batch", dtype="i4", values=lambda lengths, **_: np.array(lengths) - 1),
-        SizeOf("total"),
+        total or SizeOf("total"),
         *later.values(),
         outputs="ykv",
         **{"num_heads": HEADS, "kv_num_heads": GROUPS, "do_rotary": bool(rotary)} | attributes,
@@ -89,6 +91,12 @@ def test_norms_of_queries_and_keys():
     assert difference(computed(None, imported(node.model), node.feeds(sizes)), expected) <= 1e-5
 
 
+@pytest.mark.parametrize("shape", [(), (1,)])
+def test_the_total_as_an_input_of_the_model(shape):
+    total = Fed(*shape, dtype="i4", values=lambda total, **_: total)
+    attention(rotary=SIZE, total=total).check(GROWING + FIXED)
+
+
 def test_without_a_cache():
     attention(has_past=False, rotary=SIZE).check([GROWING[0], PADDED[0]])
 
@@ -100,8 +108,9 @@ def test_chunks_of_a_fixed_length():
 
 
 def test_on_the_device(engine):
-    node = attention(is_packed=True, rotary=SIZE, local_window_size=3, dtype="f2")
-    node.check([GROWING[0], GROWING[1], PADDED[3]], engine=engine, within=HALF)
+    total = Fed(dtype="i4", values=lambda total, **_: total)
+    node = attention(rotary=SIZE, local_window_size=3, dtype="f2", total=total)
+    node.check([PADDED[2], PADDED[3]], engine=engine, within=HALF)
 
 
 @pytest.mark.parametrize("sizes", [call(1, [13], 12), call(3, [2], 0)])

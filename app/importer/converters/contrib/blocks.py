@@ -180,8 +180,8 @@ def gather_in_blocks(
         zeros = _constant(zero_points, "zero_points") if zero_points else 0
     # This is MatMulNBits' spelling, so a tied embedding and its product share one constant.
     levels = _from_levels(site.draft, data_type, _in_blocks(table, axis, block_size))
-    each = _one_a_block(scales, *replace_axis(levels.shape, axis + 1, 1))
-    weight = _decoded(levels, each, zeros)
+    blocked = _one_a_block(scales, *replace_axis(levels.shape, axis + 1, 1))
+    weight = _decoded(levels, blocked, zeros)
     whole = weight.reshape(*replace_axis(table.shape, axis, -1)).narrow(axis, 0, table.shape[axis])
     rows = emit("gather", whole, indices, axis=along)
     count = table.shape[along]
