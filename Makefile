@@ -25,10 +25,10 @@ test-recent: .venv/installed-test $(RECENT_DRIVER)
 test-models: .venv/installed-test $(RECENT_DRIVER)
 	$(ON_RECENT_DRIVER) $(BIN)/python -m tests.importer.real_models $(MODELS)
 
-# PyTorch needs a venv of its own. It is made when a model first has to be exported.
-build/export/installed: pyproject.toml
-	$(PYTHON) -m venv build/export
-	build/export/bin/pip install --quiet --disable-pip-version-check --editable '.[export]'
+# PyTorch and Optimum each need a venv. It is made when a model first has to be exported.
+build/export/installed build/optimum/installed: build/%/installed: pyproject.toml
+	$(PYTHON) -m venv build/$*
+	build/$*/bin/pip install --quiet --disable-pip-version-check --editable '.[$*]'
 	@touch $@
 
 # Two Ray Serve replicas, with each entry point. Ray is large, so it has a venv of its own.

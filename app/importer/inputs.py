@@ -1,6 +1,7 @@
 """A model's inputs, as operands or, where the user sets them, as constants."""
 
 import math
+from collections import defaultdict
 from collections.abc import Container, Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from webnn_server.app.graph.check import MAX_NAMED_DIMENSIONS
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.importer import standard
 from webnn_server.app.importer.choices import Choices
+from webnn_server.app.importer.origins import names_read
 from webnn_server.app.importer.problems import UNSUPPORTED
 from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require, webnn_type
 from webnn_server.app.importer.walk import Scope, Walk
@@ -30,6 +32,37 @@ def _sizes(info: onnx.ValueInfoProto, dimensions: Mapping[str, int]) -> Sizes:
         for axis, size in enumerate(info.type.tensor_type.shape.dim)
     ]  # fmt: skip
     return [dimensions.get(size, size) if isinstance(size, str) else size for size in declared]
+
+
+def _sides_reading(graph: onnx.GraphProto, flags: Container[str]) -> dict[str, set[object]]:
+    """For each tensor, which sides of an `If` on one of `flags` read it. None is the rest."""
+    sides: dict[str, set[object]] = defaultdict(set)
+    for node in graph.node:
+        flag = node.input[0] if node.op_type == "If" and node.input else ""
+        for side in node.attribute if flag in flags else ():
+            for name in names_read(onnx.NodeProto(attribute=[side])):
+                sides[name].add((flag, side.name))
+        for name in node.input if flag in flags else names_read(node):
+            sides[name].add(None)
+    return sides
+
+
+def _parted(graph: onnx.GraphProto, declared: Mapping[str, Sizes]) -> dict[str, Sizes]:
+    """Callers give a placeholder for what only the other side of an `If` reads.
+
+    So past the batch, such an input shares its dimensions only with those of its own side.
+    """
+    sides, parted = _sides_reading(graph, declared), {}
+    own = {name: sides[name].pop() if len(sides[name]) == 1 else None for name in declared}
+    batches = {sizes[0] for sizes in declared.values() if sizes}
+    spellings: dict[str, dict[object, str]] = defaultdict(dict)
+    for name in sorted(declared, key=lambda name: own[name] is not None):
+        parted[name] = sizes = list(declared[name])
+        for axis, size in enumerate(sizes):
+            if isinstance(size, str) and size not in batches:
+                by_side = spellings[size]
+                sizes[axis] = by_side.setdefault(own[name], f"{name}:{axis}" if by_side else size)
+    return parted
 
 
 def _dtype(info: onnx.ValueInfoProto) -> np.dtype[Any]:
@@ -117,8 +150,9 @@ def add_inputs(
         for info in inputs
         if info.name in choices.values
     }
+    fed = _parted(graph, {x.name: _sizes(x, dimensions) for x in inputs if x.name not in arrays})
     for info in sorted(inputs, key=lambda info: info.name in arrays):
-        sizes, array = _sizes(info, dimensions), arrays.get(info.name)
+        sizes, array = fed.get(info.name) or _sizes(info, dimensions), arrays.get(info.name)
         walk.draft.label = info.name
         try:
             if array is None:

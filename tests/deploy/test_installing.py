@@ -227,7 +227,7 @@ def test_every_requirement_is_a_range_with_its_exact_version_in_the_constraints(
     exact = dict(line.split("==") for line in lines if not line.startswith("#"))
     extras = PROJECT["project"]["optional-dependencies"]
     texts = PROJECT["build-system"]["requires"] + PROJECT["project"]["dependencies"]
-    texts += [text for name in extras.keys() - {"export"} for text in extras[name]]
+    texts += [text for name in extras.keys() - {"export", "optimum"} for text in extras[name]]
     ranges = [(canonicalize_name(r.name), r.specifier) for r in map(Requirement, texts)]
     for name, allowed in ranges:
         if name != "webnn-server":

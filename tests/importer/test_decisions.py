@@ -80,7 +80,7 @@ def test_a_voice_detector_chooses_its_network_by_the_sample_rate(engine):
 def test_a_merged_decoder_takes_an_empty_cache_and_then_its_own(engine):
     model = from_text(
         """g (float[1, new, 4] x, float[1, source, 4] encoded, float[1, cached, 4] past,
-              float[1, kept, 4] past_source, bool[1] use_cache_branch)
+              float[1, source, 4] past_source, bool[1] use_cache_branch)
               => (logits, present, present_source) {
             logits, present, present_source = If(use_cache_branch) <
                 then_branch = a () => (y1, k1, s1) {

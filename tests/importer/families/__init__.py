@@ -51,12 +51,12 @@ def all_models():
     return {model.name: model for name in names for model in importlib.import_module(name).MODELS}
 
 
-def export_python():
-    """An interpreter that has the extra `export`: EXPORT_PYTHON, or else a venv made for it."""
-    if given := os.environ.get("EXPORT_PYTHON"):
+def export_python(extra="export"):
+    """An interpreter that has this extra: EXPORT_PYTHON or the like, or else a venv made for it."""
+    if given := os.environ.get(f"{extra.upper()}_PYTHON"):
         return given
-    subprocess.run(["make", "build/export/installed"], cwd=ROOT, stdout=sys.stderr, check=True)
-    return ROOT / "build/export/bin/python"
+    subprocess.run(["make", f"build/{extra}/installed"], cwd=ROOT, stdout=sys.stderr, check=True)
+    return ROOT / f"build/{extra}/bin/python"
 
 
 def exported(name, module="benchmarks.export"):
