@@ -41,7 +41,7 @@ class Cutter:
         self._values = ShapeValues(descriptors, graph.constants, self._read)
         self._producers = {x: at for at, node in enumerate(graph.nodes) for x in node.outputs}
         self._inferred: dict[int, Node] = {}
-        self._described = {*graph.inputs, *graph.constants}
+        self._described = descriptors.keys() - self._producers.keys()
         self._from_data = set(graph.inputs)
         self._computed: set[str] = set()  # by the parts so far, from the data
         self._padded: dict[str, Descriptor] = {}  # counted operands, as their buffers hold them

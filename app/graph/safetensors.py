@@ -55,7 +55,9 @@ class RawTensor:
 
     def to_tensor(self, name: str, descriptor: Descriptor) -> Tensor:
         dtype, shape = _wire_form(descriptor)
-        if (self.dtype, self.shape) != (dtype, shape):
+        # WebNN's truth values, and so an imported model's, are uint8.
+        is_truth = self.dtype == "BOOL" and descriptor.data_type is DataType.UINT8
+        if self.shape != shape or not (self.dtype == dtype or is_truth):
             raise InvalidError(
                 f"the tensor {shown(name)} is {shown(self.dtype)} {shown(list(self.shape))}; "
                 f"the graph takes {descriptor}, which is {dtype} {list(shape)}"

@@ -4,11 +4,12 @@ import json
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 from tests.device.test_decisions import branch, predicted_length
 from tests.graphs import call, document, operand
 from tests.polyfill.sockets import raw_context
-from tests.service.holders import Page
+from tests.service.holders import Page, post
 from tests.service.support import assert_problem, compute, post_compute, upload
 
 MIB = 1 << 20
@@ -29,6 +30,21 @@ def test_a_stored_graph_reads_a_size_back(serve, engine):
     assert "reads" not in rest and rest["operands"]["y"]["shape"] == [9]
     kernels = client.post(f"{path}/profile", json={"inputs": {"x": [1, 3]}}).json()["kernels"]
     assert {"reduceSum", "mul"} <= {each["name"] for k in kernels for each in k["operators"]}
+
+
+def test_a_stored_graph_with_weights_branches_on_a_boolean(serve, engine):
+    graph = document(
+        {"x": operand("float32", [2]), "flag": operand("uint8", [])}
+        | {"w": operand("float32", [2], [3, 4], constant=True)},
+        call("mul", "product", a="x", b="w"),
+        branch("y", "flag", "product", "x"),
+        extensions=True,
+    )
+    client = serve(engine)
+    path = f"/v1/graphs/{upload(client, graph)}/compute"
+    for flag, expected in ((True, [3, 4]), (False, [1, 1])):
+        feeds = safetensors.numpy.save({"x": np.ones(2, np.float32), "flag": np.array(flag)})
+        assert post(client, path, feeds).tolist() == expected
 
 
 def test_a_graph_that_is_not_stored_reads_a_size_back(serve, engine):
