@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import httpx
@@ -16,14 +17,10 @@ from webnn_server.app.errors import ServiceError
 from webnn_server.app.graph import safetensors, strict_json
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.documents import DescriptorDocument, TensorDocument, read_document
-from webnn_server.app.graph.feeds import (
-    feeds_from_graph,
-    feeds_from_json,
-    sizes_from_feeds,
-    sizes_from_shapes,
-)
+from webnn_server.app.graph.feeds import feeds_from_graph, feeds_from_json
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor
+from webnn_server.app.service.computation import Computation
 from webnn_server.app.service.engine import Engine
 
 # Larger results are fetched as safetensors.
@@ -54,17 +51,20 @@ class _Planned:
     def describe(self, run: dict[str, Any]) -> dict[str, Any]:
         shapes = {name: tuple(map(int, shape)) for name, shape in input_shapes(run).items()}
         with _as_refusal():
-            sizes = sizes_from_shapes(shapes, self._graph.inputs)
-            results = self._plans.results(sizes, self._engine.max_tensor_bytes)
-        return {name: descriptor.to_json() for name, descriptor in results.items()}
+            results = self._plans.output_shapes(shapes, self._engine.max_tensor_bytes)
+        outputs = self._graph.outputs
+        return {name: x.to_json() | {"shape": results[name]} for name, x in outputs.items()}
 
     def compute(self, run: dict[str, Any]) -> dict[str, Tensor]:
         engine, graph, plans = self._engine, self._graph, self._plans
         with _as_refusal():
             feeds = feeds_from_json({"inputs": run["inputs"]}, graph.inputs)
-            sizes = sizes_from_feeds(feeds, graph)
-            plan = engine.find_plan(plans, sizes) or engine.add_plan(plans, graph, sizes)
-            return engine.run_once(graph, plan, lambda program: program.compute(plan, feeds))
+            with Computation.of(engine, graph, feeds) as call:
+                while not call.is_done:
+                    sizes = call.sizes
+                    plan = engine.find_plan(plans, sizes) or engine.add_plan(plans, graph, sizes)
+                    engine.run_once(graph, plan, partial(call.advance, plan))
+            return call.results
 
 
 class InProcess:

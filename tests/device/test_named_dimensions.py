@@ -21,11 +21,15 @@ from tests.device.named_graphs import named_graph, soil_scratch
 from tests.device.networks import convolutional, decoder, feeds_for
 from tests.device.random_graphs import EXACT
 from webnn_server.app.compiler.compile import compile_graph
+from webnn_server.app.conformance.formats import BUILT_IN, read_suite
+from webnn_server.app.conformance.implementations import InProcess
+from webnn_server.app.conformance.runner import run_case
 from webnn_server.app.errors import InvalidError
 from webnn_server.app.graph.inference import with_sizes
 from webnn_server.app.graph.reference import evaluate
 from webnn_server.app.service.loaded import LoadedGraph
 from webnn_server.ops import OPERATORS
+from webnn_server.ops.sizes import Trace
 
 DRAWN_SIZES = (2, 3, 4, 5, 6, 8, 12)
 # Drawn arguments leave their input no room to vary. The networks have them with computed ones.
@@ -57,6 +61,33 @@ def test_every_operator_takes_named_dimensions(either_engine, name):
         candidates = (named_graph(draw, [name], 1) for _ in range(20))
         named = next(each for each in candidates if each and each.checked().dimensions)
         check_trials(either_engine, named, own_tolerance, twins_compiled=[2])
+
+
+@pytest.mark.parametrize("suite", ["dimensions", "dimensionPatterns", "dimensionExtensions"])
+def test_the_built_in_suites_pass(engine, suite):
+    """`dimensions` has every standard operator, and the patterns the rest of `WITH_FIXED_INPUT`."""
+    cases = read_suite(BUILT_IN / f"{suite}.json").cases
+    verdicts = [run_case(case, InProcess(engine)) for case in cases]
+    assert verdicts and [verdict for verdict in verdicts if verdict.status != "PASS"] == []
+
+
+def test_only_the_operators_that_the_operator_page_names_pin_a_size(engine, monkeypatch):
+    pinning, pin = set(), Trace.pin
+
+    def noted(trace, size):
+        if size.current > 1:  # 0 and 1 are pinned for every operator
+            pinning.add(name)
+        return pin(trace, size)
+
+    monkeypatch.setattr(Trace, "pin", noted)
+    for name in sorted(set(OPERATORS) - WITH_FIXED_INPUT):
+        draw = seeded(f"pinned {name}", 0, DRAWN_SIZES, 300)
+        candidates = (named_graph(draw, [name], 1, trials=4) for _ in range(20))
+        named = next(each for each in candidates if each and each.checked().dimensions)
+        for sizes, twin in zip(named.trials, named.fixed(), strict=True):
+            if twin:
+                compile_graph(named.checked(), engine.target, sizes)
+    assert pinning == {"unique"}
 
 
 @examples(12)

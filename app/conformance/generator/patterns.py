@@ -242,9 +242,6 @@ def _choices(start: Start) -> Iterator[Sketch]:
     yield (g := start("reshape refuses at build a count that no size gives"))
     g("reshape", g.input("x", "n", 2), [7])
 
-    yield (g := start("reshapeDynamic refuses at build a shape from an input's data"))
-    g("reshapeDynamic", g.input("x", "n"), g.input("shape", 2, data_type="uint32"))
-
 
 def _tests(start: Start, *groups: Callable[[Start], Iterator[Sketch]]) -> list[Test]:
     sketches = [sketch for group in groups for sketch in group(start)]  # each is finished by now
