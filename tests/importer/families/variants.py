@@ -78,7 +78,7 @@ MODELS = [
     _minilm("o4", "O4", FLOAT16_AGREEMENT),
     RealModel(
         "smollm2_int4",
-        f"`{SMOLLM2}` in int4: a prompt and {STEPS} steps, by the logits' absolute difference",
+        f"`{SMOLLM2}` in int4",
         partial(_variant, "smollm2_int4"),
         _compare_logits,
         within=1e-3,
