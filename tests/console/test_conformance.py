@@ -44,6 +44,20 @@ def test_a_wrong_fixture_shows_red_and_opens_to_its_graph_and_values(console):
     expect(page.locator("#outputs td")).to_have_text(["2", "2.5", "3", "4"])
 
 
+def test_a_test_with_runs_is_judged_and_opens_at_the_sizes_of_one(console):
+    page = trials_page(console)
+    page.get_by_role("searchbox").fill("several sizes")
+    expect(page.get_by_role("rowheader", name="several sizes")).to_contain_text("proposed")
+    for target in ("Server", "Polyfill"):
+        expect(run(page, target)).to_contain_text("1 passed 3 failed")
+    page.get_by_role("button", name="several sizes float32,").click()
+    case = page.get_by_role("dialog").locator(".case[open]")
+    expect(case).to_contain_text("Polyfill failed: run 3, with 'a' [2], 'b' [1]")
+    expect(case.locator("svg")).to_be_visible()
+    case.get_by_role("button", name="Open in playground").click()
+    expect(page.locator("#outputs td")).to_have_text(["2", "3"])
+
+
 def test_the_report_is_downloaded(console):
     page = trials_page(console)
     run(page, "Server")
