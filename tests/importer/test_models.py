@@ -84,10 +84,10 @@ def network(kind="float"):
     )
 
 
-def network_difference(client, path, image):
+def network_difference(client, path, image, fuses=True):
     graph_id = upload(client, bundled(path, {"batch": 2}, path.parent))
     inputs = {"image": image}
-    return difference(served(client, graph_id, inputs), in_onnxruntime(path, inputs))
+    return difference(served(client, graph_id, inputs), in_onnxruntime(path, inputs, fuses))
 
 
 # ONNX Runtime rounds to float16 only at the end, and WebNN after each operator.
@@ -111,7 +111,8 @@ def test_the_network_as_onnx_runtime_quantizes_it(client, tmp_path):
     path = tmp_path / "model.onnx"
     quantization.quantize_static(tmp_path / "float.onnx", path, Calibration(), per_channel=True)
     assert "QuantizeLinear" in {node.op_type for node in onnx.load(path).graph.node}
-    assert network_difference(client, path, image) <= 1 / 127  # one step of the output
+    # On x86 without VNNI, ONNX Runtime's fused 8-bit products saturate.
+    assert network_difference(client, path, image, fuses=False) <= 1 / 127  # one step of the output
 
 
 def assert_the_readmes_call_by_name_gives_what_it_shows(client, graph_id):
