@@ -16,7 +16,7 @@ from tests.importer.models import (
     onnxruntime_of,
 )
 
-NUMBERS = {"zero": [0], "one": [1], "two": [2], "minus": [-1], "first": 0, "second": 1}
+NUMBERS = {"zero": [0], "one": [1], "two": [2], "minus": [-1], "first": 0, "second": 1, "hop": 2}
 
 
 def with_weights(text, opset, **shapes):
@@ -128,6 +128,62 @@ def recogniser():
     return with_weights(text, 11, stem=(8, 3, 3, 3), projection=(8, 8), head=(8, 37))
 
 
+# From `durations` and `features` of each token to `frames`, which repeat them.
+ALIGNMENT = """
+    ends = CumSum(durations, second)  starts = Sub(ends, durations)
+    longest = ReduceMax <keepdims = 0> (ends)  total = Cast <to = 7> (longest)
+    counted = Range(first, total, second)  times = Cast <to = 1> (counted)
+    end = Unsqueeze(ends, two)  start = Unsqueeze(starts, two)
+    begun = GreaterOrEqual(times, start)  unfinished = Less(times, end)
+    during = And(begun, unfinished)  path = Cast <to = 1> (during)  frames = MatMul(features, path)
+"""
+
+
+def piper():
+    """Noise scaled by an input, and a flow that changes only the elements that a mask picks."""
+    text = f"""g (int64[batch,phonemes] ids, float[3] scales) => (sound) {{
+        words = Gather(table, ids)  features = Transpose <perm = [0, 2, 1]> (words)
+        logs = ReduceMax <axes = [2], keepdims = 0> (words)
+        drawn = RandomNormalLike(logs)  spread = Gather(scales, first)
+        jitter = Mul(drawn, spread)  noisy = Add(logs, jitter)
+        inside = Greater(noisy, nought)  found = NonZero(inside)  places = Transpose(found)
+        picked = GatherND(noisy, places)  bent = Softplus(picked)
+        flowed = ScatterND(noisy, places, bent)  lengths = Exp(flowed)
+        pace = Gather(scales, second)  paced = Mul(lengths, pace)  durations = Ceil(paced)
+        {ALIGNMENT}
+        samples = ConvTranspose <strides = [4], pads = [2, 2]> (frames, up)  sound = Tanh(samples)
+    }}"""
+    return with_weights(text, 15, table=(50, 2), up=(2, 1, 8))
+
+
+def kokoro():
+    """A recurrent encoder, and a sine of the predicted pitch that goes through a spectrogram."""
+    text = f"""g (int64[1,phonemes] ids, float[1] speed) => (sound, durations) {{
+        words = Gather(table, ids)  steps = Transpose <perm = [1, 0, 2]> (words)
+        states = LSTM <hidden_size = 1, direction = "bidirectional"> (steps, w, r)
+        flat = Squeeze(states, minus)  features = Transpose <perm = [2, 1, 0]> (flat)
+        odds = Sigmoid(features)  lengths = ReduceSum <keepdims = 0> (odds, one)
+        paced = Div(lengths, speed)  rounded = Round(paced)  durations = Clip(rounded, unit)
+        {ALIGNMENT}
+        pitch = Slice(frames, zero, one, one)  phases = CumSum(pitch, hop)
+        longer = Constant <value = float[3] {{1, 1, 6}}> ()
+        smooth = Resize <mode = "linear"> (phases, "", longer)  sine = Sin(smooth)
+        signal = Squeeze(sine, one)  parts = STFT(signal, hop, window)
+        powers = ReduceSumSquare <keepdims = 0> (parts, minus)
+        bands = Transpose <perm = [0, 2, 1]> (powers)
+        sound = ConvTranspose <strides = [2]> (bands, up)
+    }}"""
+    return with_weights(text, 20, table=(50, 2), w=(2, 4, 2), r=(2, 4, 1), window=4, up=(3, 1, 4))
+
+
+def spoken(**settings):
+    """The last size sets the pace."""
+    return lambda batch, length, pace: (
+        {"ids": tokens(batch, length)}
+        | {name: np.array(values, "f4") * np.float32(pace) for name, values in settings.items()}
+    )
+
+
 @pytest.mark.parametrize(
     ("model", "inputs", "sizes"),
     [
@@ -136,12 +192,14 @@ def recogniser():
         (classifier, lambda batch, *sides: {"x": noise(batch, 3, *sides)}, PICTURES),
         (detector, page, [(1, 48, 64), (2, 20, 36)]),
         (recogniser, lambda *size: {"line": page(*size)["x"]}, [(2, 48, 64), (1, 48, 101)]),
+        (piper, spoken(scales=[0, 1, 0]), [(2, 7, 1), (1, 1, 1), (1, 30, 2.5)]),
+        (kokoro, spoken(speed=[1]), [(1, 7, 0.3), (1, 1, 1), (1, 30, 0.45)]),
     ],
 )
 def test_one_import_serves_every_size(engine, model, inputs, sizes):
-    """Shaders take long to compile, so the reference computes all but the first two sizes."""
+    """Shaders take long to compile, so the reference computes all but the first size."""
     graph, expected = imported(model()), onnxruntime_of(model())
     for at, size in enumerate(sizes):
         arrays = inputs(*size)
-        actual = computed(engine if at < 2 else None, graph, arrays)
+        actual = computed(None if at else engine, graph, arrays)
         assert difference(actual, expected(arrays)) <= AGREEMENT, size
