@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from webnn_server.app.compiler.costs import MAX_KERNEL_COST, compile_cost
 from webnn_server.ops.ir.nodes import Call, Computed, Literal, Position, Value, View
-from webnn_server.ops.sizes import current, is_fixed, quotient
+from webnn_server.ops.sizes import is_fixed, quotient, typical
 from webnn_server.shaders import library
 from webnn_server.shaders.target import Target
 
@@ -85,7 +85,7 @@ def _unfold(values: list[Value]) -> set[Value]:
 
 def _repeats(view: View) -> bool:
     times = quotient(view.size, view.source.size) if view.source.size else None
-    return not is_fixed(times) or current(view.size) > MAX_REREADS * current(view.source.size)
+    return not is_fixed(times) or typical(view.size) > MAX_REREADS * typical(view.source.size)
 
 
 class _Fuser:

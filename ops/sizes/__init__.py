@@ -63,6 +63,13 @@ def foreseen(size: int, sizes: Sizes) -> int | None:
     return size.sizing.foreseen(size, sizes) if isinstance(size, Size) else size
 
 
+def typical(size: int) -> int:
+    """As `current`, but with no dimension small, so that a short first call shapes no plan."""
+    if isinstance(size, Size) and isinstance(size.sizing, Trace):
+        return size.sizing.typical(size)
+    return size
+
+
 def is_below(size: int, limit: int) -> bool:
     """For tuning, where a size that may vary counts as large."""
     return is_fixed(size) and size < limit

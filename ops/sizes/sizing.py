@@ -14,6 +14,7 @@ Sizes = Mapping[str, int]
 # A product past these becomes one unknown, so that no graph makes expressions explode.
 _MOST_TERMS, _HIGHEST_DEGREE, _LARGEST_FACTOR = 64, 16, 2**96
 _LONGEST_SPELLING = 48
+_TYPICAL_DIMENSION = 256
 
 
 class UnknownSizeError(Exception):
@@ -222,6 +223,8 @@ class Trace(Sizing):
         self.sizes = sizes
         self._is_finished = False
         self._evaluation = Evaluation(self, sizes)
+        grown = {name: max(n, _TYPICAL_DIMENSION) if n > 1 else n for name, n in sizes.items()}
+        self.typical = Evaluation(self, grown)
         # By size, and by whether it is held against "is 0" or against "is 0 or more".
         self._guards: dict[tuple[Size, bool], bool] = {}
         self.alignable: list[Size] = []  # see `is_multiple`

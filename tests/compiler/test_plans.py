@@ -125,3 +125,17 @@ def test_values_alive_together_never_share_a_buffer(rows):
     for step in range(27):
         alive = [owners[i] for i, life in lives.items() if life.first <= step <= life.last]
         assert len(alive) == len(set(alive))
+
+
+def test_a_short_first_call_fuses_as_a_long_one_does():
+    def kernels(tokens):
+        plan = plan_of(
+            {"x": operand("float32", ["tokens", 64])},
+            call("gelu", "keys", input="x"),
+            call("transpose", "flipped", input="keys"),
+            call("matmul", "y", a="x", b="flipped"),
+            sizes={"tokens": tokens},
+        )
+        return names(plan.steps)
+
+    assert kernels(12) == kernels(120)
