@@ -94,11 +94,15 @@ class Plan:
         } | self.results
 
     @cached_property
-    def sizes_by_role(self) -> dict[Role, dict[int, int]]:
+    def sizes(self) -> dict[int, int]:
         """The bytes of each buffer."""
+        return {number: self.evaluate(buffer.size) for number, buffer in self.buffers.items()}
+
+    @cached_property
+    def sizes_by_role(self) -> dict[Role, dict[int, int]]:
         sizes: dict[Role, dict[int, int]] = {role: {} for role in get_args(Role)}
         for number, buffer in self.buffers.items():
-            sizes[buffer.role][number] = self.evaluate(buffer.size)
+            sizes[buffer.role][number] = self.sizes[number]
         return sizes
 
     def bytes_of(self, *roles: Role) -> int:

@@ -18,11 +18,11 @@ class Executable:
         self.weights, self.host_bytes = weights, plan.host_bytes
         self._device = device
         # Largest with largest, so that graphs which share the scratch waste the least.
-        self.slots: dict[Role, dict[int, Slot]] = {}
+        self.slots: dict[int, Slot] = {}
         for role, access in _ACCESS.items():
             sizes = plan.sizes_by_role[role]
             ranked = enumerate(sorted(sizes, key=sizes.__getitem__, reverse=True))
-            self.slots[role] = {number: (access, rank) for rank, number in ranked}
+            self.slots |= {number: (access, rank) for rank, number in ranked}
         lasting = {number: weight.buffer for number, weight in weights.items()}
         self._bindings = Bindings(device, [step.kernel for step in plan.steps], lasting)
 

@@ -13,7 +13,7 @@ from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.runtime.bindings import Buffers, Dispatch, encode
 from webnn_server.app.runtime.device import Device
 from webnn_server.app.runtime.executable import Executable
-from webnn_server.app.runtime.scratch import Scratch, Slot
+from webnn_server.app.runtime.scratch import Scratch
 from webnn_server.app.runtime.timing import milliseconds
 from webnn_server.app.runtime.weights import Weight, Weights
 from webnn_server.ops.sizes import Trace
@@ -100,16 +100,14 @@ class Program:
         """
         executable = self._executables[plan.trace]
         self._executables.move_to_end(plan.trace)
-        slots: dict[int, Slot] = {}
-        needs: dict[Slot, int] = {}
-        for role, own in executable.slots.items():
-            sizes = plan.sizes_by_role[role]
-            slots |= (lent := {n: slot for n, slot in own.items() if n not in ports})
-            needs |= {slot: sizes[number] for number, slot in lent.items()}
-        readable = {n: slots[n] for n in executable.slots["output"] if n in slots}
+        slots, sizes = executable.slots, plan.sizes
+        if ports:
+            slots = {number: slot for number, slot in slots.items() if number not in ports}
+        needs = {slot: sizes[number] for number, slot in slots.items()}
+        readable = {n: slots[n] for n in plan.sizes_by_role["output"] if n in slots}
         if not self._device.shares_host_memory:
             readable = {number: ("staging", rank) for number, (_, rank) in readable.items()}
-            needs |= {slot: needs[slots[number]] for number, slot in readable.items()}
+            needs |= {slot: sizes[number] for number, slot in readable.items()}
         with self.in_use():
             scratch = self._scratch.borrow(self, needs)
         buffers = {number: scratch[slot] for number, slot in slots.items()} | dict(ports)
@@ -122,7 +120,7 @@ class Program:
     def run(self, plan: Plan, feeds: Tensors, ports: Buffers) -> Data:
         """In one submit. It waits only if there are outputs to read, which `ports` leaves out."""
         dispatches, buffers, readable = self._prepare(plan, feeds, ports)
-        sizes = {number: plan.sizes_by_role["output"][number] for number in readable}
+        sizes = {number: plan.sizes[number] for number in readable}
         with self._device.commands() as encoder:
             encode(encoder, dispatches)
             for number, size in sizes.items():

@@ -70,8 +70,9 @@ class Computation:
             self._work += plan.work
             what = f"one compute{spell_sizes(plan.evaluate.sizes)} takes about {{}} operations"
             self._engine.limits.require("max_work", self._work, what)
-        given = {**(tensors or {}), **self._held}
-        ports = {port.buffer: given[x] for x, port in plan.inputs.items() if x in given}
+        ports = {}
+        if given := {**(tensors or {}), **self._held}:
+            ports = {port.buffer: given[x] for x, port in plan.inputs.items() if x in given}
         if self._is_profiled:
             self.timed.append((plan, program.profile(plan, self._feeds, ports)))
         if plan.cut:
@@ -82,14 +83,15 @@ class Computation:
             self._engine.dispatch(program, plan, self._feeds, ports)
         elif not self._is_profiled:
             self.results = program.compute(plan, self._feeds, ports)
-        self._release()
+        if self._held:
+            self._release()
         self.is_done = True
 
     def _run_to_cut(
         self, plan: Plan, cut: Cut, program: Program, ports: dict[int, wgpu.GPUBuffer]
     ) -> None:
         kept = {x: port.buffer for x, port in plan.outputs.items() if x not in cut.readings}
-        sizes = plan.sizes_by_role["output"]
+        sizes = plan.sizes
         with program.in_use():
             self._engine.residency.make_room(sum(sizes[number] for number in kept.values()))
         for name, number in kept.items():
