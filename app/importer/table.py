@@ -12,7 +12,7 @@ import numpy as np
 from webnn_server.app.errors import shown
 from webnn_server.app.importer.dimensions import require_fixed
 from webnn_server.app.importer.draft import Draft
-from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require
+from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require, webnn_type
 from webnn_server.ops.errors import ArgumentError
 from webnn_server.ops.tensor import DataType, Shape
 
@@ -203,5 +203,18 @@ def in_float32(function: Callable[..., OnnxValue]) -> Callable[..., OnnxValue]:
     def widened(site: Site, *inputs: Any, **attributes: Any) -> OnnxValue:
         wide = (x.cast(DataType.FLOAT32) if isinstance(x, OnnxValue) else x for x in inputs)
         return function(site, *wide, **attributes).cast(inputs[0].data_type)
+
+    return widened
+
+
+def with_int16(function: Callable[..., OnnxValue]) -> Callable[..., OnnxValue]:
+    """int16 has no arithmetic of its own, so compute in int32 and let the result wrap."""
+
+    @wraps(function)
+    def widened(site: Site, *inputs: OnnxValue, **attributes: Any) -> OnnxValue:
+        if inputs[0].dtype != np.int16:
+            return function(site, *inputs, **attributes)
+        wide = (x.cast(DataType.INT32) for x in inputs)
+        return function(site, *wide, **attributes).cast(webnn_type(site.dtype))
 
     return widened

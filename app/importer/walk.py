@@ -44,7 +44,6 @@ FOLDED_SIZE = 2**16
 _FOLDED_FAMILIES = {"activation", "constants", "elementwise", "indexing", "movement", "reduction"}
 _FOLDED_FAMILIES |= {"bitwise", "selection"}
 MAX_NESTING = 64
-_SIZED_BY_DATA = {"Compress", "NonMaxSuppression", "NonZero"}
 _RANDOM = {"Bernoulli", "Dropout", "Multinomial"} | {
     f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")
 }
@@ -248,10 +247,7 @@ class Walk:
         if schema.name in EXPANDED:
             return
         if schema.name not in CONVERTERS:
-            if schema.name not in _RANDOM:
-                self._ask_for_sizes(inputs)
-            if schema.name in _SIZED_BY_DATA:
-                raise DataDependentError("the size of its output depends on its input's values")
+            self._ask_for_sizes(inputs)
             raise UnsupportedError("WebNN has no such operator")
         names = [each.name for each in schema.inputs]
         self._check_known(CONVERTERS[schema.name], names, node, inputs)

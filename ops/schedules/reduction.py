@@ -203,14 +203,21 @@ def reduce_runs(kind: str, source: Value, keys: Value) -> Value:
     """Of [length, inner] with a key for each row: the first row of a run of equal keys gets the
     run's total. The other rows mean nothing."""
     (length, inner), step = source.shape, 1
+    form = source.data_type.storage
+    quad = form.quad if form.bits == 32 and is_multiple(inner, 4) else None
+    inner //= 4 if quad else 1
     while step < length:
         stage = Stage(
             "reduce_runs",
-            threads=source.size,
-            reads={"element": Read(source), "key": Read(keys)},
-            stores=source.data_type.storage.scalar,
+            threads=length * inner,
+            reads={"element": Read(source, quads=bool(quad)), "key": Read(keys)},
+            stores=quad or form.scalar,
             parameters={"length": length, "inner": inner, "step": step},
-            constants={"combine": _combiner(kind, source.data_type), "span": RUN_CHUNK},
+            constants={
+                "combine": _combiner(kind, source.data_type),
+                "span": RUN_CHUNK,
+                "quad": quad,
+            },
         )
         source, step = Computed(source.data_type, source.shape, [stage]), step * RUN_CHUNK
     return source

@@ -1,5 +1,6 @@
 {# One pass of reducing the runs of equal keys in [length, inner]. A row that starts a run, or a
-   chunk, takes in the rows at later multiples of `step` within both. Other rows are left unset. #}
+   chunk, takes in the rows at later multiples of `step` within both. Other rows are left unset.
+   With `quad`, `inner` is counted in fours. #}
 {% extends "kernels/frame.wgsl" %}
 {% block body %}
     let row = thread / params.inner;
@@ -12,7 +13,12 @@
     var total = element(thread);
     for (var other = first; other < end; other += params.step) {
         if (key(other) != own) { break; }
-        total = {{ combine }}(total, element(thread + (other - row) * params.inner));
+        let next = element(thread + (other - row) * params.inner);
+{% if quad %}
+        total = {{ quad }}({% for k in range(4) %}{{ combine }}(total[{{ k }}], next[{{ k }}]), {% endfor %});
+{% else %}
+        total = {{ combine }}(total, next);
+{% endif %}
     }
     store(thread, total);
 {% endblock %}

@@ -66,3 +66,14 @@ def test_a_bin_as_large_as_a_large_image(engine, mode):
         "batchIndices": np.zeros(6, np.int32),
     }
     check(engine, "roiAlign", arrays, within(0, 1e-5), options={"mode": mode})
+
+
+@pytest.mark.parametrize("reduction", ["add", "max"])
+def test_rows_of_whole_quads_are_combined(engine, reduction):
+    random = np.random.default_rng(0)
+    arrays = {
+        "input": np.ones((5, 8), np.float32),
+        "indices": random.integers(0, 3, (4001, 1)),
+        "updates": random.integers(-999, 999, (4001, 8)).astype(np.float32),
+    }
+    check(engine, "scatterReduce", arrays, ulp(0), options={"reduction": reduction})

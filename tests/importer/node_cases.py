@@ -3,6 +3,7 @@
 `python -m tests.importer.node_cases [TEXT ...]` runs those whose names hold a TEXT, or all.
 """
 
+import re
 import sys
 import warnings
 from collections import Counter
@@ -19,10 +20,14 @@ from webnn_server.app.importer.converters import CONVERTERS
 from webnn_server.app.importer.problems import DATA_DEPENDENT
 from webnn_server.app.service.engine import Engine
 
-PASSED, FOLDED, REFUSED = "passed", "passed, with every input a constant", "refused"
+PASSED, FOLDED = "passed", "passed, with every input a constant"
+REFUSED, WRONG = "refused", "WRONG"
 # These expect the numbers that NumPy's generator happened to give.
 DRAWN = "random, so compared only in shape and type"
 _RANDOM = {"Bernoulli", "RandomUniformLike"}
+# These expect 1.9e-7 where the answer is 0: a float32 FFT's rounding, past their own tolerance.
+CORRECTED = "compared with the float64 answer, since the expected one is off"
+_INVERSE_TRANSFORMS = {"test_dft_inverse", "test_dft_inverse_opset19"}
 
 
 @cache
@@ -75,9 +80,11 @@ def importable(model, feeds):
         vectors = {
             name for name in tensors if feeds[name].dtype.kind == "i" and feeds[name].ndim < 2
         }
-        if DATA_DEPENDENT not in error.detail or vectors <= fixed:
+        asked = set(re.findall(r"--set (\w+)=", error.detail))
+        wanted = asked | (vectors if DATA_DEPENDENT in error.detail else set())
+        if wanted <= fixed:
             raise
-    copy = _with_constants(model, feeds, (fixed | vectors) & tensors)
+    copy = _with_constants(model, feeds, (fixed | wanted) & tensors)
     return copy, imported(copy, **dimensions)
 
 
@@ -97,29 +104,37 @@ def run_case(engine, case):
         try:
             _, graph = importable(case.model, feeds)
         except InvalidError as error:
-            return REFUSED, error.detail.splitlines()[-1].strip()
+            return REFUSED, "; ".join(re.findall(r"^  (.*)", error.detail, re.MULTILINE))
         results = computed(engine, graph, feeds)
         if any(node.op_type in _RANDOM for node in case.model.graph.node):
             described = [[(x.shape, x.dtype) for x in side] for side in (results.values(), outputs)]
             assert described[0] == described[1]
             return DRAWN, ""
+        if case.name in _INVERSE_TRANSFORMS:
+            exact = np.fft.ifft(feeds["x"].astype(float) @ [1, 1j], axis=1)
+            _compare(case, results["y"], np.stack([exact.real, exact.imag], -1).astype(np.float32))
+            return CORRECTED, ""
         for info, expected in zip(case.model.graph.output, outputs, strict=True):
             _compare(case, results[info.name], np.asarray(_array(expected)))
     return PASSED if graph.inputs else FOLDED, ""
+
+
+def outcome_of(engine, case):
+    try:
+        return run_case(engine, case)
+    except Exception as error:
+        return WRONG, " ".join(repr(error).split())[:600]
 
 
 def main(texts):
     engine, counts = Engine(), Counter()
     for case in node_cases():
         if not texts or any(text in case.name for text in texts):
-            try:
-                outcome, reason = run_case(engine, case)
-            except Exception as error:
-                outcome, reason = "WRONG", " ".join(repr(error).split())[:600]
+            outcome, reason = outcome_of(engine, case)
             counts[outcome] += 1
             print(f"{case.name}: {outcome}{reason and ': '}{reason}", flush=True)
     print(*(f"{count} {outcome}" for outcome, count in counts.most_common()), sep="; ")
-    return counts["WRONG"] > 0
+    return counts[WRONG] > 0
 
 
 if __name__ == "__main__":

@@ -49,12 +49,13 @@ def test_external_data_is_read_from_beside_the_model(tmp_path):
 
 def test_one_message_lists_every_problem_and_the_old_bundle_stays(tmp_path):
     model = from_text(
-        """g (float[4,4] x, int64[2] shape, float[n,?] open, int64 axis, bool[4] mask)
+        """g (float[40,40] x, int64[2] shape, float[n,?] open, int64 axis)
         => (a, b, c, d, e, f, h) {
             [first] one = CumProd(x, axis)
             [second] two = CumProd(one, axis)
             [joined] a = Cast <to = 11> (two)
-            [places] b = Compress(x, mask)
+            [ranked] axes = ArgMax <axis = 1, keepdims = 0> (x)
+            [places] b = ReduceMax(x, axes)
             [folded] some = ReduceSum(x, shape)
             [spread] c = Unsqueeze(some, shape)
             [thin] h = Squeeze(open)
@@ -73,7 +74,7 @@ def test_one_message_lists_every_problem_and_the_old_bundle_stays(tmp_path):
         "  --dim n=SIZE  (Squeeze 'thin')",
         "  --dim open:1=SIZE  (Squeeze 'thin')",
         "  --set shape=VALUE  (ReduceSum 'folded', Unsqueeze 'spread')",
-        "  Compress: the size of its output depends on its input's values  ('places')",
+        "  ReduceMax: its input axes must be a constant; it depends on 'x'  ('places')",
         "  CumProd: WebNN has no such operator  ('first', 'second')",
         "  Cast: WebNN has no type float64  ('joined')",
         "  local.Fused: not an operator of the ONNX standard in the model's opset  ('foreign')",

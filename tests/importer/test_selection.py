@@ -13,6 +13,7 @@ from tests.importer.models import (
     one_node,
     opened,
 )
+from webnn_server.app.errors import InvalidError
 
 
 def check(model, *trials, within=0):
@@ -45,6 +46,35 @@ def test_non_zero(shape):
     check(*one_node("NonZero", np.asarray(noise(*shape) < 1)))
 
 
+@pytest.mark.parametrize("axis", [None, 0, -1])
+def test_compress_by_a_condition_that_may_be_short_or_constant(axis):
+    x, flags = noise(4, 5), np.array([True, False, True])
+    model, feeds = one_node("Compress", x, flags, axis=axis)
+    check(opened(model, ["a", "b"], ["n"]), feeds, {"x0": x, "x1": np.zeros(4, bool)})
+    check(*one_node("Compress", x, flags.tolist(), axis=axis))
+
+
+def test_a_detectors_last_steps_on_the_device(engine):
+    model = from_text("""
+        g (float[1, 6, h, w] image, float[1, n, 4] boxes, float[1, 1, n] scores) => (best, crops) {
+            most = Constant<value_ints = [20]>()
+            column = Constant<value_int = 2>()
+            zero = Constant<value_int = 0>()
+            overlap = Constant<value_floats = [0.3]>()
+            least = Constant<value_floats = [0.5]>()
+            chosen = NonMaxSuppression(boxes, scores, most, overlap, least)
+            places = Gather<axis = 1>(chosen, column)
+            images = Gather<axis = 1>(chosen, zero)
+            every = Gather(boxes, zero)
+            best = Gather(every, places)
+            crops = RoiAlign<output_height = 2, output_width = 2>(image, best, images)
+        }""", opset=16)  # fmt: skip
+    graph, boxes = imported(model), np.sort(abs(noise(1, 200, 4)) * 6)
+    for scores in noise(1, 1, 200), noise(1, 1, 200) - 9:  # the second finds nothing
+        feeds = {"image": noise(1, 6, 9, 11), "boxes": boxes, "scores": scores}
+        assert difference(computed(engine, graph, feeds), in_onnxruntime(model, feeds)) < 1e-5
+
+
 @pytest.mark.parametrize("reduction", ["add", "mul", "max", "min"])
 def test_scatters_combine_repeated_places(reduction):
     x, places = noise(4, 5), noise(9, 5, dtype=np.int64) % 8 - 4
@@ -58,6 +88,13 @@ def test_scatters_combine_repeated_places(reduction):
         check(opened(model, ["slots"], ["n"], ["n"]), feeds, within=1e-6)
 
 
+@pytest.mark.parametrize(("op_type", "updates"), [("GatherND", ()), ("ScatterND", (noise(3),))])
+def test_an_open_number_of_coordinates_asks_for_its_size(op_type, updates):
+    model, _ = one_node(op_type, noise(4, 5), np.zeros((3, 2), int), *updates)
+    with pytest.raises(InvalidError, match="--dim depth=SIZE"):
+        imported(opened(model, [], [None, "depth"]))
+
+
 def test_whole_rows_are_added_as_pytorch_exports_it():
     model = from_text("""
         g (float[m, 5] x, int64[n, 1] rows, float[n, 5] updates) => (float[m, 5] y) {
@@ -69,7 +106,7 @@ def test_whole_rows_are_added_as_pytorch_exports_it():
     check(model, {"x": noise(4, 5), "rows": rows, "updates": noise(9, 5)}, within=1e-6)
 
 
-@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "uint32", "int64", "uint64"])
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "int32", "uint32", "int64", "uint64"])
 def test_bits_over_the_whole_range_of_a_type(dtype):
     a, b = noise(2, 200, dtype=dtype)
     amounts = (np.arange(200) % 70 - 2).astype(dtype)

@@ -1,5 +1,7 @@
 """Convolutions. WebNN's are over two axes, so one axis gains a second, and three lose one."""
 
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,7 +17,7 @@ from webnn_server.app.importer.converters.windows import (
     without_padding,
 )
 from webnn_server.app.importer.table import Site, converts
-from webnn_server.app.importer.values import OnnxValue, emit, require
+from webnn_server.app.importer.values import OnnxValue, concat, emit, require
 
 
 def _as_image(x: OnnxValue) -> OnnxValue:
@@ -69,19 +71,19 @@ def _convolve_volume_transposed(
     (batch, channels, depth, *image), deep = x.shape, windows[0]
     images = x.transpose(0, 2, 1, 3, 4).reshape(batch * depth, channels, *image)
     options, last_shift = sliding_options(*windows[1:]), (deep.reach - 1) // deep.stride
-    total = None
+    phases: dict[int, OnnxValue] = {}
     for tap in range(deep.size):
         kernel = weights.narrow(2, tap, 1).reshape(*weights.shape[:2], *weights.shape[3:])
         planes = emit("convTranspose2d", images, kernel, groups=group, **options)
         shift, phase = divmod(tap * deep.dilation, deep.stride)
-        part = pad_with(
-            planes.reshape(batch, depth, 1, *planes.shape[1:]),
-            [0, shift, phase, 0, 0, 0],
-            [0, last_shift - shift, deep.stride - 1 - phase, 0, 0, 0],
-        )
-        total = part if total is None else total + part
-    assert total is not None
-    volume = total.reshape(batch, (depth + last_shift) * deep.stride, *total.shape[3:])
+        rows = planes.reshape(batch, depth, 1, math.prod(planes.shape[1:]))
+        part = pad_with(rows, [0, shift, 0, 0], [0, last_shift - shift, 0, 0])
+        phases[phase] = phases[phase] + part if phase in phases else part
+    spaced = (
+        pad_with(phases[phase], [0] * 4, [0, 0, following - phase - 1, 0])
+        for phase, following in itertools.pairwise([*sorted(phases), deep.stride])
+    )
+    volume = concat(spaced, 2).reshape(batch, (depth + last_shift) * deep.stride, *planes.shape[1:])
     kept = (depth - 1) * deep.stride + deep.reach - deep.before - deep.after
     return volume.narrow(1, deep.before, kept).transpose(0, 2, 1, 3, 4)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from webnn_server.app.importer.table import Site, converts, in_float32
+from webnn_server.app.importer.table import Site, converts, in_float32, needs, with_int16
 from webnn_server.app.importer.values import OnnxValue, emit, require, webnn_type, where
 from webnn_server.ops.operator import FOUR_BIT_TYPES
 from webnn_server.ops.tensor import Array, DataType
@@ -51,12 +51,14 @@ _VARIADIC = {"Max": "max", "Min": "min", "Sum": "add"}
 
 
 def _register_same(op_type: str, name: str) -> None:
-    note = "Needs the extension `cosh`, which the bundle turns on." if name == "cosh" else ""
-    converts(op_type, note=note)(lambda site, *inputs: emit(name, *inputs))
+    note = needs(name) if name == "cosh" else ""
+    converts(op_type, note=note)(with_int16(lambda site, *inputs: emit(name, *inputs)))
 
 
 def _register_variadic(op_type: str, name: str) -> None:
-    converts(op_type)(lambda site, *inputs: reduce(lambda a, b: emit(name, a, b), inputs))
+    converts(op_type)(
+        with_int16(lambda site, *inputs: reduce(lambda a, b: emit(name, a, b), inputs))
+    )
 
 
 for _pair in _SAME_IN_WEBNN.items():
@@ -103,6 +105,7 @@ def choose(site: Site, condition: OnnxValue, chosen: OnnxValue, other: OnnxValue
 
 
 @converts("Abs")
+@with_int16
 def absolute(site: Site, x: OnnxValue) -> OnnxValue:
     return x if x.dtype.kind == "u" else emit("abs", x)
 
@@ -130,6 +133,7 @@ def power(site: Site, base: OnnxValue, exponent: OnnxValue) -> OnnxValue:
 
 
 @converts("Mod")
+@with_int16
 def modulo(site: Site, a: OnnxValue, b: OnnxValue, *, fmod: int = 0) -> OnnxValue:
     return emit("modulusTruncate" if fmod else "modulusFloor", a, b)
 

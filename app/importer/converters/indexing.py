@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from webnn_server.app.importer.dimensions import require_fixed
 from webnn_server.app.importer.table import Site, converts
 from webnn_server.app.importer.values import OnnxValue, concat, emit, emit_many, require, where
 from webnn_server.ops.shapes import along_axis, replace_axis
@@ -47,6 +48,7 @@ def gather_elements(site: Site, x: OnnxValue, indices: OnnxValue, *, axis: int =
 
 @converts("GatherND")
 def gather_nd(site: Site, x: OnnxValue, indices: OnnxValue, *, batch_dims: int = 0) -> OnnxValue:
+    require_fixed(indices.shape[-1])
     column = (*indices.shape[:-1], 1)
     batches = [positions(indices, column, axis).expand(column) for axis in range(batch_dims)]
     return emit("gatherND", x, concat([*batches, indices], indices.rank - 1))
@@ -102,6 +104,7 @@ def _scatter_mean(x: OnnxValue, indices: OnnxValue, updates: OnnxValue) -> OnnxV
 def scatter_nd(
     site: Site, x: OnnxValue, indices: OnnxValue, updates: OnnxValue, *, reduction: str = "none"
 ) -> OnnxValue:
+    require_fixed(indices.shape[-1])
     if updates.is_empty:
         return x
     if reduction == "none":

@@ -4,7 +4,7 @@ import numpy as np
 
 from webnn_server.app.importer.table import Site, converts, needs
 from webnn_server.app.importer.values import OnnxValue, concat, emit, require
-from webnn_server.ops.sizes import bounds, same
+from webnn_server.ops.sizes import bounds, is_fixed, same, smaller
 from webnn_server.ops.tensor import DataType
 
 
@@ -26,6 +26,17 @@ def top_k(
 @converts("NonZero", note=needs("nonZero") + " A scalar counts as a vector, as in ONNX Runtime.")
 def non_zero(site: Site, x: OnnxValue) -> OnnxValue:
     return emit("nonZero", x if x.rank else x.reshape(1))
+
+
+@converts("Compress", note=needs("nonZero"))
+def compress(
+    site: Site, x: OnnxValue, condition: OnnxValue, *, axis: int | None = None
+) -> OnnxValue:
+    x, axis = (x.reshape(-1), 0) if axis is None else (x, axis % x.rank)
+    if condition.array is not None and is_fixed(x.shape[axis]):
+        return x.take(np.flatnonzero(condition.array[: x.shape[axis]]), axis)
+    flags = condition.narrow(0, 0, smaller(condition.size, x.shape[axis]))
+    return emit("gather", x, emit("squeeze", emit("nonZero", flags), axes=[0]), axis=axis)
 
 
 def _as_count(x: OnnxValue) -> OnnxValue:

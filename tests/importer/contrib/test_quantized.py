@@ -106,9 +106,7 @@ def product_of_codes(depth=64, width=6, block=64, **attributes):
 
 
 @pytest.mark.parametrize("quant_type", [0, 1])
-@pytest.mark.parametrize(
-    "shape", [(64, 6, 64), (48, 8, 32), (37, 5, 16), (3, 3, 256)]
-)
+@pytest.mark.parametrize("shape", [(64, 6, 64), (48, 8, 32), (37, 5, 16), (3, 3, 256)])
 def test_products_of_codes(quant_type, shape):
     product_of_codes(*shape, quant_type=quant_type).check()
 
