@@ -73,6 +73,12 @@ def test_a_real_signal_may_lack_its_last_axis_as_pytorch_exports_it():
     assert_transformed(None, imported(model, ["x1=5"]), {"x0": x}, np.fft.rfft(frames * window))
 
 
+def test_a_negative_first_bin_lies_just_above_the_axis():
+    graph, feeds, _ = spectrogram(20, 5, 60)
+    real, imaginary = computed(None, graph, {"x0": -abs(feeds["x0"])})["y0"][:, :, 0].T
+    assert (imaginary > 0).all() and (imaginary < -1e-11 * real).all()
+
+
 def test_seconds_of_audio_on_the_device(engine):
     assert_transformed(engine, *spectrogram(2048, 512, 3 * 44100))
 

@@ -13,7 +13,7 @@ from webnn_server.app.importer.converters.indexing import positions
 from webnn_server.app.importer.converters.movement import pad_with
 from webnn_server.app.importer.draft import Draft
 from webnn_server.app.importer.table import Site, converts
-from webnn_server.app.importer.values import OnnxValue, concat, emit, require
+from webnn_server.app.importer.values import OnnxValue, concat, emit, require, where
 from webnn_server.ops.shapes import replace_axis
 from webnn_server.ops.sizes import is_fixed, larger, same, smaller
 from webnn_server.ops.tensor import Array, DataType
@@ -24,6 +24,7 @@ _LONGEST_PRODUCT = 512
 _LARGEST_RADIX = 64
 # An open length is padded to a multiple of these factors' product.
 _OPEN_FACTORS = (16, 32)
+_LEAN = -(2.0**-40)  # far below float32's rounding of the real part
 
 
 def _counting(draft: Draft, count: int) -> OnnxValue:
@@ -186,7 +187,22 @@ def dft(
     return y.transpose(*map(order.index, range(x.rank))).cast(x.data_type)
 
 
-@converts("STFT", sized="frame_step frame_length")
+def _leaning(y: OnnxValue) -> OnnxValue:
+    """Puts a real signal's negative first bin just above the axis, so that its phase is +π.
+
+    Models learn +π there in PyTorch, whose exported atan2 gives -π for an exact 0. ONNX Runtime's
+    rounding errors hide that, and Kokoro's sound depends on it.
+    """
+    places = _counting(y.draft, 2 * y.shape[1]).reshape(*y.shape[1:])
+    return where(emit("equal", places, 1), y.narrow(2, 0, 1) * _LEAN, y)
+
+
+@converts(
+    "STFT",
+    sized="frame_step frame_length",
+    note="A real signal's first bin has an imaginary part of -2⁻⁴⁰ times its real one, so that an "
+    "exported `atan2` finds PyTorch's phase.",
+)
 def stft(
     site: Site,
     signal: OnnxValue,
@@ -208,4 +224,5 @@ def stft(
     if window:
         frames *= window.cast(DataType.FLOAT32).reshape(length, 1)
     y = _transform(frames.reshape(batch * count, length, parts), onesided)
+    y = _leaning(y) if parts == 1 else y
     return y.reshape(*replace_axis(y.shape, 0, batch, count)).cast(signal.data_type)
