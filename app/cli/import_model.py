@@ -90,7 +90,9 @@ def import_model(
     console.print(f"{output}: {len(graph.nodes)} operators, {megabytes:.1f} MB", soft_wrap=True)
     for role, described in ("input ", graph.inputs), ("output", graph.outputs):
         for name, descriptor in described.items():
-            console.print(f"  {role} {name}: {descriptor}", soft_wrap=True)
+            sizes = descriptor.to_json()["shape"]
+            shape = ", ".join("null" if size is None else str(size) for size in sizes)
+            console.print(f"  {role} {name}: {descriptor.data_type} [{shape}]", soft_wrap=True)
 
 
 COMMAND = "import", import_model

@@ -70,7 +70,7 @@ MODELS = [
     ),
     RealModel(
         "whisper_merged",
-        f"Its merged decoder: a prompt, then {STEPS} steps",
+        "The same: the merged decoder",
         partial(_path, PARTS[1]),
         _compare,
     ),

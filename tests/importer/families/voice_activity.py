@@ -1,5 +1,7 @@
 """Silero's voice detector, which holds a network for each sample rate."""
 
+from functools import partial
+
 import numpy as np
 
 from tests.importer.families import RealModel, from_package
@@ -42,9 +44,10 @@ def _compare(ours, theirs):
 
 MODELS = [
     RealModel(
-        "silero_vad",
-        f"`silero_vad.onnx` from `silero-vad` 6.3, {CHUNKS} chunks at each rate",
-        lambda: from_package("silero-vad==6.3", "silero_vad/data/silero_vad.onnx"),
+        f"silero_vad_{version}",
+        f"`silero_vad.onnx` of `silero-vad` {version}",
+        partial(from_package, f"silero-vad=={version}", "silero_vad/data/silero_vad.onnx"),
         _compare,
     )
+    for version in ("6.2.0", "6.3")  # the older one also has an `If` for each `squeeze`
 ]
