@@ -10,7 +10,8 @@ import numpy as np
 
 from benchmarks.models import cache_path
 from tests.importer.families import RealModel, at_sizes, export_python
-from tests.importer.models import difference, in_onnxruntime, noise
+from tests.importer.families.voice_activity import vowels
+from tests.importer.models import difference, in_onnxruntime
 
 MODEL, LAYERS, HEADS, HEAD_SIZE = "openai/whisper-tiny", 4, 6, 64
 PARTS = "encoder_model", "decoder_model_merged"
@@ -33,7 +34,17 @@ def _path(part):
 
 
 def _features(batch):
-    return {"input_features": noise(batch, 80, 3000) / 2}
+    """The log-mel spectrogram of 4 s of sound, which is padded to 30 s."""
+    sound = np.pad(vowels(batch, 16000, 4 * 16000), ((0, 0), (200, 26 * 16000 + 199)))
+    frames = np.lib.stride_tricks.sliding_window_view(sound, 400, 1)[:, ::160]
+    power = abs(np.fft.rfft(frames * np.hanning(400))) ** 2
+    corners = np.geomspace(700, 8700, 82) - 700
+    bands = [
+        np.interp(np.arange(201) * 40, edges, [0, 2 / np.ptp(edges), 0])
+        for edges in np.lib.stride_tricks.sliding_window_view(corners, 3)
+    ]
+    levels = np.log10(np.array(bands) @ power.swapaxes(1, 2) + 1e-10)
+    return {"input_features": (np.maximum(levels, levels.max() - 8) / 4 + 1).astype(np.float32)}
 
 
 def _decode(function, encoded, tokens):

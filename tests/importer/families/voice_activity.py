@@ -12,7 +12,7 @@ CHUNKS = 24
 STREAMS = [(1, 16000), (3, 8000), (2, 16000), (1, 8000)]
 
 
-def _vowels(batch, rate, samples):
+def vowels(batch, rate, samples):
     """Harmonics of a gliding pitch under two formants, in bursts, over faint noise."""
     time = np.arange(samples) / rate
     pitch = 110 + 30 * np.arange(batch)[:, None] + 40 * time
@@ -27,7 +27,7 @@ def _vowels(batch, rate, samples):
 def _stream(function, batch, rate):
     """Each chunk of 32 ms comes with the 4 ms before it, and with the state that the last left."""
     step, context = rate * 32 // 1000, rate * 4 // 1000
-    sound, chances = _vowels(batch, rate, CHUNKS * step + context), []
+    sound, chances = vowels(batch, rate, CHUNKS * step + context), []
     state = np.zeros((2, batch, 128), np.float32)
     for start in range(0, CHUNKS * step, step):
         chunk = sound[:, start : start + step + context].copy()
