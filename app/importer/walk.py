@@ -3,6 +3,7 @@
 import math
 from collections import ChainMap
 from collections.abc import MutableMapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -87,7 +88,7 @@ class Walk:
             self._refuse_open(error, node, outermost)
             results = self._stand_ins(node, scope, opsets)
         except (UnsupportedError, InvalidError) as error:
-            self._refuse(error)
+            self._refuse(error, outermost)
             results = self._stand_ins(node, scope, opsets)
         finally:
             self._callers.pop()
@@ -139,9 +140,10 @@ class Walk:
         places = converter.sized_places if converter else []
         deciding = [name for at, name in enumerate(node.input) if at in places]
         tensors = deciding if self.origins.of(deciding) else []
-        self._refuse(DataDependentError("it needs a constant for a size from the data", tensors))
+        reason = "it needs a constant for a size from the data"
+        self._refuse(DataDependentError(reason, tensors), outermost)
 
-    def _refuse(self, error: Exception) -> None:
+    def _refuse(self, error: Exception, outermost: onnx.NodeProto) -> None:
         self.problems.has_invalid_node |= isinstance(error, InvalidNodeError)
         path, place = " > ".join(dict.fromkeys(map(_full_name, self._callers))), self.draft.label
         reason = f"{path}: {str(error).removeprefix(f'[{place}] ')}"
@@ -150,7 +152,7 @@ class Walk:
         elif not (inputs := self.origins.of(error.tensors)):
             self.problems.add(DATA_DEPENDENT, reason, shown(place))
         elif inputs <= self.origins.settings:
-            self.problems.add_unset(inputs, f"{self._callers[0].op_type} {shown(place)}")
+            self.problems.add_unset(inputs, f"{outermost.op_type} {shown(place)}")
         else:
             listed = ", ".join(map(shown, sorted(inputs)))
             self.problems.add(DATA_DEPENDENT, f"{reason}; it depends on {listed}", shown(place))
@@ -160,11 +162,9 @@ class Walk:
         if id(body) in self._surveyed or len(self._callers) >= MAX_NESTING:
             return
         self._surveyed.add(id(body))
-        scope: Scope = dict.fromkeys([*body.input, *(x for each in body.node for x in each.output)])
+        scope: Scope = dict.fromkeys(body.input)
         with self.origins.inside(zip(body.input, node.input, strict=False)):
-            for inner in body.node:
-                if any(inner.input):  # a Constant may need the caller's attributes
-                    self.add_node(inner, scope, opsets)
+            self._add_nodes(body.node, [], scope, opsets)
 
     def _stand_ins(self, node: onnx.NodeProto, scope: Scope, opsets: Opsets) -> Inputs:
         """Outputs for a node that failed, so that the nodes after it are checked too."""
@@ -201,6 +201,11 @@ class Walk:
             require(name in scope, f"no earlier node gives its input {shown(name)}")
         inputs = [scope.get(name) for name in node.input]
         is_ready = _all_there(node, inputs)
+        if any(attribute.ref_attr_name for attribute in node.attribute):  # only in a survey
+            callers = {(each.domain, each.op_type, each.overload) for each in self._callers[:-1]}
+            require(callers & set(self._functions), "it takes an attribute from no function")
+            if is_ready or node.op_type == "If":
+                return []
         self.problems.unshaped_nodes += not is_ready
         if local := self._functions.get((node.domain, node.op_type, node.overload)):
             opsets = {**opsets, **standard.opsets_of(local)}
@@ -216,7 +221,7 @@ class Walk:
             raise UnsupportedError("not an operator of the ONNX standard in the model's opset")
         if node.op_type == "If":
             require(len(inputs) == 1 and node.input[0], "it must have one input")
-            return self._branch(node, inputs[0], scope, opsets) if inputs[0] else []
+            return self._branch(node, inputs[0], scope, opsets)
         if any(attribute.HasField("g") for attribute in node.attribute):
             raise UnsupportedError("WebNN has no loops or subgraphs")
         if node.op_type == "Constant":
@@ -313,7 +318,7 @@ class Walk:
         return self._checked(node, as_list(results), site)
 
     def _branch(
-        self, node: onnx.NodeProto, condition: OnnxValue, scope: Scope, opsets: Opsets
+        self, node: onnx.NodeProto, condition: OnnxValue | None, scope: Scope, opsets: Opsets
     ) -> Inputs:
         def side(is_true: bool) -> Inputs:
             chosen = "then_branch" if is_true else "else_branch"
@@ -323,6 +328,11 @@ class Walk:
             require(len(outputs) == len(node.output), f"its {chosen} has {len(outputs)} outputs")
             return self._subgraph(graph, outputs, ChainMap({}, scope), opsets)
 
+        if condition is None:
+            for is_true in True, False:
+                with suppress(ForkError):
+                    side(is_true)
+            return []
         if condition.array is not None:
             return side(bool(condition.array.all()))
         try:

@@ -52,7 +52,9 @@ def test_nodes_after_one_of_unknown_shape_are_still_checked():
         }"""
     )
     body = """<domain: "local", opset_import: ["" : 22]>
-        Twice <slope> (p) => (r) { q = LeakyRelu <alpha: float = @slope> (p)  r = Det(q) }"""
+        Twice <slope> (p) => (r) {
+            k = Constant <value_float: float = @slope> ()  q = Mul(p, k)  r = Det(q)
+        }"""
     model.functions.append(onnx.parser.parse_function(body))
     assert listed(model) == [
         "--set axis=VALUE  (ReduceSum 'given')",
@@ -62,6 +64,24 @@ def test_nodes_after_one_of_unknown_shape_are_still_checked():
         "local.Twice > Det: WebNN has no such operator  ('called')",
     ]
     assert "hide the types and shapes of 9 more" in refusal(model)[-1]
+
+
+def test_both_sides_of_a_branch_are_checked_though_its_condition_is_unknown():
+    model = from_text(
+        """g (float[3,3] x, int64[1] axis) => (y) {
+            [foreign] lost = local.Fused(x)
+            y = If (lost) <then_branch = t () => (p) { [left] p = Det(x) },
+                           else_branch = e () => (q) { [right] q = ReduceSum(x, axis) }>
+        }"""
+    )
+    lines = listed(model)
+    assert lines[0] == "--set axis=VALUE  (ReduceSum 'right')"
+    assert lines[2] == "If > Det: WebNN has no such operator  ('left')"
+
+
+def test_a_callers_attribute_outside_any_function():
+    model = from_text("g (float[3] x) => (y) { y = LeakyRelu <alpha: float = @slope> (x) }")
+    assert listed(model) == ["LeakyRelu: it takes an attribute from no function  ('y')"]
 
 
 def test_it_tells_how_to_import_the_part_before_the_first_refused_node():
