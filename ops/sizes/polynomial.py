@@ -55,7 +55,7 @@ def common_factor(terms: Terms) -> int:
     return math.gcd(*(factor for monomial, factor in terms.items() if monomial))
 
 
-def evaluate(terms: Terms, values: Sequence[int]) -> int:
+def evaluate(terms: Terms, values: Sequence[int] | Mapping[int, int]) -> int:
     total = 0
     for monomial, factor in terms.items():
         for unknown in monomial:

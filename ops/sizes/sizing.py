@@ -292,12 +292,12 @@ class Trace(Sizing):
 
 
 class Evaluation:
-    """Call it with a size for that size's number."""
+    """Call it with a size for that size's number. Several threads may, at once."""
 
     def __init__(self, sizing: Sizing, sizes: Sizes) -> None:
         self.sizes = sizes
         self._unknowns = sizing.unknowns
-        self._values: list[int] = []
+        self._values: dict[int, int] = {}  # by number, so that writing one twice is harmless
         self._known: dict[Size, int] = {}
 
     def __call__(self, size: int) -> int:
@@ -310,8 +310,9 @@ class Evaluation:
     def of_terms(self, terms: Terms) -> int:
         # In order, so that no depth of nesting needs recursion.
         last = max(monomial[-1] for monomial in terms if monomial)
-        for function, arguments in self._unknowns[len(self._values) : last + 1]:
-            self._values.append(
+        for number in range(len(self._values), last + 1):
+            function, arguments = self._unknowns[number]
+            self._values[number] = (
                 function(*map(self, arguments)) if function else self.sizes[arguments[0]]
             )
         return polynomial.evaluate(terms, self._values)

@@ -1,6 +1,7 @@
 """Symbolic sizes against plain integers."""
 
 import operator
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given, settings
@@ -10,6 +11,7 @@ from webnn_server.ops.sizes import (
     Sizing,
     Trace,
     UnknownSizeError,
+    apply,
     bounds,
     larger,
     quotient,
@@ -83,3 +85,21 @@ def test_a_derived_name_is_short_and_no_dimensions_own():
     for _ in range(3000):
         a = (a * a + taken) // 3
     assert len(repr(a)) < 50
+
+
+def test_a_thread_that_overtakes_another_in_an_evaluation_leaves_it_right():
+    """Calls of equal sizes share one, on the event loop, on workers and on the device thread."""
+    overtaking = []
+
+    def doubled(size):
+        if overtaking:
+            with ThreadPoolExecutor() as pool:
+                assert pool.submit(evaluate, overtaking.pop()).result() == 10
+        return 2 * size
+
+    trace = Trace({"a": 3})
+    first = apply(doubled, trace.named("a"))
+    second = apply(operator.neg, first)
+    evaluate = trace.at({"a": 5})
+    overtaking.append(first)
+    assert [evaluate(first), evaluate(second)] == [10, -10]
