@@ -53,6 +53,7 @@ from webnn_server.app.graph.feeds import (
 )
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor
+from webnn_server.app.service.callers import require_caller
 from webnn_server.app.service.computation import Computation
 
 router = APIRouter(prefix="/v1", tags=["graphs"])
@@ -97,7 +98,9 @@ async def check_body(body: Any, services: Services, *, binary: bool) -> tuple[An
             else:
                 document, attached = strict_json.loads(body, services.settings), None
             check_counts(document, services.settings)
-            return document, check_graph(document, attached, engine.max_tensor_bytes)
+            return document, check_graph(
+                document, attached, engine.max_tensor_bytes, check_wanted=require_caller
+            )
 
     return await asyncio.to_thread(read)
 
@@ -218,7 +221,7 @@ async def compute_shapes(graph_id: GraphId, request: Request, services: Provided
     def infer() -> Response:
         given = read_document(ShapesDocument, strict_json.loads(text, services.settings)).inputs
         with services.engine.slots.hold():
-            shapes = plans.output_shapes(given, services.engine.max_tensor_bytes)
+            shapes = plans.output_shapes(given, services.engine.max_tensor_bytes, require_caller)
         return json_response({"outputs": shapes})
 
     return await asyncio.to_thread(infer)

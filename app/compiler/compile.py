@@ -179,7 +179,7 @@ def compile_graph(
     sizes = sizes or {}
     names = (*graph.dimensions, *filter(sizes.__contains__, graph.read_names))
     trace = Trace({name: sizes[name] for name in names}, graph.read_names)
-    graph = traced(graph, trace, max_tensor_bytes)
+    graph = traced(graph, trace, max_tensor_bytes, check_wanted)
     trace.alignable = _row_lengths(graph, trace)
     lowered = lower(graph, target, fuse=fuse, max_values=max_values, check_wanted=check_wanted)
     ports = [*lowered.inputs.values(), *lowered.outputs.values(), *lowered.counts.values()]

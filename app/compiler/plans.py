@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -84,12 +84,17 @@ class Plans:
                 del self._plans[spare]
                 self._by_sizes.clear()
 
-    def output_shapes(self, shapes: Mapping[str, Shape], max_tensor_bytes: int) -> dict[str, Any]:
+    def output_shapes(
+        self,
+        shapes: Mapping[str, Shape],
+        max_tensor_bytes: int,
+        check_wanted: Callable[[], None] = lambda: None,
+    ) -> dict[str, Any]:
         """As JSON, for inputs of these shapes, without compiling. The data decides what is null."""
         sizes = sizes_from_shapes(shapes, self.outline.inputs)
         if (plan := self.find(sizes)) and not plan.cut:
             return {name: x.to_json()["shape"] for name, x in plan.results.items()}
-        part = with_sizes(self.outline, sizes, max_tensor_bytes)
+        part = with_sizes(self.outline, sizes, max_tensor_bytes, check_wanted)
         known = part.cut.described if part.cut else part.outputs
         return {
             name: known[name].to_json()["shape"]

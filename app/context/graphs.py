@@ -17,7 +17,7 @@ from webnn_server.app.graph.check import check_counts, check_graph
 from webnn_server.app.graph.feeds import sizes_from_shapes
 from webnn_server.app.graph.inference import spell_sizes
 from webnn_server.app.runtime.tensor_buffer import TensorBuffer
-from webnn_server.app.service.callers import CALLER
+from webnn_server.app.service.callers import CALLER, require_caller
 from webnn_server.app.service.computation import Computation
 from webnn_server.app.service.engine import Engine
 from webnn_server.ops.sizes import Sizes
@@ -45,7 +45,13 @@ class Graphs:
             contents.append(content)
         document = strict_json.loads(bytes(text), engine.limits)
         check_counts(document, engine.limits)
-        graph = check_graph(document, attached, self._max_tensor_bytes, counts_outputs=True)
+        graph = check_graph(
+            document,
+            attached,
+            self._max_tensor_bytes,
+            counts_outputs=True,
+            check_wanted=require_caller,
+        )
         built = BuiltGraph(graph, contents, engine.residency.new_program())
         if not graph.is_open:
             engine.add_plan(built.plans, graph, {})
@@ -72,7 +78,8 @@ class Graphs:
     def shapes(self, request: frames.Shapes) -> dict[str, Any]:
         """For a worker thread."""
         plans = self._holdings.get_as(BuiltGraph, request.graph, is_fatal=False).plans
-        return {"outputs": plans.output_shapes(request.inputs, self._max_tensor_bytes)}
+        shapes = plans.output_shapes(request.inputs, self._max_tensor_bytes, require_caller)
+        return {"outputs": shapes}
 
     def _cost(self, built: BuiltGraph, plan: Plan | None) -> Cost:
         return Cost(built.device_bytes(plan) if plan else 0, built.host_bytes, built.operators)

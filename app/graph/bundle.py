@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from webnn_server.app.errors import InvalidError, UnreadableError, shown
@@ -44,8 +44,12 @@ def open_bundle(
     return strict_json.loads(metadata["graph"], limits), tensors
 
 
-def read_bundle(buffer: Any, max_tensor_bytes: int = NO_BYTE_LIMIT) -> Graph:
-    return check_graph(*open_bundle(buffer), max_tensor_bytes)
+def read_bundle(
+    buffer: Any,
+    max_tensor_bytes: int = NO_BYTE_LIMIT,
+    check_wanted: Callable[[], None] = lambda: None,
+) -> Graph:
+    return check_graph(*open_bundle(buffer), max_tensor_bytes, check_wanted=check_wanted)
 
 
 def write_bundle(graph: Graph) -> Iterator[bytes | memoryview]:

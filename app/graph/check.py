@@ -1,6 +1,6 @@
 """A graph's JSON to a `Graph`, checked against the specification."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -189,10 +189,12 @@ def check_graph(
     max_tensor_bytes: int = NO_BYTE_LIMIT,
     *,
     counts_outputs: bool = False,
+    check_wanted: Callable[[], None] = lambda: None,
 ) -> Graph:
     """`attached` holds a bundle's tensors. The data of runtime inputs is left unread.
 
     With `counts_outputs`, even a counted output has its size read before it is written.
+    `check_wanted` is called all along, and stops the work by raising.
     """
     graph, attached = read_document(GraphDocument, document), attached or {}
     for name in attached:
@@ -203,11 +205,13 @@ def check_graph(
     builder = GraphBuilder(graph.extensions, max_tensor_bytes)
     builder.sizing.has_branches = any(each.name == Branch.name for each in graph.operators)
     for name, operand in graph.inputs.items():
+        check_wanted()
         with within("inputs", name):
             _add_operand(
                 builder, name, operand, attached.get(name), graph.expected_outputs is not None
             )
     for index, operator in enumerate(graph.operators):
+        check_wanted()
         with within("operators", index):
             builder.add_operator(operator)
     if counts_outputs:

@@ -1,6 +1,6 @@
 """The shapes of a graph's operands: for all sizes as it is checked, and for one call's sizes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from webnn_server.app.errors import InvalidError, shown
@@ -54,7 +54,13 @@ def spell_sizes(sizes: Sizes) -> str:
     return f" (with {', '.join(pairs)})" if pairs else ""
 
 
-def _infer_all(graph: Graph, sizes: Sizes, trace: Trace | None, max_bytes: int) -> Graph:
+def _infer_all(
+    graph: Graph,
+    sizes: Sizes,
+    trace: Trace | None,
+    max_bytes: int,
+    check_wanted: Callable[[], None],
+) -> Graph:
     def refusal(message: str, *path: str | int) -> InvalidError:
         return InvalidError(message + spell_sizes(sizes), path)
 
@@ -69,6 +75,7 @@ def _infer_all(graph: Graph, sizes: Sizes, trace: Trace | None, max_bytes: int) 
     descriptors = {**graph.descriptors, **inputs}
 
     def infer(index: int, values: ShapeValues) -> Node:
+        check_wanted()
         given = graph.nodes[index]
         try:
             node, results = infer_node(given, descriptors, values)
@@ -96,19 +103,29 @@ def _infer_all(graph: Graph, sizes: Sizes, trace: Trace | None, max_bytes: int) 
     return replace(graph, inputs=inputs, nodes=nodes, outputs=outputs, descriptors=descriptors)
 
 
-def with_sizes(graph: Graph, sizes: Sizes, max_bytes: int = NO_BYTE_LIMIT) -> Graph:
+def with_sizes(
+    graph: Graph,
+    sizes: Sizes,
+    max_bytes: int = NO_BYTE_LIMIT,
+    check_wanted: Callable[[], None] = lambda: None,
+) -> Graph:
     """The graph fixed at these values of its named dimensions, unless they break a rule.
 
     If it needs values that are not among `sizes`, this is the part of it that computes them.
     """
-    return _infer_all(graph, sizes, None, max_bytes) if graph.is_open else graph
+    return _infer_all(graph, sizes, None, max_bytes, check_wanted) if graph.is_open else graph
 
 
-def traced(graph: Graph, trace: Trace, max_bytes: int = NO_BYTE_LIMIT) -> Graph:
+def traced(
+    graph: Graph,
+    trace: Trace,
+    max_bytes: int = NO_BYTE_LIMIT,
+    check_wanted: Callable[[], None] = lambda: None,
+) -> Graph:
     """The graph with sizes that record guards. Where those hold, so does every rule."""
     if not graph.is_open:
         return graph
-    with_sizes(graph, trace.sizes, max_bytes)  # plain numbers are refused the quickest
+    with_sizes(graph, trace.sizes, max_bytes, check_wanted)  # plain numbers are refused quickest
     # The first pass finds the names that must be equal, and the second uses one for them all.
-    _infer_all(graph, trace.sizes, trace, max_bytes)
-    return _infer_all(graph, trace.sizes, trace, max_bytes)
+    _infer_all(graph, trace.sizes, trace, max_bytes, check_wanted)
+    return _infer_all(graph, trace.sizes, trace, max_bytes, check_wanted)

@@ -28,6 +28,11 @@ class Caller:
 CALLER: ContextVar[Caller] = ContextVar("caller", default=Caller())  # noqa: B039
 
 
+def require_caller() -> None:
+    """For long work to call all along, so that it stops once nobody waits for it."""
+    CALLER.get().require_present()
+
+
 def address_of(client: str) -> str:
     """A client can make up origins, but not addresses."""
     return client.partition(" ")[0]

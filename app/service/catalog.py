@@ -22,7 +22,7 @@ from webnn_server.app.graph.bundle import read_bundle, write_bundle
 from webnn_server.app.graph.inference import with_sizes
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.runtime.program import Program
-from webnn_server.app.service.callers import CALLER
+from webnn_server.app.service.callers import CALLER, require_caller
 from webnn_server.app.service.computation import Computation
 from webnn_server.app.service.descriptions import Descriptions
 from webnn_server.app.service.engine import Engine
@@ -127,7 +127,8 @@ class Catalog:
         if plan := engine.find_plan(plans, sizes):
             return plan
         # Wrong sizes are refused before the store is read.
-        await asyncio.to_thread(with_sizes, plans.outline, sizes, engine.max_tensor_bytes)
+        most = engine.max_tensor_bytes
+        await asyncio.to_thread(with_sizes, plans.outline, sizes, most, require_caller)
         async with self._lock(graph_id):
             if plan := engine.find_plan(plans, sizes):
                 return plan
@@ -153,7 +154,7 @@ class Catalog:
 
     async def run(self, graph_id: str, plan: Plan, action: Callable[[Program], T]) -> T:
         """Do `action` on the device thread, loading the graph again if it has had to give way."""
-        CALLER.get().require_present()
+        require_caller()
         residency = self._engine.residency
         await self._compile_shaders(plan)
 
@@ -193,7 +194,9 @@ class Catalog:
 
     async def _read(self, graph_id: str) -> Graph:
         most = self._engine.max_tensor_bytes
-        return await asyncio.to_thread(lambda: read_bundle(self.store.get(graph_id), most))
+        return await asyncio.to_thread(
+            lambda: read_bundle(self.store.get(graph_id), most, require_caller)
+        )
 
     async def _open(self, graph_id: str) -> Plans:
         graph = await self._read(graph_id)

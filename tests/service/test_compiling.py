@@ -16,6 +16,7 @@ from tests.service.support import (
 )
 from webnn_server.app.service import engine as engine_module
 from webnn_server.app.service.callers import CALLER
+from webnn_server.ops.unary import Unary
 
 FUNCTIONS = ("abs", "neg", "floor", "ceil", "sign", "relu", "sqrt")
 
@@ -76,3 +77,28 @@ def test_a_compile_stops_when_its_client_has_gone(serve, monkeypatch, path, phas
     assert len(plans) == shaders
     assert compute(client, upload(client, adder(1))) == [2] * 4
     assert len(engine.device.pipelines) <= before + shaders + 1
+
+
+@pytest.mark.parametrize(
+    ("route", "passes"),
+    [("/v1/graphs", 0), ("/v1/compute", 0), ("/v1/compute", 2), ("compute", 0), ("shapes", 0)],
+)
+def test_a_check_stops_when_its_client_has_gone(serve, monkeypatch, route, passes):
+    """A graph with named dimensions is gone through several times before it is lowered."""
+    client, length, inferred, infer = serve(), 20, [], Unary.infer
+    steps = [call("neg", f"v{at + 1}", input=f"v{at}") for at in range(length)]
+    graph = document({"v0": operand("float32", ["n"], [4, 4])}, *steps, outputs=[f"v{length}"])
+    path, body = route, json.dumps(graph).encode()
+    if not route.startswith("/"):
+        path, body = f"/v1/graphs/{upload(client, graph)}/{route}", b'{"inputs": {"v0": [4]}}'
+
+    def once_gone(*arguments, **operands):
+        inferred.append(caller := CALLER.get())
+        wait_until(lambda: len(inferred) <= passes * length or caller.is_gone)
+        return infer(*arguments, **operands)
+
+    monkeypatch.setattr(Unary, "infer", once_gone)
+    with begin_post(client.base_url, path, len(body), body):
+        wait_until(lambda: len(inferred) > passes * length)
+    wait_until(lambda: not client.services.requests.total)
+    assert len(inferred) == passes * length + 1
