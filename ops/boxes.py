@@ -124,7 +124,8 @@ class RoiAlign(Operator, name="roiAlign"):
     def infer(self, input: Descriptor, boxes: Descriptor, batch_indices: Descriptor) -> Descriptor:
         (batch, channels, height, width), (count,) = input.shape, batch_indices.shape
         check_shape("boxes", boxes, (count, 4))
-        require(batch * height * width > 0, "input", f"input is {input}, which has no pixels")
+        has_pixels = batch * height * width > 0
+        require(has_pixels or count == 0, "input", f"input is {input}, which has no pixels")
         for name, size in ("outputHeight", self.output_height), ("outputWidth", self.output_width):
             require(size > 0, name, f"{name} is 0")
         require(

@@ -32,7 +32,8 @@ def survivors(
     rows, count = order.shape
     blocks, chunks = ceil_div(count, _BLOCK), ceil_div(count, _CHUNK)
     own = 1 if target.variants == "gpu" else 8
-    slots = rows * (_BLOCK // own)
+    width = smaller(count, _BLOCK)
+    slots = ceil_div(width, own)
     boxes, candidates = stored(boxes), stored(reshape(candidates, (rows, 1)))
     compared = (
         smaller(count, most.bits + _BLOCK + count // 32) if isinstance(most, Literal) else count
@@ -45,7 +46,7 @@ def survivors(
         both = {"start": Read(start), "end": Read(end)}
         comparing = Stage(
             "box_overlaps",
-            threads=slots * chunks,
+            threads=chunks * rows * slots,
             reads={
                 **both,
                 "box": Read(boxes, quads=True),
@@ -55,23 +56,24 @@ def survivors(
             },
             stores=_U32.storage.quad,
             parameters={
+                "rows": rows,
                 "slots": slots,
+                "width": width,
                 "count": count,
                 "classes": rows // boxes.shape[0],
                 "chunks": chunks,
                 "words": blocks * _WORDS,
             },
-            constants={"block": _BLOCK, "chunk": _CHUNK, "own": own},
-            multiplications=rows * _BLOCK * compared * _PRODUCTS_A_COMPARISON,
+            constants={"chunk": _CHUNK, "own": own},
+            multiplications=rows * width * compared * _PRODUCTS_A_COMPARISON,
         )
-        rivals = Computed(_U32, (rows, _BLOCK, chunks, _WORDS), [comparing])
+        rivals = Computed(_U32, (rows, width, chunks, _WORDS), [comparing])
         settling = Stage(
             "box_survivors",
             threads=rows,
             reads={**both, "rivals": Read(rivals, quads=True), "room": Read(room)},
             stores=_U32.storage.quad,
-            parameters={"chunks": chunks},
-            constants={"block": _BLOCK},
+            parameters={"width": width, "chunks": chunks},
         )
         settled = Computed(_U32, (rows, 2, _WORDS), [settling])
         is_current = test("equal", coordinate(kept.shape, 1), turn)

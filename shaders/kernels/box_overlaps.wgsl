@@ -15,10 +15,10 @@ fn overlaps(a: vec4f, b: vec4f, most: f32) -> bool {
 {% endblock %}
 {% block body %}
     let slot = thread % params.slots * {{ own }}u;
-    let chunk = thread / params.slots;
-    let row = slot / {{ block }}u;
+    let row = thread / params.slots % params.rows;
+    let chunk = thread / params.slots / params.rows;
     let first = start(0u);
-    let rank = first + slot % {{ block }}u;
+    let rank = first + slot;
     if (rank >= end(row)) { return; }
     let image = row / params.classes * params.count;
     let ranking = row * params.count;
@@ -54,6 +54,9 @@ fn overlaps(a: vec4f, b: vec4f, most: f32) -> bool {
 {% endfor %}
     }
 {% for k in range(own) %}
-    store((slot + {{ k }}u) * params.chunks + chunk, rivals{{ k }} | vec4u(0u - (beaten >> {{ k }}u) % 2u));
+    if (slot + {{ k }}u < params.width) {
+        let place = (row * params.width + slot + {{ k }}u) * params.chunks + chunk;
+        store(place, rivals{{ k }} | vec4u(0u - (beaten >> {{ k }}u) % 2u));
+    }
 {% endfor %}
 {% endblock %}

@@ -86,6 +86,8 @@ def needed_sizes(call):
         return [shape[given.get("axis") or 0]] if has_axis else shape[: indices.shape[-1]]
     if name.startswith("conv") or name.endswith("Pool2d"):
         return spatial(shape, given.get("inputLayout") or given.get("layout") or "nchw")
+    if name == "roiAlign" and given["boxes"].array.size:
+        return [shape[0], *shape[2:]]
     if name.startswith("resample2d"):
         return [shape[axis] for axis in given.get("axes") or (2, 3)]
     if name.startswith(("gru", "lstm")):
