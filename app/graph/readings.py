@@ -7,7 +7,7 @@ import numpy as np
 
 from webnn_server.app.errors import shown
 from webnn_server.app.graph.model import Node
-from webnn_server.app.graph.shape_values import ELEMENTWISE, STRUCTURAL, is_small
+from webnn_server.app.graph.shape_values import ELEMENTWISE, LAYERS, STRUCTURAL, is_small
 from webnn_server.ops.errors import ArgumentError
 from webnn_server.ops.proposed import ShapeOf
 from webnn_server.ops.shapes import replace_axis
@@ -74,7 +74,7 @@ class Readings:
         if isinstance(node.operator, ShapeOf):
             return True
         are_small = all(is_small(self._descriptors[name]) for name in node.operand_names)
-        if node.operator.is_random or not are_small:
+        if node.operator.is_random or isinstance(node.operator, LAYERS) or not are_small:
             return False
         data = [self._descriptors[x] for x in node.operand_names if x in self._from_data]
         if not data:

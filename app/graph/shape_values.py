@@ -17,8 +17,10 @@ from webnn_server.app.graph.model import Node, as_list
 from webnn_server.app.graph.node_reference import evaluate_node
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.ops import activation, binary, indexing, logical, movement, proposed, unary
+from webnn_server.ops.boxes import RoiAlign
 from webnn_server.ops.errors import ArgumentError
 from webnn_server.ops.operator import EXTENSION_HINT
+from webnn_server.ops.recurrent import Cell
 from webnn_server.ops.reduction import ReduceProduct, ReduceSum
 from webnn_server.ops.sizes import (
     UnknownSizeError,
@@ -30,21 +32,29 @@ from webnn_server.ops.sizes import (
     larger,
     smaller,
 )
-from webnn_server.ops.tensor import MAX_TENSOR_COUNT, Array, DataType, Descriptor
+from webnn_server.ops.sliding import Sliding
+from webnn_server.ops.tensor import MAX_RANK, MAX_TENSOR_COUNT, Array, DataType, Descriptor
 
 MAX_ELEMENTS = MAX_TENSOR_COUNT
+MAX_ELEMENTS_IN_ALL = 1 << 20  # each is a Python object
+# Each element that varies is an expression, which every call with new sizes evaluates. Those of
+# long results, and those that only the reference can work out, share one allowance.
+_LONGEST_LIST, MAX_COSTLY_ELEMENTS = 2 * MAX_RANK, 4096
 ELEMENTWISE = (
     *(unary.Unary, unary.Cast, binary.Binary, logical.Predicate, logical.Where),
     *(activation.Clamp, activation.Prelu),
 )
 # These only pick among the elements of their first operand, or add or multiply them.
 STRUCTURAL = (movement.Movement, indexing.Gathering, unary.Identity)
+# Their options and steps make any amount of work of small operands, and no limit sees the host's.
+LAYERS = (Sliding, Cell, RoiAlign)
 _TOTALS = (ReduceSum, ReduceProduct)
 _READING_HINT = f". A size from the data is an extension; {EXTENSION_HINT}"
 
 
 def is_small(operand: Descriptor) -> bool:
-    return is_fixed(*operand.shape) and operand.size <= MAX_ELEMENTS
+    """An empty operand's other axes count, since NumPy may make indices for them."""
+    return is_fixed(*operand.shape) and math.prod(n or 1 for n in operand.shape) <= MAX_ELEMENTS
 
 
 def _compared(relation: Callable[[int, int], bool]) -> Callable[[int, int], int | None]:
@@ -151,6 +161,7 @@ class ShapeValues:
         self._producers: dict[str, Node] = {}
         self._values: dict[str, Array] = {}
         self._unknown: set[str] = set()
+        self._elements = self._costly_elements = 0
 
     def add(self, node: Node) -> None:
         self._producers.update(dict.fromkeys(node.outputs, node.static))
@@ -211,6 +222,12 @@ class ShapeValues:
                 * (not self._read),
                 argument,
             )
+        if self._elements + described.size > MAX_ELEMENTS_IN_ALL:
+            raise ArgumentError(
+                f"{argument} depends on {shown(name)}, which is too much arithmetic on shapes: "
+                f"its operands may have {MAX_ELEMENTS_IN_ALL} elements in all",
+                argument,
+            )
         if name in self._constants:
             self._values[name] = _objects(self._constants[name].array)
         elif self._read and (elements := self._read(name, node)) is not None:
@@ -219,14 +236,35 @@ class ShapeValues:
             raise AssertionError("an input is always read")
         elif isinstance(node.operator, proposed.ShapeOf):
             self._values[name] = np.array(self._descriptors[node.operand_names[0]].shape, object)
+        elif isinstance(node.operator, LAYERS):
+            raise ArgumentError(
+                f"{argument} depends on {shown(name)}, and {node.operator.name} is not arithmetic "
+                f"on shapes{_READING_HINT}",
+                argument,
+            )
         elif missing := [each for each in node.operand_names if each not in self._values]:
             return missing
         else:
-            results = (np.asarray(result, object) for result in self._results(node))
+            results = (np.asarray(result, object) for result in self._results(node, argument))
             self._values.update(zip(node.outputs, results, strict=False))
+        self._elements += described.size
         return []
 
-    def _results(self, node: Node) -> list[Any]:
+    def _charge(self, count: int, node: Node, argument: str) -> None:
+        if self._costly_elements + count > MAX_COSTLY_ELEMENTS:
+            raise ArgumentError(
+                f"{argument} depends on {shown(node.outputs[0])}, which is too much arithmetic on "
+                f"shapes: floats and lists of over {_LONGEST_LIST} may have {MAX_COSTLY_ELEMENTS} "
+                "elements in all that vary with the sizes",
+                argument,
+            )
+        self._costly_elements += count
+
+    def _charge_if_long(self, node: Node, argument: str) -> None:
+        count = sum(self._descriptors[name].size for name in node.outputs)
+        self._charge(count if count > _LONGEST_LIST else 0, node, argument)
+
+    def _results(self, node: Node, argument: str) -> list[Any]:
         kind, described = node.operator, self._descriptors[node.outputs[0]]
         own = {name: self._descriptors[name] for name in (*node.operand_names, *node.outputs)}
         reference = _ByReference(node, own)
@@ -234,9 +272,12 @@ class ShapeValues:
         fields = [x for _, field in kind for x in (field if isinstance(field, tuple) else [field])]
         open_ones = {name for name, array in given.items() if not is_fixed(*array.flat)}
         if open_ones and isinstance(kind, ELEMENTWISE):
-            return [self._elementwise(node, reference)]
+            self._charge_if_long(node, argument)
+            return [self._elementwise(node, reference, argument)]
         if open_ones and is_fixed(*fields) and node.operands.get("indices") not in open_ones:
             is_total = isinstance(kind, _TOTALS) and not described.data_type.is_float
+            if is_total:
+                self._charge_if_long(node, argument)
             if is_total or isinstance(kind, STRUCTURAL):
                 arguments = node.arguments(given.__getitem__)
                 results = as_list(kind.reference(**arguments))
@@ -246,6 +287,7 @@ class ShapeValues:
         if has_value(*sizes):
             pin = np.frompyfunc(lambda x: x if is_fixed(x) else x.pinned(), 1, 1)
             return reference.results({name: pin(array) for name, array in given.items()})
+        self._charge_if_long(node, argument)
         any_size = max((size for size in sizes if not is_fixed(size)), key=depends_on_data)
         return [
             np.array(
@@ -254,8 +296,9 @@ class ShapeValues:
             for name, shape in ((name, own[name].shape) for name in node.outputs)
         ]
 
-    def _elementwise(self, node: Node, reference: _ByReference) -> Any:
-        data_type = self._descriptors[node.outputs[0]].data_type
+    def _elementwise(self, node: Node, reference: _ByReference, argument: str) -> Any:
+        described = self._descriptors[node.outputs[0]]
+        data_type = described.data_type
         is_integer = not any(d.data_type.is_float for d in reference.descriptors.values())
         rule = _INTEGER_RULES.get(node.operator.name) if is_integer else None
         limits = (-math.inf, math.inf) if data_type.is_float else data_type.bounds
@@ -263,6 +306,7 @@ class ShapeValues:
         def element(*operands: Any) -> Any:
             result = rule(*operands) if rule and data_type is not DataType.BOOL else None
             if result is None:
+                self._charge(int(described.size <= _LONGEST_LIST), node, argument)  # or paid for
                 return apply(reference, *operands, limits=limits)
             return _wrapped(result, data_type)
 

@@ -6,10 +6,11 @@ import pytest
 from tests.graphs import call, document, operand
 from tests.polyfill.sockets import raw_context
 from tests.service.holders import COLUMNS, DEPTH, Page, bundle, compute_stored, expected
-from tests.service.support import assert_problem, upload, wait_until
+from tests.service.support import assert_problem, compute, upload, wait_until
 from webnn_server.app.compiler.plans import MAX_PLANS
 from webnn_server.app.runtime import scratch
 from webnn_server.app.service import engine as engine_module
+from webnn_server.ops.movement import Triangular
 
 MIB = 1 << 20
 
@@ -127,3 +128,72 @@ def test_a_context_is_charged_for_the_sizes_in_use(serve):
         with pytest.raises(AssertionError, match="--max-context-bytes"):
             page.run(graph, 1000)
         np.testing.assert_array_equal(page.run(graph, 10), expected(0, 10))
+
+
+def sized_by(operands, *steps, extensions=False):
+    """`y` has as many ones as the largest element of the last step's result says."""
+    operands = {"x": operand("float32", ["n"]), "one": ones("float32", [1]), **operands}
+    return document(
+        operands,
+        call("shape", "n", input="x"),
+        *steps,
+        call("reduceMax", "most", input=steps[-1]["outputs"]),
+        call("reshape", "list", input="most", newShape=[1]),
+        call("cast", "size", input="list", dataType="uint32"),
+        call("expandDynamic", "y", input="one", newShape="size"),
+    ) | {"extensions": extensions}
+
+
+def ones(data_type, shape):
+    return operand(data_type, shape, 1, constant=True)
+
+
+def additions(data_type, width, length):
+    steps = [call("add", f"v{at + 1}", a=f"v{at}", b="step") for at in range(length)]
+    first = call("cast", "v0", input="n", dataType=data_type)
+    return sized_by({"step": ones(data_type, [width])}, first, *steps)
+
+
+@pytest.mark.parametrize(
+    ("data_type", "width", "length", "is_refused"),
+    [
+        ("int32", 16, 300, False),
+        ("int32", 1000, 4, False),
+        ("int32", 1000, 5, True),
+        ("float32", 16, 20, False),
+        ("float32", 16, 300, True),
+        ("float32", 8192, 100, True),
+    ],
+)
+def test_arithmetic_on_shapes_is_bounded(serve, engine, data_type, width, length, is_refused):
+    client, graph = serve(engine), additions(data_type, width, length)
+    if is_refused:
+        assert_problem(client.post("/v1/graphs", json=graph), 422, "too much arithmetic on shapes")
+    else:
+        assert compute(client, upload(client, graph), [0, 0, 0]) == [1] * (3 + length)
+
+
+def test_arithmetic_on_constant_shapes_is_bounded_too(serve, engine):
+    steps = [call("neg", f"v{at + 1}", input=f"v{at}") for at in range(130)]
+    graph = sized_by({"v0": ones("int32", [8192])}, *steps)
+    assert_problem(serve(engine).post("/v1/graphs", json=graph), 422, "1048576 elements in all")
+
+
+def test_the_host_computes_no_layer_for_a_size(serve, engine):
+    def pooled(reach, **options):
+        window = {"windowDimensions": [2 * reach + 1] * 2, "padding": [reach] * 4}
+        pool = call("maxPool2d", "pooled", input="pixel", options=window)
+        return sized_by({"pixel": ones("float32", [1, 1, 1, 1])}, pool, **options)
+
+    client = serve(engine)
+    refused = client.post("/v1/graphs", json=pooled(1))
+    assert_problem(refused, 422, "maxPool2d is not arithmetic on shapes")
+    assert compute(client, upload(client, pooled(1, extensions=True)), [0, 0]) == [1]
+
+
+def test_the_host_makes_no_mask_for_an_empty_operand_with_long_axes(serve, engine, monkeypatch):
+    monkeypatch.setattr(Triangular, "reference", None)
+    mask = call("triangular", "mask", input="none")
+    graph = sized_by({"none": ones("float32", [0, 9000, 9000])}, mask, extensions=True)
+    client = serve(engine)
+    assert compute(client, upload(client, graph), [0, 0]) == []
