@@ -18,15 +18,22 @@ MAX_KERNEL_COST = 1500
 # It grows fastest with loops, so a kernel holds no more than one of those.
 _LOOP_COST = MAX_KERNEL_COST // 2 + 1
 _DIVISION_COST = 20
+# Carries tie 64-bit functions together, and the driver's time grows with the square of such a run.
+_LEAST_64_BIT_COST = 48
 
 
-def compile_cost(value: Value) -> int:
+def instructions(value: Value) -> int:
     """Of the value's own code, without that of its inputs."""
     if isinstance(value, View):  # a division takes each dimension but the first out of an index
         return _DIVISION_COST * max(len(value.layout.dimensions) - 1, 0)
     if isinstance(value, Call) and value.function:
         return max(library.cost(value.function), _LOOP_COST * library.loops(value.function))
     return 0
+
+
+def compile_cost(value: Value) -> int:
+    is_wide_call = isinstance(value, Call) and value.data_type.bits == 64
+    return max(instructions(value), _LEAST_64_BIT_COST * is_wide_call)
 
 
 # Work is counted in the operations of a matrix product, which has two for each multiplication.

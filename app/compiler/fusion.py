@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from webnn_server.app.compiler.costs import MAX_KERNEL_COST, compile_cost
+from webnn_server.app.compiler.costs import MAX_KERNEL_COST, compile_cost, instructions
 from webnn_server.ops.ir.nodes import Call, Computed, Literal, Position, Value, View
 from webnn_server.ops.sizes import is_fixed, quotient, typical
 from webnn_server.shaders import library
@@ -120,7 +120,7 @@ class _Fuser:
         if isinstance(value, View):
             return not value.coordinates and bulk.nodes <= 2 * TRIVIAL_NODES
         if isinstance(value, Call):
-            is_cheap = compile_cost(value) <= TRIVIAL_COST and bulk.nodes <= TRIVIAL_NODES
+            is_cheap = instructions(value) <= TRIVIAL_COST and bulk.nodes <= TRIVIAL_NODES
             # A function of constant data is folded instead. But a narrow tensor that fits the
             # bindings may not once it is widened, so fewer bindings always win.
             most = max(0 if value.is_constant else 1, self._target.segments(value.buffer_bytes) - 1)
@@ -131,7 +131,7 @@ class _Fuser:
         """Fuse a value into its only reader, or a decoding into all, if the kernels have room."""
         uses = self._uses[value]
         is_read_once = len(uses) == 1 and not any(use.is_repeated for use in uses)
-        is_decoding = value in self._unfolded and compile_cost(value) <= DECODING_COST
+        is_decoding = value in self._unfolded and instructions(value) <= DECODING_COST
         if value.must_store or not (is_read_once or is_decoding):
             return False
         cost, nodes = self._bulk_with(value)

@@ -42,6 +42,10 @@ def test_a_longer_chain_makes_more_kernels_but_no_larger_one(name, data_type):
     assert long <= 1.1 * short
 
 
+def test_a_run_of_64_bit_functions_is_short_however_cheap_each_is():
+    assert len(chain("add", "int64", 100).steps) >= 4 > len(chain("add", "int32", 100).steps)
+
+
 def test_views_that_do_not_merge_are_spread_over_kernels():
     steps = []
     for i in range(100):
