@@ -129,6 +129,15 @@ def test_products_of_8_bits(dtype, each):
     Node("MatMulIntegerToFloat", *factors, Fed(dtype="u1"), zero, bias).check()
 
 
+@pytest.mark.parametrize("each", [(6,), (1, 6), (6, 1), (2, 1, 6), (2, 1, 1)])
+def test_scales_apply_to_the_product_in_either_order(each):
+    """In square matrices, a scale on the wrong axis would still broadcast."""
+    factors, one = (Fed(2, 6, 6, dtype="u1"), drawn(6, 6, dtype="u1")), np.float32(0.02)
+    for pair in (scales(*each), one), (one, scales(*each)):
+        Node("MatMulIntegerToFloat", *factors, *pair).check(SIZES[:1])
+    Node("DynamicQuantizeMatMul", Fed(2, 6, 6), factors[1], scales(*each)).check(SIZES[:1])
+
+
 @pytest.mark.parametrize("values", [range(1), range(3, 9), range(-9, -3)])
 def test_activations_of_one_sign_are_quantized_from_zero(values):
     x = Fed("batch", "tokens", 8, values=values)

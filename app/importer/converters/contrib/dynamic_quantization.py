@@ -7,15 +7,24 @@ from webnn_server.app.importer.converters.matrix import matmul
 from webnn_server.app.importer.converters.recurrent import lstm
 from webnn_server.app.importer.table import Site, converts_contrib
 from webnn_server.app.importer.values import OnnxValue, emit, where
+from webnn_server.ops.sizes import same
 from webnn_server.ops.tensor import DataType
 
 _WIDE = DataType.FLOAT32
 
 
-def _real(levels: OnnxValue, scale: OnnxValue, zero_point: OnnxValue | None) -> OnnxValue:
-    """The parameters broadcast, so a vector has one for each column."""
-    steps = levels.cast(_WIDE) - zero_point.cast(_WIDE) if zero_point else levels.cast(_WIDE)
-    return steps * scale.cast(_WIDE)
+def _steps(levels: OnnxValue, zero_point: OnnxValue | None) -> OnnxValue:
+    return levels.cast(_WIDE) - zero_point.cast(_WIDE) if zero_point else levels.cast(_WIDE)
+
+
+def _scaled_product(
+    site: Site, a: OnnxValue, b: OnnxValue, scale: OnnxValue, zero_point: OnnxValue | None
+) -> OnnxValue:
+    """The scale broadcasts to the product. Unless it has rows, it can go with the weight."""
+    steps, scale = _steps(b, zero_point), scale.cast(_WIDE)
+    if scale.is_single or (b.rank > 1 and (scale.rank < 2 or same(scale.shape[-2], 1))):
+        return matmul(site, a, steps * scale)
+    return matmul(site, a, steps) * scale
 
 
 def _rounded_to_8_bits(x: OnnxValue, first_axis: int = 0) -> OnnxValue:
@@ -40,8 +49,9 @@ def matmul_integer_to_float(
     b_zero_point: OnnxValue | None = None,
     bias: OnnxValue | None = None,
 ) -> OnnxValue:
-    product = matmul(site, _real(a, a_scale, a_zero_point), _real(b, b_scale, b_zero_point))
-    return wide_sum(product, bias).cast(a_scale.data_type)
+    """Both scales are the product's: ONNX Runtime's optimizer writes them in either order."""
+    product = _scaled_product(site, _steps(a, a_zero_point), b, b_scale, b_zero_point)
+    return wide_sum(product * a_scale.cast(_WIDE), bias).cast(a_scale.data_type)
 
 
 @converts_contrib("com.microsoft.DynamicQuantizeMatMul")
@@ -53,13 +63,13 @@ def dynamic_quantize_matmul(
     b_zero_point: OnnxValue | None = None,
     bias: OnnxValue | None = None,
 ) -> OnnxValue:
-    return wide_sum(matmul(site, _rounded_to_8_bits(a), _real(b, b_scale, b_zero_point)), bias)
+    return wide_sum(_scaled_product(site, _rounded_to_8_bits(a), b, b_scale, b_zero_point), bias)
 
 
 def _gate_weights(levels: OnnxValue, scale: OnnxValue, zero_point: OnnxValue) -> OnnxValue:
     """In LSTM's layout. The parameters are for each direction, or for each of its gates' units."""
     scale, zero_point = (x.reshape(levels.shape[0], 1, -1) for x in (scale, zero_point))
-    return _real(levels, scale, zero_point).transpose(0, 2, 1)
+    return (_steps(levels, zero_point) * scale.cast(_WIDE)).transpose(0, 2, 1)
 
 
 @converts_contrib(
