@@ -262,3 +262,23 @@ def test_local_functions_and_constant_branches():
     x = noise(2, 3)
     y = computed(None, imported(model), {"x": x})["y"]
     np.testing.assert_allclose(y, np.where(x < 0, x * 0.09, x), rtol=1e-6)
+
+
+@pytest.mark.parametrize("auto_pad", ["SAME_UPPER", "SAME_LOWER"])
+def test_a_transposed_window_shorter_than_its_stride(auto_pad):
+    attributes = {"auto_pad": auto_pad, "strides": [3, 2], "output_padding": [1, 0]}
+    check(*one_node("ConvTranspose", noise(1, 2, 3, 4), noise(2, 2, 1, 3), **attributes))
+
+
+@pytest.mark.parametrize("op_type", ["Conv", "ConvTranspose", "MaxPool", "AveragePool"])
+def test_an_auto_pad_is_honoured_or_refused(op_type):
+    def node(**attributes):
+        weights = [noise(2, 2, 2)] if "Conv" in op_type else []
+        return one_node(op_type, noise(1, 2, 5), *weights, kernel_shape=[2], **attributes)
+
+    check(*node(auto_pad=""))
+    check(*node(auto_pad="VALID"))
+    with pytest.raises(ServiceError, match="auto_pad must be one of"):
+        imported(node(auto_pad="same_upper")[0])
+    with pytest.raises(ServiceError, match=r"pads are not 0|simultaneously"):
+        imported(node(auto_pad="VALID", pads=[1, 1])[0])

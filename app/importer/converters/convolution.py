@@ -9,6 +9,7 @@ from typing import Any
 from webnn_server.app.importer.converters.movement import pad_with
 from webnn_server.app.importer.converters.windows import (
     Window,
+    check_auto_pad,
     has_open_padding,
     padded,
     read_windows,
@@ -103,14 +104,18 @@ def convolve_transposed(
     **sliding: Any,
 ) -> OnnxValue:
     require(x.rank <= 5, "it is over more than three axes")
+    check_auto_pad(auto_pad, sliding.get("pads"))
     windows, before, after = [Window()], [0, 0], [0, 0]
     for axis, window in enumerate(read_windows(x.shape[2:], weights.shape[2:], **sliding)):
         length = x.shape[axis + 2]
         extra = output_padding[axis] if output_padding else 0
         first, last = window.before, window.after
         if output_shape or auto_pad.startswith("SAME"):
-            wanted = output_shape[axis + 2 - x.rank] if output_shape else length * window.stride
-            total = (length - 1) * window.stride + window.reach + extra - wanted
+            total = window.reach + extra - window.stride
+            if output_shape:
+                total += length * window.stride - output_shape[axis + 2 - x.rank]
+            else:  # with a window shorter than its stride, SAME adds no zeros
+                total = max(total, 0)
             first, last = split_padding(total, auto_pad) if total > 0 else (0, total)
         # Padding is taken off the full result. Where that is negative, the result gains zeros.
         windows.append(replace(window, before=max(first, 0), after=max(last - extra, 0)))

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from webnn_server.app.importer.converters.movement import pad_with
-from webnn_server.app.importer.values import OnnxValue
+from webnn_server.app.importer.values import OnnxValue, require
 from webnn_server.ops.sizes import is_fixed, larger
 from webnn_server.ops.tensor import Shape
+
+_AUTO_PADS = "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,12 @@ def split_padding(total: int, auto_pad: str) -> tuple[int, int]:
     return (half, total - half) if auto_pad == "SAME_UPPER" else (total - half, half)
 
 
+def check_auto_pad(auto_pad: str, pads: Sequence[int] | None) -> None:
+    """An empty one is NOTSET. With VALID, ONNX would apply `pads` and ONNX Runtime would not."""
+    require(auto_pad in ("", *_AUTO_PADS), f"auto_pad must be one of {', '.join(_AUTO_PADS)}")
+    require(auto_pad != "VALID" or not any(pads or ()), "auto_pad is VALID, and pads are not 0")
+
+
 def read_windows(
     image: Shape,
     kernel_shape: Sequence[int],
@@ -40,6 +48,7 @@ def read_windows(
     auto_pad: str = "NOTSET",
 ) -> list[Window]:
     """A window for each of the image's axes, from ONNX's attributes."""
+    check_auto_pad(auto_pad, pads)
     windows = []
     for axis, (length, size) in enumerate(zip(image, kernel_shape, strict=True)):
         stride, dilation = strides[axis] if strides else 1, dilations[axis] if dilations else 1

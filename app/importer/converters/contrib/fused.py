@@ -22,7 +22,6 @@ _ACTIVATIONS: dict[str, tuple[str, ...]] = {
     "Softsign": ("softsign",),
     "Tanh": ("tanh",),
 }
-_AUTO_PADS = "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"
 _NOTE = f"The activations {', '.join(_ACTIVATIONS)}."
 
 
@@ -100,7 +99,6 @@ def fused_convolution(
     pads: Sequence[int] | None = None,
     auto_pad: str = "NOTSET",
 ) -> OnnxValue:
-    require(auto_pad in _AUTO_PADS, f"auto_pad must be one of {', '.join(_AUTO_PADS)}")
     axes, kernel = x.rank - 2, list(weights.shape[2:])
     require(weights.rank == x.rank, f"its weights have {weights.rank} axes, and its input {x.rank}")
     require(not kernel_shape or kernel_shape == kernel, "kernel_shape is not that of its weights")
