@@ -19,6 +19,8 @@ DataFiles = Path | Mapping[str, memoryview]
 _MISTAKES = (
     (rb"version \S+git-lfs", " but a Git LFS pointer; `git lfs pull` fetches the file"),
     (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html)", " but a web page; download the raw file"),
+    (rb"(?s).{4}ORTM", " but in ONNX Runtime's own .ort format; give the file it was made from"),
+    (rb"\x1f\x8b|PK\x03\x04", " but an archive or a checkpoint; unpack it, or export it to ONNX"),
     (
         rb"(?s).{4}\0{4}\{",
         " but a safetensors file; a bundle needs no import, and weights alone have no graph",

@@ -164,6 +164,9 @@ def test_an_attributes_data_is_not_read_from_the_working_folder(tmp_path, monkey
         (b"version https://git-lfs.example/spec/v1\noid sha256:00\nsize 9\n", "git lfs pull"),
         (b"\n<!DOCTYPE html>\n<html>", "a web page"),
         (b"\x02\0\0\0\0\0\0\0{}", "a safetensors file"),
+        (b"\x18\0\0\0ORTM\0\0", "own .ort format"),
+        (b"\x1f\x8b\x08\0", "an archive"),
+        (b"PK\x03\x04\0\0", "a checkpoint"),
         (b"", "cut short"),
     ],
 )
