@@ -43,7 +43,11 @@ def test_a_longer_chain_makes_more_kernels_but_no_larger_one(name, data_type):
 
 
 def test_a_run_of_64_bit_functions_is_short_however_cheap_each_is():
-    assert len(chain("add", "int64", 100).steps) >= 4 > len(chain("add", "int32", 100).steps)
+    def kernels(data_type):
+        steps = (call("abs", f"x{i + 1}", input=f"x{i}") for i in range(100))
+        return len(plan_of({"x0": operand(data_type, [4])}, *steps).steps)
+
+    assert kernels("int64") >= 4 > kernels("int32")
 
 
 def test_views_that_do_not_merge_are_spread_over_kernels():
