@@ -15,7 +15,7 @@ from webnn_server.ops.ir.windows import take_padded, windows
 from webnn_server.ops.operator import Operator
 from webnn_server.ops.parameters import Padding, PositivePair
 from webnn_server.ops.schedules.pieces import Piece, by_pieces, is_too_much
-from webnn_server.ops.sizes import MAX_DIMENSION
+from webnn_server.ops.sizes import MAX_DIMENSION, larger
 from webnn_server.ops.tensor import Array, DataType, Shape
 from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
@@ -149,11 +149,14 @@ class Sliding(Operator):
         compute: Callable[[Self, Region], Value],
     ) -> Value:
         """`compute` the whole layer or, if that takes too much scratch, one for each piece."""
-        read = image.shape[0] * math.prod(self.span(window, i, shape[i + 1]).size for i in range(2))
+        whole = [self.span(window, i, shape[i + 1]).size for i in range(2)]
+        read = image.shape[0] * math.prod(whole)
         floats = scratch.per_input * read + scratch.per_output * math.prod(shape[:3])
         tensors = (image.size + math.prod(shape)) * image.data_type.bits // 8
-        if not is_too_much(target, floats, tensors) or self._is_too_wide(
-            target, image, window, scratch
+        if (
+            not is_too_much(target, floats, tensors)
+            or self._is_too_wide(target, image, window, scratch)
+            or larger(*whole) > MAX_DIMENSION  # a piece's places would wrap
         ):
             return compute(self, Region(image.shape, shape))
         inputs, outputs = self.pace

@@ -162,4 +162,5 @@ def test_a_convolutional_network_needs_few_plans_for_any_picture(either_engine):
         {"batch": 1, "height": h, "width": w}
         for h, w in random.integers(32, 700, (200, 2)).tolist()
     )
-    assert plans_for(convolutional(random), either_engine.target, trials) <= 2
+    # The largest pictures are computed in pieces, which takes a plan of its own.
+    assert plans_for(convolutional(random), either_engine.target, trials) <= 3

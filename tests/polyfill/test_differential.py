@@ -254,7 +254,7 @@ def on_the_server(graph, max_bytes):
         for document in earlier:
             builder.add_operator(document)
         call = WrittenCall.read(last)
-        _, results = call.check((), builder.descriptors, builder.values)
+        _, results = call.check((), builder.descriptors, builder.values, builder.readings.count)
     except InvalidError:
         return None
     limits = {"extensions": False, "max_bytes": max_bytes, "may_be_empty": call.kind.is_proposed}

@@ -57,7 +57,7 @@ def test_a_clients_text_stays_on_its_line_in_the_text_log():
 
 def test_an_internal_error_is_logged_and_not_shown(serve, engine, monkeypatch, caplog):
     client = serve(engine)
-    monkeypatch.setattr(client.services.catalog, "plans", lambda _: {}["private"])
+    monkeypatch.setattr(client.services.catalog, "resolve", lambda _: {}["private"])
     response = post_compute(client, "x")
     assert_problem(response, 500, "X-Request-ID")
     assert response.headers["x-request-id"]
