@@ -1,5 +1,6 @@
 """How compile time grows with the length of a chain, for every operator and data type."""
 
+import itertools
 import json
 import math
 import statistics
@@ -52,9 +53,10 @@ def _refitted(name: str, given: Descriptor, wanted: Descriptor, result: str) -> 
 
 
 def chain(sample: SampleCall, length: int) -> Json:
-    """Each call's first operand is made from the first result of the one before."""
+    """Each call's first operand that a cast can make is made from the result of the one before."""
     single = sample.graph()
-    graph, (first, *_) = check_graph(single), sample.tensors()
+    graph = check_graph(single)
+    first = next(name for name, x in sample.tensors().items() if x.data_type.bits > 4)
     given, wanted = next(iter(graph.outputs.values())), graph.descriptors[first]
     calls, operand = [], first
     for at in range(length):
@@ -70,12 +72,17 @@ def chain(sample: SampleCall, length: int) -> Json:
     return single | {"operators": calls, "outputs": [operand], "extensions": True}
 
 
+def _can_be_cast(sample: SampleCall) -> bool:
+    return all(x.data_type.bits > 4 for x in check_graph(sample.graph()).outputs.values())
+
+
 def _samples(name: str) -> Iterator[SampleCall]:
     """One for each data type, whose sizes have no common factor, so that views do not merge."""
     for data_type in first_operand(name).data_types:
         draw = Draw(np.random.default_rng(0), sizes=(2, 3, 5, 7), most_elements=256)
         shape = max((draw_descriptor(draw, name).shape for _ in range(8)), key=math.prod)
-        yield draw_call(draw, name, Descriptor(data_type, shape))
+        calls = (draw_call(draw, name, Descriptor(data_type, shape)) for _ in itertools.count())
+        yield next(filter(_can_be_cast, calls))
 
 
 def _cost(engine: Engine, source: Json) -> Cost:
