@@ -11,6 +11,9 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 # Each read is parsed before the next begins, so all connections can share it.
 _BUFFER = memoryview(bytearray(1 << 20))
+# glibc keeps freed memory only up to twice the largest block that it has seen freed. Show it a
+# large one, or each of uvicorn's copies of a read would fault in new pages.
+bytes(16 * len(_BUFFER))
 
 
 class LargeReads(asyncio.BufferedProtocol):
