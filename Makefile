@@ -41,7 +41,7 @@ test-ray: driver test-tools
 test-oldest: driver $(UV)
 	$(UV) venv --quiet --clear --python $(BIN)/python build/oldest
 	$(UV) pip install --python build/oldest --resolution lowest-direct --editable '.[onnx,s3,browser]'
-	$(UV) pip install --python build/oldest $$(grep $(TEST_RUNNER:%=-e ^%==) constraints.txt)
+	$(UV) pip install --python build/oldest $$(grep $(TEST_RUNNER:%=-e ^%==) -e ^onnxruntime== constraints.txt)
 	build/oldest/bin/pytest tests/service tests/api tests/polyfill/test_protocol.py
 
 constraints: $(UV)
