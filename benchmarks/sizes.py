@@ -70,8 +70,10 @@ def _seconds(work: Callable[[], object]) -> float:
 
 def _new_sizes(engine: Engine, subject: Subject, named: LoadedGraph) -> list[str]:
     ratios, without_shader = [], []
-    for sizes in itertools.islice(_distinct_sizes(subject), SEEN + UNSEEN):
-        compute = partial(named.compute, as_tensors(subject.make(*sizes).inputs))
+    # Made beforehand, or only the first call of each pair would find the processor's caches cold.
+    trials = itertools.islice(_distinct_sizes(subject), SEEN + UNSEEN)
+    for feeds in [as_tensors(subject.make(*sizes).inputs) for sizes in trials]:
+        compute = partial(named.compute, feeds)
         before = len(engine.device.pipelines)
         ratios.append(_seconds(compute) / _seconds(compute))
         without_shader.append(len(engine.device.pipelines) == before)

@@ -5,6 +5,7 @@ The weights are from Mesa's software driver, through `benchmarks.compiling` and 
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from webnn_server.ops.ir.nodes import Call, Computed, Stage, Update, Value, View
 from webnn_server.ops.sizes import current, larger, same
@@ -36,16 +37,23 @@ def compile_cost(value: Value) -> int:
     return max(instructions(value), _LEAST_64_BIT_COST * is_wide_call)
 
 
-# Work is counted in the operations of a matrix product, which has two for each multiplication.
-_OPERATIONS_PER_UNIT = 4  # most of a function's instructions are in branches that few elements take
+class _Prices(NamedTuple):
+    """In the operations of a matrix product, which has two for each multiplication."""
+
+    load: int
+    cache_miss: int
+    stored_word: int
+    instructions_per_unit: int  # most of a function's are in branches that few elements take
+    dispatch: int
+
+
+_USUAL = _Prices(16, 4, 18, 3, 200_000)
+_WITH_SLOW_LOADS = _Prices(118, 30, 28, 4, 280_000)
+_RANDOM_READ = 30  # at a place that the data gives
+_WORD = 9
+_THREAD = 32
 _IN_A_LOOP = 96  # up to 64 turns, each of which is really taken
 _LOOP_CONTROL = 5
-_LOAD, _SLOW_LOAD = 12, 118
-_WORD = 9
-_CACHE_MISS = 30
-_STORED_WORD = 28
-_THREAD = 32
-_DISPATCH = 200_000
 _WORDS_IN_A_CACHE_LINE = 16
 
 
@@ -57,6 +65,7 @@ class Effort:
     loads: int = 0
     words: int = 0
     cache_misses: int = 0
+    random_reads: int = 0
 
     def add_call(self, function: str) -> None:
         self.operations += library.cost(function)
@@ -66,22 +75,26 @@ class Effort:
     def add_view(self, view: View) -> None:
         stride = view.layout.dimensions[-1][1] if view.layout.dimensions else 0
         is_gathered = bool(view.coordinates) and same(stride, 0)
-        self.cache_misses += is_gathered or abs(current(stride)) >= _WORDS_IN_A_CACHE_LINE
+        if is_gathered and not all(place.is_constant for place, _ in view.coordinates):
+            self.random_reads += 1
+        else:
+            self.cache_misses += is_gathered or abs(current(stride)) >= _WORDS_IN_A_CACHE_LINE
 
 
 def work_of(stage: Stage, efforts: Mapping[str, Effort], result: Value, target: Target) -> int:
     """`efforts` has one for each of the stage's reads."""
-    load = _SLOW_LOAD if target.has_slow_loads else _LOAD
-    rest = load * stage.reloads + _THREAD * stage.threads
+    prices = _WITH_SLOW_LOADS if target.has_slow_loads else _USUAL
+    rest = prices.load * stage.reloads + _THREAD * stage.threads
     for name, read in stage.reads.items():
         effort = efforts[name]
-        each = load * effort.loads + _WORD * effort.words + _CACHE_MISS * effort.cache_misses
-        each += effort.operations // _OPERATIONS_PER_UNIT
+        each = prices.load * effort.loads + prices.cache_miss * effort.cache_misses
+        each += _RANDOM_READ * effort.random_reads
+        each += _WORD * effort.words + effort.operations // prices.instructions_per_unit
         rest += each * ceil_div(read.value.size, 4 if read.quads else 1)
     # Several stages may each fill a part of one result.
     stages = len(result.stages) if isinstance(result, Computed) else 1
     written = result.buffer_bytes // stages
     if isinstance(result, Update):  # a turn of a loop may write only its own part
         written = stage.threads * element_bytes(stage.stores)
-    rest += _STORED_WORD * (written // 4)
-    return _DISPATCH + larger(2 * stage.multiplications, rest)
+    rest += prices.stored_word * (written // 4)
+    return prices.dispatch + larger(2 * stage.multiplications, rest)

@@ -19,6 +19,7 @@ from webnn_server.shaders.target import Target
 # Shaders are written for at least these ranks, so that most products share them.
 USUAL_BATCH_RANK = 2
 USUAL_ROW_RANK = 3
+SETUP_DEPTH = 2  # starting and storing a tile takes as long as this many quads of depth
 
 
 def _named(prefix: str, numbers: Sequence[int], rank: int, filler: int) -> dict[str, int]:
@@ -95,7 +96,7 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
             "row_rank": row_rank,
         },
         workgroup_size=tiling.workgroup_size,
-        multiplications=tiles * depth * tiling.rows * tiling.quads * 16,
+        multiplications=tiles * (depth + SETUP_DEPTH) * tiling.rows * tiling.quads * 16,
         reloads=tiles * depth * tiling.loads,
     )
     width = columns if is_multiple(columns, 4) else quads * 4
