@@ -76,7 +76,7 @@ def test_a_large_call_gives_its_scratch_back_to_a_small_one_or_after_a_while(ser
 @pytest.mark.parametrize(
     ("limit", "status", "words"),
     [
-        ({"max_work": 1e6}, 413, "--max-work"),
+        ({"max_work": 1e7}, 413, "--max-work"),
         ({"max_context_bytes": MIB}, 413, "--max-context-bytes"),
         ({"max_tensor_bytes": MIB}, 422, "maxTensorByteLength"),
     ],
