@@ -59,7 +59,7 @@ def test_a_graph_that_is_not_stored_reads_a_size_back(serve, engine):
 @pytest.mark.parametrize(
     ("limit", "status", "words"),
     [
-        ({"max_work": 1e6}, 413, "--max-work"),
+        ({"max_work": 1e7}, 413, "--max-work"),
         ({"max_context_bytes": MIB}, 413, "--max-context-bytes"),
         ({"max_tensor_bytes": MIB}, 422, "maxTensorByteLength"),
         ({"max_json_values": 1000}, 413, "--max-json-values"),
