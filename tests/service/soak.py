@@ -35,6 +35,8 @@ SIZES = (6, 20_000)
 FLAGS = ("--max-loaded-graphs=6", "--max-device-bytes=32MiB", "--log-level=warning")
 # So few that clients often hold the same one, and so many that the unused ones do not all fit.
 WEIGHTS = 150
+# These fill for longer than a run lasts, up to limits of their own.
+CACHES = ("webnn_unused_weight_bytes", "webnn_remembered_bytes")
 MOST_GROWTH = 0.05
 SLOWEST_PROBE_SECONDS = 1
 
@@ -145,7 +147,7 @@ def soak(server, seconds, clients):
                 is_busy = server.metric("webnn_running_job_seconds") > 0.1
                 probe = server.client.get("/healthz").raise_for_status()
                 probes += [probe.elapsed.total_seconds()] * is_busy
-                memory.append(server.memory())
+                memory.append(server.memory() - sum(map(server.metric, CACHES)))
                 time.sleep(0.25)
         finally:
             stop.set()
@@ -166,7 +168,7 @@ def main(seconds: float = 300, clients: int = 32):
     fifths = [np.median(part) / 2**20 for part in np.array_split(memory, 5)]
     print("Right answers:", {name: n for (name, is_right), n in answers.items() if is_right})
     print(f"Wrong answers: {wrong}. Evictions: {evictions:.0f}. Restarted: {restarts}.")
-    print("Resident MiB, median of each fifth:", *(f"{size:.0f}" for size in fifths))
+    print("Resident MiB less the caches, by fifths:", *(f"{size:.0f}" for size in fifths))
     print(
         f"/healthz during long jobs, {len(probes)} times: median {1e3 * np.median(probes):.1f} ms, "
         f"slowest {1e3 * max(probes):.0f} ms"
