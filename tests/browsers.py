@@ -28,6 +28,8 @@ def page(browser):
     with browser.new_context() as profile:
         profile.set_default_timeout(300_000)
         opened = profile.new_page()
-        opened.on("pageerror", errors.append)
+        opened.on(
+            "pageerror", lambda error: errors.append(error)
+        )  # Playwright 1.55 takes no builtin
         yield opened
     assert errors == []

@@ -47,6 +47,12 @@ class Server:
             s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
         )
 
+    def held_bytes(self):
+        """Device memory without the scratch, which other tests' graphs give back at any time."""
+        families = text_string_to_metric_families(self.client.get("/metrics").text)
+        values = {sample.name: sample.value for family in families for sample in family.samples}
+        return values["webnn_device_bytes"] - values["webnn_scratch_bytes"]
+
 
 def free_port():
     with socket.socket() as probe:

@@ -149,7 +149,7 @@ def test_inspect_describes_and_times_a_graph_and_keeps_nothing(mounted, client):
     }
     assert reply["outputs"] == {"y": {"dataType": "float32", "shape": [3]}}
     assert len(reply["plan"]["kernels"]) == len(reply["profile"]["kernels"]) == 1
-    held = mounted.server.metric("webnn_device_bytes")
+    held = mounted.server.held_bytes()
     client.post("/v1/inspect?profile=true", json=graph)
-    assert mounted.server.metric("webnn_device_bytes") == held
+    assert mounted.server.held_bytes() == held
     assert client.get("/v1/graphs").json() == stored

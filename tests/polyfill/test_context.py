@@ -205,7 +205,7 @@ def test_destruction_takes_effect_after_the_work_before_it(webnn):
 
 def test_200_dropped_contexts_leave_no_device_memory(webnn, server):
     wait_until(lambda: server.metric("webnn_contexts") == 0)
-    before = server.metric("webnn_device_bytes")
+    before = server.held_bytes()
     webnn.evaluate("""async () => {
       self.kept = [];
       for (let count = 0; count < 200; count++) {
@@ -214,24 +214,22 @@ def test_200_dropped_contexts_leave_no_device_memory(webnn, server):
       }
     }""")
     assert server.metric("webnn_contexts") == 200
-    held = server.metric("webnn_device_bytes")
+    held = server.held_bytes()
     assert held > before + 200 * 8000
     webnn.evaluate("delete self.kept")
     wait_until(lambda: webnn.evaluate("gc()") or server.metric("webnn_contexts") == 0)
-    print("device bytes:", before, held, server.metric("webnn_device_bytes"))
-    assert server.metric("webnn_device_bytes") == before
+    print("device bytes:", before, held, server.held_bytes())
+    assert server.held_bytes() == before
 
 
 def test_dropped_tensors_and_graphs_are_freed_and_a_kept_one_keeps_its_context(webnn, server):
     wait_until(lambda: server.metric("webnn_contexts") == 0)
-    before = server.metric("webnn_device_bytes")
+    before = server.held_bytes()
     webnn.evaluate("async () => { self.kept = (await affine(1000)).x }")
-    wait_until(
-        lambda: webnn.evaluate("gc()") or server.metric("webnn_device_bytes") == before + 4000
-    )
+    wait_until(lambda: webnn.evaluate("gc()") or server.held_bytes() == before + 4000)
     assert server.metric("webnn_contexts") == 1
     webnn.reload()
-    wait_until(lambda: server.metric("webnn_device_bytes") == before)
+    wait_until(lambda: server.held_bytes() == before)
 
 
 def test_a_dead_server_loses_the_context_and_rejects_what_is_pending(open_page, tmp_path):

@@ -79,7 +79,7 @@ def test_a_bad_message_ends_its_context_only_and_frees_it(server):
         furnish(bystander)
         bystander.ask("createTensor", tensor=99, descriptor=FOUR, readable=True)
         wait_until(lambda: server.metric("webnn_contexts") == 1)
-        before = server.metric("webnn_device_bytes")
+        before = server.held_bytes()
         for message, complaint in BAD_MESSAGES:
             with raw_context(server.client) as context:
                 furnish(context)
@@ -88,7 +88,7 @@ def test_a_bad_message_ends_its_context_only_and_frees_it(server):
                 with pytest.raises(ConnectionClosed, match="1008"):
                     context.receive()
             assert_works(bystander)
-        assert server.metric("webnn_device_bytes") == before
+        assert server.held_bytes() == before
 
 
 def test_an_invalid_graph_or_tensor_is_refused_and_the_context_lives(server):
@@ -111,14 +111,14 @@ def test_an_invalid_graph_or_tensor_is_refused_and_the_context_lives(server):
 
 def test_closing_with_work_queued_frees_everything(server):
     wait_until(lambda: server.metric("webnn_contexts") == 0)
-    before = server.metric("webnn_device_bytes"), server.metric("webnn_host_bytes")
+    before = server.held_bytes(), server.metric("webnn_host_bytes")
     with raw_context(server.client) as context:
         furnish(context)
         context.socket.send(encode(DISPATCH) * 500)
         context.send("build", json.dumps(ADD).encode(), graph=9, constants={"c": CONSTANT})
         context.send("write", bytes(16), tensor=X)
     wait_until(lambda: server.metric("webnn_contexts") == 0)
-    assert (server.metric("webnn_device_bytes"), server.metric("webnn_host_bytes")) == before
+    assert (server.held_bytes(), server.metric("webnn_host_bytes")) == before
 
 
 def test_a_client_of_another_version_is_told_which_to_offer(server):

@@ -198,10 +198,10 @@ def test_a_reply_counts_against_host_memory(tight):
 def test_a_full_store_refuses_until_a_graph_is_deleted(tight):
     first, second = (adder_bundle(ramp(1 << 19, start)) for start in (0, 1))
     graph_id = upload(tight.client, first)
-    loaded = tight.metric("webnn_device_bytes")
+    loaded = tight.held_bytes()
     refused = tight.client.post("/v1/graphs", content=second, headers=BINARY)
     assert_problem(refused, 413, "--max-store-bytes")
-    assert tight.metric("webnn_device_bytes") == loaded
+    assert tight.held_bytes() == loaded
     tight.client.delete(f"/v1/graphs/{graph_id}")
     upload(tight.client, second)
 
