@@ -39,18 +39,20 @@ class Server:
         status = Path(f"/proc/{self.worker_pid}/status").read_text()
         return int(re.search(rf"{field}:\s+(\d+) kB", status)[1]) << 10
 
+    def _samples(self):
+        families = text_string_to_metric_families(self.client.get("/metrics").text)
+        return [sample for family in families for sample in family.samples]
+
     def metric(self, name, **labels):
         """The sum of the samples that have these labels."""
-        families = text_string_to_metric_families(self.client.get("/metrics").text)
-        samples = (sample for family in families for sample in family.samples)
+        samples = self._samples()
         return sum(
             s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
         )
 
     def held_bytes(self):
         """Device memory without the scratch, which other tests' graphs give back at any time."""
-        families = text_string_to_metric_families(self.client.get("/metrics").text)
-        values = {sample.name: sample.value for family in families for sample in family.samples}
+        values = {sample.name: sample.value for sample in self._samples()}
         return values["webnn_device_bytes"] - values["webnn_scratch_bytes"]
 
 
