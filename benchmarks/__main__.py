@@ -13,7 +13,7 @@ from benchmarks import compiling, generation, report, scaling, sizes, work
 from benchmarks.models import NotExportedError
 from benchmarks.race import Result, race
 from benchmarks.workloads import WORKLOADS, Workload
-from webnn_server.app.service.engine import Engine
+from webnn_server.app.engine.engine import Engine
 
 ROUNDS = 9
 

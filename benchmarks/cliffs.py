@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from benchmarks.graphs import call, operand
+from webnn_server.app.engine.engine import Engine
+from webnn_server.app.engine.loaded import LoadedGraph
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor
-from webnn_server.app.service.engine import Engine
-from webnn_server.app.service.loaded import LoadedGraph
 from webnn_server.ops.tensor import DataType
 
 ROUNDS = 7

@@ -18,10 +18,10 @@ from webnn_server.app.conformance.generator.builders import (
 )
 from webnn_server.app.conformance.generator.calls import SampleCall
 from webnn_server.app.conformance.generator.draw import Draw
+from webnn_server.app.engine.engine import Engine
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.runtime.pipelines import Pipelines
 from webnn_server.app.runtime.precompile import precompile
-from webnn_server.app.service.engine import Engine
 from webnn_server.ops import OPERATORS
 from webnn_server.ops.tensor import Descriptor
 

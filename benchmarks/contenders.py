@@ -78,9 +78,9 @@ def as_tensors(arrays: Arrays) -> dict[str, Tensor]:
 
 def in_process() -> Callable[[Job], Compute]:
     # Imported here to keep wgpu out of the peer's process.
+    from webnn_server.app.engine.engine import Engine
+    from webnn_server.app.engine.loaded import LoadedGraph
     from webnn_server.app.graph.bundle import read_bundle
-    from webnn_server.app.service.engine import Engine
-    from webnn_server.app.service.loaded import LoadedGraph
     from webnn_server.app.store import map_file
 
     engine = Engine()

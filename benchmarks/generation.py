@@ -16,7 +16,7 @@ from benchmarks.contenders import Ask, in_child, our_server
 from benchmarks.decoders import Timed
 from benchmarks.race import COLD_STARTS, CPU, WEBGPU
 from benchmarks.tables import milliseconds, table
-from webnn_server.app.service.engine import Engine
+from webnn_server.app.engine.engine import Engine
 
 OURS = "ours"
 PROMPTS = {32: 5, 256: 3}  # lengths, and their rounds

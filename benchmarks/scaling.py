@@ -13,10 +13,10 @@ from fastapi import FastAPI, Response
 
 from benchmarks.contenders import Client, listening, our_server
 from benchmarks.graphs import Json, call, document, operand
+from webnn_server.app.engine.engine import Engine
+from webnn_server.app.engine.loaded import LoadedGraph
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.tensors import Tensor
-from webnn_server.app.service.engine import Engine
-from webnn_server.app.service.loaded import LoadedGraph
 from webnn_server.ops.tensor import DataType
 
 JSON = "application/json"

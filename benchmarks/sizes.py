@@ -15,11 +15,11 @@ from benchmarks.contenders import as_tensors
 from benchmarks.models import Model
 from benchmarks.scaling import interleaved
 from benchmarks.tables import table
+from webnn_server.app.engine.engine import Engine
+from webnn_server.app.engine.loaded import LoadedGraph
 from webnn_server.app.graph.bundle import read_bundle, write_bundle
 from webnn_server.app.importer.choices import Choices
 from webnn_server.app.importer.model import import_file
-from webnn_server.app.service.engine import Engine
-from webnn_server.app.service.loaded import LoadedGraph
 
 SEEN, UNSEEN, ROUNDS = 8, 20, 21
 LONGEST_CACHE = 512

@@ -9,10 +9,10 @@ import numpy as np
 
 from benchmarks.graphs import Json, call, document, operand
 from benchmarks.tables import table
+from webnn_server.app.engine.engine import SOFTWARE_MAX_WORK, Engine
+from webnn_server.app.engine.loaded import LoadedGraph
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.tensors import Tensor
-from webnn_server.app.service.engine import SOFTWARE_MAX_WORK, Engine
-from webnn_server.app.service.loaded import LoadedGraph
 from webnn_server.ops.tensor import Descriptor
 
 ROUNDS = 3

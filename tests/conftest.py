@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.drivers.degraded import degrade
 from tests.servers import running_server
-from webnn_server.app.service.engine import Engine
+from webnn_server.app.engine.engine import Engine
 from webnn_server.shaders.tuning import Tuning
 
 settings.register_profile(

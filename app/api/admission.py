@@ -13,8 +13,8 @@ from webnn_server.app.api.paths import is_open_inference, route_path
 from webnn_server.app.api.problems import problem_response
 from webnn_server.app.api.services import Services
 from webnn_server.app.api.stalls import StallTimeout
+from webnn_server.app.engine.callers import CALLER
 from webnn_server.app.errors import BusyError, ServiceError, StalledError
-from webnn_server.app.service.callers import CALLER
 
 logger = logging.getLogger("webnn")
 # Most requests end sooner than this, and so are spared the cost of a watcher.

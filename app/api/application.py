@@ -16,13 +16,13 @@ from webnn_server.app.api.problems import install_handlers
 from webnn_server.app.api.services import Services
 from webnn_server.app.conformance.formats import BUILT_IN, find_suites
 from webnn_server.app.context.holdings import Memory
+from webnn_server.app.discovery import exported
+from webnn_server.app.engine.catalog import Catalog
+from webnn_server.app.engine.engine import Engine
+from webnn_server.app.engine.imports import Importer
+from webnn_server.app.engine.model_files import serve_files
+from webnn_server.app.engine.quotas import Share
 from webnn_server.app.errors import UnauthorizedError
-from webnn_server.app.service.catalog import Catalog
-from webnn_server.app.service.discovery import exported
-from webnn_server.app.service.engine import Engine
-from webnn_server.app.service.imports import Importer
-from webnn_server.app.service.model_files import serve_files
-from webnn_server.app.service.quotas import Share
 from webnn_server.app.settings import Settings
 from webnn_server.app.store import open_store
 

@@ -10,11 +10,11 @@ from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic_core import to_json
 
+from webnn_server.app.engine.callers import CALLER
 from webnn_server.app.errors import StorageError
 from webnn_server.app.graph import safetensors, strict_json
 from webnn_server.app.graph.tensors import Tensor, spell
 from webnn_server.app.runtime.host_memory import host_buffer
-from webnn_server.app.service.callers import CALLER
 from webnn_server.app.store import Store, map_file
 from webnn_server.app.store.files import Content
 

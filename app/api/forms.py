@@ -7,8 +7,8 @@ from fastapi import Request
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
+from webnn_server.app.engine.imports import Upload
 from webnn_server.app.errors import InvalidError, UnreadableError, shown
-from webnn_server.app.service.imports import Upload
 from webnn_server.app.settings import Limits
 
 FORM = "multipart/form-data"

@@ -36,6 +36,8 @@ from webnn_server.app.api.openapi import (
 from webnn_server.app.api.services import Provided, Services
 from webnn_server.app.compiler.plan import Plan
 from webnn_server.app.compiler.plans import Plans
+from webnn_server.app.engine.callers import require_caller
+from webnn_server.app.engine.computation import Computation
 from webnn_server.app.graph import safetensors, strict_json
 from webnn_server.app.graph.bundle import open_bundle, refuse_onnx
 from webnn_server.app.graph.check import check_counts, check_graph
@@ -53,8 +55,6 @@ from webnn_server.app.graph.feeds import (
 )
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor
-from webnn_server.app.service.callers import require_caller
-from webnn_server.app.service.computation import Computation
 
 router = APIRouter(prefix="/v1", tags=["graphs"])
 IdOrName = Annotated[str, Path(alias="id", description="An id or a name.", examples=[EXAMPLE_ID])]

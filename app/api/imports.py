@@ -11,10 +11,10 @@ from webnn_server.app.api.graphs import check_body, store_graph
 from webnn_server.app.api.names import NewNames
 from webnn_server.app.api.openapi import TAKES_MODEL, GraphDescription
 from webnn_server.app.api.services import Provided
+from webnn_server.app.engine.callers import CALLER
+from webnn_server.app.engine.imports import require_onnx
 from webnn_server.app.errors import InvalidError, shown
 from webnn_server.app.importer.choices import Choices
-from webnn_server.app.service.callers import CALLER
-from webnn_server.app.service.imports import require_onnx
 
 router = APIRouter(prefix="/v1", tags=["graphs"])
 Texts = tuple[str, ...]

@@ -10,13 +10,13 @@ from webnn_server.app.api.bodies import json_response
 from webnn_server.app.api.graphs import Dimensions, WithPlans, read_graph
 from webnn_server.app.api.openapi import EXAMPLE_GRAPH, takes
 from webnn_server.app.api.services import Provided
+from webnn_server.app.engine.computation import Computation
+from webnn_server.app.engine.engine import Engine
 from webnn_server.app.errors import InvalidError
 from webnn_server.app.graph.documents import GraphDocument
 from webnn_server.app.graph.feeds import feeds_from_graph, sizes_from_feeds, sizes_from_settings
 from webnn_server.app.graph.inference import spell_sizes
 from webnn_server.app.graph.model import Graph, Node
-from webnn_server.app.service.computation import Computation
-from webnn_server.app.service.engine import Engine
 
 router = APIRouter(prefix="/v1", tags=["graphs"])
 

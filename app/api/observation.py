@@ -10,9 +10,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from webnn_server.app.api.access import PROBES
 from webnn_server.app.api.paths import route_path
+from webnn_server.app.engine.callers import CALLER, Caller
+from webnn_server.app.engine.metrics import Metrics
 from webnn_server.app.errors import GoneError
-from webnn_server.app.service.callers import CALLER, Caller
-from webnn_server.app.service.metrics import Metrics
 
 logger = logging.getLogger("webnn.requests")
 _REQUEST_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)

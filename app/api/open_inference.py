@@ -20,14 +20,14 @@ from webnn_server.app.api.openapi import EXAMPLE_ID, EXAMPLE_INFERENCE, INFERENC
 from webnn_server.app.api.services import Provided, Services
 from webnn_server.app.api.status import readiness
 from webnn_server.app.compiler.plan import Plan
+from webnn_server.app.engine.callers import require_caller
+from webnn_server.app.engine.computation import Computation
 from webnn_server.app.errors import NotFoundError, UnreadableError, shown
 from webnn_server.app.graph import oip, strict_json
 from webnn_server.app.graph.documents import read_document
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.oip import VERSION, InferenceRequest
 from webnn_server.app.graph.tensors import Tensor
-from webnn_server.app.service.callers import require_caller
-from webnn_server.app.service.computation import Computation
 
 router = APIRouter(prefix="/v2", tags=["open inference"], responses=INFERENCE_ERRORS)
 Name = Annotated[str, Path(description="A graph's name or id.", examples=[EXAMPLE_ID])]

@@ -8,11 +8,11 @@ from fastapi import Depends
 from fastapi.requests import HTTPConnection
 
 from webnn_server.app.context.constants import Remembered
-from webnn_server.app.service.callers import CALLER
-from webnn_server.app.service.catalog import Catalog
-from webnn_server.app.service.engine import Engine
-from webnn_server.app.service.imports import Importer
-from webnn_server.app.service.quotas import Share
+from webnn_server.app.engine.callers import CALLER
+from webnn_server.app.engine.catalog import Catalog
+from webnn_server.app.engine.engine import Engine
+from webnn_server.app.engine.imports import Importer
+from webnn_server.app.engine.quotas import Share
 from webnn_server.app.settings import Settings
 
 

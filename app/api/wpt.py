@@ -20,9 +20,9 @@ from webnn_server.app.conformance.library import (
 from webnn_server.app.conformance.runner import run_case
 from webnn_server.app.conformance.script import suite_script
 from webnn_server.app.conformance.submissions import Submission, ThrownError, judge_submission
+from webnn_server.app.engine.callers import CALLER
 from webnn_server.app.errors import DeviceLostError, NotFoundError, shown
 from webnn_server.app.graph import strict_json
-from webnn_server.app.service.callers import CALLER
 
 router = APIRouter(prefix="/v1/wpt", tags=["wpt"])
 SuiteName = Annotated[str, Path(examples=["max"])]

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from webnn_server.app.discovery import exported
 from webnn_server.app.errors import ServiceError
-from webnn_server.app.service.discovery import exported
 
 
 def _print_version(is_asked: bool) -> None:

@@ -10,11 +10,11 @@ from rich.console import Console
 from rich.progress import Progress
 
 from webnn_server.app.cli.options import console
+from webnn_server.app.engine.imports import require_onnx
 from webnn_server.app.errors import InvalidError, StorageError
 from webnn_server.app.graph.bundle import write_bundle
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.importer.choices import Choices
-from webnn_server.app.service.imports import require_onnx
 from webnn_server.app.store import write_atomically
 
 

@@ -9,8 +9,8 @@ from webnn_server.app.cli.options import (
     console,
     read_settings,
 )
+from webnn_server.app.engine.engine import Engine
 from webnn_server.app.runtime.adapters import choose_adapter, list_adapters
-from webnn_server.app.service.engine import Engine
 from webnn_server.app.tuning.cache import TuningCache
 
 

@@ -17,10 +17,10 @@ from webnn_server.app.cli.options import (
     read_settings,
 )
 from webnn_server.app.compiler.plan import Step
+from webnn_server.app.engine.engine import Engine
+from webnn_server.app.engine.loaded import LoadedGraph
 from webnn_server.app.graph.feeds import sizes_from_settings
 from webnn_server.app.graph.samples import sample_feeds
-from webnn_server.app.service.engine import Engine
-from webnn_server.app.service.loaded import LoadedGraph
 
 RUNS = 5
 

@@ -18,10 +18,10 @@ from webnn_server.app.cli.options import (
     read_graph,
     read_settings,
 )
+from webnn_server.app.engine.engine import Engine
 from webnn_server.app.errors import InvalidError, ServiceError, shown
 from webnn_server.app.graph.feeds import sizes_from_settings
 from webnn_server.app.graph.model import Graph
-from webnn_server.app.service.engine import Engine
 from webnn_server.app.tuning.cache import TuningCache
 from webnn_server.app.tuning.probes import HARDWARE_SCALE, PROBES, SOFTWARE_SCALE, probe
 from webnn_server.app.tuning.search import Result, Search, mean_gain

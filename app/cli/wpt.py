@@ -26,8 +26,8 @@ from webnn_server.app.conformance.reports import (
     write_report,
 )
 from webnn_server.app.conformance.runner import Implementation, run_case
+from webnn_server.app.engine.engine import Engine
 from webnn_server.app.errors import InvalidError, NotFoundError, shown
-from webnn_server.app.service.engine import Engine
 
 REQUEST_SECONDS = 600
 T = TypeVar("T")

@@ -13,6 +13,8 @@ from pydantic import BaseModel
 
 from webnn_server.app.compiler.plans import Plans
 from webnn_server.app.conformance.runner import Built, RefusedError
+from webnn_server.app.engine.computation import Computation
+from webnn_server.app.engine.engine import Engine
 from webnn_server.app.errors import ServiceError
 from webnn_server.app.graph import safetensors, strict_json
 from webnn_server.app.graph.check import check_graph
@@ -20,8 +22,6 @@ from webnn_server.app.graph.documents import DescriptorDocument, TensorDocument,
 from webnn_server.app.graph.feeds import feeds_from_graph, feeds_from_json
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor
-from webnn_server.app.service.computation import Computation
-from webnn_server.app.service.engine import Engine
 
 # Larger results are fetched as safetensors.
 LARGEST_JSON_RESULT = 1 << 20

@@ -12,14 +12,14 @@ from webnn_server.app.context.built import BuiltGraph
 from webnn_server.app.context.frames import ProtocolError, Reply
 from webnn_server.app.context.graphs import Graphs
 from webnn_server.app.context.holdings import Cost, Holdings
+from webnn_server.app.engine.computation import Computation
+from webnn_server.app.engine.engine import Engine
 from webnn_server.app.errors import BusyError, InvalidError, TooLargeError, shown
 from webnn_server.app.graph.feeds import sizes_from_descriptors, sizes_read
 from webnn_server.app.graph.inference import size_fault
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.runtime.device import Device
 from webnn_server.app.runtime.tensor_buffer import TensorBuffer, device_bytes
-from webnn_server.app.service.computation import Computation
-from webnn_server.app.service.engine import Engine
 from webnn_server.ops.tensor import Descriptor
 from webnn_server.shaders.counting import round_up
 

@@ -10,6 +10,9 @@ from webnn_server.app.context.built import BuiltGraph
 from webnn_server.app.context.constants import Constant, Content, Remembered
 from webnn_server.app.context.frames import ProtocolError
 from webnn_server.app.context.holdings import Cost, Holdings
+from webnn_server.app.engine.callers import CALLER, require_caller
+from webnn_server.app.engine.computation import Computation
+from webnn_server.app.engine.engine import Engine
 from webnn_server.app.errors import InvalidError, ServiceError, shown
 from webnn_server.app.graph import strict_json
 from webnn_server.app.graph.bundle import open_bundle
@@ -18,9 +21,6 @@ from webnn_server.app.graph.feeds import sizes_from_shapes
 from webnn_server.app.graph.inference import spell_sizes
 from webnn_server.app.graph.safetensors import RawTensor
 from webnn_server.app.runtime.tensor_buffer import TensorBuffer
-from webnn_server.app.service.callers import CALLER, require_caller
-from webnn_server.app.service.computation import Computation
-from webnn_server.app.service.engine import Engine
 from webnn_server.ops.sizes import Sizes
 from webnn_server.ops.tensor import Descriptor
 

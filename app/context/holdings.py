@@ -8,10 +8,10 @@ from typing import NamedTuple, TypeVar
 from webnn_server.app.context.built import BuiltGraph
 from webnn_server.app.context.constants import Constant, Remembered
 from webnn_server.app.context.frames import ProtocolError
+from webnn_server.app.engine.callers import CALLER
+from webnn_server.app.engine.quotas import HardShare, Share
 from webnn_server.app.errors import ServiceError
 from webnn_server.app.runtime.tensor_buffer import TensorBuffer
-from webnn_server.app.service.callers import CALLER
-from webnn_server.app.service.quotas import HardShare, Share
 from webnn_server.app.settings import Limits
 
 MAX_HANDLES = 1 << 18

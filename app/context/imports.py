@@ -10,10 +10,10 @@ from webnn_server.app.context import frames
 from webnn_server.app.context.constants import Constant, Content
 from webnn_server.app.context.frames import ProtocolError
 from webnn_server.app.context.holdings import Holdings, Memory
+from webnn_server.app.engine.callers import CALLER
+from webnn_server.app.engine.imports import Importer, Report
 from webnn_server.app.errors import MissingExtraError, NotFoundError
 from webnn_server.app.importer.choices import Choices
-from webnn_server.app.service.callers import CALLER
-from webnn_server.app.service.imports import Importer, Report
 from webnn_server.app.settings import Limits
 
 # About what the objects of a report take, for each byte of its JSON.

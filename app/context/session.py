@@ -13,11 +13,11 @@ from webnn_server.app.context import frames
 from webnn_server.app.context.constants import SMALLEST_REMEMBERED
 from webnn_server.app.context.frames import CHUNK_BYTES, MAX_MESSAGE_BYTES, Frame, Reply
 from webnn_server.app.context.timeline import Timeline
+from webnn_server.app.engine.callers import CALLER
+from webnn_server.app.engine.engine import Engine
+from webnn_server.app.engine.quotas import Share
 from webnn_server.app.errors import GoneError, ServiceError
 from webnn_server.app.graph.limits import support_limits
-from webnn_server.app.service.callers import CALLER
-from webnn_server.app.service.engine import Engine
-from webnn_server.app.service.quotas import Share
 
 logger = logging.getLogger("webnn")
 # More than the polyfill sends ahead, so that its pongs and its closing are always seen at once.

@@ -16,13 +16,13 @@ from webnn_server.app.context.frames import CHUNK_BYTES, Frame, ProtocolError, R
 from webnn_server.app.context.graphs import Graphs
 from webnn_server.app.context.holdings import Cost, Holdings, Memory, Refused
 from webnn_server.app.context.imports import ImportJob
+from webnn_server.app.engine.callers import CALLER
+from webnn_server.app.engine.computation import Computation
+from webnn_server.app.engine.engine import Engine
+from webnn_server.app.engine.imports import Importer
 from webnn_server.app.errors import DeviceLostError, GoneError, InvalidError, ServiceError
 from webnn_server.app.graph.check import descriptor_fault
 from webnn_server.app.runtime.tensor_buffer import TensorBuffer, device_bytes
-from webnn_server.app.service.callers import CALLER
-from webnn_server.app.service.computation import Computation
-from webnn_server.app.service.engine import Engine
-from webnn_server.app.service.imports import Importer
 from webnn_server.app.store.files import Content
 from webnn_server.ops.tensor import Descriptor
 

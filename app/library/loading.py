@@ -7,6 +7,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from webnn_server.app.engine.imports import require_onnx
 from webnn_server.app.errors import shown
 from webnn_server.app.graph import strict_json
 from webnn_server.app.graph.bundle import is_bundle, read_bundle, split_graph
@@ -16,7 +17,6 @@ from webnn_server.app.library.errors import InvalidError, NotFoundError, transla
 from webnn_server.app.library.graph import MLGraph
 from webnn_server.app.library.link import Link, Request
 from webnn_server.app.library.values import descriptor_from_json, plain
-from webnn_server.app.service.imports import require_onnx
 from webnn_server.app.store.files import map_file
 
 Progress = Callable[[int, int], object]

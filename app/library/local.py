@@ -16,11 +16,11 @@ from webnn_server.app.context import frames
 from webnn_server.app.context.frames import Frame, Reply
 from webnn_server.app.context.holdings import Memory
 from webnn_server.app.context.timeline import Timeline
+from webnn_server.app.engine.engine import Engine
 from webnn_server.app.errors import NotFoundError, ServiceError
 from webnn_server.app.graph.limits import support_limits
 from webnn_server.app.library.errors import ContextLostError, UnavailableError, translated
 from webnn_server.app.library.link import Request
-from webnn_server.app.service.engine import Engine
 
 _TICK_SECONDS = 5
 _STARTING = threading.Lock()

@@ -1,1 +1,1 @@
-"""Serving many callers from one device: turns, quotas, stored graphs and supervision."""
+"""The running process: the supervisor, Ray Serve, TLS and the log."""

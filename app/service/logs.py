@@ -5,7 +5,7 @@ import logging
 import sys
 from datetime import UTC, datetime
 
-from webnn_server.app.service.callers import CALLER
+from webnn_server.app.engine.callers import CALLER
 from webnn_server.app.settings import Settings
 
 

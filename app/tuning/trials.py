@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from time import monotonic
 
 from webnn_server.app.compiler.plan import Plan, Step
+from webnn_server.app.engine.engine import Engine
+from webnn_server.app.engine.loaded import LoadedGraph
 from webnn_server.app.errors import DeviceLostError
-from webnn_server.app.service.engine import Engine
-from webnn_server.app.service.loaded import LoadedGraph
 from webnn_server.app.tuning.workload import Workload
 from webnn_server.shaders.tuning import Tuning
 

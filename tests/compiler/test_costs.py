@@ -6,8 +6,8 @@ import pytest
 
 from tests.graphs import call, document, operand
 from webnn_server.app.compiler.compile import compile_graph
+from webnn_server.app.engine.engine import SOFTWARE_MAX_WORK
 from webnn_server.app.graph.check import check_graph
-from webnn_server.app.service.engine import SOFTWARE_MAX_WORK
 from webnn_server.shaders.target import Target
 
 ONE_ROW = {"beginningPadding": [1, 0], "endingPadding": [0, 0]}

@@ -16,11 +16,11 @@ import pytest
 from tests.deploy.s3 import BUCKET, environment, running_s3
 from tests.graphs import call, document, operand
 from tests.servers import free_port
+from webnn_server.app.engine import descriptions
+from webnn_server.app.engine.descriptions import Descriptions
 from webnn_server.app.errors import NotFoundError, ServiceError, StorageError, TooLargeError
 from webnn_server.app.graph.bundle import write_bundle
 from webnn_server.app.graph.check import check_graph
-from webnn_server.app.service import descriptions
-from webnn_server.app.service.descriptions import Descriptions
 from webnn_server.app.store import content_id, open_store
 from webnn_server.app.store.base import NOTES, USAGE, CorruptBundleError
 

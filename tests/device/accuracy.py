@@ -8,7 +8,7 @@ import numpy as np
 from tests.device.checks import EFFORT
 from tests.graphs import call, graph_on
 from webnn_server.app.conformance.judge import ulp_distances
-from webnn_server.app.service.engine import Engine
+from webnn_server.app.engine.engine import Engine
 from webnn_server.ops import OPERATORS
 from webnn_server.ops.unary import Unary
 

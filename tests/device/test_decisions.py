@@ -7,13 +7,13 @@ import pytest
 
 from tests.device.named_graphs import soil_scratch
 from tests.graphs import call, document, operand
+from webnn_server.app.engine.loaded import LoadedGraph
 from webnn_server.app.errors import InvalidError, TooLargeError
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.parts import MAX_PARTS
 from webnn_server.app.graph.readings import MAX_READ_VALUES
 from webnn_server.app.graph.reference import evaluate
 from webnn_server.app.graph.tensors import Tensor
-from webnn_server.app.service.loaded import LoadedGraph
 from webnn_server.ops.tensor import DataType
 
 

@@ -8,11 +8,11 @@ import pytest
 from tests.device.checks import assert_close, assert_matches_reference, ulp, within
 from tests.graphs import call, graph_on
 from webnn_server.app.compiler.compile import compile_graph
+from webnn_server.app.engine.loaded import LoadedGraph
 from webnn_server.app.graph.bundle import open_bundle, write_bundle
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.reference import evaluate
 from webnn_server.app.graph.tensors import Tensor
-from webnn_server.app.service.loaded import LoadedGraph
 
 LONG = 2**20 + 3
 

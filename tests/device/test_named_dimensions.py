@@ -24,10 +24,10 @@ from webnn_server.app.compiler.compile import compile_graph
 from webnn_server.app.conformance.formats import BUILT_IN, read_suite
 from webnn_server.app.conformance.implementations import InProcess
 from webnn_server.app.conformance.runner import run_case
+from webnn_server.app.engine.loaded import LoadedGraph
 from webnn_server.app.errors import InvalidError
 from webnn_server.app.graph.inference import with_sizes
 from webnn_server.app.graph.reference import evaluate
-from webnn_server.app.service.loaded import LoadedGraph
 from webnn_server.ops import OPERATORS
 from webnn_server.ops.sizes import Trace
 

@@ -10,8 +10,8 @@ from tests.device.planted import FLAWS, PATTERNS, gate
 from tests.device.writer import Writer
 from webnn_server.app.compiler.compile import compile_graph
 from webnn_server.app.compiler.patterns import recognise
+from webnn_server.app.engine.loaded import LoadedGraph
 from webnn_server.app.graph.reference import evaluate
-from webnn_server.app.service.loaded import LoadedGraph
 from webnn_server.ops import OPERATORS
 from webnn_server.shaders.target import Target
 

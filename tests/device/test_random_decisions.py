@@ -11,9 +11,9 @@ from tests.device.named_graphs import soil_scratch
 from tests.device.test_decisions import branch, constant, extended, feeds_for
 from tests.graphs import call, operand
 from webnn_server.app.compiler.plans import Plans
+from webnn_server.app.engine.loaded import LoadedGraph
 from webnn_server.app.graph.inference import NO_BYTE_LIMIT
 from webnn_server.app.graph.reference import evaluate
-from webnn_server.app.service.loaded import LoadedGraph
 
 NUMBERS = {"0": 0, "1": 1, "5": 5, "[0]": [0]}
 

@@ -19,10 +19,10 @@ from tests.drivers.slice import large_product, run_larger_graphs, run_suites
 from tests.drivers.validation import layer_environment, write_twice_without_a_barrier
 from tests.outside import unavailable
 from tests.tuning.candidates import check_candidates
+from webnn_server.app.engine.engine import Engine
 from webnn_server.app.runtime import slices
 from webnn_server.app.runtime.adapters import list_adapters
 from webnn_server.app.runtime.pipelines import Pipelines
-from webnn_server.app.service.engine import Engine
 from webnn_server.shaders.templates import ENVIRONMENT
 from webnn_server.shaders.tuning import GPU
 

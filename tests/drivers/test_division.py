@@ -10,7 +10,7 @@ from tests.device import test_accuracy
 from tests.device.accuracy import FUNCTIONS, worst_error
 from tests.drivers.degraded import degrade, degraded, without_float_division
 from tests.graphs import call, compute
-from webnn_server.app.service.engine import Engine
+from webnn_server.app.engine.engine import Engine
 
 N = np.arange(1, 1001, dtype=np.float32)
 

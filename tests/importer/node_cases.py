@@ -15,10 +15,10 @@ from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
 
 from tests.importer.models import computed, imported
+from webnn_server.app.engine.engine import Engine
 from webnn_server.app.errors import InvalidError
 from webnn_server.app.importer.converters import CONVERTERS
 from webnn_server.app.importer.problems import DATA_DEPENDENT
-from webnn_server.app.service.engine import Engine
 
 PASSED, FOLDED = "passed", "passed, with every input a constant"
 REFUSED, WRONG = "refused", "WRONG"

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from tests.importer.models import computed, from_text, imported, noise, one_node
+from webnn_server.app.engine.loaded import LoadedGraph
 from webnn_server.app.graph.tensors import Tensor
-from webnn_server.app.service.loaded import LoadedGraph
 from webnn_server.ops.random import threefry
 from webnn_server.ops.tensor import DataType
 

@@ -14,8 +14,8 @@ from tests.service.support import (
     upload,
     wait_until,
 )
-from webnn_server.app.service import engine as engine_module
-from webnn_server.app.service.callers import CALLER
+from webnn_server.app.engine import engine as engine_module
+from webnn_server.app.engine.callers import CALLER
 from webnn_server.ops.unary import Unary
 
 FUNCTIONS = ("abs", "neg", "floor", "ceil", "sign", "relu", "sqrt")

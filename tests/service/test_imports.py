@@ -25,10 +25,10 @@ from tests.service.support import (
     upload,
     wait_until,
 )
+from webnn_server.app.engine import imports
+from webnn_server.app.engine.callers import CALLER, Caller
+from webnn_server.app.engine.quotas import Turns
 from webnn_server.app.errors import ServiceError
-from webnn_server.app.service import imports
-from webnn_server.app.service.callers import CALLER, Caller
-from webnn_server.app.service.quotas import Turns
 
 AFFINE = "g (float[n, 4] x, float[1] k) => (z) { a = Mul(x, w)  y = Add(a, k)  z = Relu(y) }"
 ADDER = "g (float[4] x) => (y) { y = Add(x, w) }"

@@ -19,16 +19,16 @@ from tests.service.support import (
     upload,
     wait_until,
 )
+from webnn_server.app.engine import turns
+from webnn_server.app.engine.callers import CALLER, Caller
+from webnn_server.app.engine.computation import Computation
+from webnn_server.app.engine.engine import Engine
+from webnn_server.app.engine.loaded import LoadedGraph
 from webnn_server.app.errors import GoneError
 from webnn_server.app.graph.bundle import read_bundle
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.runtime import device, slices
-from webnn_server.app.service import turns
-from webnn_server.app.service.callers import CALLER, Caller
-from webnn_server.app.service.computation import Computation
-from webnn_server.app.service.engine import Engine
-from webnn_server.app.service.loaded import LoadedGraph
 from webnn_server.app.settings import Limits
 from webnn_server.ops.tensor import DataType
 from webnn_server.shaders.kernel import grid

@@ -23,11 +23,11 @@ from tests.service.support import (
 )
 from webnn_server.app.api import graphs
 from webnn_server.app.api.application import create_app
+from webnn_server.app.engine import catalog
+from webnn_server.app.engine import engine as engine_module
+from webnn_server.app.engine.callers import CALLER, Caller
+from webnn_server.app.engine.quotas import Share
 from webnn_server.app.errors import BusyError
-from webnn_server.app.service import catalog
-from webnn_server.app.service import engine as engine_module
-from webnn_server.app.service.callers import CALLER, Caller
-from webnn_server.app.service.quotas import Share
 from webnn_server.app.settings import Settings
 
 MIB = 1 << 20

@@ -8,8 +8,8 @@ from tests.polyfill.sockets import raw_context
 from tests.service.holders import COLUMNS, DEPTH, Page, bundle, compute_stored, expected
 from tests.service.support import assert_problem, compute, upload, wait_until
 from webnn_server.app.compiler.plans import MAX_PLANS
+from webnn_server.app.engine import engine as engine_module
 from webnn_server.app.runtime import scratch
-from webnn_server.app.service import engine as engine_module
 from webnn_server.ops.movement import Triangular
 
 MIB = 1 << 20

@@ -5,11 +5,11 @@ from functools import partial
 
 from webnn_server.app.compiler.plan import Plan, Step
 from webnn_server.app.compiler.plans import Plans
+from webnn_server.app.engine.callers import CALLER
+from webnn_server.app.engine.computation import Computation
+from webnn_server.app.engine.engine import Engine
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor
-from webnn_server.app.service.callers import CALLER
-from webnn_server.app.service.computation import Computation
-from webnn_server.app.service.engine import Engine
 from webnn_server.ops.sizes import Sizes
 
 

@@ -12,6 +12,10 @@ from weakref import WeakValueDictionary
 
 from webnn_server.app.compiler.plan import Plan
 from webnn_server.app.compiler.plans import Plans
+from webnn_server.app.engine.callers import CALLER, require_caller
+from webnn_server.app.engine.computation import Computation
+from webnn_server.app.engine.descriptions import Descriptions
+from webnn_server.app.engine.engine import Engine
 from webnn_server.app.errors import (
     BusyError,
     ForbiddenError,
@@ -22,10 +26,6 @@ from webnn_server.app.graph.bundle import read_bundle, write_bundle
 from webnn_server.app.graph.inference import with_sizes
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.runtime.program import Program
-from webnn_server.app.service.callers import CALLER, require_caller
-from webnn_server.app.service.computation import Computation
-from webnn_server.app.service.descriptions import Descriptions
-from webnn_server.app.service.engine import Engine
 from webnn_server.app.store import Store, content_id, unknown_graph
 from webnn_server.app.store.files import Content
 from webnn_server.app.store.names import NAME, unknown_name

@@ -14,6 +14,12 @@ from typing import TypeVar
 from webnn_server.app.compiler.compile import compile_graph
 from webnn_server.app.compiler.plan import Plan
 from webnn_server.app.compiler.plans import Plans
+from webnn_server.app.engine.callers import CALLER
+from webnn_server.app.engine.computation import Computation
+from webnn_server.app.engine.device_thread import DeviceThread
+from webnn_server.app.engine.metrics import Metrics
+from webnn_server.app.engine.quotas import Slots
+from webnn_server.app.engine.residency import Residency
 from webnn_server.app.graph.inference import spell_sizes
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor
@@ -23,12 +29,6 @@ from webnn_server.app.runtime.device import Device
 from webnn_server.app.runtime.precompile import precompile
 from webnn_server.app.runtime.program import Program, Tensors
 from webnn_server.app.runtime.scratch import IDLE_SECONDS
-from webnn_server.app.service.callers import CALLER
-from webnn_server.app.service.computation import Computation
-from webnn_server.app.service.device_thread import DeviceThread
-from webnn_server.app.service.metrics import Metrics
-from webnn_server.app.service.quotas import Slots
-from webnn_server.app.service.residency import Residency
 from webnn_server.app.settings import Limits
 from webnn_server.app.tuning.cache import TuningCache
 from webnn_server.ops.sizes import Sizes

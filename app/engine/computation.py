@@ -16,7 +16,7 @@ from webnn_server.app.runtime.program import Program, Tensors, count_in, tensor_
 from webnn_server.ops.sizes import Sizes
 
 if TYPE_CHECKING:
-    from webnn_server.app.service.engine import Engine
+    from webnn_server.app.engine.engine import Engine
 
 DeviceTensors = Mapping[str, wgpu.GPUBuffer]
 

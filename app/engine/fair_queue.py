@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, TypeVar
 
-from webnn_server.app.service.callers import Caller, address_of
+from webnn_server.app.engine.callers import Caller, address_of
 
 T = TypeVar("T")
 

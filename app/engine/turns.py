@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from webnn_server.app.service.device_thread import DeviceThread
+from webnn_server.app.engine.device_thread import DeviceThread
 
 # A pause costs the job's scratch, which no other job can share meanwhile, so short jobs make none.
 FIRST_TURN_SECONDS = 0.5

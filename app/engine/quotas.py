@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from weakref import WeakValueDictionary
 
+from webnn_server.app.engine.callers import CALLER, address_of
+from webnn_server.app.engine.fair_queue import FairQueue
 from webnn_server.app.errors import BusyError
-from webnn_server.app.service.callers import CALLER, address_of
-from webnn_server.app.service.fair_queue import FairQueue
 from webnn_server.app.settings import flag
 
 _PRESENCE_SECONDS = 0.05

@@ -17,6 +17,7 @@ from typing import Any
 import onnx
 
 from webnn_server.app.cli.import_model import shown_progress
+from webnn_server.app.engine.imports import Job, Upload, file_version
 from webnn_server.app.errors import (
     InvalidError,
     ServiceError,
@@ -29,7 +30,6 @@ from webnn_server.app.importer.declared import declared_ports
 from webnn_server.app.importer.files import DataFiles, load_model
 from webnn_server.app.importer.model import Progress, convert_model
 from webnn_server.app.importer.problems import ChoicesWantedError
-from webnn_server.app.service.imports import Job, Upload, file_version
 from webnn_server.app.store import map_file
 
 _LONGEST_CAUSE = 500

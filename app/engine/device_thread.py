@@ -12,10 +12,10 @@ from dataclasses import dataclass, field
 from time import monotonic
 from typing import Any, TypeVar
 
+from webnn_server.app.engine.callers import CALLER, Caller
+from webnn_server.app.engine.fair_queue import FairQueue
+from webnn_server.app.engine.metrics import Metrics
 from webnn_server.app.errors import BusyError, DeviceLostError, GoneError, TooLargeError
-from webnn_server.app.service.callers import CALLER, Caller
-from webnn_server.app.service.fair_queue import FairQueue
-from webnn_server.app.service.metrics import Metrics
 
 T = TypeVar("T")
 

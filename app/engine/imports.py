@@ -15,6 +15,8 @@ from pathlib import Path
 from time import monotonic, sleep
 from typing import IO, Any
 
+from webnn_server.app.engine.callers import CALLER
+from webnn_server.app.engine.quotas import Turns
 from webnn_server.app.errors import (
     BusyError,
     InvalidError,
@@ -25,14 +27,12 @@ from webnn_server.app.errors import (
     UnreadableError,
 )
 from webnn_server.app.importer.choices import Choices
-from webnn_server.app.service.callers import CALLER
-from webnn_server.app.service.quotas import Turns
 from webnn_server.app.settings import Limits
 from webnn_server.app.store import Store, map_file
 from webnn_server.app.store.files import Content
 
 logger = logging.getLogger("webnn")
-_CHILD = [sys.executable, "-P", "-m", "webnn_server.app.service.import_child"]
+_CHILD = [sys.executable, "-P", "-m", "webnn_server.app.engine.import_child"]
 _ERRORS = {error.status: error for error in (UnreadableError, TooLargeError, StorageError)}
 _TICK_SECONDS = 0.02
 _LOGGED_BYTES = 4096

@@ -4,14 +4,14 @@ from collections import OrderedDict
 from collections.abc import Callable
 
 from webnn_server.app.compiler.plan import Plan
+from webnn_server.app.engine.device_thread import DeviceThread
+from webnn_server.app.engine.metrics import Metrics
+from webnn_server.app.engine.turns import TurnTaking
 from webnn_server.app.errors import BusyError
 from webnn_server.app.runtime.device import Device
 from webnn_server.app.runtime.program import Program
 from webnn_server.app.runtime.scratch import Scratch
 from webnn_server.app.runtime.weights import Weights
-from webnn_server.app.service.device_thread import DeviceThread
-from webnn_server.app.service.metrics import Metrics
-from webnn_server.app.service.turns import TurnTaking
 from webnn_server.app.settings import Limits, flag
 
 

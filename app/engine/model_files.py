@@ -10,11 +10,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
+from webnn_server.app.engine.catalog import Catalog
+from webnn_server.app.engine.imports import Importer, file_version
 from webnn_server.app.errors import NotFoundError, ServiceError, UnreadableError
 from webnn_server.app.graph.bundle import is_bundle, read_bundle
 from webnn_server.app.importer.choices import Choices
-from webnn_server.app.service.catalog import Catalog
-from webnn_server.app.service.imports import Importer, file_version
 from webnn_server.app.settings import ModelFile
 from webnn_server.app.store import content_id, map_file
 from webnn_server.app.store.base import CorruptBundleError

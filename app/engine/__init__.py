@@ -1,0 +1,1 @@
+"""Models, the catalog of stored graphs, the scheduler and clients' accounts."""
