@@ -5,6 +5,7 @@ import logging
 from contextlib import ExitStack
 
 from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from webnn_server.app.api.access import is_public
@@ -19,6 +20,22 @@ from webnn_server.app.errors import BusyError, ServiceError, StalledError
 logger = logging.getLogger("webnn")
 # Most requests end sooner than this, and so are spared the cost of a watcher.
 _WATCH_AFTER_SECONDS = 0.02
+# A close that has reached the socket takes about five iterations to reach the application.
+_ITERATIONS_TO_SEE_A_CLOSE = 16
+
+
+async def require_connected(request: Request) -> None:
+    """Raise `GoneError` if the client has closed its connection. Call it once the body is read.
+
+    The watcher below may not have started, and the server stops reading a socket after a large
+    body. So this asks the server to read, and lets the event loop run until it has.
+    """
+    caller = CALLER.get()
+    for _ in range(_ITERATIONS_TO_SEE_A_CLOSE):
+        if await request.is_disconnected():
+            caller.is_gone = True
+        caller.require_present()
+        await asyncio.sleep(0)
 
 
 def _is_read_as_json(scope: Scope, headers: Headers) -> bool:

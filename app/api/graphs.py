@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 
 from webnn_server.app.api.access import is_guest, refuse_guest
+from webnn_server.app.api.admission import require_connected
 from webnn_server.app.api.bodies import (
     BINARY,
     JSON_SWELLING,
@@ -121,7 +122,7 @@ async def check_body(body: Any, services: Services, *, binary: bool) -> tuple[An
 async def store_graph(
     graph: Graph, names: Sequence[str], request: Request, services: Services
 ) -> Response:
-    description = await services.catalog.add(graph, names)
+    description = await services.catalog.add(graph, names, partial(require_connected, request))
     response = json_response(_as_shown(description, request), 201)
     response.headers["location"] = f"/v1/graphs/{description['id']}"
     return response
@@ -219,9 +220,18 @@ async def download_bundle(graph_id: GraphId, request: Request, services: Provide
 
 
 @router.delete("/graphs/{id}", status_code=204)
-async def delete_graph(graph_id: GraphId, request: Request, services: Provided) -> None:
-    """All its names go with it."""
-    await services.catalog.delete(graph_id, is_guest=is_guest(request.scope))
+async def delete_graph(
+    id_or_name: IdOrName,
+    graph_id: GraphId,
+    request: Request,
+    services: Provided,
+    name: Annotated[tuple[str, ...], Query(description="A name to delete with the graph.")] = (),
+) -> None:
+    """Delete a graph and its names. It gives 409 unless the request mentions every name.
+
+    Equal graphs share an id, so another name may be someone else's model.
+    """
+    await services.catalog.delete(graph_id, {id_or_name, *name}, is_guest=is_guest(request.scope))
 
 
 @router.post(

@@ -1,10 +1,12 @@
 """Routes that name graphs."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 
 from webnn_server.app.api.access import refuse_guest
+from webnn_server.app.api.admission import require_connected
 from webnn_server.app.api.bodies import json_response, off_loop
 from webnn_server.app.api.openapi import EXAMPLE_ID, GraphDescription, NameDocument, NameList, takes
 from webnn_server.app.api.services import Provided
@@ -52,7 +54,9 @@ async def set_name(name: Name, request: Request, services: Provided) -> Response
     document = await off_loop(
         len(text), lambda: read_document(NameDocument, strict_json.loads(text, services.settings))
     )
-    return json_response(await catalog.set_name(name, await catalog.resolve(document.id)))
+    graph_id = await catalog.resolve(document.id)
+    description = await catalog.set_name(name, graph_id, partial(require_connected, request))
+    return json_response(description)
 
 
 @router.delete("/names/{name:path}", status_code=204)

@@ -67,6 +67,7 @@ class Problem(BaseModel):
     detail: str
     name: str = Field(description="The WebNN error, such as TypeError.")
     pointer: str = Field(description="A JSON pointer into the request.")
+    names: list[str] = Field([], description="Only where a graph's names prevent its deletion.")
 
 
 class InferenceError(BaseModel):

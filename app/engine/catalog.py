@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,6 +19,7 @@ from webnn_server.app.engine.engine import Engine
 from webnn_server.app.errors import (
     BusyError,
     ForbiddenError,
+    NotFoundError,
     ServiceError,
     StoreUnavailableError,
 )
@@ -27,6 +28,7 @@ from webnn_server.app.graph.inference import with_sizes
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.runtime.program import Program
 from webnn_server.app.store import Store, content_id, unknown_graph
+from webnn_server.app.store.base import StillNamedError
 from webnn_server.app.store.files import Content
 from webnn_server.app.store.names import NAME, unknown_name
 from webnn_server.ops.sizes import Sizes
@@ -34,6 +36,17 @@ from webnn_server.ops.sizes import Sizes
 T = TypeVar("T")
 # Another replica may delete a graph. Asking the store on every compute would double a small one.
 TRUST_SECONDS = 1
+_UPLOAD_ATTEMPTS = 4
+# Raises `GoneError` if the client has disconnected. It is awaited before the store is changed.
+RequireClient = Callable[[], Awaitable[None]]
+
+
+async def _no_client() -> None:
+    """Stand in for `RequireClient` where the server itself asks for the change."""
+
+
+def _named_graph_forbidden(verb: str) -> ForbiddenError:
+    return ForbiddenError(f"a page from another origin may not {verb} a named graph")
 
 
 @dataclass
@@ -53,7 +66,9 @@ class Catalog:
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._last_resolved: dict[str, str] = {}
 
-    async def add(self, graph: Graph, names: Sequence[str] = ()) -> dict[str, Any]:
+    async def add(
+        self, graph: Graph, names: Sequence[str] = (), require_client: RequireClient = _no_client
+    ) -> dict[str, Any]:
         """A graph is stored only once it has compiled, unless that must wait for a call's sizes."""
         self._engine.check_length(graph)
         graph_id = await asyncio.to_thread(lambda: content_id(write_bundle(graph)))
@@ -61,14 +76,30 @@ class Catalog:
             known = self._compiled.get(graph_id)
             plans = known.plans if known else await asyncio.to_thread(Plans, graph)
             plan = None if graph.is_open else await self._compile(plans, graph, {})
+            await require_client()
             await asyncio.to_thread(self.store.put, graph_id, write_bundle(graph))
             self._remember(graph_id, plans)
             if plan:
                 with suppress(BusyError):  # it is stored, and loads when there is room
                     await self._load(graph_id, graph, plan, lambda program: None)
-            for name in names:
-                await asyncio.to_thread(self.store.set_name, name, graph_id)
+            await self._name_upload(graph_id, graph, names, require_client)
             return await asyncio.to_thread(self._descriptions.of_upload, graph_id, graph, names)
+
+    async def _name_upload(
+        self, graph_id: str, graph: Graph, names: Sequence[str], require_client: RequireClient
+    ) -> None:
+        """Point the names at an uploaded graph, and store it again if another server deletes it."""
+        if not names:
+            return
+        for _ in range(_UPLOAD_ATTEMPTS):
+            await require_client()
+            try:
+                for name in names:
+                    await asyncio.to_thread(self.store.set_name, name, graph_id)
+                return
+            except NotFoundError:
+                await asyncio.to_thread(self.store.put, graph_id, write_bundle(graph))
+        raise BusyError("another server keeps deleting this graph while it is uploaded")
 
     async def resolve(self, id_or_name: str) -> str:
         """The store is asked each time, so that no replica lags behind a change."""
@@ -89,9 +120,12 @@ class Catalog:
     async def names(self) -> dict[str, str]:
         return await asyncio.to_thread(self.store.live_names)
 
-    async def set_name(self, name: str, graph_id: str) -> dict[str, Any]:
+    async def set_name(
+        self, name: str, graph_id: str, require_client: RequireClient = _no_client
+    ) -> dict[str, Any]:
         async with self._lock(graph_id):
             description = await self.describe(graph_id)  # so an unreadable graph gets no name
+            await require_client()
             await asyncio.to_thread(self.store.set_name, name, graph_id)
         self._last_resolved[name] = graph_id
         return description | {"names": sorted({name, *description["names"]})}
@@ -182,19 +216,23 @@ class Catalog:
             await self.refuse_if_named(graph_id, "download")
         return await asyncio.to_thread(self.store.get, graph_id)
 
-    async def delete(self, graph_id: str, *, is_guest: bool = False) -> None:
+    async def delete(
+        self, graph_id: str, mentioned: Collection[str] = (), *, is_guest: bool = False
+    ) -> None:
+        """Delete a graph, unless it has a name that is not in `mentioned`."""
         async with self._lock(graph_id):
-            if is_guest:
-                await self.refuse_if_named(graph_id, "delete")
             try:
-                await asyncio.to_thread(self.store.delete, graph_id)
-            finally:
-                await self._forget(graph_id)
+                await asyncio.to_thread(self.store.delete, graph_id, () if is_guest else mentioned)
+            except StillNamedError:
+                if is_guest:  # who must not learn the names
+                    raise _named_graph_forbidden("delete") from None
+                raise
+            await self._forget(graph_id)
 
     async def refuse_if_named(self, graph_id: str, verb: str) -> None:
         """A name can be guessed, and leads to the id."""
         if await asyncio.to_thread(self.store.names.of, graph_id):
-            raise ForbiddenError(f"a page from another origin may not {verb} a named graph")
+            raise _named_graph_forbidden(verb)
 
     def _lock(self, graph_id: str) -> asyncio.Lock:
         """One for each graph, so that it compiles once and holds up no other."""

@@ -5,11 +5,12 @@ import hashlib
 import mmap
 import re
 import tempfile
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import PurePath
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from webnn_server.app.errors import (
     NotFoundError,
@@ -31,6 +32,9 @@ _FILE_NAME = re.compile(r"[0-9a-f]{64}\.safetensors")
 _OUR_OWN_SHORTAGES = (errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOSPC)
 _REMEDY = "POST the graph to /v1/graphs again to repair it, or DELETE it"
 _TALLY_ATTEMPTS = 8
+# A deletion that is announced for longer than this was abandoned by a server that died.
+_DELETION_SECONDS = 30.0
+_DELETION_POLL_SECONDS = 0.05
 
 
 class Entry(NamedTuple):
@@ -40,6 +44,23 @@ class Entry(NamedTuple):
 
 class CorruptBundleError(ServiceError):
     status, name, title = 409, "DataError", "The stored graph is corrupt"
+
+
+class StillNamedError(ServiceError):
+    """A graph was not deleted, because it has names that the request did not mention."""
+
+    status, name, title = 409, "InvalidStateError", "The graph has other names"
+
+    def __init__(self, names: list[str]) -> None:
+        query = "&".join(f"name={name}" for name in names)
+        super().__init__(
+            f"the graph is named {', '.join(names)}, and others may be calling it so. To delete "
+            f"it with all its names, add ?{query}; to remove one name, DELETE /v1/names/NAME"
+        )
+        self.names = names
+
+    def to_problem(self) -> dict[str, Any]:
+        return super().to_problem() | {"names": self.names}
 
 
 def content_id(pieces: Pieces) -> str:
@@ -68,6 +89,10 @@ def _file_name(graph_id: str) -> str:
 
 def _note_name(graph_id: str) -> str:
     return f"{NOTES}/{_file_name(graph_id).removesuffix(_SUFFIX)}"
+
+
+def _deletion_marker(graph_id: str) -> str:
+    return f"{_note_name(graph_id)}.deleting"
 
 
 class Store(ABC):
@@ -136,10 +161,45 @@ class Store(ABC):
                 f"the graph could not be stored: {error.strerror}{culprit}"
             ) from None
 
-    def delete(self, graph_id: str) -> None:
-        name, size, usage, version = _file_name(graph_id), 0, None, None
+    def delete(self, graph_id: str, mentioned: Collection[str] = ()) -> None:
+        """Delete a graph and its names, unless it has a name that is not in `mentioned`."""
+        size = 0
         with suppress(CorruptBundleError):
             size = self.entry(graph_id).size
+        with self._announcing_deletion(graph_id):
+            names = self.names.of(graph_id)
+            if not set(names) <= set(mentioned):
+                raise StillNamedError(names)
+            self._remove_bundle(graph_id, size)
+            for name in names:
+                self.names.remove_if_pointing_at(name, graph_id)
+
+    @contextmanager
+    def _announcing_deletion(self, graph_id: str) -> Iterator[None]:
+        """Leave a marker in the store while a graph is being deleted.
+
+        A bucket has no locks. So a deletion writes this marker and then reads the names, while
+        `set_name` writes its name and then reads the marker: at least one sees the other.
+        """
+        with suppress(OSError):  # a full disk must still allow deleting
+            self._write_note(_deletion_marker(graph_id), b"")
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                self._remove(_deletion_marker(graph_id))
+
+    def _wait_for_deletion(self, graph_id: str) -> None:
+        """Return once no server is deleting this graph."""
+        marker, deadline = _deletion_marker(graph_id), time.monotonic() + _DELETION_SECONDS
+        with suppress(OSError):  # raised as soon as there is no marker
+            while time.monotonic() < deadline:
+                self._read_note(marker)
+                time.sleep(_DELETION_POLL_SECONDS)
+            self._remove(marker)
+
+    def _remove_bundle(self, graph_id: str, size: int) -> None:
+        name, usage, version = _file_name(graph_id), None, None
         with ExitStack() as stack:
             with suppress(OSError):  # rather than wait for an upload, leave the tally too high
                 stack.enter_context(self._writing(wait=False))
@@ -154,14 +214,21 @@ class Store(ABC):
                 self._replace_usage(usage.after_deletion(size), version)
         with suppress(OSError):
             self._remove(_note_name(graph_id))
-        self.names.drop(graph_id)
 
     def set_name(self, name: str, graph_id: str) -> None:
+        """Point a name at a stored graph. If the graph is gone, the name stays as it was."""
         self.entry(graph_id)
+        previous = self.names.get(name)
         self.names.set(name, graph_id)
-        if graph_id not in self:  # another server deleted it, and may have missed this name
-            self.names.drop(graph_id)
-            raise unknown_graph(graph_id)
+        self._wait_for_deletion(graph_id)
+        if graph_id in self:
+            return
+        # Another server deleted the graph before it could see this name.
+        if previous is None or previous == graph_id:
+            self.names.remove_if_pointing_at(name, graph_id)
+        elif self.names.get(name) == graph_id:
+            self.names.set(name, previous)
+        raise unknown_graph(graph_id)
 
     def live_names(self) -> dict[str, str]:
         """Without those whose bundle was removed by hand, or by a release that has no names."""

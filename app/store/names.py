@@ -81,11 +81,10 @@ class Names(ABC):
         with _changing(name), suppress(FileNotFoundError):
             self._remove(_file_of(name))
 
-    def drop(self, graph_id: str) -> None:
-        """Removes a graph's names, but not one that is pointed elsewhere meanwhile."""
-        for name in self.of(graph_id):
-            with _changing(name), suppress(FileNotFoundError):
-                self._remove(_file_of(name), holding=graph_id.encode())
+    def remove_if_pointing_at(self, name: str, graph_id: str) -> None:
+        """Remove a name, unless it has been pointed at another graph meanwhile."""
+        with _changing(name), suppress(FileNotFoundError):
+            self._remove(_file_of(name), holding=graph_id.encode())
 
     @abstractmethod
     def _read_all(self) -> Mapping[str, bytes]: ...

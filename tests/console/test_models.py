@@ -142,6 +142,21 @@ def test_names_are_given_moved_and_removed_only_with_consent(console, site):
     assert "taken" not in names(site)
 
 
+def test_delete_takes_only_the_names_that_were_shown(console, site):
+    site.client.post("/v1/graphs?name=shown-1&name=shown-2", json=adder(4))
+    page = opened(console, site, adder(4))
+    press(page, "Delete")
+    expect(page.get_by_role("dialog")).to_contain_text("Calls of shown-1, shown-2 will fail")
+    site.client.put("/v1/names/unseen", json={"id": "shown-1"})
+    press(page.get_by_role("dialog"), "Delete")
+    expect(page.locator("#model")).to_contain_text("is named shown-1, shown-2, unseen")
+    expect(page.get_by_role("button", name="Remove the name unseen")).to_be_visible()
+    press(page, "Delete")
+    press(page.get_by_role("dialog"), "Delete")
+    page.wait_for_url("**/#models")
+    assert not {"shown-1", "shown-2", "unseen"} & names(site).keys()
+
+
 def test_a_downloaded_bundle_goes_back_in_and_is_listed_with_its_sizes(console, site):
     page = opened(console, site, adder(3))
     graph_id, bundle = page.url[-64:], downloaded(page, "Download")

@@ -1,12 +1,14 @@
 """Names in a folder and in a bucket."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from tests.deploy.test_store import put
 from webnn_server.app.errors import NotFoundError
-from webnn_server.app.store import open_store
+from webnn_server.app.store import base, open_store
 from webnn_server.app.store.names import NAMES
 
 
@@ -21,7 +23,7 @@ def test_servers_share_names_and_a_graph_takes_only_its_own_with_it(location):
     assert other.ids() == sorted([first, second])
     one.set_name("b..", first)
     assert other.names.of(first) == ["Bert.id", "b..", "bert"]
-    one.delete(first)
+    one.delete(first, ["Bert.id", "b..", "bert"])
     put(one, 100, seed=1)
     assert other.live_names() == {"BERT": second}
     with pytest.raises(NotFoundError):
@@ -51,7 +53,7 @@ def test_a_deletion_spares_a_name_that_is_pointed_elsewhere_meanwhile(location, 
     one.live_names()
     read = getattr(one.names, step)
     monkeypatch.setattr(one.names, step, lambda key: (read(key), other.set_name("m", new))[0])
-    one.delete(old)
+    one.delete(old, ["m"])
     assert other.live_names() == {"m": new}
 
 
@@ -62,6 +64,38 @@ def test_a_graph_deleted_while_it_is_named_leaves_no_name(location, monkeypatch)
     with pytest.raises(NotFoundError):
         one.set_name("m", graph_id)
     assert other.names.all() == {}
+
+
+def test_a_name_given_during_a_deletion_is_refused_and_keeps_its_old_graph(location, monkeypatch):
+    one, other = open_store(location), open_store(location)
+    old, doomed = put(one, 100, seed=1), put(one, 100, seed=2)
+    one.set_name("m", old)
+    remove, naming, is_waiting = one._remove_bundle, [], threading.Event()
+    clock = SimpleNamespace(monotonic=lambda: 0, sleep=lambda _: is_waiting.set())
+    monkeypatch.setattr(base, "time", clock)
+
+    def name_then_remove(*bundle):  # the deletion has already found that there are no names
+        naming.append(pool.submit(other.set_name, "m", doomed))
+        naming[0].add_done_callback(lambda _: is_waiting.set())
+        is_waiting.wait()
+        remove(*bundle)
+
+    monkeypatch.setattr(one, "_remove_bundle", name_then_remove)
+    with ThreadPoolExecutor(1) as pool:
+        one.delete(doomed)
+    assert isinstance(naming[0].exception(), NotFoundError)
+    assert other.names.all() == {"m": old}
+
+
+def test_a_deletion_that_a_dead_server_announced_does_not_prevent_naming(location, monkeypatch):
+    store = open_store(location)
+    graph_id = put(store, 100)
+    store._write_note(base._deletion_marker(graph_id), b"")
+    monkeypatch.setattr(base, "_DELETION_SECONDS", 0.1)
+    store.set_name("m", graph_id)
+    assert store.live_names() == {"m": graph_id}
+    with pytest.raises(OSError):
+        store._read_note(base._deletion_marker(graph_id))
 
 
 def test_no_two_files_differ_only_in_case(tmp_path):

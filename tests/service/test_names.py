@@ -3,9 +3,13 @@
 import errno
 import hashlib
 import json
+import threading
+from http.client import HTTPConnection
 
 import pytest
 
+from tests.graphs import call, document, operand
+from tests.importer.models import from_text
 from tests.service.support import (
     adder,
     adder_bundle,
@@ -18,6 +22,7 @@ from tests.service.support import (
     upload,
     wait_until,
 )
+from webnn_server.app.store import open_store
 
 GUEST = {"origin": "https://demo.example"}
 
@@ -59,9 +64,76 @@ def test_a_name_works_wherever_an_id_does(client):
     assert client.post("/v1/graphs/Add-1.0_b/profile", json={"inputs": {"x": 1}}).is_success
     assert point(client, "alias", "Add-1.0_b").json()["names"] == ["Add-1.0_b", "alias"]
     assert client.get("/v1/graphs").json()["graphs"] == [client.get("/v1/graphs/alias").json()]
-    assert client.delete("/v1/graphs/alias").status_code == 204
+    assert client.delete("/v1/graphs/alias?name=Add-1.0_b").status_code == 204
     assert_problem(post_compute(client, "Add-1.0_b"), 404, "no graph has the name 'Add-1.0_b'")
     assert client.post("/v1/graphs", json=adder(1)).json()["names"] == []
+
+
+def test_deleting_needs_every_name_of_the_graph(client):
+    graph_id = named(client, "mine", adder(1))
+    assert named(client, "theirs", adder(1)) == graph_id
+    for target in ("mine", graph_id, f"{graph_id}?name=mine", "mine?name=mine&name=unrelated"):
+        refusal = client.delete(f"/v1/graphs/{target}")
+        assert_problem(refusal, 409, "?name=mine&name=theirs")
+        assert refusal.json()["names"] == ["mine", "theirs"]
+    assert compute(client, "mine") == compute(client, "theirs") == [2] * 4
+    unrelated = named(client, "unrelated", adder(2))
+    assert client.delete(f"/v1/graphs/{graph_id}?name=mine&name=theirs&name=unrelated").is_success
+    assert names(client) == {"unrelated": unrelated}
+    assert client.delete("/v1/graphs/unrelated").is_success
+    assert client.get("/v1/graphs").json() == {"graphs": []}
+
+
+def naming_request(client, route):
+    """A request that would point `prod` at another graph, and the store's last step before that."""
+    if route == "name":
+        body = {"id": upload(client, adder(2))}
+        return client.build_request("PUT", "/v1/names/prod", json=body), "entry"
+    if route == "import":
+        model = from_text("g (float[n] x) => (y) { y = Neg(x) }").SerializeToString()
+        return client.build_request("POST", "/v1/imports?name=prod", files={"model": model}), "put"
+    # After a body this large, the server has stopped reading the socket.
+    graph = document({"x": operand("float32", ["n"])}, call("neg", "y", input="x"))
+    body = json.dumps(graph) + " " * (1 << 20 if route == "large graph" else 0)
+    return client.build_request("POST", "/v1/graphs?name=prod", content=body), "put"
+
+
+@pytest.mark.parametrize("route", ["graph", "large graph", "import", "name"])
+def test_no_name_moves_for_a_client_that_has_gone(client, route, monkeypatch):
+    live, store = named(client, "prod", adder(1)), client.services.catalog.store
+    request, step = naming_request(client, route)
+    monkeypatch.setattr("webnn_server.app.api.admission._WATCH_AFTER_SECONDS", 3600)
+    connection, has_left = HTTPConnection(request.url.host, request.url.port), threading.Event()
+    proceed, is_sent = getattr(store, step), threading.Event()
+
+    def leave_then_proceed(*arguments):
+        is_sent.wait()
+        connection.close()
+        has_left.set()
+        return proceed(*arguments)
+
+    monkeypatch.setattr(store, step, leave_then_proceed)
+    target = request.url.raw_path.decode()
+    connection.request(request.method, target, request.read(), request.headers)
+    is_sent.set()
+    wait_until(lambda: has_left.is_set() and not client.services.requests.total)
+    assert names(client) == {"prod": live}
+
+
+@pytest.mark.parametrize("step", ["get", "_write"])
+def test_an_upload_outlasts_a_deletion_by_another_server(client, tmp_path, step, monkeypatch):
+    graph_id, stored_names = upload(client, adder(1)), client.services.catalog.store.names
+    proceed = getattr(stored_names, step)
+
+    def delete_then_proceed(*arguments):
+        monkeypatch.undo()
+        open_store(str(tmp_path)).delete(graph_id)
+        return proceed(*arguments)
+
+    monkeypatch.setattr(stored_names, step, delete_then_proceed)
+    assert named(client, "m", adder(1)) == graph_id
+    assert names(client) == {"m": graph_id}
+    assert compute(client, "m") == [2] * 4
 
 
 def test_replicas_agree_at_once(client, serve, engine):
@@ -134,6 +206,7 @@ def test_a_guest_page_computes_by_name_and_can_neither_learn_nor_change_names(cl
         client.delete("/v1/names/absent"),
         client.post("/v1/graphs?name=public", json=adder(3)),
         *(client.delete(f"/v1/graphs/{key}") for key in ("public", graph_id)),
+        client.delete("/v1/graphs/public?name=secret"),
         *(client.get(f"/v1/graphs/{key}/bundle") for key in ("public", graph_id)),
         client.get("/v1/graphs/public/plan"),
         client.post(f"/v1/graphs/{graph_id}/profile", json={"inputs": {"x": 1}}),

@@ -142,7 +142,9 @@ export class ModelView {
     const lost = names.length ? ` Calls of ${names.join(", ")} will fail.` : "";
     const question = `Delete ${titleOf(this.model)}?`;
     if (await confirmed(question, `It cannot be undone.${lost}`, "Delete")) {
-      await request("DELETE", modelPath(this.model));
+      // Only the names that were shown: the server refuses if the model has gained another since.
+      const query = new URLSearchParams(names.map((name) => ["name", name]));
+      await request("DELETE", modelPath(this.model, `?${query}`));
       location.hash = "models";
     }
   }
