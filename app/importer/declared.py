@@ -1,4 +1,4 @@
-"""A model's inputs and outputs as its file declares them, which is what ONNX Runtime reports."""
+"""Describes a model's inputs and outputs as its file declares them, as ONNX Runtime does."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -22,7 +22,7 @@ def _port(info: onnx.ValueInfoProto) -> dict[str, Any]:
 
 
 def declared_ports(graph: onnx.GraphProto) -> dict[str, Any]:
-    """An input that has an initializer is a constant."""
+    """Describe the inputs and outputs, leaving out inputs that have an initializer."""
     constants = {x.name for x in graph.initializer}
     constants |= {x.values.name for x in graph.sparse_initializer}
     return {
@@ -32,7 +32,7 @@ def declared_ports(graph: onnx.GraphProto) -> dict[str, Any]:
 
 
 def give_ranks(graph: onnx.GraphProto, ranks: Mapping[str, int]) -> None:
-    """To inputs that declare none. All their dimensions are open."""
+    """Give a rank to inputs that declare none, with every dimension open."""
     types = {info.name: info.type.tensor_type for info in graph.input}
     for name, rank in ranks.items():
         if name not in types or types[name].HasField("shape"):

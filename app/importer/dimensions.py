@@ -1,4 +1,4 @@
-"""The dimensions that stay open while a model is converted."""
+"""Handles the dimensions that stay open while a model is converted."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from webnn_server.ops.sizes import Size, Sizing, bounds, is_fixed
 
 
 def names_in(sizes: Iterable[object]) -> set[str]:
-    """The named dimensions that these sizes depend on."""
+    """Return the named dimensions that these sizes depend on."""
     names: set[str] = set()
     seen: set[int] = set()
     pending = list(sizes)
@@ -29,12 +29,13 @@ class OpenDimensionError(Exception):
 
 
 def require_fixed(*sizes: object) -> None:
+    """Raise `OpenDimensionError` unless all these sizes are plain numbers."""
     if not is_fixed(*sizes):
         raise OpenDimensionError(names_in(sizes))
 
 
 class StrictSizing(Sizing):
-    """A comparison in a converter has one outcome at every size, or else the node is refused.
+    """Symbolic sizes that refuse any comparison whose outcome depends on an open dimension.
 
     So a converter that was written for numbers cannot give a graph that is wrong at some size.
     """
@@ -43,7 +44,7 @@ class StrictSizing(Sizing):
 
     @contextmanager
     def checking(self) -> Iterator[None]:
-        """For WebNN's own rules, which are written for sizes that have no value yet."""
+        """Allow any comparison within the block, since WebNN's own rules expect open sizes."""
         self._is_checking = True
         try:
             yield

@@ -1,4 +1,4 @@
-"""Reading an ONNX file, and the tensors that it keeps in other files."""
+"""Reads an ONNX file, and the tensors that it keeps in other files."""
 
 import posixpath
 import re
@@ -29,7 +29,7 @@ _MISTAKES = (
 
 
 def load_model(source: Path | memoryview) -> onnx.ModelProto:
-    """External data stays where it is until the conversion reads it."""
+    """Parse an ONNX file. Its external data is not read until the conversion needs it."""
     model, called = onnx.ModelProto(), source if isinstance(source, Path) else "the file"
     try:
         content = source.read_bytes() if isinstance(source, Path) else source
@@ -41,15 +41,20 @@ def load_model(source: Path | memoryview) -> onnx.ModelProto:
             raise MemoryError from None
         model.Clear()
     if not model.graph.output:
-        raise UnreadableError(f"{called} is not an ONNX model{_instead(bytes(content[:256]))}")
+        raise UnreadableError(
+            f"{called} is not an ONNX model{_describe_mistake(bytes(content[:256]))}"
+        )
     return model
 
 
-def _instead(start: bytes) -> str:
+def _describe_mistake(start: bytes) -> str:
+    """Guess from its first bytes what a file is, to end the message that it is no model."""
     return next((what for mark, what in _MISTAKES if re.match(mark, start)), ", or it is cut short")
 
 
 class TensorReader:
+    """Converts a model's tensors to arrays, whether they are embedded, external or sparse."""
+
     def __init__(self, files: DataFiles) -> None:
         self._files = files
         self._locations: dict[str, str] = {}  # by the name of the given file that serves each
@@ -64,7 +69,10 @@ class TensorReader:
             raise UnreadableError(f"cannot read the tensor {shown(name)}: {error}") from None
 
     def embed(self, node: onnx.NodeProto) -> None:
-        """ONNX's own code would look for an attribute's data in the working folder."""
+        """Copy the external data of a node's attributes into the node.
+
+        ONNX's own code would look for that data in the working folder.
+        """
         for attribute in node.attribute:
             tensors = [attribute.t, *attribute.tensors]
             for sparse in attribute.sparse_tensor, *attribute.sparse_tensors:
@@ -107,7 +115,7 @@ class TensorReader:
 
     def _source(self, location: str) -> Path | memoryview:
         if isinstance(self._files, Path):
-            return _beside(self._files, location)
+            return _find_beside(self._files, location)
         # An upload's file name has no folder.
         name = location if location in self._files else posixpath.basename(location)
         if name not in self._files or self._locations.setdefault(name, location) != location:
@@ -116,8 +124,11 @@ class TensorReader:
         return self._files[name]
 
 
-def _beside(model: Path, location: str) -> Path:
-    """A link may also lead to the folder that the model's own does, as in Hugging Face's cache."""
+def _find_beside(model: Path, location: str) -> Path:
+    """Return the path of an external data file, which must be in the model's folder.
+
+    It may be a link into the folder that the model's own link leads to, as in Hugging Face's cache.
+    """
     if location.split("/")[0] in ("", ".."):
         raise ValueError(f"its file {shown(location)} is outside the model's folder")
     if not (model.parent / location).is_file():

@@ -1,4 +1,4 @@
-"""An ONNX model to a checked WebNN graph."""
+"""Converts an ONNX model to a checked WebNN graph."""
 
 import difflib
 from collections import ChainMap
@@ -22,25 +22,29 @@ from webnn_server.app.importer.problems import UNSUPPORTED
 from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require
 from webnn_server.app.importer.walk import Scope, Walk
 
-# Is told a step's title, how much of it is done, and of how much.
+# A callback that takes a step's title, the amount that is done, and the total.
 Progress = Callable[[str, int, int], object]
 
 
-def _unseen(step: str, done: int, total: int) -> None:
+def _ignore_progress(step: str, done: int, total: int) -> None:
     pass
 
 
 def import_file(
-    path: Path, choices: Choices | None = None, *, progress: Progress = _unseen
+    path: Path, choices: Choices | None = None, *, progress: Progress = _ignore_progress
 ) -> Graph:
-    """External data comes from beside the model."""
+    """Read and convert the model at `path`, with the external data that lies beside it."""
     progress("Reading", 0, 1)
     return convert_model(load_model(path), choices or Choices(), path, progress)
 
 
 def convert_model(
-    model: onnx.ModelProto, choices: Choices, files: DataFiles, progress: Progress = _unseen
+    model: onnx.ModelProto,
+    choices: Choices,
+    files: DataFiles,
+    progress: Progress = _ignore_progress,
 ) -> Graph:
+    """Convert a loaded model, or raise one error that lists everything that prevents it."""
     graph, opsets = model.graph, standard.opsets_of(model)
     if opsets.get("", 0) > onnx.defs.onnx_opset_version():
         raise InvalidError(
@@ -51,7 +55,7 @@ def convert_model(
     tensors = _tensor_names(graph)
     _check_results(choices.results, tensors)
     results = choices.results or [info.name for info in graph.output]
-    nodes, needed = _needed(graph, results)
+    nodes, needed = _dependencies(graph, results)
     walk = Walk(model, TensorReader(files), Draft([*tensors, *results]))
     scope: Scope = {}
     walk.add_initializers(graph, scope)
@@ -60,18 +64,18 @@ def convert_model(
     inputs = {name for name, value in scope.items() if value and value.operand == name}
     for done, node in enumerate(nodes):
         progress("Converting", done, len(nodes))
-        was_sound = not walk.problems
+        had_no_problems = not walk.problems
         try:
             walk.add_node(node, scope, opsets)
         except ForkError as fork:
             given = [name for name in results if name in tensors and name not in inputs]
             with suppress(ForkError):
-                rest = walk.add_rest(fork, nodes[done:], given, scope, opsets)
+                rest = walk.add_after_fork(fork, nodes[done:], given, scope, opsets)
                 scope.update(zip(given, rest, strict=True))
                 break
-            walk.forks_left = 0  # the ranks never meet again, so now it is refused
+            walk.branches.forks_left = 0  # the ranks never meet again, so now it is refused
             walk.add_node(node, scope, opsets)
-        if was_sound and walk.problems.need_a_cut:
+        if had_no_problems and walk.problems.need_a_cut:
             computed = (x for x in names_read(node) if x in scope and walk.origins.of([x]))
             walk.problems.suggest_cut(
                 (x for x in computed if x not in inputs), shown(walk.draft.label)
@@ -90,7 +94,7 @@ def convert_model(
             walk.problems.add(UNSUPPORTED, f"output: {error}", shown(name))
     walk.problems.raise_any()
     progress("Checking", 0, 1)
-    finished = walk.draft.finish(outputs, ChainMap(scope, walk.names_on_sides))
+    finished = walk.draft.finish(outputs, ChainMap(scope, walk.values_in_branches))
     progress("Checking", 1, 1)
     return finished
 
@@ -114,10 +118,10 @@ def _check_results(results: Sequence[str], tensors: list[str]) -> None:
             )
 
 
-def _needed(
+def _dependencies(
     graph: onnx.GraphProto, results: Iterable[str]
 ) -> tuple[list[onnx.NodeProto], set[str]]:
-    """The nodes and tensors that the results depend on. The others need not be supported."""
+    """Return the nodes and tensors that the results depend on. Only those are converted."""
     needed, nodes = set(results), []
     for node in reversed(graph.node):
         if needed.intersection(node.output):

@@ -2,7 +2,8 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from webnn_server.app.errors import InvalidError
 
@@ -53,6 +54,19 @@ class Problems:
             self._wanted[flag] |= names
         self.unshaped_nodes += other.unshaped_nodes
         self.has_invalid_node |= other.has_invalid_node
+
+    @contextmanager
+    def collected_apart(self) -> Iterator["Problems"]:
+        """Leave out the problems that are added within the block.
+
+        After the block, the yielded object has them, and the caller may `merge` it.
+        """
+        apart = Problems()
+        self.__dict__, apart.__dict__ = apart.__dict__, self.__dict__
+        try:
+            yield apart
+        finally:
+            self.__dict__, apart.__dict__ = apart.__dict__, self.__dict__
 
     def add_open(self, dimensions: Iterable[str], place: str) -> None:
         for name in dimensions:

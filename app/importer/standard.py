@@ -1,4 +1,4 @@
-"""What ONNX's own libraries say about one node: its newer form, its body, its types, its value.
+"""Asks ONNX's own libraries to upgrade, inline, infer or evaluate a node.
 
 They get one node at a time, so they never copy the weights, and a failure names its node.
 """
@@ -52,12 +52,12 @@ def _type_of(value: OnnxValue) -> onnx.TypeProto:
     return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), shape)
 
 
-def _ids(opsets: Opsets) -> list[onnx.OperatorSetIdProto]:
+def _opset_ids(opsets: Opsets) -> list[onnx.OperatorSetIdProto]:
     return [helper.make_opsetid(domain, version) for domain, version in opsets.items()]
 
 
-def _alone(node: onnx.NodeProto, inputs: Inputs, opsets: Opsets) -> onnx.ModelProto:
-    """A model of just this node. Its operands are named by place, so like nodes give one model."""
+def _single_node_model(node: onnx.NodeProto, inputs: Inputs, opsets: Opsets) -> onnx.ModelProto:
+    """Wrap a node in a model. Operands are named by position, so equal nodes give equal models."""
     ins = [f"in{at}" if value else "" for at, value in enumerate(inputs)]
     outs = [f"out{at}" if name else "" for at, name in enumerate(node.output)]
     copy = helper.make_node(
@@ -70,15 +70,16 @@ def _alone(node: onnx.NodeProto, inputs: Inputs, opsets: Opsets) -> onnx.ModelPr
         [helper.make_value_info(n, _type_of(x)) for n, x in zip(ins, inputs, strict=True) if x],
         [helper.make_empty_tensor_value_info(name) for name in outs if name],
     )
-    return helper.make_model(graph, opset_imports=_ids(opsets))
+    return helper.make_model(graph, opset_imports=_opset_ids(opsets))
 
 
 def _is_withdrawn(schema: onnx.defs.OpSchema) -> bool:
-    """ONNX neither converts nor infers this form, which is still found in models of opset 18."""
+    """Return whether this is opset 18's GroupNormalization, which ONNX cannot upgrade or infer."""
     return schema.name == "GroupNormalization" and schema.deprecated
 
 
 def is_outdated(schema: onnx.defs.OpSchema, opsets: Opsets) -> bool:
+    """Return whether the operator has changed between the model's opset and `BASE_OPSET`."""
     if _is_withdrawn(schema):
         return False
     return opsets[""] < BASE_OPSET and (
@@ -87,7 +88,7 @@ def is_outdated(schema: onnx.defs.OpSchema, opsets: Opsets) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _upgraded(model: bytes) -> onnx.GraphProto:
+def _upgrade_serialized(model: bytes) -> onnx.GraphProto:
     old = onnx.load_from_string(model)
     graph = version_converter.convert_version(old, BASE_OPSET).graph
     for attribute in (attribute for node in graph.node for attribute in node.attribute):
@@ -97,9 +98,11 @@ def _upgraded(model: bytes) -> onnx.GraphProto:
 
 
 def upgrade(node: onnx.NodeProto, inputs: Inputs, opsets: Opsets) -> onnx.GraphProto:
-    """The node as a graph in `BASE_OPSET`."""
+    """Return a graph in `BASE_OPSET` that computes the same as the node."""
     try:
-        return _upgraded(_alone(node, inputs, {"": opsets[""]}).SerializeToString())
+        return _upgrade_serialized(
+            _single_node_model(node, inputs, {"": opsets[""]}).SerializeToString()
+        )
     except (RuntimeError, version_converter.ConvertError, shape_inference.InferenceError) as error:
         raise UnsupportedError(f"ONNX cannot convert it from opset {opsets['']}: {error}") from None
 
@@ -107,10 +110,18 @@ def upgrade(node: onnx.NodeProto, inputs: Inputs, opsets: Opsets) -> onnx.GraphP
 def inline(
     node: onnx.NodeProto, inputs: Inputs, opsets: Opsets, local: onnx.FunctionProto | None
 ) -> onnx.GraphProto:
-    """The body of a function: the model's own `local` one, or else the standard's."""
-    model = _alone(node, inputs, opsets)
-    model.functions.extend([local] if local else [])
-    called = [(domain_of(node.domain), node.op_type)]
+    """Return the body of the function that a node calls, with the call's attributes filled in.
+
+    `local` is the model's own definition of it. Without one, the standard's is used.
+    """
+    model = _single_node_model(node, inputs, opsets)
+    (call,) = model.graph.node
+    if local:
+        model.functions.append(local)
+        # ONNX's inliner ignores a function's defaults. Calls in its body come back here in turn.
+        given = {attribute.name for attribute in call.attribute}
+        call.attribute.extend(x for x in local.attribute_proto if x.name not in given)
+    called = [(call.domain, call.op_type)]
     try:
         body = inliner.inline_selected_functions(model, called, inline_schema_functions=not local)
     except (RuntimeError, onnx.checker.ValidationError, shape_inference.InferenceError) as error:
@@ -123,7 +134,7 @@ def inline(
 def infer(
     schema: onnx.defs.OpSchema, node: onnx.NodeProto, inputs: Inputs, opsets: Opsets
 ) -> tuple[list[np.dtype[Any] | None], list[Shape | None]]:
-    """The type and the shape of each output, where ONNX can tell."""
+    """Return the type and the shape of each output, with None where ONNX cannot tell."""
     if _is_withdrawn(schema) and inputs and (first := inputs[0]):
         return [first.dtype], [first.shape]
     given = {name: value for name, value in zip(node.input, inputs, strict=True) if value}
@@ -134,7 +145,9 @@ def infer(
     }
     types = {name: _type_of(value) for name, value in given.items()}
     try:
-        found = shape_inference.infer_node_outputs(schema, node, types, data, None, _ids(opsets))
+        found = shape_inference.infer_node_outputs(
+            schema, node, types, data, None, _opset_ids(opsets)
+        )
     except (onnx.checker.ValidationError, shape_inference.InferenceError, ValueError) as error:
         raise InvalidNodeError(f"ONNX finds it invalid: {error}") from None
     tensors = [found.get(name, onnx.TypeProto()).tensor_type for name in node.output]
@@ -155,8 +168,8 @@ def infer(
 
 
 def evaluate(node: onnx.NodeProto, inputs: Inputs, opsets: Opsets) -> list[Array | None]:
-    """The outputs of a node whose inputs are all known."""
-    model = _alone(node, inputs, opsets)
+    """Compute the outputs of a node whose inputs are all constants."""
+    model = _single_node_model(node, inputs, opsets)
     feeds = {f"in{at}": value.array for at, value in enumerate(inputs) if value}
     try:
         with np.errstate(all="ignore"):

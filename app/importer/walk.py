@@ -1,4 +1,4 @@
-"""Converts the nodes of an ONNX graph in order, and notes each one that it cannot."""
+"""Converts the nodes of an ONNX graph in order, and records a problem for each that fails."""
 
 import math
 from collections import ChainMap
@@ -15,11 +15,12 @@ from pydantic.alias_generators import to_snake
 from webnn_server.app.errors import InvalidError, shown
 from webnn_server.app.graph.model import as_list
 from webnn_server.app.importer import standard
-from webnn_server.app.importer.branches import MAX_FORKS, ForkError, decide
+from webnn_server.app.importer.branches import Branches, ForkError
 from webnn_server.app.importer.converters import CONVERTERS
 from webnn_server.app.importer.dimensions import OpenDimensionError
 from webnn_server.app.importer.draft import Draft
 from webnn_server.app.importer.files import TensorReader
+from webnn_server.app.importer.folding import is_folded
 from webnn_server.app.importer.origins import Origins
 from webnn_server.app.importer.problems import DATA_DEPENDENT, UNSUPPORTED, Problems
 from webnn_server.app.importer.standard import Inputs, Opsets
@@ -38,12 +39,6 @@ from webnn_server.ops.tensor import Shape
 # None stands for a value of unknown shape, which a problem further up has left behind.
 Scope = MutableMapping[str, OnnxValue | None]
 
-# Arithmetic on constants up to this size is done here. The device folds the larger ones, once.
-FOLDED_SIZE = 2**16
-# What shapes are computed with. ONNX's evaluator gets some pooling, quantization, recurrent and
-# OneHot nodes wrong, so all the rest go through our converters, and the device folds them.
-_FOLDED_FAMILIES = {"activation", "constants", "elementwise", "indexing", "movement", "reduction"}
-_FOLDED_FAMILIES |= {"bitwise", "selection"}
 MAX_NESTING = 64
 _RANDOM = {"Bernoulli", "Dropout", "Multinomial"} | {
     f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")
@@ -51,14 +46,16 @@ _RANDOM = {"Bernoulli", "Dropout", "Multinomial"} | {
 
 
 class Walk:
+    """One pass over a model, which adds each node's operators to a draft of the WebNN graph."""
+
     def __init__(self, model: onnx.ModelProto, read: TensorReader, draft: Draft) -> None:
         self._read, self.draft, self.problems = read, draft, Problems()
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self._callers: list[onnx.NodeProto] = []
         self.origins = Origins()
-        self._surveyed: set[int] = set()
-        self.names_on_sides: dict[str, OnnxValue | None] = {}
-        self.forks_left = MAX_FORKS
+        self._checked_bodies: set[int] = set()
+        self.values_in_branches: dict[str, OnnxValue | None] = {}
+        self.branches = Branches(draft, self.problems)
 
     def _attributes(self, node: onnx.NodeProto) -> dict[str, Any]:
         def plain(value: Any) -> Any:
@@ -77,6 +74,7 @@ class Walk:
             scope[sparse.values.name] = self.draft.constant(self._read(sparse))
 
     def add_node(self, node: onnx.NodeProto, scope: Scope, opsets: Opsets) -> None:
+        """Convert a node and put its outputs in `scope`, or record why it cannot be converted."""
         if node.op_type != "Constant":  # we read that ourselves, and it may be large
             self._read.embed(node)
         self._callers.append(node)
@@ -85,7 +83,7 @@ class Walk:
         try:
             results = self._convert(node, scope, opsets)
         except OpenDimensionError as error:
-            self._refuse_open(error, node, outermost)
+            self._refuse_open_dimensions(error, node, outermost)
             results = self._stand_ins(node, scope, opsets)
         except (UnsupportedError, InvalidError) as error:
             self._refuse(error, outermost)
@@ -99,7 +97,7 @@ class Walk:
         scope.update({name: x for name, x in zip(node.output, padded, strict=False) if name})
         self.origins.add_node(node, padded)
 
-    def add_rest(
+    def add_after_fork(
         self,
         fork: ForkError,
         nodes: Sequence[onnx.NodeProto],
@@ -107,14 +105,14 @@ class Walk:
         scope: Scope,
         opsets: Opsets,
     ) -> Inputs:
-        """A graph's outputs, where the first of these nodes has forked."""
+        """Convert the nodes after `nodes[0]`, which has forked, and return the graph's outputs."""
 
         def rest(results: Inputs) -> Inputs:
             own: Scope = ChainMap({}, scope)
             self._bind(nodes[0], results, own)
             return self._add_nodes(nodes[1:], outputs, own, opsets)
 
-        return fork.continued(self, rest)
+        return self.branches.continue_fork(fork, rest)
 
     def _add_nodes(
         self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: Scope, opsets: Opsets
@@ -123,16 +121,17 @@ class Walk:
             try:
                 self.add_node(node, scope, opsets)
             except ForkError as fork:
-                return self.add_rest(fork, nodes[at:], outputs, scope, opsets)
+                return self.add_after_fork(fork, nodes[at:], outputs, scope, opsets)
             if all(each.op_type == "If" for each in self._callers):
-                self.names_on_sides |= {x: scope[x] for x in node.output if x and x[0] != "%"}
+                self.values_in_branches |= {x: scope[x] for x in node.output if x and x[0] != "%"}
         for name in filter(None, outputs):
             require(name in scope, f"no node gives its output {shown(name)}")
         return [scope.get(name) for name in outputs]
 
-    def _refuse_open(
+    def _refuse_open_dimensions(
         self, error: OpenDimensionError, node: onnx.NodeProto, outermost: onnx.NodeProto
     ) -> None:
+        """Record that a node needs numbers where its sizes are open."""
         if self.draft.sizing.read_names.isdisjoint(error.names):
             self.problems.add_open(error.names, f"{outermost.op_type} {shown(self.draft.label)}")
             return
@@ -157,19 +156,24 @@ class Walk:
             listed = ", ".join(map(shown, sorted(inputs)))
             self.problems.add(DATA_DEPENDENT, f"{reason}; it depends on {listed}", shown(place))
 
-    def _survey(self, node: onnx.NodeProto, body: onnx.FunctionProto, opsets: Opsets) -> None:
-        """Check a function's nodes without types or shapes. One call tells all that any would."""
-        if id(body) in self._surveyed or len(self._callers) >= MAX_NESTING:
+    def _check_unshaped_body(
+        self, node: onnx.NodeProto, body: onnx.FunctionProto, opsets: Opsets
+    ) -> None:
+        """Look for unsupported nodes in a function whose inputs have no types or shapes.
+
+        Every such call would find the same, so each function is checked once.
+        """
+        if id(body) in self._checked_bodies or len(self._callers) >= MAX_NESTING:
             return
-        self._surveyed.add(id(body))
+        self._checked_bodies.add(id(body))
         scope: Scope = dict.fromkeys(body.input)
         with self.origins.inside(zip(body.input, node.input, strict=False)):
             self._add_nodes(body.node, [], scope, opsets)
 
     def _stand_ins(self, node: onnx.NodeProto, scope: Scope, opsets: Opsets) -> Inputs:
-        """Outputs for a node that failed, so that the nodes after it are checked too."""
+        """Make placeholders for a failed node's outputs, so that later nodes are checked too."""
         schema, inputs = standard.schema_of(node, opsets), [scope.get(name) for name in node.input]
-        if schema is None or not _all_there(node, inputs):
+        if schema is None or not _has_all_inputs(node, inputs):
             return []
         try:
             return [
@@ -179,29 +183,33 @@ class Walk:
         except UnsupportedError:
             return []
 
-    def _subgraph(
+    def _convert_subgraph(
         self, graph: onnx.GraphProto, outputs: Sequence[str], scope: Scope, opsets: Opsets
     ) -> Inputs:
         require(len(self._callers) < MAX_NESTING, f"it nests deeper than {MAX_NESTING} levels")
         self.add_initializers(graph, scope)
         return self._add_nodes(graph.node, outputs, scope, opsets)
 
-    def _instead(
+    def _convert_replacement(
         self, node: onnx.NodeProto, inputs: Inputs, graph: onnx.GraphProto, opsets: Opsets
     ) -> Inputs:
-        """Convert a graph that stands for the node."""
+        """Convert a graph in place of a node: a function's body, or the node's upgrade."""
         names = [info.name for info in graph.input]
         scope: Scope = dict(zip(names, filter(None, inputs), strict=False))
         with self.origins.inside(zip(names, filter(None, node.input), strict=False)):
             given = (info.name for info in graph.output)
-            return self._subgraph(graph, [x and next(given) for x in node.output], scope, opsets)
+            return self._convert_subgraph(
+                graph, [x and next(given) for x in node.output], scope, opsets
+            )
 
     def _convert(self, node: onnx.NodeProto, scope: Scope, opsets: Opsets) -> Inputs:
         for name in filter(None, node.input):
             require(name in scope, f"no earlier node gives its input {shown(name)}")
         inputs = [scope.get(name) for name in node.input]
-        is_ready = _all_there(node, inputs)
-        if any(attribute.ref_attr_name for attribute in node.attribute):  # only in a survey
+        is_ready = _has_all_inputs(node, inputs)
+        if any(
+            attribute.ref_attr_name for attribute in node.attribute
+        ):  # only in `_check_unshaped_body`
             callers = {(each.domain, each.op_type, each.overload) for each in self._callers[:-1]}
             require(callers & set(self._functions), "it takes an attribute from no function")
             if is_ready or node.op_type == "If":
@@ -210,18 +218,20 @@ class Walk:
         if local := self._functions.get((node.domain, node.op_type, node.overload)):
             opsets = {**opsets, **standard.opsets_of(local)}
             if not is_ready:
-                self._survey(node, local, opsets)
+                self._check_unshaped_body(node, local, opsets)
                 return []
-            return self._instead(node, inputs, standard.inline(node, inputs, opsets, local), opsets)
+            return self._convert_replacement(
+                node, inputs, standard.inline(node, inputs, opsets, local), opsets
+            )
         schema = standard.schema_of(node, opsets)
         if schema is None and (converter := CONTRIB.get(_full_name(node))):
-            return self._contrib(converter, node, inputs)
+            return self._convert_contrib(converter, node, inputs)
         if schema is None:
             require(node.domain != "com.microsoft", "this ONNX Runtime operator is not supported")
             raise UnsupportedError("not an operator of the ONNX standard in the model's opset")
         if node.op_type == "If":
             require(len(inputs) == 1 and node.input[0], "it must have one input")
-            return self._branch(node, inputs[0], scope, opsets)
+            return self._convert_if(node, inputs[0], scope, opsets)
         if any(attribute.HasField("g") for attribute in node.attribute):
             raise UnsupportedError("WebNN has no loops or subgraphs")
         if node.op_type == "Constant":
@@ -229,19 +239,21 @@ class Walk:
             return as_list(CONVERTERS["Constant"](site, [], self._attributes(node)))
         if is_ready and standard.is_outdated(schema, opsets):
             newer = standard.upgrade(node, inputs, opsets)
-            return self._instead(node, inputs, newer, {**opsets, "": standard.BASE_OPSET})
+            return self._convert_replacement(
+                node, inputs, newer, {**opsets, "": standard.BASE_OPSET}
+            )
         is_known = is_ready and all(value.array is not None for value in inputs if value)
         is_constant = is_known and node.op_type not in _RANDOM
         if not is_constant:
             self._check_convertible(schema, node, inputs)
         if is_ready:
-            return self._operator(schema, node, inputs, opsets, is_constant)
+            return self._convert_standard(schema, node, inputs, opsets, is_constant)
         if node.op_type in CONVERTERS and not standard.is_outdated(schema, opsets):
             CONVERTERS[node.op_type].check_attributes(_attribute_names(node))
         return []
 
     def _ask_for_sizes(self, values: Inputs) -> None:
-        """Where `--dim` would make constants of them all."""
+        """Raise `OpenDimensionError` if `--dim` would make constants of all these values."""
         deciders = [self.draft.deciders(x) for x in values if x and x.array is None]
         if deciders and all(deciders):
             raise OpenDimensionError(set().union(*deciders))
@@ -255,9 +267,9 @@ class Walk:
             self._ask_for_sizes(inputs)
             raise UnsupportedError("WebNN has no such operator")
         names = [each.name for each in schema.inputs]
-        self._check_known(CONVERTERS[schema.name], names, node, inputs)
+        self._check_constant_inputs(CONVERTERS[schema.name], names, node, inputs)
 
-    def _check_known(
+    def _check_constant_inputs(
         self, converter: Converter, names: Sequence[str], node: onnx.NodeProto, inputs: Inputs
     ) -> None:
         def is_missing(at: int) -> bool:
@@ -274,18 +286,20 @@ class Walk:
                 (node.input[at] for at in places),
             )
 
-    def _contrib(self, converter: Converter, node: onnx.NodeProto, inputs: Inputs) -> Inputs:
+    def _convert_contrib(
+        self, converter: Converter, node: onnx.NodeProto, inputs: Inputs
+    ) -> Inputs:
         converter.check_signature(node.input, attributes := self._attributes(node))
-        self._check_known(converter, converter.input_names, node, inputs)
-        if not _all_there(node, inputs):
+        self._check_constant_inputs(converter, converter.input_names, node, inputs)
+        if not _has_all_inputs(node, inputs):
             return []
         count = len(converter.input_names)
         site = Site(self.draft, [None] * len(node.output), [None] * len(node.output))
         with self.draft.sharing():  # each layer of a model works out the same masks and positions
             results = converter(site, [*inputs, *[None] * count][:count], attributes)
-        return self._checked(node, as_list(results), site)
+        return self._check_results(node, as_list(results), site)
 
-    def _operator(
+    def _convert_standard(
         self,
         schema: onnx.defs.OpSchema,
         node: onnx.NodeProto,
@@ -293,14 +307,14 @@ class Walk:
         opsets: Opsets,
         is_constant: bool,
     ) -> Inputs:
-        """Fold, expand or convert a current operator whose inputs are all there."""
+        """Fold, expand or convert an up-to-date standard operator that has all its inputs."""
         if node.op_type == "Range":  # exporters, and ONNX's own functions, give it vectors of one
             inputs = [value.reshape() if value and value.is_single else value for value in inputs]
         if node.op_type == "STFT" and inputs and (signal := inputs[0]) and signal.rank == 2:
             inputs = [signal.reshape(*signal.shape, 1), *inputs[1:]]  # as PyTorch exports it
         sizes = tuple(size for value in inputs if value for size in value.shape)
         site = Site(self.draft, *standard.infer(schema, node, inputs, opsets), sizes)
-        if is_constant and _is_folded(node, inputs, site):
+        if is_constant and is_folded(node.op_type, inputs, site):
             arrays = standard.evaluate(node, inputs, opsets)
             return [
                 None if array is None else self.draft.constant(np.asarray(array, dtype))
@@ -308,16 +322,18 @@ class Walk:
             ]
         if node.op_type in EXPANDED:
             opsets = {**opsets, "": max(opsets[""], standard.BASE_OPSET)}
-            return self._instead(node, inputs, standard.inline(node, inputs, opsets, None), opsets)
+            return self._convert_replacement(
+                node, inputs, standard.inline(node, inputs, opsets, None), opsets
+            )
         if len(node.output) == 1 and is_fixed(*(shape := site.shapes[0] or ())) and 0 in shape:
             require(min(shape) == 0, f"its output's shape would be {list(shape)}")
             is_addressable = math.prod(filter(None, site.shape)) <= MAX_DIMENSION
             require(is_addressable, f"its output's shape {list(site.shape)} is too large")
             return [self.draft.constant(np.zeros(site.shape, site.dtype))]
         results = CONVERTERS[node.op_type](site, inputs, self._attributes(node))
-        return self._checked(node, as_list(results), site)
+        return self._check_results(node, as_list(results), site)
 
-    def _branch(
+    def _convert_if(
         self, node: onnx.NodeProto, condition: OnnxValue | None, scope: Scope, opsets: Opsets
     ) -> Inputs:
         def side(is_true: bool) -> Inputs:
@@ -326,7 +342,7 @@ class Walk:
             require(isinstance(graph, onnx.GraphProto), f"it has no {chosen}")
             outputs = [info.name for info in graph.output]
             require(len(outputs) == len(node.output), f"its {chosen} has {len(outputs)} outputs")
-            return self._subgraph(graph, outputs, ChainMap({}, scope), opsets)
+            return self._convert_subgraph(graph, outputs, ChainMap({}, scope), opsets)
 
         if condition is None:
             for is_true in True, False:
@@ -336,16 +352,18 @@ class Walk:
         if condition.array is not None:
             return side(bool(condition.array.all()))
         try:
-            return decide(self, condition.reshape(), side)
+            return self.branches.convert(condition.reshape(), side)
         except ForkError:
-            if self.forks_left:
-                self.forks_left -= 1
+            if self.branches.forks_left:
+                self.branches.forks_left -= 1
                 raise
         self._ask_for_sizes([condition])
         raise DataDependentError("the ranks of its outputs depend on its condition", node.input)
 
-    def _checked(self, node: onnx.NodeProto, results: Sequence[OnnxValue], site: Site) -> Inputs:
-        """Hold a converter to ONNX's inference, and give its results their ONNX types."""
+    def _check_results(
+        self, node: onnx.NodeProto, results: Sequence[OnnxValue], site: Site
+    ) -> Inputs:
+        """Check a converter's results against ONNX's inference, and give them ONNX's types."""
         for name in node.output[len(results) :]:
             require(
                 not name,
@@ -374,20 +392,9 @@ def _attribute_names(node: onnx.NodeProto) -> list[str]:
     return [to_snake(attribute.name) for attribute in node.attribute]
 
 
-def _all_there(node: onnx.NodeProto, inputs: Inputs) -> bool:
+def _has_all_inputs(node: onnx.NodeProto, inputs: Inputs) -> bool:
     return all(value or not name for name, value in zip(node.input, inputs, strict=True))
 
 
 def _may_match(a: Shape, b: Shape) -> bool:
     return len(a) == len(b) and all(m == n for m, n in zip(a, b, strict=True) if is_fixed(m, n))
-
-
-def _is_folded(node: onnx.NodeProto, inputs: Inputs, site: Site) -> bool:
-    """Whether a node of constants is evaluated now."""
-    if node.op_type not in CONVERTERS:
-        return node.op_type not in EXPANDED
-    family = CONVERTERS[node.op_type].function.__module__.rpartition(".")[2]
-    if family not in _FOLDED_FAMILIES or node.op_type == "OneHot":
-        return False
-    shapes = [*(value.shape for value in inputs if value), *filter(None, site.shapes)]
-    return all(math.prod(shape) <= FOLDED_SIZE for shape in shapes)
