@@ -20,6 +20,7 @@ from webnn_server.app.cli.options import (
 )
 from webnn_server.app.engine.engine import Engine
 from webnn_server.app.errors import InvalidError, ServiceError, shown
+from webnn_server.app.graph.assignments import split_assignment
 from webnn_server.app.graph.feeds import sizes_from_settings
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.tuning.cache import TuningCache
@@ -34,15 +35,12 @@ USUAL_SIZE = 128
 BUNDLE_TOLERANCE = 0.02
 
 
-def _name(setting: str) -> str:
-    return setting.rpartition("=")[0]
-
-
 def _bundle(engine: Engine, path: Path, dims: Sequence[str]) -> Workload:
     try:
         graph = read_graph(path, engine.target.max_tensor_bytes)
-        given = [x for x in dims if _name(x) in (*graph.dimensions, *graph.read_names)]
-        guessed = _usual_sizes(graph, {_name(setting) for setting in given})
+        names = {x: split_assignment(x, graph.dimensions)[0] for x in dims}
+        given = [x for x in dims if names[x] in (*graph.dimensions, *graph.read_names)]
+        guessed = _usual_sizes(graph, set(names.values()))
         sizes = sizes_from_settings([*given, *guessed], graph)
     except ServiceError as error:
         raise InvalidError(f"{path}: {error.detail}") from None
@@ -60,7 +58,7 @@ def _usual_sizes(graph: Graph, given: set[str]) -> list[str]:
 def _bundles(engine: Engine, paths: Sequence[Path], dims: Sequence[str]) -> list[Workload]:
     bundles = [_bundle(engine, path, dims) for path in paths]
     for setting in dims:
-        if not any(_name(setting) in bundle.sizes for bundle in bundles):
+        if not any(split_assignment(setting, x.sizes)[0] in x.sizes for x in bundles):
             raise InvalidError(f"--dim is {shown(setting)}; it should be a bundle's NAME=SIZE")
     return bundles
 

@@ -1,10 +1,11 @@
-"""The tensors that one compute request gives a graph, and the sizes that they set."""
+"""Reads the input tensors of a compute, and works out the named dimensions from them."""
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from webnn_server.app.errors import InvalidError, lookalike_hint, shown, within
+from webnn_server.app.graph.assignments import parse_sizes
 from webnn_server.app.graph.check import read_data
 from webnn_server.app.graph.documents import ComputeDocument, OperandDocument, read_document
 from webnn_server.app.graph.inference import NO_BYTE_LIMIT, size_fault
@@ -50,8 +51,8 @@ class _Dimensions:
                 ("inputs", name),
             )
 
-    def read_start(self, name: str, sizes: Sequence[int | str]) -> None:
-        """From the first axes of a shape. The fixed ones are checked with the data."""
+    def read_leading_axes(self, name: str, sizes: Sequence[int | str]) -> None:
+        """Take sizes from the first axes of an input. Fixed axes are checked with the data."""
         for wanted, size in zip(self._inputs[name].shape, sizes, strict=False):
             if not is_fixed(wanted) and isinstance(size, int):
                 self._set(repr(wanted), size, name)
@@ -63,13 +64,13 @@ class _Dimensions:
         ):
             message = f"{shown(name)} has shape {shown(list(shape))}; the graph takes {wanted}"
             raise InvalidError(message, ("inputs", name))
-        self.read_start(name, shape)
+        self.read_leading_axes(name, shape)
 
-    def _known(self, name: str) -> list[int | None]:
+    def _known_sizes(self, name: str) -> list[int | None]:
         return [n if is_fixed(n) else self.sizes.get(repr(n)) for n in self._inputs[name].shape]
 
     def _read_count(self, name: str, counts: Sequence[int]) -> None:
-        descriptor, known = self._inputs[name], self._known(name)
+        descriptor, known = self._inputs[name], self._known_sizes(name)
         unknown = [repr(n) for n, at in zip(descriptor.shape, known, strict=True) if at is None]
         rest = math.prod(size for size in known if size is not None)
         if len(set(unknown)) != 1 or not rest:
@@ -83,7 +84,10 @@ class _Dimensions:
             self._set(unknown[0], fitting[0], name)
 
     def read_counts(self, counts: Mapping[str, Sequence[int]]) -> None:
-        """From how many values each input may have. One input's size can settle another's."""
+        """Take sizes from the numbers of values that each flat input may have.
+
+        One input's size can settle another's, so this repeats until it learns nothing new.
+        """
         before = -1
         while before < len(self.sizes):
             before = len(self.sizes)
@@ -94,7 +98,7 @@ class _Dimensions:
         wanted = self._inputs[name]
         if is_fixed(*wanted.shape):
             return wanted
-        known = self._known(name)
+        known = self._known_sizes(name)
         if None in known:
             raise InvalidError(
                 f"{shown(name)} is {wanted}, and its data does not tell the size of "
@@ -131,7 +135,7 @@ def sizes_from_descriptors(given: Inputs, inputs: Inputs) -> dict[str, int]:
 def sizes_read(
     readings: Mapping[str, tuple[str, ...]], tensors: Mapping[str, Tensor]
 ) -> dict[str, int]:
-    """The elements of those of the operands that are at hand, under their names as sizes."""
+    """Return the elements that decide a graph's shapes, by name, from the tensors at hand."""
     sizes: dict[str, Any] = {}
     for operand, names in readings.items():
         if tensor := tensors.get(operand):
@@ -148,23 +152,17 @@ def sizes_from_feeds(feeds: Mapping[str, Tensor], graph: Graph) -> dict[str, int
 
 
 def sizes_from_settings(settings: Iterable[str], graph: Graph) -> dict[str, int]:
-    """From a NAME=SIZE for each named dimension, and for any of the values that are read."""
-    sizes: dict[str, int] = {}
-    for setting in settings:
-        name, _, size = setting.rpartition("=")
-        if not (name and size.isascii() and size.isdecimal() and len(size) <= 10):
-            raise InvalidError(f"dim is {shown(setting)}; it should be like batch=2")
-        if name not in graph.dimensions and name not in graph.read_names:
-            known = shown([*graph.dimensions, *graph.read_names])
-            raise InvalidError(f"the graph has no dimension {shown(name)}; it has {known}")
-        if sizes.setdefault(name, int(size)) != int(size):
-            raise InvalidError(f"the dimension {shown(name)} is given two sizes")
+    """Read a NAME=SIZE for every named dimension, and for any element that decides a shape."""
+    sizes = parse_sizes(settings, graph.dimensions, graph.read_names)
+    known = [*graph.dimensions, *graph.read_names]
+    if unknown := [name for name in sizes if name not in known]:
+        raise InvalidError(f"the graph has no dimension {shown(unknown[0])}; it has {shown(known)}")
     if missing := [name for name in graph.dimensions if name not in sizes]:
         raise InvalidError(f"give a dim of the form NAME=SIZE for each of {shown(missing)}")
     for operand, names in graph.readings.items():
         data_type = graph.descriptors[operand].data_type
-        sizes |= {x: data_type.convert(sizes[x]) for x in names if x in sizes}  # type: ignore[misc]
-    return {name: sizes[name] for name in (*graph.dimensions, *graph.read_names) if name in sizes}
+        sizes |= {x: data_type.convert(sizes[x]) for x in names if x in sizes}
+    return {name: sizes[name] for name in known if name in sizes}
 
 
 def _read_wrapped(name: str, wanted: Descriptor, given: dict[str, Any]) -> OperandDocument:
@@ -182,7 +180,7 @@ def _read_wrapped(name: str, wanted: Descriptor, given: dict[str, Any]) -> Opera
     return tensor
 
 
-def _nesting(data: Any) -> list[int]:
+def _nested_lengths(data: Any) -> list[int]:
     lengths = []
     while isinstance(data, list):
         lengths.append(len(data))
@@ -201,11 +199,11 @@ def feeds_from_json(
             with within("inputs", name):
                 tensor = _read_wrapped(name, wanted, given[name])
             data[name] = tensor.data
-            dimensions.read_start(name, tensor.descriptor.shape)
-        if len(lengths := _nesting(data[name])) == 1:
+            dimensions.read_leading_axes(name, tensor.descriptor.shape)
+        if len(lengths := _nested_lengths(data[name])) == 1:
             counts[name] = lengths
         else:
-            dimensions.read_start(name, lengths)
+            dimensions.read_leading_axes(name, lengths)
     dimensions.read_counts(counts)
     feeds = {}
     for name in inputs:
@@ -218,7 +216,7 @@ def feeds_from_json(
 
 
 def feeds_from_graph(document: Any, graph: Graph) -> dict[str, Tensor]:
-    """The data that a checked graph's own JSON carries for its runtime inputs."""
+    """Read the data that a checked graph's own JSON carries for its runtime inputs."""
     given = {name: document["inputs"][name] for name in graph.inputs}
     return feeds_from_json(
         {"inputs": given}, graph.inputs, is_wpt_case="expectedOutputs" in document

@@ -1,12 +1,19 @@
-"""What the user decides about an import: `--dim`, `--set` and `--result`. It needs no `onnx`."""
+"""The user's options for an import: `--dim`, `--set` and `--result`.
 
+This module must work without the `onnx` package.
+"""
+
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from webnn_server.app.errors import InvalidError, ServiceError, shown
 from webnn_server.app.graph import strict_json
-from webnn_server.ops.sizes import MAX_DIMENSION
+from webnn_server.app.graph.assignments import parse_sizes, split_assignment
+
+# A word may come with or without JSON's quotes, since a shell removes them.
+_WORD = re.compile(r'"?(-?)\b(true|false|nan|inf|infinity)\b"?', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -20,33 +27,23 @@ class Choices:
     def read(
         cls, dims: Iterable[str] = (), sets: Iterable[str] = (), results: Iterable[str] = ()
     ) -> "Choices":
-        """From the flags as they were typed."""
-        return cls(_read_dimensions(dims), _read_values(sets), tuple(dict.fromkeys(results)))
+        """Parse the flags as they were typed."""
+        return cls(parse_sizes(dims), _read_values(sets), tuple(dict.fromkeys(results)))
 
 
-def _read_dimensions(flags: Iterable[str]) -> dict[str, int]:
-    dimensions: dict[str, int] = {}
-    for flag in flags:
-        name, _, text = (part.strip() for part in flag.rpartition("="))
-        try:
-            size = float(text)
-        except ValueError:
-            size = -1.0
-        if not (name and size.is_integer() and 0 <= size <= MAX_DIMENSION):
-            raise InvalidError(
-                f"--dim is {shown(flag)}; it should be NAME=SIZE, "
-                f"with a whole number from 0 to {MAX_DIMENSION}"
-            )
-        if dimensions.setdefault(name, int(size)) != size:
-            raise InvalidError(f"--dim gives {shown(name)} two sizes")
-    return dimensions
+def _spell_as_json(match: re.Match[str]) -> str:
+    sign, word = match[1], match[2].lower()
+    if word in ("true", "false"):
+        return sign + str(int(word == "true"))
+    return '"NaN"' if word == "nan" else f'"{sign}Infinity"'
 
 
 def _read_values(flags: Iterable[str]) -> dict[str, Any]:
+    """Parse each `INPUT=VALUE` into the data that a compute's JSON would give that input."""
     values: dict[str, Any] = {}
     for flag in flags:
-        name, _, text = (part.strip() for part in flag.rpartition("="))
-        text = text.lower().replace("true", "1").replace("false", "0")
+        name, text = split_assignment(flag)
+        text = _WORD.sub(_spell_as_json, text)
         try:
             listed = strict_json.loads(f"[{text}]")  # so that `1,2` needs no brackets
         except ServiceError:
@@ -54,7 +51,7 @@ def _read_values(flags: Iterable[str]) -> dict[str, Any]:
         if not (name and listed):
             raise InvalidError(
                 f"--set is {shown(flag)}; it should be INPUT=VALUE, "
-                "with a number, true, false or a list such as [0.5,1]"
+                "with a number, Infinity, NaN, true, false or a list such as [0.5,1]"
             )
         value = listed if len(listed) > 1 else listed[0]
         if values.setdefault(name, value) != value:

@@ -1,4 +1,4 @@
-"""A model's inputs, as operands or, where the user sets them, as constants."""
+"""Adds a model's inputs to the draft: as operands, or as constants where `--set` gives a value."""
 
 import math
 from collections import defaultdict
@@ -20,11 +20,11 @@ from webnn_server.app.importer.walk import Scope, Walk
 from webnn_server.ops.parameters import MAX_DIMENSION_NAME
 from webnn_server.ops.tensor import Array, Descriptor
 
-Sizes = list[int | str]
+DeclaredShape = list[int | str]
 
 
-def declared_sizes(info: onnx.ValueInfoProto, dimensions: Mapping[str, int]) -> Sizes:
-    """Each dimension's size, or else its name. One without a name is called INPUT:AXIS."""
+def declared_sizes(info: onnx.ValueInfoProto, dimensions: Mapping[str, int]) -> DeclaredShape:
+    """Return each dimension's size, or else its name. An unnamed one is called INPUT:AXIS."""
     declared = [
         size.dim_value
         if size.HasField("dim_value") and size.dim_value >= 0
@@ -35,7 +35,10 @@ def declared_sizes(info: onnx.ValueInfoProto, dimensions: Mapping[str, int]) -> 
 
 
 def _sides_reading(graph: onnx.GraphProto, flags: Container[str]) -> dict[str, set[object]]:
-    """For each tensor, which sides of an `If` on one of `flags` read it. None is the rest."""
+    """Map each tensor to the sides that read it, of the `If` nodes on one of `flags`.
+
+    None stands for a reader outside those sides.
+    """
     sides: dict[str, set[object]] = defaultdict(set)
     for node in graph.node:
         flag = node.input[0] if node.op_type == "If" and node.input else ""
@@ -47,22 +50,24 @@ def _sides_reading(graph: onnx.GraphProto, flags: Container[str]) -> dict[str, s
     return sides
 
 
-def _parted(graph: onnx.GraphProto, declared: Mapping[str, Sizes]) -> dict[str, Sizes]:
-    """Callers give a placeholder for what only the other side of an `If` reads.
+def _separate_by_side(
+    graph: onnx.GraphProto, declared: Mapping[str, DeclaredShape]
+) -> dict[str, DeclaredShape]:
+    """Rename dimensions, so that inputs of different sides of an `If` share only the batch.
 
-    So past the batch, such an input shares its dimensions only with those of its own side.
+    Callers give a placeholder of any size for an input that only the other side reads.
     """
-    sides, parted = _sides_reading(graph, declared), {}
+    sides, separated = _sides_reading(graph, declared), {}
     own = {name: sides[name].pop() if len(sides[name]) == 1 else None for name in declared}
     batches = {sizes[0] for sizes in declared.values() if sizes}
     spellings: dict[str, dict[object, str]] = defaultdict(dict)
     for name in sorted(declared, key=lambda name: own[name] is not None):
-        parted[name] = sizes = list(declared[name])
+        separated[name] = sizes = list(declared[name])
         for axis, size in enumerate(sizes):
             if isinstance(size, str) and size not in batches:
                 by_side = spellings[size]
                 sizes[axis] = by_side.setdefault(own[name], f"{name}:{axis}" if by_side else size)
-    return parted
+    return separated
 
 
 def _dtype(info: onnx.ValueInfoProto) -> np.dtype[Any]:
@@ -71,7 +76,7 @@ def _dtype(info: onnx.ValueInfoProto) -> np.dtype[Any]:
     return standard.numpy_type(element_type)
 
 
-def _operand(walk: Walk, info: onnx.ValueInfoProto, sizes: Sizes) -> OnnxValue:
+def _operand(walk: Walk, info: onnx.ValueInfoProto, sizes: DeclaredShape) -> OnnxValue:
     dtype, sizing = _dtype(info), walk.draft.sizing
     require(info.type.tensor_type.HasField("shape"), "the model does not declare its rank")
     shape = tuple(sizing.named(size) if isinstance(size, str) else size for size in sizes)
@@ -83,8 +88,8 @@ def _operand(walk: Walk, info: onnx.ValueInfoProto, sizes: Sizes) -> OnnxValue:
     return walk.draft.input(info.name, dtype, shape)
 
 
-def _list_shape(data: Any, sizes: Sizes) -> tuple[int, ...]:
-    """A flat list may stand for any rank, where it leaves only one size to be worked out."""
+def _list_shape(data: Any, sizes: DeclaredShape) -> tuple[int, ...]:
+    """Return the shape of a `--set` list. A flat one fits any rank with at most one open size."""
     shape = []
     while isinstance(data, list):
         shape.append(len(data))
@@ -95,8 +100,11 @@ def _list_shape(data: Any, sizes: Sizes) -> tuple[int, ...]:
     return tuple(shape[0] // (rest or 1) if isinstance(size, str) else size for size in sizes)
 
 
-def _set_array(info: onnx.ValueInfoProto, data: Any, dimensions: dict[str, int]) -> Array:
-    """A list also fixes the input's open `dimensions`. One number stays a scalar."""
+def _constant_from_set(info: onnx.ValueInfoProto, data: Any, dimensions: dict[str, int]) -> Array:
+    """Convert a `--set` value to an array of the input's type.
+
+    A list also fixes the input's open sizes, in `dimensions`. A single number stays a scalar.
+    """
     sizes = declared_sizes(info, dimensions)
     shape: tuple[int, ...] = ()
     try:
@@ -115,8 +123,10 @@ def _set_array(info: onnx.ValueInfoProto, data: Any, dimensions: dict[str, int])
     return array.astype(_dtype(info))
 
 
-def _filled(walk: Walk, info: onnx.ValueInfoProto, element: Array, sizes: Sizes) -> OnnxValue:
-    """Its open dimensions follow the other inputs'."""
+def _filled(
+    walk: Walk, info: onnx.ValueInfoProto, element: Array, sizes: DeclaredShape
+) -> OnnxValue:
+    """Fill an input with one number. Its open dimensions take their sizes from other inputs."""
     sizing = walk.draft.sizing
     if unknown := [size for size in sizes if isinstance(size, str) and size not in sizing.names]:
         walk.problems.add_open(unknown, f"--set {shown(info.name)}")
@@ -135,26 +145,33 @@ def _check_names(kind: str, given: Mapping[str, Any], known: list[str], if_none:
 def add_inputs(
     walk: Walk, graph: onnx.GraphProto, scope: Scope, choices: Choices, needed: Container[str]
 ) -> None:
-    """`scope` has the initializers. An input that has one is a constant, which `--set` replaces."""
+    """Put the model's inputs in `scope`, which already has the initializers.
+
+    An input that has an initializer is a constant, which `--set` may replace.
+    """
     _check_names(
         "the model has no input", choices.values, [i.name for i in graph.input], "it has none"
     )
     inputs = [info for info in graph.input if info.name not in scope or info.name in choices.values]
-    names = [size for info in inputs for size in declared_sizes(info, {}) if isinstance(size, str)]
+    declared = {info.name: declared_sizes(info, {}) for info in inputs}
+    fed = _separate_by_side(graph, {x: declared[x] for x in declared if x not in choices.values})
+    shapes = (*declared.values(), *fed.values())
+    names = [size for shape in shapes for size in shape if isinstance(size, str)]
     _check_names(
         "the model's inputs have no dimension", choices.dimensions, names, "all its sizes are fixed"
     )
     dimensions = dict(choices.dimensions)
     arrays = {
-        info.name: _set_array(info, choices.values[info.name], dimensions)
+        info.name: _constant_from_set(info, choices.values[info.name], dimensions)
         for info in inputs
         if info.name in choices.values
     }
-    fed = _parted(
-        graph, {x.name: declared_sizes(x, dimensions) for x in inputs if x.name not in arrays}
-    )
     for info in sorted(inputs, key=lambda info: info.name in arrays):
-        sizes, array = fed.get(info.name) or declared_sizes(info, dimensions), arrays.get(info.name)
+        sizes, array = declared_sizes(info, dimensions), arrays.get(info.name)
+        # `--dim` may name a separated dimension, or the declared one that it came from.
+        for axis, size in enumerate(fed.get(info.name, ())):
+            if isinstance(size, str) and (size in dimensions or isinstance(sizes[axis], str)):
+                sizes[axis] = dimensions.get(size, size)
         walk.draft.label = info.name
         try:
             if array is None:

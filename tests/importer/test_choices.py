@@ -1,5 +1,7 @@
 """`--set`, `--result`, the names of operands, and where external data may come from."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -38,17 +40,53 @@ def echo(declared):
         ("int32[n,2]", "[1,2,3,4]", [[1, 2], [3, 4]]),
         ("int32[n,m]", "[[1],[2]]", [[1], [2]]),
         ("float[n]", "[]", []),
+        *(("float", x, -np.inf) for x in ('"-Infinity"', "-Infinity", "-inf")),
+        ("float16[3]", '["Infinity", Infinity, 1E2]', [np.inf, np.inf, 100]),
+        *(("float[2]", x, [np.nan, np.nan]) for x in ('"NaN"', "NaN,nan")),
+        ("int64[2]", '"-9007199254740993","7n"', [-9007199254740993, 7]),
     ],
 )
 def test_a_value_as_people_type_it(declared, value, expected):
     graph = imported(echo(declared), [f"x={value}"])
-    assert not graph.inputs and computed(None, graph, {})["y"].tolist() == expected
+    assert not graph.inputs
+    np.testing.assert_equal(computed(None, graph, {})["y"].tolist(), expected)
+
+
+def test_every_spelling_that_a_refused_value_recommends_is_accepted():
+    with pytest.raises(InvalidError) as caught:
+        imported(echo("float"), ['x="lots"'])
+    spellings = re.findall(r'"-?[A-Z]\w+"', caught.value.detail)
+    assert len(spellings) == 3
+    for spelling in spellings:
+        y = computed(None, imported(echo("float"), [f"x={spelling}"] * 2), {})["y"]
+        np.testing.assert_equal(y, float(spelling.strip('"')))
+
+
+def test_a_dimension_of_one_side_of_a_branch_is_fixed_by_the_name_that_the_import_shows():
+    model = from_text(
+        """g (bool flag, float[1,n] a, float[1,n] b) => (y) {
+            y = If (flag) <then_branch = t () => (p) { p = ReduceSum(a) },
+                           else_branch = e () => (q) { q = ReduceSum(b) }>
+        }"""
+    )
+
+    def lengths(**dimensions):
+        inputs = imported(model, **dimensions).inputs
+        return [inputs[name].to_json()["shape"][1] for name in "ab"]
+
+    assert lengths() == ["n", "b:1"]
+    assert lengths(**{"b:1": 3}) == ["n", 3]
+    assert lengths(n=2) == [2, 2]
+    assert lengths(n=2, **{"b:1": 3}) == [2, 3]
 
 
 @pytest.mark.parametrize(
     ("declared", "flags", "message"),
     [
-        *(("float", [flag], "should be INPUT=VALUE") for flag in ("x", "x=", "=1", "x=one")),
+        *(
+            ("float", [flag], "should be INPUT=VALUE")
+            for flag in ("x", "x=", "=1", "x=one", "x=info")
+        ),
         ("float", ["x=1", "x=2"], "two values"),
         ("float", ["z=1"], "no input 'z'; it has 'x'"),
         ("int64", ["x=1.5"], "cannot give 'x' that value"),
