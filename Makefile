@@ -8,6 +8,7 @@ PINNED := PIP_CONSTRAINT=constraints.txt PIP_BUILD_CONSTRAINT=constraints.txt PI
 UV := build/uv/bin/uv
 VULKAN_PACKAGES := mesa-vulkan-drivers libvulkan1 vulkan-validationlayers
 TEST_RUNNER := hypothesis pytest safetensors
+OLDEST_TOOLS := $(TEST_RUNNER) pytest-xdist onnxruntime huggingface-hub tokenizers trustme tritonclient geventhttpclient
 
 .PHONY: run test test-recent test-drivers test-models test-clients test-library test-ray test-oldest bench
 .PHONY: lint lint-python lint-javascript constraints driver test-tools all-tools conda-tools debian-tools
@@ -47,18 +48,19 @@ build/export/installed build/optimum/installed: build/%/installed: pyproject.tom
 	build/$*/bin/pip install --quiet --disable-pip-version-check --editable '.[$*]'
 	@touch $@
 
-# Two Ray Serve replicas, with each entry point. Ray is large, so it has a venv of its own.
+# Two Ray Serve replicas. Ray is large, so it has a venv of its own.
 test-ray: driver test-tools
 	$(PYTHON) -m venv build/ray
 	$(PINNED) build/ray/bin/pip install --quiet --editable '.[ray,browser]' $(TEST_RUNNER)
 	build/ray/bin/pytest tests/deploy/check_ray.py
 
-# The service's tests on the oldest versions that pyproject.toml allows.
-test-oldest: driver $(UV)
+# The tests of the service, the importer and the store on the oldest versions that pyproject.toml allows.
+test-oldest: driver test-tools $(UV)
 	$(UV) venv --quiet --clear --python $(BIN)/python build/oldest
 	$(UV) pip install --python build/oldest --resolution lowest-direct --editable '.[onnx,s3,browser]'
-	$(UV) pip install --python build/oldest $$(grep $(TEST_RUNNER:%=-e ^%==) -e ^onnxruntime== constraints.txt)
-	build/oldest/bin/pytest tests/service tests/api tests/polyfill/test_protocol.py
+	$(UV) pip install --python build/oldest $$(grep $(OLDEST_TOOLS:%=-e ^%==) constraints.txt)
+	build/oldest/bin/pytest -n 2 --dist worksteal tests/service tests/api tests/polyfill/test_protocol.py \
+		tests/importer tests/deploy/test_store.py tests/deploy/test_names.py tests/deploy/test_format_1.py
 
 constraints: $(UV)
 	$(UV) pip compile --quiet pyproject.toml --extra test --extra lint --extra ray --python-version 3.11 \

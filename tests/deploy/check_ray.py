@@ -14,11 +14,6 @@ from tests.deploy.s3 import BUCKET
 from tests.graphs import call, document, operand
 from webnn_server.app.api.openapi import EXAMPLE_GRAPH, EXAMPLE_INPUTS
 
-STARTS = {
-    "new": {},
-    "old": {"import_path": "app.ray_serve:build", "in_checkout": False},
-    "old-in-checkout": {"import_path": "app.ray_serve:build"},  # where `app` is our own folder
-}
 EXPECTED = [0, 5, 2, 3, 1, 7]
 IN_PAGE = """() => {
   const descriptor = {dataType: "float32", shape: [5_000_000]};  // more than one message holds
@@ -35,10 +30,9 @@ IN_PAGE = """() => {
 }"""
 
 
-@pytest.fixture(scope="module", params=STARTS)
-def cluster(s3_environment, request):
-    store, start = f"s3://{BUCKET}/{request.param}", STARTS[request.param]
-    with running_cluster(store, s3_environment, replicas=2, **start) as running:
+@pytest.fixture(scope="module")
+def cluster(s3_environment):
+    with running_cluster(f"s3://{BUCKET}/ray", s3_environment, replicas=2) as running:
         yield running
 
 
@@ -57,6 +51,11 @@ def test_a_graph_uploaded_through_one_replica_is_computed_by_the_other(cluster):
 def test_the_token_is_required_and_never_logged(cluster):
     assert httpx.get(f"{cluster.url}/v1/graphs").status_code == 401
     assert TOKEN not in cluster.log.read_text()
+
+
+def test_the_log_says_when_a_replica_falls_to_the_software_driver(cluster):
+    log = cluster.log.read_text()
+    assert ("This replica has no GPU" in log) == ("(CPU, " in log)
 
 
 def test_large_binary_bodies_pass_the_proxy(cluster):

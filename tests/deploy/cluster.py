@@ -66,11 +66,9 @@ class Cluster:
 
 
 @contextmanager
-def running_cluster(store, variables, replicas=None, import_path=None, in_checkout=True):
+def running_cluster(store, variables, replicas=None):
     config, port = yaml.safe_load((ROOT / "ray-serve.yaml").read_text()), free_port()
     config["http_options"]["port"] = port
-    if import_path:
-        config["applications"][0]["import_path"] = import_path
     if replicas:
         config["applications"][0]["deployments"][0]["num_replicas"] = replicas
     url, serve = f"http://127.0.0.1:{port}", Path(sys.executable).with_name("serve")
@@ -87,7 +85,7 @@ def running_cluster(store, variables, replicas=None, import_path=None, in_checko
             subprocess.Popen(
                 [serve, "run", "--address", "local", home / "serve.yaml"],
                 env=os.environ | _offline_environment(home) | settings | variables,
-                cwd=ROOT if in_checkout else home,
+                cwd=home,
                 stdout=output,
                 stderr=output,
             ) as process,

@@ -32,12 +32,10 @@ version = "1"
 packages = ["app"]
 """
 # As Ray finds an entry point. Ray itself is too large for this test: check_ray.py has it.
-OLD_ENTRY_POINT = """
+ENTRY_POINT = """
 import importlib, sys, unittest.mock
 sys.modules["ray"] = unittest.mock.MagicMock()
-build = importlib.import_module("app.ray_serve").build
-assert build is importlib.import_module("webnn_server.app.service.ray_serve").build
-print(build.__code__.co_filename)
+print(importlib.import_module("webnn_server.app.service.ray_serve").build.__code__.co_filename)
 """
 # Under --strict, a needless `ignore` is an error too. So none of these types is Any.
 TYPING_MISTAKES = """
@@ -137,7 +135,7 @@ def test_the_wheel_is_whole_and_owns_one_name(wheels, repository):
     files = [path for name in FOLDERS for path in (repository / name).rglob("*")]
     expected = {f"webnn_server/{p.relative_to(repository)}" for p in files if p.is_file()}
     expected |= {f"webnn_server/{p.name}" for p in (repository / "src/webnn_server").glob("*.py")}
-    expected |= {"webnn_server/py.typed", "webnn_server.pth"}
+    expected |= {"webnn_server/py.typed"}
     metadata = f"webnn_server-{PROJECT['project']['version']}.dist-info/"
     assert {name for name in contents(wheels["wheel"]) if not name.startswith(metadata)} == expected
 
@@ -174,41 +172,16 @@ def test_a_project_with_its_own_app_works_beside_ours(wheels, tmp_path, source, 
     home = project if theirs == "editable" else environment.site
     their_import = "import app.settings; print(app.settings.__file__)"
 
-    ours, their_file = environment.python("-c", OLD_ENTRY_POINT + their_import).splitlines()
+    ours, their_file = environment.python("-c", ENTRY_POINT + their_import).splitlines()
     assert Path(ours).is_relative_to(environment.site / "webnn_server")
     assert their_file == environment.python("-c", their_import) == str(home / "app/settings.py")
-    if theirs == "editable":  # their finder, now added after ours
-        (path_file,) = environment.site.glob("__editable__*.pth")
-        assert "finder" in path_file.read_text()
-        path_file.rename(environment.site / "zz.pth")
-        assert environment.python("-c", OLD_ENTRY_POINT + their_import).endswith(their_file)
     assert {f"app/{p.name}": p.read_text() for p in (home / "app").glob("*.py")} == THEIR_FILES
 
 
-def test_the_old_entry_point_works_with_no_app_and_in_a_checkout(alone, repository):
-    for folder in (alone.folder, repository):
-        assert alone.python("-Bc", OLD_ENTRY_POINT, cwd=folder).startswith(str(alone.site))
-
-
-def test_the_old_entry_point_works_in_an_editable_install(repository, tmp_path):
+def test_an_editable_install_runs_the_checkout(repository, tmp_path):
     environment = Environment(tmp_path)
     environment.install("--editable", repository)
-    assert environment.python("-Bc", OLD_ENTRY_POINT).startswith(str(repository))
-
-
-def test_their_own_ray_serve_wins(alone, tmp_path):
-    write(tmp_path, THEIR_FILES | {"app/ray_serve.py": "build = 'theirs'"})
-    assert alone.python("-c", "import app.ray_serve as m; print(m.build)", cwd=tmp_path) == "theirs"
-
-
-def test_nobodys_app_is_still_missing_and_may_come_later(alone, tmp_path):
-    script = f"""
-import importlib.util, sys
-assert not any(map(importlib.util.find_spec, {FOLDERS}))
-sys.path.append(sys.argv[1])
-from app.settings import OWNER
-print(OWNER)"""
-    assert alone.python("-c", script, write(tmp_path, THEIR_FILES)) == "them"
+    assert environment.python("-Bc", ENTRY_POINT).startswith(str(repository))
 
 
 def test_starting_python_and_importing_the_package_load_nothing_heavy(alone):

@@ -73,17 +73,6 @@ def test_without_digests_everything_is_uploaded(handicap, as_tensors, webnn):
     assert [uploads(webnn, seeds, as_tensors) for _ in range(2)] == [1, 1]
 
 
-@BOTH_WAYS
-def test_a_saved_copy_of_the_released_polyfill_works(as_tensors, open_page, server):
-    page = open_page("/vendor/webnn-0.1.0.js?install=never")
-    page.evaluate("url => webnnServer.install({ url })", server.url)
-    seeds = [next(SEEDS), next(SEEDS)]
-    assert [uploads(page, seeds, as_tensors) for _ in range(2)] == [2, 2]
-    assert page.evaluate("affine(2000).then(({ run }) => run(ramp(0, 2000)))") == [
-        2 * (at % 1000) + 1 for at in range(2000)
-    ]
-
-
 def test_a_constant_tensor_may_go_while_a_build_waits_and_spares_its_twin(webnn):
     seed = next(SEEDS)
     assert webnn.evaluate(
