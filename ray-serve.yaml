@@ -9,9 +9,10 @@ applications:
     # Settings as for `webnn-server serve`, with _ for -. WEBNN_* variables work too.
     args:
       host: *host
+      # gpus: 2 # one replica for each, which waits for its GPU. Default: those that Ray has at the start
       # store: s3://BUCKET/PREFIX
     deployments:
       - name: replica
-        # num_replicas: 2 # default: one for each GPU of the cluster, or one if it has none
+        # num_replicas: 2 # default: one for each GPU, or one if there is none
         logging_config:
           enable_access_log: false # the server logs its requests itself
