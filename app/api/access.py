@@ -1,6 +1,7 @@
 """Who may call: the Host, the Origin and the token, for HTTP and for the socket."""
 
 import hmac
+import re
 from functools import lru_cache
 from ipaddress import IPv6Address, ip_address
 from urllib.parse import urlsplit
@@ -19,6 +20,7 @@ PROBES = ("/healthz", "/readyz", "/v2/health/live", "/v2/health/ready")
 # These carry no user's data. A route that is not listed needs the token.
 _PUBLIC = {"/", "/webnn.js", "/webnn.mjs", "/onnxruntime.mjs", "/docs", "/openapi.json", *PROBES}
 _SOCKET_TOKEN = "bearer."
+_LOCALHOST = re.compile(r"^(127\.0\.0\.1|\[::1\])(?=:|$)")  # its other spellings
 
 
 def is_public(path: str) -> bool:
@@ -26,7 +28,7 @@ def is_public(path: str) -> bool:
 
 
 def is_guest(scope: Scope) -> bool:
-    """Whether the caller is a page that only --allow-origin lets in."""
+    """Return whether the caller is an allowed page that this server did not serve itself."""
     return "is_guest" in scope
 
 
@@ -59,6 +61,15 @@ def _is_outward(address: str) -> bool:
     parsed = ip_address(address)
     unmapped = parsed.ipv4_mapped if isinstance(parsed, IPv6Address) else None
     return not (unmapped or parsed).is_loopback
+
+
+def _is_own_loopback_page(origin: str, headers: Headers) -> bool:
+    """Return whether a page on a loopback origin came from this server, not from another port."""
+    # A proxy may rewrite Host, but passes on this header, which a page's scripts cannot set.
+    if headers.get("sec-fetch-site") == "same-origin":
+        return True
+    page, server = origin.partition("://")[2], headers.get("host", "").lower()
+    return _LOCALHOST.sub("localhost", page) == _LOCALHOST.sub("localhost", server)
 
 
 def _offered_tokens(scope: Scope, headers: Headers) -> list[str]:
@@ -127,7 +138,11 @@ class Access:
             raise ForbiddenError(
                 f"the Host {shown(host)} is not this server; if it is, start it with --allow-host"
             )
-        if origin is None or is_loopback(_host_name(origin)):
+        if origin is None:
+            return
+        if is_loopback(_host_name(origin)):
+            if not _is_own_loopback_page(origin, headers):
+                scope["is_guest"] = True
             return
         is_own_page = origin.partition("://")[2] == host.lower()
         if is_own_page and (self._token or self._is_known_host(name)):

@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.middleware import Middleware
 from fastapi_offline import FastAPIOffline
 
@@ -13,6 +13,7 @@ from webnn_server.app.api.lifespan import lifespan
 from webnn_server.app.api.observation import Observation
 from webnn_server.app.api.openapi import PROBLEMS, add_schemas
 from webnn_server.app.api.problems import install_handlers
+from webnn_server.app.api.queries import refuse_unknown_query_keys
 from webnn_server.app.api.services import Services
 from webnn_server.app.conformance.formats import BUILT_IN, find_suites
 from webnn_server.app.context.holdings import Memory
@@ -68,6 +69,7 @@ def create_app(settings: Settings, engine: Engine | None = None) -> FastAPI:
         version=version("webnn-server"),
         summary="WebNN graphs in over HTTP, computed as WGSL.",
         responses=PROBLEMS,
+        dependencies=[Depends(refuse_unknown_query_keys)],
         docs_url=None,  # console.py serves it, with a link back
         redoc_url=None,
         lifespan=lifespan,

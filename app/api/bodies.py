@@ -4,14 +4,16 @@ import asyncio
 import mmap
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import IO, Any, TypeVar
 
+import mimeparse
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic_core import to_json
 
 from webnn_server.app.engine.callers import CALLER
-from webnn_server.app.errors import StorageError
+from webnn_server.app.errors import StorageError, UnreadableError, shown
 from webnn_server.app.graph import safetensors, strict_json
 from webnn_server.app.graph.tensors import Tensor, spell
 from webnn_server.app.runtime.host_memory import host_buffer
@@ -28,6 +30,7 @@ _PIECE_BYTES = 1 << 20
 _PIECE_VALUES = 1 << 15
 _LARGEST_UNSPOOLED = 4 << 20
 _SHED_SECONDS = 0.025
+_LONGEST_ACCEPT = 1024  # parsing takes quadratic time at worst
 T = TypeVar("T")
 
 
@@ -36,14 +39,17 @@ def is_binary(headers: Mapping[str, str]) -> bool:
 
 
 def wants_binary(request: Request) -> bool:
-    """Whether Accept prefers safetensors to JSON."""
-    qualities = {}
-    for entry in request.headers.get("accept", "").lower().replace(" ", "").split(","):
-        media_type, _, parameters = entry.partition(";")
-        qualities[media_type] = (
-            parameters.partition("q=")[2].rstrip("0.") if "q=" in parameters else "1"
-        )
-    return qualities.get(BINARY, "") > qualities.get("application/json", "")
+    """Return whether Accept prefers safetensors to JSON, which wins a tie."""
+    return _prefers_binary(request.headers.get("accept", "")[:_LONGEST_ACCEPT].lower())
+
+
+@lru_cache(64)
+def _prefers_binary(accept: str) -> bool:
+    try:
+        return bool(mimeparse.best_match([BINARY, "application/json"], accept) == BINARY)
+    except mimeparse.MimeTypeParseException:
+        message = f"Accept is {shown(accept)}; it should list media types, such as {BINARY}"
+        raise UnreadableError(message) from None
 
 
 async def off_loop(size: int, work: Callable[[], T]) -> T:

@@ -13,12 +13,10 @@ from webnn_server.app.api.openapi import TAKES_MODEL, GraphDescription
 from webnn_server.app.api.services import Provided
 from webnn_server.app.engine.callers import CALLER
 from webnn_server.app.engine.imports import require_onnx
-from webnn_server.app.errors import InvalidError, shown
 from webnn_server.app.importer.choices import Choices
 
 router = APIRouter(prefix="/v1", tags=["graphs"])
 Texts = tuple[str, ...]
-_KEYS = ("name", "dim", "set", "result")
 
 
 @router.post(
@@ -35,9 +33,6 @@ async def import_model(
     result: Annotated[Texts, Query(description="A tensor to give instead of the outputs.")] = (),
 ) -> Response:
     """Convert an ONNX model, then compile and store it as `POST /v1/graphs` does."""
-    for key in request.query_params:  # a mistyped one would cost a whole import, silently
-        if key not in _KEYS:
-            raise InvalidError(f"the query has {shown(key)}; allowed: {', '.join(_KEYS)}")
     require_onnx()
     choices, caller = Choices.read(dim, sets, result), CALLER.get()
     with spooling(services.catalog.store, "the model") as file:

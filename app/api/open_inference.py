@@ -132,7 +132,7 @@ def _read_request(
     text: memoryview, data: memoryview, graph: Graph, services: Services
 ) -> tuple[InferenceRequest, dict[str, Tensor]]:
     asked = read_document(InferenceRequest, strict_json.loads(bytes(text), services.settings))
-    return asked, asked.feeds(data, graph.inputs)
+    return asked, asked.feeds(data, graph)
 
 
 @router.post("/models/{name}/versions/{version}/infer", include_in_schema=False)
@@ -150,7 +150,7 @@ async def infer(name: Name, graph_id: GraphId, request: Request, services: Provi
     heading: dict[str, Any] = {"model_name": name, "model_version": VERSION}
     heading |= {} if asked.id is None else {"id": asked.id}
     values = sum(call.results[x].descriptor.size for x, binary in is_binary.items() if not binary)
-    write = partial(oip.write_reply, heading, call.results, is_binary)
+    write = partial(oip.write_reply, heading, call.results, is_binary, graph.booleans)
     json_pieces, tensors = await off_loop(values, write)
     response = pieces_response(
         request, [*json_pieces, *tensors], BINARY if tensors else "application/json"

@@ -85,7 +85,8 @@ class GraphDescription(BaseModel):
     id: str
     inputs: dict[str, CompiledDescriptor]
     outputs: dict[str, CompiledDescriptor]
-    names: list[str] = Field(description="Pages let in by --allow-origin are not told them.")
+    booleans: list[str] = Field([], description="As in the graph, if it has any.")
+    names: list[str] = Field(description="Pages from other origins are not told them.")
 
 
 class ListedGraph(GraphDescription):

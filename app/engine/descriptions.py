@@ -24,6 +24,7 @@ def describe(graph_id: str, graph: Graph) -> dict[str, Any]:
         "id": graph_id,
         "inputs": {name: descriptor.to_json() for name, descriptor in graph.inputs.items()},
         "outputs": {name: descriptor.to_json() for name, descriptor in graph.outputs.items()},
+        **({"booleans": sorted(graph.booleans)} if graph.booleans else {}),
     }
 
 

@@ -82,5 +82,7 @@ def split_graph(graph: Graph) -> tuple[dict[str, Any], dict[str, Tensor]]:
 def write_bundle(graph: Graph) -> Iterator[bytes | memoryview]:
     """The canonical bundle, in pieces: how the graph was spelled leaves no trace in it."""
     document, attached = split_graph(graph)
+    if graph.booleans:  # left out otherwise, so that other graphs keep their ids
+        document["booleans"] = sorted(graph.booleans)
     text = json.dumps(document, sort_keys=True, allow_nan=False, separators=(",", ":"))
     return safetensors.write(attached, {"format": FORMAT_VERSION, "graph": text})

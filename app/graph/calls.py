@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import pairwise
 from typing import Any
 
 from pydantic import ValidationError
@@ -64,10 +65,29 @@ class WrittenCall:
                     entries.append((name, value, ("arguments", index, key)))
         for name, value, path in sorted(entries, key=lambda entry: entry[0] != "options"):
             call._add(name, value, path)
+        if isinstance(document.arguments, list):
+            call._check_order(document.arguments)
         for name in call.kind.positional:
             if call.values.get(name) is None:
                 raise call.error(f"the argument {name} is missing", None, "arguments")
         return call
+
+    def _check_order(self, arguments: list[dict[str, Any]]) -> None:
+        """Refuse a positional list whose keys name the operator's parameters in another order.
+
+        Other keys are ignored, because WPT's cases do not all use the specification's names.
+        """
+        parameters = self.kind.positional
+        named = [
+            (at, key) for at, item in enumerate(arguments) for key in item if key in parameters
+        ]
+        for (index, key), (_, following) in pairwise(named):
+            if parameters.index(key) > parameters.index(following):
+                message = (
+                    f"the list has {key} before {following}, but a list is read by position, as "
+                    f"({', '.join(parameters)}); reorder it, or give arguments as one object"
+                )
+                raise self.error(message, None, "arguments", index, key)
 
     def _add(self, name: str, value: Any, path: Path) -> None:
         if name in self.kind.positional:

@@ -1,7 +1,7 @@
 """A graph's JSON to a `Graph`, checked against the specification."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from webnn_server.app.errors import InvalidError, lookalike_hint, shown, within
@@ -23,7 +23,7 @@ from webnn_server.ops.decisions import Branch
 from webnn_server.ops.errors import ArgumentError
 from webnn_server.ops.operator import EXTENSION_HINT, EXTENSION_TYPES
 from webnn_server.ops.sizes import Sizing, is_fixed
-from webnn_server.ops.tensor import Descriptor
+from webnn_server.ops.tensor import DataType, Descriptor
 
 MAX_NAMED_DIMENSIONS = 256
 
@@ -216,6 +216,10 @@ def check_graph(
             builder.add_operator(operator)
     if counts_outputs:
         builder.count_all(graph.outputs or list(graph.expected_outputs or ()))
+    return _with_booleans(_finish(builder, graph), graph.booleans)
+
+
+def _finish(builder: GraphBuilder, graph: GraphDocument) -> Graph:
     if graph.outputs is not None or graph.expected_outputs is None:
         with within("outputs"):
             return builder.finish(graph.outputs or [])
@@ -223,3 +227,12 @@ def check_graph(
         return builder.finish(list(graph.expected_outputs))
     except InvalidError as error:
         raise InvalidError(error.detail, ("expectedOutputs",)) from None
+
+
+def _with_booleans(graph: Graph, names: list[str]) -> Graph:
+    for index, name in enumerate(names):
+        port = graph.inputs.get(name) or graph.outputs.get(name)
+        if port is None or port.data_type is not DataType.UINT8:
+            message = f"booleans has {shown(name)}, which is not a uint8 input or output"
+            raise InvalidError(message, ("booleans", index))
+    return replace(graph, booleans=frozenset(names))

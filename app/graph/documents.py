@@ -64,6 +64,9 @@ class GraphDocument(Document):
     outputs: list[Name] | None = None
     expected_outputs: dict[Name, Any] | None = None
     extensions: Boolean = False
+    booleans: list[Name] = Field(
+        [], description="The uint8 inputs and outputs that hold truth values: BOOL under /v2."
+    )
 
 
 class ComputeDocument(Document):

@@ -109,6 +109,7 @@ class Graph:
     readings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     counts: Mapping[str, str] = field(default_factory=dict)
     cut: Cut | None = None  # of a part that is not the last
+    booleans: frozenset[str] = frozenset()  # the uint8 inputs and outputs that hold truth values
 
     @cached_property
     def dimensions(self) -> tuple[str, ...]:

@@ -1,6 +1,8 @@
 """Tensors as the Open Inference Protocol writes them, in JSON or with their bytes behind it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
+from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,29 +12,40 @@ from pydantic_core import to_json
 from webnn_server.app.errors import InvalidError, UnreadableError, lookalike_hint, shown
 from webnn_server.app.graph import strict_json
 from webnn_server.app.graph.check import read_data
-from webnn_server.app.graph.feeds import Inputs, sizes_from_shapes
+from webnn_server.app.graph.feeds import sizes_from_shapes
 from webnn_server.app.graph.inference import NO_BYTE_LIMIT, size_fault
+from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor, spell
 from webnn_server.ops.parameters import Boolean, Sizes, Unsigned
 from webnn_server.ops.tensor import Array, DataType, Descriptor
 
 VERSION = "1"
 _PIECE_VALUES = 1 << 15
+# The parameters that change a request's meaning, each with where it belongs.
+_PARAMETER_PLACES = {
+    "binary_data_size": "an input",
+    "binary_data": "an output",
+    "binary_data_output": "the request",
+}
 # Ignoring these of Triton's would give a wrong answer. Others, such as `priority`, are only hints.
 _UNSUPPORTED = {"classification": "classification", "shared_memory_region": "shared memory"}
+_MEANINGFUL_PARAMETERS = (*_PARAMETER_PLACES, *_UNSUPPORTED)
+_TYPO_SIMILARITY = 0.8
 
 
-def datatype(data_type: DataType) -> str:
-    """The protocol has no 4-bit types, so such a value takes a byte."""
-    return data_type.numpy.name.upper().replace("FLOAT", "FP")
+def datatype(data_type: DataType, *, is_boolean: bool = False) -> str:
+    """Return the protocol's name for a type. It lacks 4-bit types, so those go as bytes."""
+    return "BOOL" if is_boolean else data_type.numpy.name.upper().replace("FLOAT", "FP")
 
 
 def metadata(name: str, description: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn a stored graph's description into the protocol's model metadata."""
+    booleans = set(description.get("booleans", ()))
     ports = {
         side: [
             {
                 "name": port,
-                "datatype": datatype(DataType(described["dataType"])),
+                "datatype": datatype(DataType(described["dataType"]), is_boolean=port in booleans),
                 "shape": [size if isinstance(size, int) else -1 for size in described["shape"]],
             }
             for port, described in description[side].items()
@@ -43,39 +56,71 @@ def metadata(name: str, description: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class InferenceParameters(BaseModel):
+    """Any others are ignored, unless they look like a misspelling of one that matters."""
+
     model_config = ConfigDict(extra="allow")
 
     binary_data_size: Unsigned | None = Field(None, description="Of an input sent as bytes.")
     binary_data: Boolean | None = Field(None, description="Asks for an output as bytes.")
     binary_data_output: Boolean = Field(False, description="The request's default for that.")
 
+    def check(self, place: str, owner: str) -> None:
+        """Refuse a parameter that is unsupported, misplaced or misspelled.
 
-class InferenceOutput(BaseModel):
-    name: StrictStr
+        The protocol lets clients and gateways add parameters of their own, so the rest pass.
+        """
+        given = dict(self)
+        for key, feature in _UNSUPPORTED.items():
+            if given.get(key):
+                raise InvalidError(f"{owner} asks for {feature}, which is not supported")
+        for key, home in _PARAMETER_PLACES.items():
+            if given[key] and home != place:
+                raise InvalidError(f"{owner} has the parameter {key}, which belongs on {home}")
+        for key in self.model_extra or ():
+            if key not in _UNSUPPORTED and (meant := _misspelled_parameter(key[:64])):
+                raise InvalidError(f"{owner} has the parameter {shown(key)}; did you mean {meant}?")
+
+
+@lru_cache(256)
+def _misspelled_parameter(key: str) -> str | None:
+    """Return the meaningful parameter that `key` is probably a misspelling of, if any."""
+    close = get_close_matches(key.lower(), _MEANINGFUL_PARAMETERS, 1, _TYPO_SIMILARITY)
+    return close[0] if close else None
+
+
+class _WithParameters(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
     parameters: InferenceParameters | None = None
 
-    @property
-    def options(self) -> InferenceParameters:
-        options = self.parameters or InferenceParameters.model_construct()
-        for key, feature in _UNSUPPORTED.items():
-            if (options.model_extra or {}).get(key):
-                raise InvalidError(f"{shown(self.name)} asks for {feature}, which is not supported")
-        return options
+    def checked_parameters(self, place: str, name: str | None = None) -> InferenceParameters:
+        if self.parameters is None:
+            return _NO_PARAMETERS
+        self.parameters.check(place, place if name is None else shown(name))
+        return self.parameters
 
 
-class InferenceInput(InferenceOutput):
+_NO_PARAMETERS = InferenceParameters.model_construct()
+
+
+class InferenceOutput(_WithParameters):
+    name: StrictStr
+
+
+class InferenceInput(_WithParameters):
+    name: StrictStr
     shape: Sizes
     datatype: StrictStr
     data: list[Any] | None = Field(None, description="Flat or nested.")
 
-    def to_tensor(self, wanted: Descriptor, raw: memoryview | None) -> Tensor:
+    def to_tensor(self, wanted: Descriptor, raw: memoryview | None, *, is_boolean: bool) -> Tensor:
+        """Read this input from its `data` or from `raw`. A uint8 input takes BOOL and UINT8."""
         name, data_type = shown(self.name), wanted.data_type
-        # WebNN's truth values, and so an imported model's, are uint8.
-        is_truth = self.datatype == "BOOL" and data_type is DataType.UINT8
-        if self.datatype != datatype(data_type) and not is_truth:
-            message = f"{name} is {shown(self.datatype)}; the graph takes {datatype(data_type)}"
-            raise InvalidError(message)
-        given = Descriptor(DataType.BOOL if is_truth else data_type, self.shape)
+        is_sent_as_bool = self.datatype == "BOOL" and data_type is DataType.UINT8
+        if self.datatype != datatype(data_type) and not is_sent_as_bool:
+            takes = datatype(data_type, is_boolean=is_boolean)
+            raise InvalidError(f"{name} is {shown(self.datatype)}; the graph takes {takes}")
+        given = Descriptor(DataType.BOOL if is_sent_as_bool else data_type, self.shape)
         if fault := size_fault(given, NO_BYTE_LIMIT):
             raise InvalidError(f"the input {name} {fault}")
         if (raw is None) == (self.data is None):
@@ -97,19 +142,19 @@ class InferenceInput(InferenceOutput):
         return array
 
 
-class InferenceRequest(BaseModel):
+class InferenceRequest(_WithParameters):
     id: StrictStr | None = None
-    parameters: InferenceParameters | None = None
+    model_name: StrictStr | None = Field(None, description="KServe's client repeats the URL's.")
     inputs: list[InferenceInput]
     outputs: list[InferenceOutput] | None = Field(None, description="By default, all.")
 
-    def feeds(self, data: memoryview, inputs: Inputs) -> dict[str, Tensor]:
-        """`data` has the bytes of the inputs that give their size, in order."""
+    def feeds(self, data: memoryview, graph: Graph) -> dict[str, Tensor]:
+        """Read the inputs. `data` has the bytes of those that give their size, in order."""
         shapes = {given.name: given.shape for given in self.inputs}
         if len(shapes) < len(self.inputs):
             raise InvalidError("an input is given twice")
-        sizes_from_shapes(shapes, inputs)
-        lengths = [given.options.binary_data_size for given in self.inputs]
+        sizes_from_shapes(shapes, graph.inputs)
+        lengths = [x.checked_parameters("an input", x.name).binary_data_size for x in self.inputs]
         if (total := sum(filter(None, lengths))) != len(data):
             raise UnreadableError(
                 f"the inputs' binary_data_size adds up to {total}, but {len(data)} bytes follow "
@@ -118,12 +163,14 @@ class InferenceRequest(BaseModel):
         feeds = {}
         for given, length in zip(self.inputs, lengths, strict=True):
             raw, data = (None, data) if length is None else (data[:length], data[length:])
-            feeds[given.name] = given.to_tensor(inputs[given.name], raw)
+            feeds[given.name] = given.to_tensor(
+                graph.inputs[given.name], raw, is_boolean=given.name in graph.booleans
+            )
         return feeds
 
     def wanted(self, outputs: Mapping[str, Descriptor]) -> dict[str, bool]:
-        """The outputs to give, each with whether as bytes."""
-        default = bool(self.parameters and self.parameters.binary_data_output)
+        """Return the names of the outputs to give, each with whether it is wanted as bytes."""
+        default = self.checked_parameters("the request").binary_data_output
         wanted = {}
         for output in self.outputs or ():
             if output.name not in outputs:
@@ -131,13 +178,13 @@ class InferenceRequest(BaseModel):
                     f"the graph has no output {shown(output.name)}; it has {shown([*outputs])}"
                 )
                 raise InvalidError(message + lookalike_hint(output.name, outputs))
-            is_binary = output.options.binary_data
+            is_binary = output.checked_parameters("an output", output.name).binary_data
             wanted[output.name] = default if is_binary is None else is_binary
         return wanted or dict.fromkeys(outputs, default)
 
 
 def _values(flat: Array) -> Iterator[bytes]:
-    """In pieces. Only what is not finite is a string: these clients read long integers."""
+    """Yield the values as JSON, in pieces. Long integers stay numbers: these clients read them."""
     for first in range(0, flat.size, _PIECE_VALUES):
         piece = flat[first : first + _PIECE_VALUES]
         values = spell(piece) if flat.dtype.kind == "f" else piece.tolist()
@@ -145,12 +192,17 @@ def _values(flat: Array) -> Iterator[bytes]:
 
 
 def write_reply(
-    heading: Mapping[str, Any], results: Mapping[str, Tensor], is_binary: Mapping[str, bool]
+    heading: Mapping[str, Any],
+    results: Mapping[str, Tensor],
+    is_binary: Mapping[str, bool],
+    booleans: Container[str],
 ) -> tuple[list[bytes], list[memoryview]]:
-    """The pieces of the JSON, and the bytes of the outputs that follow it."""
+    """Return the pieces of the reply's JSON, and the bytes of the outputs that follow it."""
     text, tensors = [strict_json.dumps(heading)[:-1], b',"outputs":['], []
     for number, (name, binary) in enumerate(is_binary.items()):
         tensor = results[name]
+        if name in booleans:
+            tensor = Tensor(DataType.BOOL, tensor.array.astype(bool))
         flat = np.ascontiguousarray(tensor.array).reshape(-1)
         entry = {"name": name, "datatype": datatype(tensor.data_type), "shape": tensor.array.shape}
         text += [b"," * bool(number), strict_json.dumps(entry)[:-1]]

@@ -7,7 +7,6 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from webnn_server.app.errors import InvalidError, UnreadableError, shown
 from webnn_server.app.settings import Limits
@@ -38,26 +37,19 @@ def _integer(text: str) -> float:
     return -0.0 if text == "-0" else int(text)
 
 
-def _nesting(text: bytes | bytearray) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
-    """The brackets outside strings, and the depth after each."""
+def _depth(text: bytes | bytearray) -> int:
+    """Return how deeply the brackets outside strings are nested."""
     unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in text else text
     marks = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), np.uint8)
     is_quote = marks == ord('"')
     brackets = marks[~(np.logical_xor.accumulate(is_quote) | is_quote)]
     opens = (brackets == ord("[")) | (brackets == ord("{"))
-    return brackets, np.cumsum(opens.view(np.int8) * 2 - 1, dtype=np.int32)
+    return int(np.cumsum(opens.view(np.int8) * 2 - 1, dtype=np.int32).max(initial=0))
 
 
-def _complaint(error: json.JSONDecodeError) -> str:
-    if rest := error.doc[error.pos : error.pos + 20]:
-        return f"{error}; found {shown(rest)}"
-    if "','" not in error.msg:
-        return f"{error}; found the end of the text"
-    # The parser asks for a comma, but the likelier lack is the end of what was opened last.
-    brackets, depths = _nesting(error.doc.encode(errors="replace"))
-    shallower = np.flatnonzero(depths < depths[-1])
-    closing = "}" if brackets[shallower.max(initial=-1) + 1] == ord("{") else "]"
-    return f"the closing {closing} is missing{str(error).removeprefix(error.msg)}"
+def _syntax_message(error: json.JSONDecodeError) -> str:
+    rest = error.doc[error.pos : error.pos + 20]
+    return f"{error}; found {shown(rest) if rest else 'the end of the text'}"
 
 
 def _measure(text: bytes | bytearray, limits: Limits) -> None:
@@ -66,8 +58,7 @@ def _measure(text: bytes | bytearray, limits: Limits) -> None:
     values = text.count(b",") + _CONTAINER_WEIGHT * containers
     limits.require("max_json_values", values, "the JSON has about {} values")
     if containers > limits.max_json_depth:
-        depth = int(_nesting(text)[1].max(initial=0))
-        limits.require("max_json_depth", depth, "the JSON is nested {} deep")
+        limits.require("max_json_depth", _depth(text), "the JSON is nested {} deep")
 
 
 def loads(text: str | bytes | bytearray, limits: Limits | None = None) -> Any:
@@ -76,7 +67,7 @@ def loads(text: str | bytes | bytearray, limits: Limits | None = None) -> Any:
     try:
         return json.loads(text, object_pairs_hook=_object, parse_int=_integer, parse_float=_float)
     except json.JSONDecodeError as error:
-        raise UnreadableError(f"not valid JSON: {_complaint(error)}") from None
+        raise UnreadableError(f"not valid JSON: {_syntax_message(error)}") from None
     except ValueError as error:
         raise UnreadableError(f"not valid JSON: {error}") from None
     except RecursionError:

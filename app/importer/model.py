@@ -4,6 +4,7 @@ import difflib
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import onnx
@@ -96,7 +97,9 @@ def convert_model(
     progress("Checking", 0, 1)
     finished = walk.draft.finish(outputs, ChainMap(scope, walk.values_in_branches))
     progress("Checking", 1, 1)
-    return finished
+    ports = (*finished.inputs, *finished.outputs)
+    booleans = (name for name in ports if (port := scope[name]) and port.dtype == bool)
+    return replace(finished, booleans=frozenset(booleans))
 
 
 def _tensor_names(graph: onnx.GraphProto) -> list[str]:

@@ -10,7 +10,8 @@ from numpy.testing import assert_array_equal
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from tests.graphs import call, document, operand
-from tests.service.support import adder, served_in_process
+from tests.importer.models import from_text
+from tests.service.support import adder, assert_problem, served_in_process, upload
 from webnn_server.app.api.application import create_app
 from webnn_server.app.settings import Settings
 
@@ -123,10 +124,76 @@ def test_plain_json_gives_plain_json(http):
     }
 
 
+def test_what_real_clients_add_is_accepted(client, http):
+    x, own = np.ones(4, "float32"), {"trace": "7", "content_type": "np"}
+    options = {"priority": 2, "timeout": 10**9, "sequence_id": 3, "parameters": own}
+    assert_array_equal(infer(client, "add", {"x": x}, **options).as_numpy("y"), x + 1)
+    as_kserve_sends = {"id": "7", "model_name": "add", "inputs": [X]}
+    assert http.post("/v2/models/add/infer", json=as_kserve_sends).is_success
+
+
+@pytest.fixture(scope="module")
+def masks(http):
+    model = from_text("""
+        g (float[n] x, bool[n] keep, uint8[n] count)
+            => (bool[n] both, bool[n] same, bool any, bool[2] fixed, uint8[n] copied) {
+            zero = Constant<value = float {0}>()
+            positive = Greater(x, zero)
+            both = And(positive, keep)
+            same = Identity(keep)
+            top = ReduceMax<keepdims = 0>(x)
+            any = Cast<to = 9>(top)
+            fixed = Constant<value = bool[2] {0, 1}>()
+            copied = Identity(count)
+        }""")
+    files = {"model": model.SerializeToString()}
+    http.post("/v1/imports?name=inner&result=positive", files=files).raise_for_status()
+    return http.post("/v1/imports?name=masks", files=files).raise_for_status().json()
+
+
+def test_an_imported_bool_is_described_as_bool(client, http, masks):
+    def types(model):
+        described = client.get_model_metadata(model, headers=TOKEN)
+        return {x["name"]: x["datatype"] for x in described["inputs"] + described["outputs"]}
+
+    inputs = {"x": "FP32", "keep": "BOOL", "count": "UINT8"}
+    outputs = dict.fromkeys(["both", "same", "any", "fixed"], "BOOL") | {"copied": "UINT8"}
+    assert types("masks") == inputs | outputs
+    assert types("inner") == inputs | {"positive": "BOOL"}
+    assert masks["outputs"]["both"]["dataType"] == "uint8"
+    bundle = http.get("/v1/graphs/masks/bundle").content
+    assert upload(http, bundle) == masks["id"]
+
+
+@pytest.mark.parametrize("as_bytes", [True, False])
+@pytest.mark.parametrize("keep", [np.array([1, 1, 0], bool), np.array([1, 1, 0], "uint8")])
+def test_an_imported_bool_is_given_as_bool(client, masks, keep, as_bytes):
+    x, count = np.array([2, -1, 3], "float32"), np.array([0, 1, 2], "uint8")
+    expected = {"both": [True, False, False], "same": [True, True, False], "any": True}
+    expected |= {"fixed": [False, True], "copied": count}
+    outputs = [triton.InferRequestedOutput(name, as_bytes) for name in expected]
+    arrays = {"x": x, "keep": keep, "count": count}
+    result = infer(client, "masks", arrays, lambda _: as_bytes, outputs=outputs)
+    for name, values in expected.items():
+        assert_array_equal(result.as_numpy(name), np.array(values), strict=True)
+    assert as_bytes or json.dumps(result.get_output("fixed")["data"]) == "[false, true]"
+
+
+@pytest.mark.parametrize("name", ["half", "absent", "one"])
+def test_only_uint8_inputs_and_outputs_can_be_booleans(http, name):
+    reply = http.post("/v1/graphs", json=MIXED | {"booleans": ["mask", name]})
+    assert_problem(reply, 422, "not a uint8 input or output")
+    assert reply.json()["pointer"] == "/booleans/1"
+
+
 def with_bytes(request, data, length=None):
     text = json.dumps(request).encode()
     headers = {"Inference-Header-Content-Length": str(length or len(text))}
     return {"content": text + data, "headers": headers}
+
+
+def with_output(members):
+    return {"json": {"inputs": [X], "outputs": [{"name": "y", **members}]}}
 
 
 def zipped(data):
@@ -149,6 +216,15 @@ def zipped(data):
             422,
             "shared memory",
         ),
+        ({"json": {"inputs": [X], "output": [{"name": "y"}]}}, 422, "/output is not a known"),
+        ({"json": {"inputs": [X | {"dtype": "FP32"}]}}, 422, "/inputs/0/dtype is not a known"),
+        (with_output({"binary_data": True}), 422, "/outputs/0/binary_data is not a known"),
+        (with_output({"parameters": {"binaryData": True}}), 422, "did you mean binary_data?"),
+        (with_output({"parameters": {"clasification": 3}}), 422, "did you mean classification?"),
+        (with_output({"parameters": {"binary_data_output": True}}), 422, "belongs on the request"),
+        ({"json": {"inputs": [X], "parameters": {"binary_data": True}}}, 422, "on an output"),
+        ({"json": {"inputs": [X], "parameters": {"classification": 2}}}, 422, "not supported"),
+        ({"json": {"inputs": [X]}, "params": {"outputs": "y"}}, 422, "the query has 'outputs'"),
         (with_bytes({"inputs": [X_AS_BYTES]}, bytes(17)), 400, "but 17 bytes follow"),
         (with_bytes({"inputs": [X_AS_BYTES]}, bytes(16), 999), 400, "in a body of"),
         (with_bytes({"inputs": [X], "id": "7" * 9000}, b""), 413, "--max-json-bytes"),

@@ -94,7 +94,7 @@ def test_what_the_parser_refuses_is_marked(playground):
     for text, words, marked in (
         ('{"x": {"a": "a", "b": {"a": 1},\n "\\u0062": 2}}', "'b' is defined twice", '"\\u0062"'),
         ('{"1e999": 1,\n "x": [0, -1e999]}', "no type holds", "-1e999"),
-        ('{"x": [{"}": 1}],\n "y": [2]\n', "the closing } is missing", "]"),
+        ('{"x": [{"}": 1}],\n "y": [2]\n', "found the end of the text", "]"),
     ):
         run(playground, text)
         expect(playground.get_by_role("alert")).to_contain_text(words)

@@ -105,8 +105,33 @@ def test_a_guest_page_can_use_an_id_but_learn_none(local):
     graph_id = upload(local, adder(2))
     assert_problem(local.get("/v1/graphs", headers={"origin": GUEST}), 403, "may not list")
     assert local.get(f"/v1/graphs/{graph_id}", headers={"origin": GUEST}).is_success
-    assert graph_id in local.get("/v1/graphs", headers={"origin": "http://localhost:1"}).text
+    assert graph_id in local.get("/v1/graphs").text
     assert graph_id not in local.get("/metrics", headers={"origin": GUEST}).text
+
+
+@pytest.mark.parametrize(
+    ("origin", "host", "site", "status"),
+    [
+        ("http://localhost:8000", "localhost:8000", "", 200),
+        ("http://127.0.0.1:8000", "127.0.0.1:8000", "", 200),
+        ("http://localhost:8000", "127.0.0.1:8000", "cross-site", 200),
+        ("http://[::1]:8000", "LOCALHOST:8000", "", 200),
+        ("https://localhost", "localhost", "", 200),
+        ("https://gpu.example", "gpu.example", "", 200),
+        ("https://localhost:8443", "127.0.0.1:8000", "same-origin", 200),  # a proxy's own Host
+        ("http://localhost:5173", "localhost:8000", "same-site", 403),
+        ("http://localhost", "localhost:8000", "", 403),
+        ("http://localhost:800", "localhost:8000", "", 403),
+        ("http://127.0.0.11:8000", "127.0.0.1:8000", "", 403),
+        ("http://app.localhost:8000", "localhost:8000", "", 403),
+        ("http://[::1]:3000", "gpu.example", "cross-site", 403),
+    ],
+)
+def test_only_the_servers_own_pages_manage_names(local, origin, host, site, status):
+    headers = {"origin": origin, "host": host} | ({"sec-fetch-site": site} if site else {})
+    body = {"id": upload(local, adder(2))}
+    assert local.put("/v1/names/own", json=body, headers=headers).status_code == status
+    assert local.post("/v1/graphs", json=adder(2), headers=headers).status_code == 201
 
 
 def test_only_pages_and_probes_are_open_without_the_token(public):

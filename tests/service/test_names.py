@@ -186,10 +186,11 @@ def test_the_bundle_is_the_stored_file(client, size):
     assert response.headers["content-length"] == str(len(response.content))
 
 
-def test_a_guest_page_computes_by_name_and_can_neither_learn_nor_change_names(client):
+@pytest.mark.parametrize("origin", [GUEST["origin"], "http://localhost:1"])
+def test_a_guest_page_computes_by_name_and_can_neither_learn_nor_change_names(client, origin):
     graph_id, unnamed = named(client, "secret", adder(1)), upload(client, adder(2))
-    assert point(client, "public", graph_id, headers={"origin": "http://localhost:1"}).is_success
-    client.headers.update(GUEST)
+    assert point(client, "public", graph_id).is_success
+    client.headers["origin"] = origin
     assert compute(client, "public") == [2] * 4
     for told in (
         client.get("/v1/graphs/public"),
@@ -219,11 +220,6 @@ def test_a_guest_page_computes_by_name_and_can_neither_learn_nor_change_names(cl
     del client.headers["origin"]
     assert names(client) == {"public": graph_id, "secret": graph_id}
     assert len(client.get("/v1/graphs").json()["graphs"]) == 1
-
-
-def test_a_local_page_may_put(client):
-    asks = {"origin": "http://localhost:5173", "access-control-request-method": "PUT"}
-    assert client.options("/v1/names/m", headers=asks).is_success
 
 
 def test_a_name_in_use_outlasts_an_outage_which_lets_no_guest_delete(client, monkeypatch):

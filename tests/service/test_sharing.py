@@ -102,7 +102,7 @@ def test_a_full_queue_says_to_retry_and_probes_still_answer(serve, engine):
             wait_until(lambda: sample(client, "webnn_queue_length") == 2)
             assert_problem(post_compute(client, graph_id), 503, "--max-queue")
             assert all(client.get(path).is_success for path in ("/healthz", "/readyz", "/metrics"))
-            other_page = client.get("/v1/graphs", headers={"origin": "http://localhost:1"})
+            other_page = client.get("/v1/limits", headers={"origin": "http://localhost:1"})
             assert other_page.is_success
         assert [future.result() for future in waiting] == [[2] * 4, [3] * 4]
 
