@@ -18,7 +18,6 @@ from time import monotonic, sleep
 
 import uvicorn
 
-from webnn_server.app.api.large_reads import LargeReads
 from webnn_server.app.errors import ServiceError
 from webnn_server.app.service.logs import configure_logging
 from webnn_server.app.settings import Settings
@@ -58,7 +57,6 @@ def _work(settings: Settings, listener: socket.socket, supervisor: Connection) -
     app.state.sends_views = True
     config = uvicorn.Config(
         app,
-        http=LargeReads,  # type: ignore[arg-type]  # a buffered protocol is no asyncio.Protocol
         ssl_certfile=settings.tls_cert,
         ssl_keyfile=settings.tls_key,
         lifespan="on",
