@@ -1,5 +1,6 @@
 """Building a graph call by call."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, overload
@@ -17,6 +18,7 @@ from webnn_server.app.library.graph import MLGraph
 from webnn_server.app.library.loading import upload
 from webnn_server.app.library.operand import MLOperand
 from webnn_server.app.library.operators import Operators
+from webnn_server.app.library.shielding import run_shielded
 from webnn_server.app.library.values import (
     DataTypeLike,
     MLOperandDataType,
@@ -44,69 +46,82 @@ def _renamed(node: Node, names: Mapping[str, str]) -> Node:
 
 
 class MLGraphBuilder(Operators):
-    """WebNN's builder, in snake_case. `extensions` allows the operators and types beyond WebNN."""
+    """Builds a graph with WebNN's methods, in snake_case.
+
+    `extensions` allows the operators and types beyond WebNN.
+    """
 
     def __init__(self, context: MLContext, *, extensions: bool = False) -> None:
         if not isinstance(context, MLContext):
             raise InvalidError(f"the context is {shown(context)}; make one with create_context()")
-        self._link = context._link
+        self._link, self._lock = context._link, threading.Lock()
         self._graph = GraphBuilder(extensions, self._link.transport.limits["maxTensorByteLength"])
-        self._graph.sizing.has_branches = extensions  # it may yet get one
-        self._input_names: dict[str, str] = {}  # the user's, by ours
+        self._graph.sizing.has_branches = extensions  # a later call may add a branch
+        self._input_names: dict[str, str] = {}  # the user's name for each internal one
 
     def input(self, name: str, data_type: DataTypeLike, shape: Sequence[int | str]) -> MLOperand:
-        """An input of the graph. A string in `shape` names a size that each call sets."""
+        """Add an input to the graph. A string in `shape` names a size that each call sets."""
         _require_name(name, "an input")
+        given = {"dataType": plain(data_type), "shape": plain(shape)}
+        return run_shielded(self._lock, lambda: self._add_input(name, given))
+
+    def _add_input(self, name: str, given: dict[str, Any]) -> MLOperand:
         if name in self._input_names.values():
             raise InvalidError(f"{shown(name)} is defined twice")
-        ours, given = self._unused_name(name), {"dataType": plain(data_type), "shape": plain(shape)}
+        internal = self._unused_name(name)
         with translated():
             document = read_document(InputDescriptorDocument, given)
-            self._graph.add_input(ours, document.to_descriptor(self._graph.sizing.named))
-        self._input_names[ours] = name
-        return MLOperand(self._graph, ours)
+            self._graph.add_input(internal, document.to_descriptor(self._graph.sizing.named))
+        self._input_names[internal] = name
+        return MLOperand(self._graph, internal)
 
     @overload
     def constant(self, value: ArrayLike, /, data_type: DataTypeLike | None = None) -> MLOperand: ...
     @overload
     def constant(self, data_type: MLOperandDataType, value: ArrayLike, /) -> MLOperand: ...
     def constant(self, value: Any, /, data_type: Any = None) -> MLOperand:
-        """A copy of an array, a list or a number. The type may come first, as in WebNN.
+        """Add a constant that is a copy of an array, a list or a number.
 
-        With no type, an array keeps its own, and Python's numbers are float32 or int32.
-        A 4-bit constant takes one value an element.
+        The type may come first, as in WebNN. With no type, an array keeps its own, and Python's
+        numbers are float32 or int32. A 4-bit constant takes one value an element.
         """
         if isinstance(value, str):
             value, data_type = data_type, value
         what = "the constant"
         wanted = implied_data_type(value, what) if data_type is None else read_data_type(data_type)
-        array = to_tensor(value, wanted, what, casts=True).array
+        tensor = Tensor(wanted, to_tensor(value, wanted, what, casts=True).array.copy())
+        return run_shielded(self._lock, lambda: self._add_constant(tensor))
+
+    def _add_constant(self, tensor: Tensor) -> MLOperand:
         name = self._unused_name(f"constant#{len(self._graph.descriptors)}")
         with translated():
-            self._graph.add_constant(name, Tensor(wanted, array.copy()))
+            self._graph.add_constant(name, tensor)
         return MLOperand(self._graph, name)
 
     def build(self, outputs: Mapping[str, MLOperand]) -> MLGraph:
         """Compile all that these outputs depend on. The builder stays usable."""
         if not isinstance(outputs, Mapping):
             raise InvalidError(f"the outputs are {shown(outputs)}; give them as {{name: operand}}")
-        chosen: dict[str, str] = {}  # the user's names, by ours
+        chosen: dict[str, str] = {}  # the user's name for each internal one
         for name, operand in outputs.items():
             _require_name(name, "an output")
-            ours = self._name_of(operand, f"the output {shown(name)}")
-            if ours in self._graph.inputs or ours in self._graph.constants:
+            internal = self._name_of(operand, f"the output {shown(name)}")
+            if internal in self._graph.inputs or internal in self._graph.constants:
                 message = "is an input or a constant; pass it through identity"
                 raise InvalidError(f"the output {shown(name)} {message}")
-            chosen[self.identity(operand)._name if ours in chosen else ours] = name
-        with translated():
-            whole = self._graph.finish(list(chosen))
-        graph = self._needed_part(whole, chosen)
+            chosen[self.identity(operand)._name if internal in chosen else internal] = name
+        graph = run_shielded(self._lock, lambda: self._needed_part(chosen))
         built = upload(self._link, graph, dict(zip(outputs, graph.outputs, strict=True)))
         built._unused = frozenset(self._input_names.values()).difference(graph.inputs)
         return built
 
-    def _needed_part(self, whole: Graph, chosen: Mapping[str, str]) -> Graph:
-        """Under the user's names. It serves only to be sent, and is checked on arrival."""
+    def _needed_part(self, chosen: Mapping[str, str]) -> Graph:
+        """Return the part of the graph that the chosen outputs need, with the user's names.
+
+        The result is only fit to be sent; the receiver checks it again.
+        """
+        with translated():
+            whole = self._graph.finish(list(chosen))
         needed, nodes = set(chosen), []
         for node in reversed(whole.nodes):
             if needed.intersection(node.outputs):
@@ -114,12 +129,12 @@ class MLGraphBuilder(Operators):
                 nodes.append(node)
         names: dict[str, str] = {}
         taken = set()
-        for ours in (*whole.inputs, *chosen, *whole.descriptors):
-            if ours in needed and ours not in names:
-                name = self._input_names.get(ours) or chosen.get(ours, ours)
+        for internal in (*whole.inputs, *chosen, *whole.descriptors):
+            if internal in needed and internal not in names:
+                name = self._input_names.get(internal) or chosen.get(internal, internal)
                 while name in taken:
                     name += "'"
-                names[ours] = name
+                names[internal] = name
                 taken.add(name)
         return replace(
             whole,

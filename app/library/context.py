@@ -2,7 +2,8 @@
 
 import copy
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,9 +15,16 @@ from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.importer.choices import Choices
 from webnn_server.app.library.errors import InvalidError, NotFoundError, translated
 from webnn_server.app.library.graph import MLGraph
-from webnn_server.app.library.link import Link, Request, Transport, require_success
-from webnn_server.app.library.loading import Progress, load_stored, read_choices, read_file, upload
+from webnn_server.app.library.link import Channel, Link, require_success
+from webnn_server.app.library.loading import (
+    Progress,
+    load_stored,
+    read_choices,
+    read_model_file,
+    upload,
+)
 from webnn_server.app.library.tensor import MLTensor, new_tensor
+from webnn_server.app.library.transport import Request, Transport
 from webnn_server.app.library.values import DataTypeLike, plain, to_tensor
 from webnn_server.app.store.names import NAME
 
@@ -24,27 +32,45 @@ from webnn_server.app.store.names import NAME
 def create_context(
     url: str | None = None, token: str | None = None, *, adapter: str | None = None
 ) -> "MLContext":
-    """A context on the server at `url`, or without one in this process.
+    """Create a context on the server at `url`, or in this process if there is no `url`.
 
-    `adapter` is for the latter: part of a name, or a #number, as `webnn-server info` lists them.
+    `adapter` chooses the device in this process. It is part of a name, or a #number, as
+    `webnn-server info` lists them.
     """
+    if url is not None and adapter is not None:
+        raise InvalidError("a server has its own adapter; give a url or an adapter, not both")
+    return MLContext(partial(_open_transport, url, token, adapter))
+
+
+def _open_transport(url: str | None, token: str | None, adapter: str | None) -> Transport:
     # Each is imported only when wanted: a server's client needs neither wgpu nor a driver.
     if url is None:
         from webnn_server.app.library.local import LocalTransport
 
-        return MLContext(LocalTransport(adapter))
-    if adapter is not None:
-        raise InvalidError("a server has its own adapter; give a url or an adapter, not both")
+        return LocalTransport(adapter)
     from webnn_server.app.library.remote import RemoteTransport
 
-    return MLContext(RemoteTransport(url, token))
+    return RemoteTransport(url, token)
+
+
+def _number_of(channel: Channel, tensor: MLTensor) -> int:
+    return channel.number_of(tensor._handle, "the tensor")
+
+
+def _require_usage(tensor: MLTensor, *, to_write: bool) -> None:
+    """Refuse what is not a tensor, or a tensor that was not created for this access."""
+    if not isinstance(tensor, MLTensor):
+        raise InvalidError(f"the tensor is {shown(tensor)}, not an MLTensor")
+    usage, is_allowed = ("writable", tensor.writable) if to_write else ("readable", tensor.readable)
+    if not is_allowed:
+        raise InvalidError(f"the tensor was created with {usage}=False")
 
 
 class MLContext:
-    """Holds graphs and tensors until it is destroyed. Threads may share it, and take turns."""
+    """Holds graphs and tensors until it is destroyed. Threads may share it; calls run in order."""
 
-    def __init__(self, transport: Transport) -> None:
-        self._link = Link(transport)
+    def __init__(self, open_transport: Callable[[], Transport]) -> None:
+        self._link = Link(open_transport)
 
     def __enter__(self) -> Self:
         return self
@@ -57,7 +83,7 @@ class MLContext:
         self._link.close("the context has been destroyed")
 
     def op_support_limits(self) -> dict[str, Any]:
-        """WebNN's `MLOpSupportLimits`, with its own keys: the types and ranks of every operand."""
+        """Return the types and ranks that each operand may have, as WebNN's `MLOpSupportLimits`."""
         return copy.deepcopy(self._link.transport.limits)
 
     def load(
@@ -81,7 +107,7 @@ class MLContext:
         path = Path(os.path.expanduser(model))  # noqa: PTH111  # Path's own raises for "~nobody"
         is_name = isinstance(model, str) and NAME.fullmatch(model[:63]) and len(model) <= 64
         if not is_name or path.is_file():
-            return upload(self._link, read_file(path, choices), on_progress=on_progress)
+            return upload(self._link, read_model_file(path, choices), on_progress=on_progress)
         try:
             if choices != Choices():
                 raise NotFoundError("a stored graph takes no dims, values or results")
@@ -97,41 +123,43 @@ class MLContext:
         readable: bool = True,
         writable: bool = True,
     ) -> MLTensor:
-        """A tensor of zeros on the device."""
+        """Create a tensor of zeros on the device."""
         with translated():
             given = {"dataType": plain(data_type), "shape": plain(shape)}
             descriptor = read_document(DescriptorDocument, given).to_descriptor()
         usage = {"readable": bool(readable), "writable": bool(writable)}
-        return new_tensor(self._link, descriptor, usage)
+        return self._link.run(lambda channel: new_tensor(channel, descriptor, usage))
 
     def write_tensor(self, tensor: MLTensor, data: ArrayLike) -> None:
         """Copy `data`, which has the tensor's shape or is flat, to the device."""
-        link = self._link
-        with link.lock:
-            self._number(tensor, "writable")
-            wanted = tensor._descriptor
-            given = to_tensor(data, wanted.data_type, "the data")
-            if given.array.shape not in (wanted.shape, (wanted.size,)):
-                raise InvalidError(f"the data is {given.descriptor}; the tensor is {wanted}")
-            require_success(link.exchange(list(link.writes(tensor._handle, given.to_bytes()))))
+        _require_usage(tensor, to_write=True)
+        wanted = tensor._descriptor
+        given = to_tensor(data, wanted.data_type, "the data")
+        if given.array.shape not in (wanted.shape, (wanted.size,)):
+            raise InvalidError(f"the data is {given.descriptor}; the tensor is {wanted}")
+        # After an interrupt the write may still go on, while the caller reuses its array.
+        copied = memoryview(bytearray(given.to_bytes()))
+
+        def write(channel: Channel) -> None:
+            requests = list(self._link.writes(_number_of(channel, tensor), copied))
+            require_success(channel.exchange(requests))
+
+        self._link.run(write)
 
     def read_tensor(self, tensor: MLTensor) -> NDArray[Any]:
-        """A copy of its values, once all that was dispatched into it is done."""
-        with self._link.lock:
-            request = Request({"op": "read", "tensor": self._number(tensor, "readable")})
-            return Tensor.from_bytes(tensor._descriptor, self._link.ask(request).payload).array
+        """Return a copy of a tensor's values, once every dispatch into it is done."""
+        _require_usage(tensor, to_write=False)
+
+        def read(channel: Channel) -> memoryview:
+            request = Request({"op": "read", "tensor": _number_of(channel, tensor)})
+            return channel.ask(request).payload
+
+        return Tensor.from_bytes(tensor._descriptor, self._link.run(read)).array
 
     def dispatch(
         self, graph: MLGraph, inputs: Mapping[str, MLTensor], outputs: Mapping[str, MLTensor]
     ) -> None:
-        """Run a graph on these very tensors. The outputs must have the shapes that result."""
+        """Run a graph from tensors into tensors. The outputs must have the results' shapes."""
         if not isinstance(graph, MLGraph):
             raise InvalidError(f"the graph is {shown(graph)}, not an MLGraph")
         graph._dispatch(self._link, inputs, outputs)
-
-    def _number(self, tensor: MLTensor, usage: str) -> int:
-        if not isinstance(tensor, MLTensor):
-            raise InvalidError(f"the tensor is {shown(tensor)}, not an MLTensor")
-        if not getattr(tensor, usage):
-            raise InvalidError(f"the tensor was created with {usage}=False")
-        return tensor._handle.number_in(self._link, "the tensor")

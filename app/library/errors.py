@@ -46,12 +46,13 @@ _BY_STATUS: dict[int, type[WebNNError]] = {
 
 
 def error_for(status: int, message: str) -> WebNNError:
+    """Return the library's exception for a refusal with this HTTP status."""
     return _BY_STATUS.get(status, WebNNError)(message)
 
 
 @contextmanager
 def translated() -> Iterator[None]:
-    """Around the server's own code, where it runs in the caller's process."""
+    """Turn the errors of server code that runs in this process into the library's exceptions."""
     try:
         yield
     except ServiceError as error:

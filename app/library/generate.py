@@ -30,7 +30,7 @@ _WIDTH = 100
 
 
 def python_name(name: str) -> str:
-    """conv2d stays, convTranspose2d is conv_transpose2d, and gatherND is gather_nd."""
+    """Convert a WebNN name to snake_case: convTranspose2d to conv_transpose2d, for example."""
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name.replace("NaN", "Nan")).lower()
 
 
@@ -89,7 +89,7 @@ def _docstring(kind: type[Operator]) -> str:
 
 
 def _bracketed(start: str, items: list[str], end: str, indent: int) -> str:
-    """On one line if that fits, and else with as many items to a line as do."""
+    """Format `start(items)end` on one line, or on several if it is too long."""
     margin = " " * indent
     if len(line := f"{margin}{start}({', '.join(items)}){end}") <= _WIDTH:
         return line
@@ -115,6 +115,7 @@ def _method(kind: type[Operator]) -> str:
 
 
 def operator_methods() -> str:
+    """Return the source of operators.py."""
     return (
         _START + "\n" + "\n\n".join(_method(kind) for _, kind in sorted(OPERATORS.items())) + "\n"
     )

@@ -12,8 +12,9 @@ from webnn_server.app.graph.documents import ShapesDocument, read_document
 from webnn_server.app.graph.inference import NO_BYTE_LIMIT, size_fault
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.library.errors import InvalidError, translated
-from webnn_server.app.library.link import Handle, Link, Request
+from webnn_server.app.library.link import Channel, Handle, Link
 from webnn_server.app.library.tensor import MLTensor, new_tensor
+from webnn_server.app.library.transport import Request
 from webnn_server.app.library.values import MLOperandDescriptor, plain, to_tensor
 from webnn_server.ops.tensor import DataType, Descriptor
 
@@ -23,6 +24,7 @@ Ports = Mapping[str, MLOperandDescriptor]
 
 
 def _require_known(names: Iterable[object], ports: Ports, kind: str) -> None:
+    """Refuse a name that is not one of the graph's inputs or outputs."""
     for name in names:
         if not (isinstance(name, str) and name in ports):
             message = f"the graph has no {kind} {shown(name)}; it has {shown(list(ports))}"
@@ -30,6 +32,7 @@ def _require_known(names: Iterable[object], ports: Ports, kind: str) -> None:
 
 
 def _require_all(given: Mapping[str, object], ports: Ports, kind: str) -> None:
+    """Refuse a dict whose keys are not exactly the graph's inputs or outputs."""
     if not isinstance(given, Mapping):
         raise InvalidError(f"the {kind}s should be a dict with the keys {shown(list(ports))}")
     if given.keys() != ports.keys():
@@ -38,26 +41,29 @@ def _require_all(given: Mapping[str, object], ports: Ports, kind: str) -> None:
         raise InvalidError(f"the {kind} {shown(name)}, {ports[name]}, has no data")
 
 
-def _fits(tensor: MLTensor, port: MLOperandDescriptor) -> bool:
+def _matches_port(tensor: MLTensor, port: MLOperandDescriptor) -> bool:
     return (tensor.data_type, len(tensor.shape)) == (port.data_type, len(port.shape)) and all(
         a == b for a, b in zip(tensor.shape, port.shape, strict=True) if isinstance(b, int)
     )
 
 
 class MLGraph:
-    """From `MLGraphBuilder.build` or `MLContext.load`. `inputs` and `outputs` describe it."""
+    """A graph that is ready to run, from `MLGraphBuilder.build` or `MLContext.load`.
+
+    `inputs` and `outputs` map its names to their descriptors.
+    """
 
     def __init__(
         self,
         handle: Handle,
         inputs: Ports,
         outputs: Ports,
-        sent_as: Mapping[str, str] | None = None,
+        wire_names: Mapping[str, str] | None = None,
     ) -> None:
         self.inputs, self.outputs = dict(inputs), dict(outputs)
         self._handle, self._link = handle, handle.link
         # An output may have an input's name here, but not in a graph's JSON.
-        self._sent_as = sent_as or {name: name for name in outputs}
+        self._wire_names = wire_names or {name: name for name in outputs}
         self._unused: frozenset[str] = frozenset()  # inputs that no output needs may still be given
 
     @overload
@@ -76,76 +82,100 @@ class MLGraph:
         Those in `keep` stay on the device, as `MLTensor`s. The others come as arrays: all of
         them, or only those in `outputs`.
         """
-        link, sent_as, kept = self._link, self._sent_as, self._chosen(keep)
-        inputs = self._used(inputs)
+        wire_names, kept = self._wire_names, self._output_names(keep)
+        feeds = {name: self._to_feed(name, x) for name, x in self._needed_inputs(inputs).items()}
         header: dict[str, Any] = {"op": "compute"}
         if outputs is not None:
-            header["outputs"] = [sent_as[x] for x in self._chosen(outputs) if x not in kept]
-        with link.lock:
-            header["graph"] = self._handle.number_in(link, "the graph")
-            header["keep"] = {sent_as[name]: next(link.numbers) for name in kept}
-            header["inputs"], payload, uploaded = self._sent(inputs)
+            header["outputs"] = [
+                wire_names[name] for name in self._output_names(outputs) if name not in kept
+            ]
+
+        def compute(channel: Channel) -> dict[str, Any]:
+            header["graph"] = channel.number_of(self._handle, "the graph")
+            header["keep"] = {wire_names[name]: next(channel.numbers) for name in kept}
+            uploads: list[MLTensor] = []
             try:
-                reply = link.ask(Request(header, payload))
+                header["inputs"], payload = self._encode_inputs(channel, feeds, uploads)
+                reply = channel.ask(Request(header, payload))
             finally:
-                uploaded.clear()
-            return self._results(reply, header["keep"])
+                uploads.clear()  # or a traceback would hold them
+            handles = {name: channel.adopt(number) for name, number in header["keep"].items()}
+            return self._decode_outputs(reply, handles)
+
+        return self._link.run(compute)
 
     def compute_shapes(
         self, shapes: Mapping[str, Sequence[int]]
     ) -> dict[str, tuple[int | None, ...]]:
-        """The outputs' shapes for inputs of these shapes. The data decides a size that is None."""
-        given = {"inputs": {name: plain(shape) for name, shape in self._used(shapes).items()}}
-        with self._link.lock, translated():
+        """Return the outputs' shapes for these inputs' shapes, with None where the data decides."""
+        given = {
+            "inputs": {name: plain(shape) for name, shape in self._needed_inputs(shapes).items()}
+        }
+        with translated():
             inputs = read_document(ShapesDocument, given).inputs
-            graph = self._handle.number_in(self._link, "the graph")
-            reply = self._link.ask(Request({"op": "shapes", "graph": graph, "inputs": inputs}))
-        return {name: tuple(reply.header["outputs"][x]) for name, x in self._sent_as.items()}
+
+        def ask(channel: Channel) -> Reply:
+            graph = channel.number_of(self._handle, "the graph")
+            return channel.ask(Request({"op": "shapes", "graph": graph, "inputs": inputs}))
+
+        reply = self._link.run(ask)
+        return {name: tuple(reply.header["outputs"][x]) for name, x in self._wire_names.items()}
 
     def destroy(self) -> None:
-        """Free it now, rather than when nothing refers to it."""
+        """Free the graph now, rather than when nothing refers to it."""
         self._handle.free()
 
     def __repr__(self) -> str:
         return f"<MLGraph {shown(list(self.inputs))} -> {shown(list(self.outputs))}>"
 
-    def _used(self, given: Mapping[str, T]) -> Mapping[str, T]:
+    def _needed_inputs(self, given: Mapping[str, T]) -> Mapping[str, T]:
+        """Check that every input is given, and leave out those that no output depends on."""
         if self._unused and isinstance(given, Mapping):
             given = {name: x for name, x in given.items() if name not in self._unused}
         _require_all(given, self.inputs, "input")
         return given
 
-    def _chosen(self, names: Collection[str]) -> dict[str, None]:
+    def _output_names(self, names: Collection[str]) -> dict[str, None]:
+        """Check a list of the outputs' names, and return them as an ordered set."""
         if isinstance(names, str) or not isinstance(names, Iterable):
             raise InvalidError(f"expected a list of the outputs' names, not {shown(names)}")
         listed = list(names)
         _require_known(listed, self.outputs, "output")
         return dict.fromkeys(listed)
 
-    def _sent(self, inputs: Inputs) -> tuple[dict[str, Any], memoryview, list[MLTensor]]:
-        """The header's member, the payload, and tensors for what is too large for it."""
-        link, room = self._link, self._link.transport.most_payload_bytes
+    def _to_feed(self, name: str, value: ArrayLike | MLTensor) -> Tensor | MLTensor:
+        """Convert an array or a list to the type of the input `name`."""
+        if isinstance(value, MLTensor):
+            return value
+        tensor = to_tensor(value, DataType(self.inputs[name].data_type), f"the input {name!r}")
+        if fault := size_fault(tensor.descriptor, NO_BYTE_LIMIT):  # no header could describe it
+            raise InvalidError(f"the input {name!r} {fault}")
+        return tensor
+
+    def _encode_inputs(
+        self, channel: Channel, feeds: Mapping[str, Tensor | MLTensor], uploads: list[MLTensor]
+    ) -> tuple[dict[str, Any], memoryview]:
+        """Return a compute's `inputs` and its payload.
+
+        What does not fit the payload is written to new tensors, which are added to `uploads`.
+        """
+        room, usage = channel.transport.most_payload_bytes, {"readable": False, "writable": True}
         member: dict[str, Any] = {}
-        parts, uploaded = [], []
-        for name, value in inputs.items():
-            if isinstance(value, MLTensor):
-                member[name] = value._handle.number_in(link, "the input", name)
-                continue
-            tensor = to_tensor(value, DataType(self.inputs[name].data_type), f"the input {name!r}")
-            if fault := size_fault(tensor.descriptor, NO_BYTE_LIMIT):  # no header could say it
-                raise InvalidError(f"the input {name!r} {fault}")
-            if len(data := tensor.to_bytes()) <= room:
+        parts = []
+        for name, tensor in feeds.items():
+            if isinstance(tensor, MLTensor):
+                member[name] = channel.number_of(tensor._handle, "the input", name)
+            elif len(data := tensor.to_bytes()) <= room:
                 member[name], room = tensor.descriptor.to_json(), room - len(data)
                 parts.append(data)
             else:
-                uploaded.append(
-                    new_tensor(link, tensor.descriptor, {"readable": False, "writable": True})
-                )
-                link.ask(*link.writes(uploaded[-1]._handle, data))
-                member[name] = uploaded[-1]._handle.number
-        return member, frames.pack(parts), uploaded
+                uploads.append(new_tensor(channel, tensor.descriptor, usage))
+                member[name] = uploads[-1]._handle.number
+                channel.ask(*self._link.writes(member[name], data))
+        return member, frames.pack(parts)
 
-    def _results(self, reply: Reply, handles: Mapping[str, int]) -> dict[str, Any]:
+    def _decode_outputs(self, reply: Reply, handles: Mapping[str, Handle]) -> dict[str, Any]:
+        """Return a compute's outputs by the user's names. `handles` has those that were kept."""
         sent = {
             x["name"]: Descriptor(DataType(x["dataType"]), tuple(x["shape"]))
             for x in reply.header["outputs"]
@@ -153,10 +183,10 @@ class MLGraph:
         parts = frames.unpack(reply.payload, (x.byte_length for x in sent.values()))
         data, shapes = dict(zip(sent, parts, strict=True)), reply.header["kept"]
         results: dict[str, Any] = {}
-        for name, key in self._sent_as.items():
+        for name, key in self._wire_names.items():
             if key in handles:
-                handle = Handle(self._link, handles[key])
-                results[name] = MLTensor(handle, self.outputs[name].data_type, tuple(shapes[key]))
+                data_type = self.outputs[name].data_type
+                results[name] = MLTensor(handles[key], data_type, tuple(shapes[key]))
             elif key in sent:
                 results[name] = Tensor.from_bytes(sent[key], data[key]).array
         return results
@@ -164,24 +194,31 @@ class MLGraph:
     def _dispatch(
         self, link: Link, inputs: Mapping[str, MLTensor], outputs: Mapping[str, MLTensor]
     ) -> None:
-        """What the protocol would end the context for is refused here."""
+        """Check the tensors and run the graph. The server would end the context for a misfit."""
 
-        def numbers(tensors: Mapping[str, MLTensor], ports: Ports, kind: str) -> dict[str, int]:
+        def handles(tensors: Mapping[str, MLTensor], ports: Ports, kind: str) -> dict[str, Handle]:
             for name, x in tensors.items():
-                if not (isinstance(x, MLTensor) and _fits(x, ports[name])):
+                if not (isinstance(x, MLTensor) and _matches_port(x, ports[name])):
                     wanted = f"an MLTensor of {ports[name]}"
                     raise InvalidError(f"the {kind} {shown(name)} is {shown(x)}, not {wanted}")
-            return {n: x._handle.number_in(link, f"the {kind}", n) for n, x in tensors.items()}
+            return {name: x._handle for name, x in tensors.items()}
 
         _require_all(outputs, self.outputs, "output")
-        with link.lock:
-            graph = self._handle.number_in(link, "the graph")
-            read = numbers(self._used(inputs), self.inputs, "input")
-            written = {
-                self._sent_as[x]: n for x, n in numbers(outputs, self.outputs, "output").items()
+        read = handles(self._needed_inputs(inputs), self.inputs, "input")
+        written = handles(outputs, self.outputs, "output")
+        if len({*read.values(), *written.values()}) < len(read) + len(written):
+            raise InvalidError("a dispatch names one tensor twice")
+
+        def dispatch(channel: Channel) -> None:
+            number_of, wire_names = channel.number_of, self._wire_names
+            header = {
+                "op": "dispatch",
+                "graph": number_of(self._handle, "the graph"),
+                "inputs": {n: number_of(x, "the input", n) for n, x in read.items()},
+                "outputs": {
+                    wire_names[n]: number_of(x, "the output", n) for n, x in written.items()
+                },
             }
-            if len({*read.values(), *written.values()}) < len(read) + len(written):
-                raise InvalidError("a dispatch names one tensor twice")
-            link.ask(
-                Request({"op": "dispatch", "graph": graph, "inputs": read, "outputs": written})
-            )
+            channel.ask(Request(header))
+
+        link.run(dispatch)

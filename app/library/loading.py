@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,21 +16,27 @@ from webnn_server.app.graph.model import Graph
 from webnn_server.app.importer.choices import Choices
 from webnn_server.app.library.errors import InvalidError, NotFoundError, translated
 from webnn_server.app.library.graph import MLGraph
-from webnn_server.app.library.link import Link, Request
+from webnn_server.app.library.link import Channel, Link
+from webnn_server.app.library.transport import Request
 from webnn_server.app.library.values import descriptor_from_json, plain
 from webnn_server.app.store.files import map_file
 
 Progress = Callable[[int, int], object]
-_REPORTED_BYTES = 16 << 20  # the line stands idle at each report
+_REPORTED_BYTES = 16 << 20  # nothing is sent while progress is reported
 
 
-def _write(link: Link, writes: list[Request], on_progress: Progress | None) -> None:
+def _ask(requests: Sequence[Request], channel: Channel) -> None:
+    channel.ask(*requests)
+
+
+def _send_writes(link: Link, writes: list[Request], on_progress: Progress | None) -> None:
+    """Send the writes in batches, and report progress on the caller's thread after each."""
     total = sum(len(request.payload) for request in writes)
     first = sent = reported = 0
     for end, request in enumerate(writes, 1):
         sent += len(request.payload)
         if sent == total or sent - reported >= _REPORTED_BYTES:
-            link.ask(*writes[first:end])
+            link.run(partial(_ask, writes[first:end]))
             first, reported = end, sent
             if on_progress:
                 on_progress(sent, total)
@@ -38,10 +45,13 @@ def _write(link: Link, writes: list[Request], on_progress: Progress | None) -> N
 def upload(
     link: Link,
     graph: Graph,
-    sent_as: Mapping[str, str] | None = None,
+    wire_names: Mapping[str, str] | None = None,
     on_progress: Progress | None = None,
 ) -> MLGraph:
-    """`sent_as` leads from the names that the user knows the outputs by to the graph's."""
+    """Send a graph and its constants to a context, and build it there.
+
+    `wire_names` maps the user's names for the outputs to those in `graph`.
+    """
     document, constants = split_graph(graph)
     creations = []
     for tensor in constants.values():
@@ -49,33 +59,33 @@ def upload(
         if tensor.descriptor.byte_length >= link.transport.min_digest_bytes:
             header["digest"] = tensor.digest.hex()
         creations.append(Request({**header, "extensions": graph.extensions}))
-    with link.lock:
-        held, replies = link.create(creations, "tensor")
-        try:
-            writes = [
-                request
-                for handle, tensor, reply in zip(held, constants.values(), replies, strict=True)
-                if not reply.header.get("known")
-                for request in link.writes(handle, tensor.to_bytes())
-            ]
-            _write(link, writes, on_progress)
-            numbers = {name: handle.number for name, handle in zip(constants, held, strict=True)}
-            text = memoryview(strict_json.dumps(document))
-            (built,), _ = link.create(
-                [Request({"op": "build", "constants": numbers}, text)], "graph"
-            )
-        finally:
-            held.clear()
-    sent_as = sent_as or {name: name for name in graph.outputs}
+    held, replies = link.run(lambda channel: channel.create(creations, "tensor"))
+    try:
+        numbers = {name: handle.number for name, handle in zip(constants, held, strict=True)}
+        writes = [
+            request
+            for (name, tensor), reply in zip(constants.items(), replies, strict=True)
+            if not reply.header.get("known")
+            for request in link.writes(numbers[name], tensor.to_bytes())
+        ]
+        _send_writes(link, writes, on_progress)
+        text = memoryview(strict_json.dumps(document))
+        build = Request({"op": "build", "constants": numbers}, text)
+        (built,), _ = link.run(lambda channel: channel.create([build], "graph"))
+    finally:
+        held.clear()  # or a traceback would hold them
+    wire_names = wire_names or {name: name for name in graph.outputs}
     inputs = {name: descriptor_from_json(x.to_json()) for name, x in graph.inputs.items()}
     outputs = {
-        name: descriptor_from_json(graph.outputs[x].to_json()) for name, x in sent_as.items()
+        name: descriptor_from_json(graph.outputs[x].to_json()) for name, x in wire_names.items()
     }
-    return MLGraph(built, inputs, outputs, sent_as)
+    return MLGraph(built, inputs, outputs, wire_names)
 
 
 def load_stored(link: Link, name: str) -> MLGraph:
-    (handle,), (reply,) = link.create([Request({"op": "load", "stored": name})], "graph")
+    """Load a graph from the server's store, by its name or id."""
+    request = Request({"op": "load", "stored": name})
+    (handle,), (reply,) = link.run(lambda channel: channel.create([request], "graph"))
 
     def ports(described: Mapping[str, Any]) -> dict[str, Any]:
         return {name: descriptor_from_json(each) for name, each in described.items()}
@@ -83,25 +93,27 @@ def load_stored(link: Link, name: str) -> MLGraph:
     return MLGraph(handle, ports(reply.header["inputs"]), ports(reply.header["outputs"]))
 
 
-def _as_numbers(value: Any) -> Any:
+def _bools_to_ints(value: Any) -> Any:
     if isinstance(value, list):
-        return [_as_numbers(item) for item in value]
+        return [_bools_to_ints(item) for item in value]
     return int(value) if isinstance(value, bool) else value
 
 
 def read_choices(
     dims: Mapping[str, int], values: Mapping[str, ArrayLike], results: Sequence[str]
 ) -> Choices:
+    """Check the options of `MLContext.load`, and return them as the importer takes them."""
     if not (isinstance(dims, Mapping) and isinstance(values, Mapping)):
         raise InvalidError("dims and values should be dicts, such as {'batch': 1}")
     if not (isinstance(names := plain(results), list) and all(isinstance(x, str) for x in names)):
         raise InvalidError(f"results is {shown(results)}; it should be a list of names")
     with translated():
         choices = Choices.read([f"{name}={size}" for name, size in dims.items()], (), names)
-    return replace(choices, values={name: _as_numbers(plain(x)) for name, x in values.items()})
+    return replace(choices, values={name: _bools_to_ints(plain(x)) for name, x in values.items()})
 
 
-def read_file(path: Path, choices: Choices) -> Graph:
+def read_model_file(path: Path, choices: Choices) -> Graph:
+    """Read a bundle, or import an ONNX file, in this process."""
     try:
         with path.open("rb") as file:
             content = map_file(file)

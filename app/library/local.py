@@ -20,7 +20,7 @@ from webnn_server.app.engine.engine import Engine
 from webnn_server.app.errors import NotFoundError, ServiceError
 from webnn_server.app.graph.limits import support_limits
 from webnn_server.app.library.errors import ContextLostError, UnavailableError, translated
-from webnn_server.app.library.link import Request
+from webnn_server.app.library.transport import Cancellation, Request
 
 _TICK_SECONDS = 5
 _STARTING = threading.Lock()
@@ -68,7 +68,7 @@ class LocalTransport:
         self._timeline = Timeline(host.engine, host.memory, _nothing_stored)
         self.limits = support_limits(self._timeline.max_tensor_bytes)
 
-    def exchange(self, requests: Sequence[Request]) -> list[Reply]:
+    def exchange(self, requests: Sequence[Request], cancellation: Cancellation) -> list[Reply]:
         waiting = deque(
             Frame(frames.REQUEST.validate_python({"id": 0, **header}), payload)
             for header, payload in requests

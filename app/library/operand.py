@@ -1,5 +1,6 @@
 """Operands, and the calls that make them."""
 
+import threading
 from typing import Any
 
 from webnn_server.app.errors import shown
@@ -7,6 +8,7 @@ from webnn_server.app.graph.calls import WrittenCall
 from webnn_server.app.graph.check import GraphBuilder
 from webnn_server.app.graph.documents import OperatorDocument
 from webnn_server.app.library.errors import InvalidError, translated
+from webnn_server.app.library.shielding import run_shielded
 from webnn_server.app.library.values import (
     MLOperandDataType,
     MLOperandDescriptor,
@@ -29,7 +31,7 @@ class MLOperand:
 
     @property
     def shape(self) -> tuple[int | str | None, ...]:
-        """A string is a named or a derived size, and None one that the data decides."""
+        """Its size along each axis: a string if named or derived, and None if the data decides."""
         return self._descriptor.shape
 
     @property
@@ -41,9 +43,10 @@ class MLOperand:
 
 
 class Recorder:
-    """Checks each call by the server's own rules, and so raises at the line that is wrong."""
+    """Adds operators to a graph. Each is checked at once, by the server's own rules."""
 
     _graph: GraphBuilder
+    _lock: threading.Lock  # change `_graph` only through `run_shielded` with this lock
 
     def _unused_name(self, wanted: str) -> str:
         while wanted in self._graph.descriptors:
@@ -58,7 +61,10 @@ class Recorder:
         return operand._name
 
     def _call(self, name: str, /, **given: Any) -> list[MLOperand]:
-        """`given` has the specification's names."""
+        """Add the operator `name`, and return its results. `given` has the specification's keys."""
+        return run_shielded(self._lock, lambda: self._add_operator(name, given))
+
+    def _add_operator(self, name: str, given: dict[str, Any]) -> list[MLOperand]:
         kind, graph = OPERATORS[name], self._graph
         options = {}
         for key, value in given.items():
@@ -73,7 +79,7 @@ class Recorder:
         names = [self._unused_name(stem)]
         document = OperatorDocument(name=name, arguments=arguments, outputs=names)
         with translated():
-            if kind.returns_list:  # only checking it tells how many
+            if kind.returns_list:  # the number of results is known only after a check
                 call = WrittenCall.read(document)
                 _, results = call.check((), graph.descriptors, graph.values, graph.readings.count)
                 names = [self._unused_name(f"{stem}.{at}") for at in range(len(results))]

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import NoReturn
 
 from webnn_server.app.library.errors import InvalidError
-from webnn_server.app.library.link import Handle, Link, Request
+from webnn_server.app.library.link import Channel, Handle
+from webnn_server.app.library.transport import Request
 from webnn_server.app.library.values import MLOperandDataType
 from webnn_server.ops.tensor import DataType, Descriptor
 
@@ -50,8 +51,9 @@ class MLTensor:
         return f"<MLTensor {self._descriptor}{', destroyed' * self._handle.is_freed}>"
 
 
-def new_tensor(link: Link, descriptor: Descriptor, usage: Mapping[str, bool]) -> MLTensor:
+def new_tensor(channel: Channel, descriptor: Descriptor, usage: Mapping[str, bool]) -> MLTensor:
+    """Create a tensor of zeros. `usage` has the keys `readable` and `writable`."""
     described = descriptor.to_json()
     header = {"op": "createTensor", "descriptor": described, "extensions": True, **usage}
-    (handle,), _ = link.create([Request(header)], "tensor")
+    (handle,), _ = channel.create([Request(header)], "tensor")
     return MLTensor(handle, described["dataType"], descriptor.shape, **usage)

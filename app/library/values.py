@@ -31,7 +31,10 @@ DataTypeLike = MLOperandDataType | np.dtype[Any] | type[np.generic]
 
 @dataclass(frozen=True)
 class MLOperandDescriptor:
-    """In `shape`, a string is a named dimension, and None a size that the data decides."""
+    """The data type and the shape of an operand.
+
+    In `shape`, a string is a named dimension, and None is a size that the data decides.
+    """
 
     data_type: MLOperandDataType
     shape: tuple[int | str | None, ...]
@@ -41,11 +44,12 @@ class MLOperandDescriptor:
 
 
 def descriptor_from_json(described: Mapping[str, Any]) -> MLOperandDescriptor:
+    """Convert the protocol's `{dataType, shape}` to a descriptor."""
     return MLOperandDescriptor(described["dataType"], tuple(described["shape"]))
 
 
 def plain(value: Any) -> Any:
-    """An argument as JSON would have it."""
+    """Convert NumPy's arrays, numbers and types in an argument to lists, numbers and strings."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
@@ -56,6 +60,7 @@ def plain(value: Any) -> Any:
 
 
 def read_data_type(given: object) -> DataType:
+    """Return the data type that a WebNN name or a NumPy type stands for."""
     try:
         return DataType(plain(given))
     except ValueError:
@@ -73,13 +78,14 @@ def _as_array(value: ArrayLike, what: str) -> Array:
     return array
 
 
-def _is_untyped(value: object) -> bool:
+def _is_python_value(value: object) -> bool:
     return isinstance(value, list | tuple | range) or type(value) in (bool, int, float)
 
 
 def implied_data_type(value: ArrayLike, what: str) -> DataType:
+    """Return the data type of a constant for which none is given."""
     array = _as_array(value, what)
-    if _is_untyped(value):
+    if _is_python_value(value):
         return {"f": DataType.FLOAT32, "b": DataType.UINT8}.get(array.dtype.kind, DataType.INT32)
     if array.dtype.name not in list(DataType):
         raise InvalidError(f"{what} is {array.dtype.name}, which WebNN lacks; give a data type")
@@ -87,13 +93,17 @@ def implied_data_type(value: ArrayLike, what: str) -> DataType:
 
 
 def to_tensor(value: ArrayLike, data_type: DataType, what: str, *, casts: bool = False) -> Tensor:
-    """Python's numbers take the type, if they fit. An array must have it, unless this `casts`."""
+    """Convert a value to a tensor of `data_type`, which may share the value's memory.
+
+    Python's numbers take the type if they fit. An array must have it already, unless `casts` is
+    set. `what` names the value in error messages.
+    """
     array, wanted = _as_array(value, what), data_type.numpy
-    is_truth = array.dtype == bool and data_type is DataType.UINT8
-    if array.dtype.newbyteorder("=") == wanted or is_truth:
-        if data_type.bits > 4 or not array.size or _fits(array, data_type):
+    is_bool_for_uint8 = array.dtype == bool and data_type is DataType.UINT8
+    if array.dtype.newbyteorder("=") == wanted or is_bool_for_uint8:
+        if data_type.bits > 4 or not array.size or _is_in_range(array, data_type):
             return Tensor(data_type, array.astype(wanted, copy=False))
-    elif not (casts or _is_untyped(value)):
+    elif not (casts or _is_python_value(value)):
         raise InvalidError(
             f"{what} is {array.dtype.name}, not {data_type}; convert it with .astype('{wanted}')"
         )
@@ -102,9 +112,9 @@ def to_tensor(value: ArrayLike, data_type: DataType, what: str, *, casts: bool =
             rounded = array.astype(wanted)
         if np.array_equal(np.isinf(rounded), np.isinf(array)):
             return Tensor(data_type, rounded)
-    elif array.dtype.kind != "f" and (not array.size or _fits(array, data_type)):
+    elif array.dtype.kind != "f" and (not array.size or _is_in_range(array, data_type)):
         return Tensor(data_type, array.astype(wanted))
-    # One by one, which names the value at fault. NumPy would round some large integers.
+    # Convert one by one, so that an error names the value and no large integer is rounded.
     numbers = plain(list(np.asarray(value, object).flat))
     try:
         with translated():
@@ -113,6 +123,6 @@ def to_tensor(value: ArrayLike, data_type: DataType, what: str, *, casts: bool =
         raise InvalidError(f"{what}: {error}") from None
 
 
-def _fits(integers: Array, data_type: DataType) -> bool:
+def _is_in_range(integers: Array, data_type: DataType) -> bool:
     low, high = data_type.bounds
     return low <= int(integers.min()) and int(integers.max()) <= high
