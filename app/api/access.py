@@ -24,6 +24,7 @@ _LOCALHOST = re.compile(r"^(127\.0\.0\.1|\[::1\])(?=:|$)")  # its other spelling
 
 
 def is_public(path: str) -> bool:
+    """Return whether a path is served without the token."""
     return path in _PUBLIC or path.startswith(("/console/", "/docs/static/"))
 
 
@@ -33,6 +34,7 @@ def is_guest(scope: Scope) -> bool:
 
 
 def refuse_guest(scope: Scope, action: str) -> None:
+    """Raise `ForbiddenError` if the caller is a guest page. `action` ends the message."""
     if is_guest(scope):
         raise ForbiddenError(f"a page from another origin may not {action}")
 
@@ -55,7 +57,10 @@ def _is_address(name: str) -> bool:
 
 @lru_cache(64)
 def _is_outward(address: str) -> bool:
-    """Whether other machines may reach this local address. A Unix socket has a path instead."""
+    """Return whether other machines may reach this local address.
+
+    A Unix socket has a path in place of an address, and counts as local.
+    """
     if not _is_address(address):
         return False
     parsed = ip_address(address)
@@ -82,6 +87,8 @@ def _offered_tokens(scope: Scope, headers: Headers) -> list[str]:
 
 
 class Access:
+    """Middleware that checks a request's Host, Origin and token, and answers CORS preflights."""
+
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app, self._settings = app, settings
         self._token = settings.token.get_secret_value().encode() if settings.token else None
@@ -117,11 +124,15 @@ class Access:
         return await self._cors(scope, receive, send)
 
     def _is_known_host(self, name: str) -> bool:
-        """An attacker's DNS can point a name at this server, but can own no address."""
+        """Return whether a Host header's name is known to mean this server.
+
+        An IP address always is: DNS rebinding needs a name.
+        """
         allowed = self._settings.allow_host
         return is_loopback(name) or name in allowed or "*" in allowed or _is_address(name)
 
     def _check_source(self, scope: Scope) -> None:
+        """Refuse a request from a host or an origin that is not allowed, and mark guest pages."""
         # Another ASGI server may listen elsewhere than the settings say.
         address = (scope.get("server") or ("",))[0]
         is_local = is_loopback(self._settings.host) and not _is_outward(address)

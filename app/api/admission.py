@@ -1,4 +1,4 @@
-"""What one HTTP request may take of the server, from its first byte to its last."""
+"""Limits on each HTTP request, and noticing when its client stalls or disconnects."""
 
 import asyncio
 import logging
@@ -46,7 +46,10 @@ def _is_read_as_json(scope: Scope, headers: Headers) -> bool:
 
 
 class _Exchange:
-    """Stands between a route and its connection."""
+    """Wraps one request's `receive` and `send`.
+
+    It enforces the limits on the body, times out a stalled client, and notices a disconnect.
+    """
 
     def __init__(self, services: Services, scope: Scope, receive: Receive, send: Send) -> None:
         self.caller, self.has_replied = CALLER.get(), False
@@ -67,6 +70,7 @@ class _Exchange:
             self._watch_soon()
 
     def _admit_body(self, length: int) -> None:
+        """Check the body's length so far against the limits, and reserve host memory for it."""
         if length <= self._admitted:
             return
         binary, settings = self._is_binary, self._services.settings
@@ -79,7 +83,7 @@ class _Exchange:
     async def receive(self) -> Message:
         if self._is_body_read:
             return await self._receive()
-        if self._watcher:  # there is no body, and the watcher may have taken the word of that
+        if self._watcher:  # there is no body, and the watcher may have consumed the empty message
             self._is_body_read = True
             return {"type": "http.request"}
         try:
@@ -136,6 +140,8 @@ def _as_service_error(error: Exception) -> ServiceError:
 
 
 class Admission:
+    """Middleware that admits each API request within the limits, and turns errors into replies."""
+
     def __init__(self, app: ASGIApp, services: Services) -> None:
         self._app, self._services = app, services
 

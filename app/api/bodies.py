@@ -29,12 +29,13 @@ JSON_SWELLING = 8
 _PIECE_BYTES = 1 << 20
 _PIECE_VALUES = 1 << 15
 _LARGEST_UNSPOOLED = 4 << 20
-_SHED_SECONDS = 0.025
+_EVICT_SECONDS = 0.025
 _LONGEST_ACCEPT = 1024  # parsing takes quadratic time at worst
 T = TypeVar("T")
 
 
 def is_binary(headers: Mapping[str, str]) -> bool:
+    """Return whether the request's body is declared to be safetensors."""
     return headers.get("content-type", "").partition(";")[0].strip().lower() == BINARY
 
 
@@ -53,11 +54,12 @@ def _prefers_binary(accept: str) -> bool:
 
 
 async def off_loop(size: int, work: Callable[[], T]) -> T:
+    """Run `work` in a worker thread, unless `size` is too small to be worth the handover."""
     return work() if size < SMALL else await asyncio.to_thread(work)
 
 
 async def binary_body(request: Request) -> bytes | memoryview:
-    """Where its length is known, the body goes straight to its final place."""
+    """Read the whole body. A large one of known length is copied only once, into one buffer."""
     length = int(request.headers.get("content-length", 0))
     if length < _PIECE_BYTES:
         return await request.body()
@@ -70,6 +72,7 @@ async def binary_body(request: Request) -> bytes | memoryview:
 
 @contextmanager
 def spooling(store: Store, what: str) -> Iterator[IO[bytes]]:
+    """Open a temporary file for an upload. `what` names the upload if writing fails."""
     try:
         with store.spool() as file:
             yield file
@@ -77,20 +80,24 @@ def spooling(store: Store, what: str) -> Iterator[IO[bytes]]:
         raise StorageError(f"{what} could not be received: {error.strerror}") from None
 
 
-async def _shed_pages(mapping: mmap.mmap) -> None:
-    """Each page is read about once, so keeping it would only add the bundle to our memory."""
+async def _keep_evicting_pages(mapping: mmap.mmap) -> None:
+    """Keep evicting a mapped file's pages from this process, until cancelled.
+
+    Each page is read about once, so keeping it would only add the bundle to our resident memory.
+    """
     while True:
-        await asyncio.sleep(_SHED_SECONDS)
+        await asyncio.sleep(_EVICT_SECONDS)
         mapping.madvise(mmap.MADV_DONTNEED)
 
 
-def shed_until_done(content: Content) -> None:
+def evict_pages_during_request(content: Content) -> None:
+    """Keep a mapped bundle out of resident memory until the current request ends."""
     if isinstance(content, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-        CALLER.get().holdings.callback(asyncio.create_task(_shed_pages(content)).cancel)
+        CALLER.get().holdings.callback(asyncio.create_task(_keep_evicting_pages(content)).cancel)
 
 
 async def spooled_body(request: Request, store: Store) -> Any:
-    """A large body goes to a mapped file."""
+    """Read the whole body: a small one into memory, a large one into a mapped temporary file."""
     if 0 < int(request.headers.get("content-length", 0)) <= _LARGEST_UNSPOOLED:
         return await request.body()
     with spooling(store, "the bundle") as file:
@@ -102,7 +109,7 @@ async def spooled_body(request: Request, store: Store) -> Any:
                 pending.clear()
         file.write(pending)
         body = map_file(file)
-    shed_until_done(body)
+    evict_pages_during_request(body)
     return body
 
 
@@ -113,7 +120,10 @@ def json_response(
 
 
 def _json_pieces(tensors: Mapping[str, Tensor]) -> Iterator[bytes]:
-    """As Python numbers, a whole tensor would take many times its size."""
+    """Yield the JSON reply for these outputs in pieces.
+
+    As a list of Python numbers, a whole tensor would take many times its size.
+    """
     text = b'{"outputs":{'
     for number, (name, tensor) in enumerate(tensors.items()):
         text += b'%s%s:{"descriptor":%s,"data":[' % (
@@ -140,6 +150,7 @@ async def _sliced(
 
 
 def tensors_response(request: Request, tensors: Mapping[str, Tensor]) -> Response:
+    """Reply with a compute's outputs, as JSON or safetensors according to Accept."""
     size = sum(tensor.descriptor.size for tensor in tensors.values())
     if not wants_binary(request):
         if size < SMALL:
@@ -149,7 +160,7 @@ def tensors_response(request: Request, tensors: Mapping[str, Tensor]) -> Respons
 
 
 def bundle_response(request: Request, graph_id: str, bundle: Content) -> Response:
-    shed_until_done(bundle)
+    evict_pages_during_request(bundle)
     response = pieces_response(request, [memoryview(bundle)])
     response.headers["content-disposition"] = f'attachment; filename="{graph_id}.safetensors"'
     return response
@@ -158,6 +169,7 @@ def bundle_response(request: Request, graph_id: str, bundle: Content) -> Respons
 def pieces_response(
     request: Request, pieces: Sequence[bytes | memoryview], media_type: str = BINARY
 ) -> Response:
+    """Reply with the pieces one after another. A large reply is streamed."""
     length = sum(map(len, pieces))
     if length < _PIECE_BYTES:
         return Response(b"".join(pieces), media_type=media_type)

@@ -18,7 +18,7 @@ _LONGEST_FILE_NAME = 1024
 
 
 class _Parts:
-    """The parser's callbacks."""
+    """The multipart parser's callbacks, which append each part to `file` and record its span."""
 
     def __init__(self, file: IO[bytes], limits: Limits) -> None:
         self.model: slice | None = None
@@ -95,6 +95,7 @@ def _parser(boundary: bytes, parts: _Parts) -> MultipartParser:
 
 
 async def receive_form(request: Request, file: IO[bytes], limits: Limits) -> Upload:
+    """Stream an import's form into `file`, and return where its model and data files lie."""
     kind, options = parse_options_header(request.headers.get("content-type"))
     if kind != FORM.encode() or not options.get(b"boundary"):
         raise UnreadableError(f"send the model as {FORM} with a boundary, {_USAGE}")

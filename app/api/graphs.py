@@ -68,7 +68,7 @@ WithPlans = Annotated[
 
 
 async def _resolved(id_or_name: IdOrName, services: Provided) -> str:
-    """Once for each request, which so keeps to one graph."""
+    """Resolve the URL's id or name. A request does so once, and so keeps to one graph."""
     return await services.catalog.resolve(id_or_name)
 
 
@@ -76,7 +76,10 @@ GraphId = Annotated[str, Depends(_resolved)]
 
 
 async def _inspected(graph_id: GraphId, request: Request, services: Provided) -> str:
-    """Kernels give away a graph's structure, as its bundle does."""
+    """Return the graph's id, unless a guest page asks to inspect a named graph.
+
+    Kernels reveal a graph's structure, as its bundle does.
+    """
     if is_guest(request.scope):
         await services.catalog.refuse_if_named(graph_id, "inspect")
     return graph_id
@@ -86,7 +89,7 @@ InspectedId = Annotated[str, Depends(_inspected)]
 
 
 def _admit_header(body: Any, services: Services) -> None:
-    """The header of a safetensors file is JSON, and has its limits."""
+    """Hold a safetensors file's header, which is JSON, to the limits on JSON."""
     length = safetensors.header_length(body)
     if SMALL <= length <= len(body):  # if it is longer, the reader says so
         services.settings.require("max_json_bytes", length, "the file's header has {} bytes")
@@ -129,6 +132,7 @@ async def store_graph(
 
 
 def _as_shown(description: dict[str, Any], request: Request) -> dict[str, Any]:
+    """Return a graph's description as this caller may see it: a guest page gets no names."""
     return description | {"names": []} if is_guest(request.scope) else description
 
 
@@ -214,7 +218,7 @@ async def describe_graph(graph_id: GraphId, request: Request, services: Provided
 
 @router.get("/graphs/{id}/bundle", response_class=Response, responses=GIVES_BUNDLE)
 async def download_bundle(graph_id: GraphId, request: Request, services: Provided) -> Response:
-    """The bundle as it is stored. Its SHA-256 is the id."""
+    """Download the bundle as it is stored. Its SHA-256 is the id."""
     bundle = await services.catalog.bundle(graph_id, is_guest=is_guest(request.scope))
     return bundle_response(request, graph_id, bundle)
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from webnn_server.app.api.bodies import shed_until_done, spooling
+from webnn_server.app.api.bodies import evict_pages_during_request, spooling
 from webnn_server.app.api.forms import receive_form
 from webnn_server.app.api.graphs import check_body, store_graph
 from webnn_server.app.api.names import NewNames
@@ -43,6 +43,6 @@ async def import_model(
             caller.is_gone = True
             raise
     services.hold_memory(max(len(bundle) - caller.host_bytes, 0))
-    shed_until_done(bundle)
+    evict_pages_during_request(bundle)
     _, graph = await check_body(bundle, services, binary=True)
     return await store_graph(graph, names, request, services)

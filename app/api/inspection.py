@@ -22,7 +22,7 @@ router = APIRouter(prefix="/v1", tags=["graphs"])
 
 
 def _parameters(node: Node) -> list[str]:
-    """What each of its operands is given as."""
+    """Return the name of the parameter that each of the node's operands is given as."""
     return [
         parameter if isinstance(names, str) else f"{parameter}[{at}]"
         for parameter, names in node.operands.items()

@@ -25,6 +25,7 @@ async def _new_names(
         tuple[str, ...], Query(description=f"A name to point at the graph: {NAME_RULE}.")
     ] = (),
 ) -> tuple[str, ...]:
+    """Return the names that an upload asks for, once they are checked."""
     for each in name:
         await _no_guests(request)
         check_name(each)
@@ -61,5 +62,5 @@ async def set_name(name: Name, request: Request, services: Provided) -> Response
 
 @router.delete("/names/{name:path}", status_code=204)
 async def remove_name(name: Name, services: Provided) -> None:
-    """The graph stays."""
+    """Remove a name. Its graph stays in the store."""
     await services.catalog.remove_name(name)

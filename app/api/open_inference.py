@@ -54,13 +54,13 @@ async def server_metadata(request: Request) -> Response:
 
 @router.get("/health/live")
 async def server_live() -> Response:
-    """As `/healthz`."""
+    """Report that the process is answering, as `/healthz` does."""
     return json_response({"live": True})
 
 
 @router.get("/health/ready")
 async def server_ready(services: Provided) -> Response:
-    """As `/readyz`."""
+    """Report that the device is open, as `/readyz` does."""
     await readiness(services)
     return json_response({"live": True, "ready": True})
 
@@ -68,7 +68,10 @@ async def server_ready(services: Provided) -> Response:
 @router.get("/models/{name}/versions/{version}", include_in_schema=False)
 @router.get("/models/{name}")
 async def model_metadata(name: Name, graph_id: GraphId, services: Provided) -> Response:
-    """A size that is not fixed is -1. These routes may have `/versions/1` after the name."""
+    """Describe a graph's inputs and outputs. A size that is not fixed is -1.
+
+    These routes may have `/versions/1` after the name.
+    """
     return json_response(oip.metadata(name, await services.catalog.describe(graph_id)))
 
 
@@ -82,7 +85,7 @@ async def model_ready(name: Name, graph_id: GraphId, services: Provided) -> Resp
 
 
 def _inflated(body: bytes | memoryview, services: Services) -> bytearray:
-    """Piece by piece, each admitted as the body was."""
+    """Decompress a gzip or deflate body, checking the limits after each piece."""
     inflater, whole, rest = zlib.decompressobj(32 + zlib.MAX_WBITS), bytearray(), memoryview(body)
     try:
         while not inflater.eof:
@@ -103,7 +106,7 @@ def _inflated(body: bytes | memoryview, services: Services) -> bytearray:
 
 
 async def _read_body(request: Request, services: Services) -> tuple[memoryview, memoryview]:
-    """Its JSON, and the tensors' bytes that follow."""
+    """Read the body, and return its JSON and the tensors' bytes that follow it."""
     encoding = request.headers.get("content-encoding", "identity").lower()
     if encoding not in ("identity", "gzip", "deflate"):
         raise UnreadableError(f"Content-Encoding is {shown(encoding)}; allowed: gzip, deflate")

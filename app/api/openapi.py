@@ -119,6 +119,7 @@ def _reference(model: type[BaseModel]) -> dict[str, str]:
 
 
 def takes(model: type[BaseModel], example: Any, *, binary: bool = True) -> dict[str, Any]:
+    """Return the OpenAPI description of a request body that its route reads itself."""
     content = {"application/json": {"schema": _reference(model), "example": example}}
     return {
         "requestBody": {"required": True, "content": content | (_BINARY_CONTENT if binary else {})}
@@ -142,7 +143,10 @@ GIVES_BUNDLE: dict[int | str, dict[str, Any]] = {200: {"content": _BINARY_CONTEN
 
 
 def add_schemas(app: FastAPI, *, has_token: bool) -> None:
-    """Call once every route is in."""
+    """Add the request bodies' schemas and the token to the app's OpenAPI document.
+
+    Call it after every route has been added.
+    """
     generate = app.openapi
 
     def with_schemas() -> dict[str, Any]:

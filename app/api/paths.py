@@ -4,6 +4,7 @@ from starlette.types import Scope
 
 
 def route_path(scope: Scope) -> str:
+    """Return the request's path without the prefix under which the app is mounted."""
     path: str = scope["path"]
     return path.removeprefix(scope.get("root_path", "")) or "/"
 

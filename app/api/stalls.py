@@ -7,9 +7,9 @@ from typing import Any
 
 
 class StallTimeout:
-    """As `asyncio.timeout`, but entered once for each piece of a body, with one timer for all.
+    """A reusable `asyncio.timeout`, entered once for each piece of a body.
 
-    Setting a timer costs about as much as copying a piece.
+    All pieces share one timer, because setting a timer costs about as much as copying a piece.
     """
 
     def __init__(self, seconds: float) -> None:

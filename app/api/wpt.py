@@ -58,10 +58,11 @@ def _subtests(verdicts: list[Verdict]) -> Response:
 
 @router.get("")
 def list_suites(services: Provided, versions: bool = False) -> Response:
-    """`extensions` marks a suite that uses what WebNN lacks, which a strict client leaves out.
+    """List the test suites.
 
-    `proposed` marks those of them that test the dynamic shape proposal. With `versions`, each has
-    a `version`, which changes when its file does.
+    `extensions` marks a suite that uses what WebNN lacks, which a strict client leaves out.
+    `proposed` marks those of them that test the dynamic shape proposal. With `versions`, each has a
+    `version`, which changes when its file does.
     """
     suites = [
         ({"version": file_version(path)} if versions else {}) | summarize_suite(name, path)

@@ -22,6 +22,7 @@ _ONNX = re.compile(
 
 
 def refuse_onnx(buffer: Any) -> None:
+    """Raise an error that explains how to import, if the buffer starts as an ONNX file does."""
     if _ONNX.match(buffer[:1024]):
         raise UnreadableError(
             "this is an ONNX file, not a graph's JSON or a bundle; "
@@ -31,14 +32,17 @@ def refuse_onnx(buffer: Any) -> None:
 
 
 def is_bundle(buffer: Any) -> bool:
-    """Its start alone decides, so that one which is cut short is told so."""
+    """Return whether the buffer starts as a safetensors file does.
+
+    The rest is not looked at, so that a truncated bundle is later reported as truncated.
+    """
     return bytes(buffer[8:9]) == b"{" and safetensors.header_length(buffer) < 1 << 32
 
 
 def open_bundle(
     buffer: Any, limits: Limits | None = None
 ) -> tuple[Any, dict[str, safetensors.RawTensor]]:
-    """The graph's JSON, not yet checked, and the tensors, which are views of `buffer`."""
+    """Return a bundle's graph as unchecked JSON, and its tensors as views of `buffer`."""
     tensors, metadata = safetensors.read(buffer, limits)
     version = metadata.get("format", FORMAT_VERSION)
     if version != FORMAT_VERSION:
@@ -55,11 +59,12 @@ def read_bundle(
     max_tensor_bytes: int = NO_BYTE_LIMIT,
     check_wanted: Callable[[], None] = lambda: None,
 ) -> Graph:
+    """Read a bundle and check its graph. `check_wanted` may raise to stop the work."""
     return check_graph(*open_bundle(buffer), max_tensor_bytes, check_wanted=check_wanted)
 
 
 def split_graph(graph: Graph) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """Its JSON, and the constants whose data is not in it."""
+    """Return a graph's JSON, and the constants whose data is left out of that JSON."""
     inputs: dict[str, Any] = {name: {"descriptor": d.to_json()} for name, d in graph.inputs.items()}
     attached = {}
     for name, tensor in graph.constants.items():
@@ -80,7 +85,7 @@ def split_graph(graph: Graph) -> tuple[dict[str, Any], dict[str, Tensor]]:
 
 
 def write_bundle(graph: Graph) -> Iterator[bytes | memoryview]:
-    """The canonical bundle, in pieces: how the graph was spelled leaves no trace in it."""
+    """Return a graph's canonical bundle in pieces. Equal graphs give equal bytes."""
     document, attached = split_graph(graph)
     if graph.booleans:  # left out otherwise, so that other graphs keep their ids
         document["booleans"] = sorted(graph.booleans)

@@ -20,12 +20,13 @@ from webnn_server.ops.tensor import Descriptor
 
 
 def option_names(kind: type[Operator]) -> list[str]:
+    """Return the keys that an operator's `options` may have."""
     fields = (field.alias or name for name, field in kind.model_fields.items())
     return [name for name in (*kind.operands, *fields) if name not in kind.positional]
 
 
 def closest_operator(name: str) -> str | None:
-    """Capitals and underscores are a style, so they count for nothing."""
+    """Return the operator whose name is nearest to `name`, ignoring case and underscores."""
     known = {operator.lower(): operator for operator in OPERATORS}
     close = get_close_matches(name[:64].lower().replace("_", ""), known, n=1)
     return known[close[0]] if close else None
@@ -33,13 +34,17 @@ def closest_operator(name: str) -> str | None:
 
 @dataclass
 class WrittenCall:
-    """The arguments by name, with the place of each in the operator's JSON."""
+    """An operator call as a client wrote it, before it is checked.
+
+    `values` has the arguments by name, and `places` has the path to each in the operator's JSON.
+    """
 
     kind: type[Operator]
     values: dict[str, Any]
     places: dict[str, Path]
 
     def error(self, message: str, argument: str | None = None, *deeper: str | int) -> InvalidError:
+        """Build an error about this call that points at `argument`, or at a part of it."""
         path = (*self.places.get(argument or "", ()), *deeper)
         return InvalidError(
             message_prefix(self.kind.name, self.values.get("label")) + message, path
@@ -47,6 +52,7 @@ class WrittenCall:
 
     @classmethod
     def read(cls, document: OperatorDocument) -> "WrittenCall":
+        """Match an operator's JSON arguments, by name or by position, to its parameters."""
         if document.name not in OPERATORS:
             close = closest_operator(document.name)
             advice = f"did you mean {close}?" if close else "GET /v1/limits lists the operators"
@@ -134,7 +140,11 @@ class WrittenCall:
         values: ShapeValues,
         count: Callable[[str], None],
     ) -> tuple[Node, list[Descriptor]]:
-        """Apply the operator's rules, and describe its results. `count` is as in `Readings`."""
+        """Check the call against the operator's rules, and return its node and result types.
+
+        `count` is called with each operand's name, so that a size which depends on data can be
+        given a name first: see `Readings.count`.
+        """
         operands = self._operand_names(defined)
         attributes = {name: value for name, value in self.values.items() if name not in operands}
         try:

@@ -15,6 +15,8 @@ Name = Annotated[StrictStr, Field(min_length=1)]
 
 
 class Document(BaseModel):
+    """The base of JSON documents: members are in camel case, and unknown ones are refused."""
+
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid")
 
 
@@ -78,7 +80,10 @@ class ShapesDocument(Document):
 
 
 def explain(error: ValidationError, document: Any) -> tuple[str, Path]:
-    """The most specific complaint, and the path to its place in the document."""
+    """Turn a validation error into the end of a message, and the path to the faulty part.
+
+    Of several faults, it picks the one that lies deepest in the document.
+    """
 
     def locate(problem: ErrorDetails) -> Path:
         # A location also names the branches of unions, which are not in the document.
@@ -111,6 +116,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def read_document(model: type[Model], document: Any) -> Model:
+    """Validate parsed JSON against `model`, or raise an `InvalidError` that names the fault."""
     try:
         return model.model_validate(document)
     except ValidationError as error:

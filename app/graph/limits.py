@@ -14,7 +14,7 @@ def tensor_limits(operand: Operand) -> dict[str, Any]:
 
 
 def support_limits(max_tensor_bytes: int) -> dict[str, Any]:
-    """What a graph may hold without `"extensions": true`."""
+    """Return the `MLOpSupportLimits` for graphs that do not use extensions."""
     limits: dict[str, Any] = {
         "preferredInputLayout": "nhwc",
         "maxTensorByteLength": max_tensor_bytes,

@@ -23,7 +23,7 @@ MAX_HEADER_BYTES = 100_000_000  # the format's own limit
 
 
 def _wire_form(descriptor: Descriptor) -> tuple[str, Shape]:
-    """A tensor's `dtype` and `shape` in a file."""
+    """Return the `dtype` and `shape` that a file's header has for such a tensor."""
     data_type = descriptor.data_type
     if data_type.bits == 4:
         return "U8", (descriptor.byte_length,)
@@ -59,34 +59,37 @@ class RawTensor:
     def to_tensor(self, name: str, descriptor: Descriptor) -> Tensor:
         dtype, shape = _wire_form(descriptor)
         # WebNN's truth values, and so an imported model's, are uint8.
-        is_truth = self.dtype == "BOOL" and descriptor.data_type is DataType.UINT8
-        if self.shape != shape or not (self.dtype == dtype or is_truth):
+        is_sent_as_bool = self.dtype == "BOOL" and descriptor.data_type is DataType.UINT8
+        if self.shape != shape or not (self.dtype == dtype or is_sent_as_bool):
             raise InvalidError(
                 f"the tensor {shown(name)} is {shown(self.dtype)} {shown(list(self.shape))}; "
                 f"the graph takes {descriptor}, which is {dtype} {list(shape)}"
             )
         if len(self.data) != descriptor.byte_length:
-            raise _broken(f"{shown(name)} has {len(self.data)} bytes, not {descriptor.byte_length}")
+            raise _invalid_file(
+                f"{shown(name)} has {len(self.data)} bytes, not {descriptor.byte_length}"
+            )
         tensor = Tensor.from_bytes(descriptor, self.data)
         if self.digest:
             vars(tensor)["digest"] = self.digest
         return tensor
 
 
-def _broken(reason: str) -> UnreadableError:
+def _invalid_file(reason: str) -> UnreadableError:
     return UnreadableError(f"not a valid safetensors file: {reason}")
 
 
 def header_length(buffer: Any) -> int:
+    """Return the offset at which a file's header ends and its tensors begin."""
     return 8 + int.from_bytes(buffer[:8], "little")
 
 
 def read(buffer: Any, limits: Limits | None = None) -> tuple[dict[str, RawTensor], dict[str, Any]]:
-    """The tensors and the metadata."""
+    """Parse a file, and return its tensors, as views of `buffer`, and its metadata."""
     whole = memoryview(buffer)
     start = header_length(whole)
     if start > min(len(whole), MAX_HEADER_BYTES):
-        raise _broken(f"it has {len(whole)} bytes, but its header alone claims {start}")
+        raise _invalid_file(f"it has {len(whole)} bytes, but its header alone claims {start}")
     try:
         header = strict_json.loads(bytes(whole[8:start]), limits)
         metadata = header.pop(METADATA, None) if isinstance(header, dict) else None
@@ -94,15 +97,15 @@ def read(buffer: Any, limits: Limits | None = None) -> tuple[dict[str, RawTensor
             limits.require("max_operators", len(header), "the file has {} tensors")
         entries = _ENTRIES.validate_python(header)
     except UnreadableError as error:
-        raise _broken(f"its header is {error.detail}") from None
+        raise _invalid_file(f"its header is {error.detail}") from None
     except ValidationError as error:
         complaint, path = explain(error, header)
-        raise _broken(f"its header{json_pointer(path)} {complaint}") from None
+        raise _invalid_file(f"its header{json_pointer(path)} {complaint}") from None
     tensors, end = {}, 0
     for name, entry in sorted(entries.items(), key=lambda item: item[1].data_offsets):
         first, last = entry.data_offsets
         if first != end or last < first:
-            raise _broken(
+            raise _invalid_file(
                 f"{shown(name)} is at bytes {first} to {last}, but the data so far ends at {end}"
             )
         tensors[name], end = (
@@ -111,14 +114,16 @@ def read(buffer: Any, limits: Limits | None = None) -> tuple[dict[str, RawTensor
         )
     if start + end != len(whole):
         cause = "it is truncated: " if start + end > len(whole) else ""
-        raise _broken(f"{cause}it has {len(whole)} bytes, but its header describes {start + end}")
+        raise _invalid_file(
+            f"{cause}it has {len(whole)} bytes, but its header describes {start + end}"
+        )
     return tensors, metadata if isinstance(metadata, dict) else {}
 
 
 def write(
     tensors: Mapping[str, Tensor], metadata: Mapping[str, str] | None = None
 ) -> Iterator[bytes | memoryview]:
-    """The file in pieces. The same content always gives the same bytes."""
+    """Yield a file in pieces. The same content always gives the same bytes."""
     if METADATA in tensors:
         raise InvalidError(f"safetensors cannot hold a tensor named {METADATA}; use JSON")
     # Widest first keeps every tensor aligned.

@@ -8,9 +8,10 @@ from webnn_server.ops.sizes import Sizes, is_fixed
 
 
 def sample_feeds(graph: Graph, sizes: Sizes, seed: int = 0) -> dict[str, Tensor]:
-    """Floats from 0 to 1; integers are 1, which suits both indices and masks.
+    """Make up inputs for a graph: floats from 0 to 1, and integers of 1.
 
-    `sizes` may have the elements of an input that decides something.
+    A 1 is valid both as an index and in a mask. Where an input's values decide a size or a branch,
+    `sizes` may give them.
     """
     random, feeds = np.random.default_rng(seed), {}
     for name, described in graph.inputs.items():

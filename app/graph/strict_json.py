@@ -17,6 +17,7 @@ _CONTAINER_WEIGHT = 4
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Build a JSON object, refusing a name that occurs twice."""
     members = dict(pairs)
     if len(members) < len(pairs):
         ((name, _),) = Counter(name for name, _ in pairs).most_common(1)
@@ -25,7 +26,10 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _float(text: str) -> float:
-    """Being Python, this also lets other threads run while a long list is parsed."""
+    """Parse a JSON number, refusing one that overflows to infinity.
+
+    As a Python callback, it also lets other threads run while a long list is parsed.
+    """
     if math.isinf(number := float(text)):
         raise InvalidError(f'no type holds {shown(text)}; write "Infinity" if that is meant')
     return number
@@ -52,8 +56,8 @@ def _syntax_message(error: json.JSONDecodeError) -> str:
     return f"{error}; found {shown(rest) if rest else 'the end of the text'}"
 
 
-def _measure(text: bytes | bytearray, limits: Limits) -> None:
-    """Refuse text that would swell past a limit, before any of it is parsed."""
+def _check_limits(text: bytes | bytearray, limits: Limits) -> None:
+    """Refuse text that has too many values or is nested too deeply, before it is parsed."""
     containers = text.count(b"[") + text.count(b"{")
     values = text.count(b",") + _CONTAINER_WEIGHT * containers
     limits.require("max_json_values", values, "the JSON has about {} values")
@@ -62,8 +66,9 @@ def _measure(text: bytes | bytearray, limits: Limits) -> None:
 
 
 def loads(text: str | bytes | bytearray, limits: Limits | None = None) -> Any:
+    """Parse a client's JSON within `limits`. Every fault raises a `ServiceError`."""
     if limits:
-        _measure(text.encode(errors="replace") if isinstance(text, str) else text, limits)
+        _check_limits(text.encode(errors="replace") if isinstance(text, str) else text, limits)
     try:
         return json.loads(text, object_pairs_hook=_object, parse_int=_integer, parse_float=_float)
     except json.JSONDecodeError as error:

@@ -17,7 +17,11 @@ _LARGEST_EXACT_INTEGER = 2**53
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
-    """A filled tensor is a broadcast array, so it costs nothing until its bytes are needed."""
+    """A tensor in host memory.
+
+    One that repeats a single value is a broadcast array, and takes no memory until its bytes are
+    needed.
+    """
 
     data_type: DataType
     array: Array
@@ -28,11 +32,12 @@ class Tensor:
 
     @property
     def is_filled(self) -> bool:
+        """Whether the tensor is stored as one value that is repeated throughout."""
         return self.array.size == 1 or (self.array.size > 1 and not any(self.array.strides))
 
     @cached_property
     def digest(self) -> bytes:
-        """The SHA-256 of its bytes. Whoever knows it already may store it here."""
+        """The SHA-256 of the tensor's bytes. A caller that already knows it may fill this cache."""
         return hashlib.sha256(self.to_bytes()).digest()
 
     @classmethod
@@ -57,6 +62,7 @@ class Tensor:
 
     @classmethod
     def from_json(cls, descriptor: Descriptor, data: Any) -> "Tensor":
+        """Read JSON data: a flat list, a nested list, or one value that fills the tensor."""
         if not isinstance(data, list):
             element = _elements(descriptor.data_type, [data]).reshape(())
             return cls(descriptor.data_type, np.broadcast_to(element, descriptor.shape))
@@ -69,13 +75,16 @@ class Tensor:
 
     @classmethod
     def from_wpt(cls, descriptor: Descriptor, data: Any) -> "Tensor":
-        """As `from_json`, but a 4-bit value may be any byte: some of WPT's are out of range."""
+        """Read JSON data as `from_json` does, but let a 4-bit value be any byte.
+
+        Some of WPT's 4-bit values are out of range.
+        """
         as_byte = DataType(descriptor.data_type.replace("int4", "int8"))
         array = cls.from_json(Descriptor(as_byte, descriptor.shape), data).array
         return cls(descriptor.data_type, array)
 
     def to_json(self, *, compact: bool = False) -> dict[str, Any]:
-        """With `compact`, a filled tensor is written as its one value."""
+        """Return `{descriptor, data}`. With `compact`, a filled tensor's data is one value."""
         if compact and self.is_filled:
             data = spell(self.array.flat[:1])[0]
         else:
@@ -84,7 +93,7 @@ class Tensor:
 
 
 class _PackedTensor(Tensor):
-    """4-bit values as they came. A quantized model's weights never need to be unpacked."""
+    """A 4-bit tensor that stays packed until its array is read, as weights never are."""
 
     def __init__(self, descriptor: Descriptor, packed: Array) -> None:
         object.__setattr__(self, "data_type", descriptor.data_type)
@@ -112,7 +121,7 @@ class _PackedTensor(Tensor):
 
 
 def spell_number(number: float) -> float | str:
-    """A number as strict JSON holds it without loss."""
+    """Return a number as strict JSON can hold it: a string if it is huge or not finite."""
     if isinstance(number, int):
         return str(number) if abs(number) > _LARGEST_EXACT_INTEGER else number
     if math.isfinite(number):
@@ -121,6 +130,7 @@ def spell_number(number: float) -> float | str:
 
 
 def spell(flat: Array) -> list[Any]:
+    """Return a flat array as a list of values for JSON, each as `spell_number` gives it."""
     numbers: list[Any] = (flat.view(np.uint8) if flat.dtype == bool else flat).tolist()
     if flat.dtype.kind == "f":
         for index in np.flatnonzero(~np.isfinite(flat)):
@@ -143,6 +153,8 @@ def _flatten(nested: list[Any], shape: tuple[int, ...]) -> list[Any]:
 
 
 def _element(data_type: DataType, index: int, value: object) -> float:
+    """Return one JSON value as a number, or raise if the data type cannot hold it."""
+
     def refuse(reason: str) -> InvalidError:
         return InvalidError(f"value {index} is {shown(value)}; {reason}")
 
@@ -166,7 +178,10 @@ def _element(data_type: DataType, index: int, value: object) -> float:
 
 
 def _elements(data_type: DataType, values: list[Any]) -> Array:
-    """Plain numbers in range convert in one go; anything else is looked at one by one."""
+    """Convert JSON values to an array of the data type.
+
+    Plain numbers in range are converted together; otherwise each value is checked on its own.
+    """
     kinds = set(map(type, values))
     low, high = data_type.bounds
     if data_type.is_float:

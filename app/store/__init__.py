@@ -19,7 +19,7 @@ __all__ = [
 
 
 def open_store(location: str, max_bytes: int | None = None) -> Store:
-    """A folder, or s3://BUCKET/PREFIX. Raises a `ServiceError` if it cannot be used."""
+    """Open the store in a folder or at s3://BUCKET/PREFIX, or raise a `ServiceError`."""
     scheme, is_url, _ = location.partition("://")
     if not is_url:
         return DirectoryStore(Path(location).expanduser(), max_bytes)

@@ -81,7 +81,7 @@ def _corrupt(graph_id: str) -> CorruptBundleError:
 
 
 def _file_name(graph_id: str) -> str:
-    """Only a well-formed id ever becomes part of a path."""
+    """Return a bundle's file name. A malformed id is refused, so it never becomes a path."""
     if not _FILE_NAME.fullmatch(graph_id + _SUFFIX):
         raise unknown_graph(graph_id)
     return graph_id + _SUFFIX
@@ -96,9 +96,10 @@ def _deletion_marker(graph_id: str) -> str:
 
 
 class Store(ABC):
-    """Every method blocks, may be called from any thread, and fails with a `ServiceError`.
+    """Keeps bundles by id, with their names and notes.
 
-    A subclass supplies the operations on files, which fail with an `OSError`.
+    Every method blocks, may be called from any thread, and fails with a `ServiceError`. A subclass
+    supplies the operations on files, which fail with an `OSError`.
     """
 
     def __init__(self, names: Names, max_bytes: int | None) -> None:
@@ -106,7 +107,7 @@ class Store(ABC):
         self._has_counted = False
 
     def entries(self) -> dict[str, Entry]:
-        """The bundles by id, unreadable ones too. Files that are not ours are left alone."""
+        """List the bundles by id, including unreadable ones. Other files are ignored."""
         with reading():
             files = sorted(self._list())
         return {name[: -len(_SUFFIX)]: file for name, file in files if _FILE_NAME.fullmatch(name)}
@@ -125,7 +126,7 @@ class Store(ABC):
         return False
 
     def get(self, graph_id: str) -> Content:
-        """The bundle, checked against its id."""
+        """Read a bundle, and check its SHA-256 against its id."""
         with self._file_of(graph_id) as name:
             content = self._read(name)
         if hashlib.sha256(content).hexdigest() != graph_id:
@@ -133,7 +134,10 @@ class Store(ABC):
         return content
 
     def outline(self, graph_id: str) -> Content:
-        """The bundle with zeros for its tensors: enough to describe the graph, and unchecked."""
+        """Read only a bundle's header, and return the bundle with zeros for its tensors.
+
+        That is enough to describe the graph. It is not checked against the id.
+        """
         with self._file_of(graph_id) as name:
             size = self._entry(name).size
             header_end = 8 + int.from_bytes(self._read_start(name, 8), "little") if size else 8
@@ -144,7 +148,7 @@ class Store(ABC):
         return content
 
     def put(self, graph_id: str, pieces: Pieces) -> None:
-        """Keeps a bundle, or repairs a corrupt copy. A failure leaves the store as it was."""
+        """Store a bundle, or repair a corrupt copy. A failure leaves the store as it was."""
         with suppress(NotFoundError, CorruptBundleError):
             self.get(graph_id)
             return
@@ -231,27 +235,34 @@ class Store(ABC):
         raise unknown_graph(graph_id)
 
     def live_names(self) -> dict[str, str]:
-        """Without those whose bundle was removed by hand, or by a release that has no names."""
+        """Return the id for each name, leaving out names whose bundle no longer exists."""
         names, stored = self.names.all(), self.entries()
         return {name: graph_id for name, graph_id in names.items() if graph_id in stored}
 
     def spool(self) -> IO[bytes]:
-        """A file without a name, which no kill can leave behind. It fails with an `OSError`."""
+        """Open a nameless temporary file, which a crash cannot leave behind.
+
+        Unlike the other methods, this one fails with an `OSError`.
+        """
         return tempfile.TemporaryFile()
 
     def note(self, graph_id: str) -> bytes:
-        """What `keep_note` was last given for this SHA-256, a part of that, or nothing."""
+        """Read what `keep_note` saved for this SHA-256. It may be cut short or empty."""
         with suppress(OSError):
             return self._read_note(_note_name(graph_id))
         return b""
 
     def keep_note(self, graph_id: str, note: bytes) -> None:
+        """Save a cached result under a SHA-256, if the store can be written."""
         with suppress(OSError):
             self._write_note(_note_name(graph_id), note)
 
     @contextmanager
     def _file_of(self, graph_id: str) -> Iterator[str]:
-        """The file's name. A failure is that file's alone if the store itself still answers."""
+        """Yield a bundle's file name, and turn errors in reading it into `ServiceError`s.
+
+        If the store itself still answers, the fault is reported as that one bundle's.
+        """
         name = _file_name(graph_id)
         with reading():
             try:
@@ -272,7 +283,10 @@ class Store(ABC):
         return usage
 
     def _check_room(self, graph_id: str, size: int) -> tuple[Usage, str | None]:
-        """The usage before this upload, and the version of the tally that it rests on."""
+        """Refuse an upload that would pass the store's limit.
+
+        Return the usage before the upload, and the version of the tally that it was read from.
+        """
 
         def fits(usage: Usage) -> bool:
             return self.max_bytes is None or usage.used + size <= self.max_bytes
@@ -288,7 +302,7 @@ class Store(ABC):
         return usage, version
 
     def _tally_upload(self, graph_id: str, size: int, usage: Usage, version: str | None) -> None:
-        """The graph is stored by now, so nothing here may fail the upload."""
+        """Add an upload to the tally. It never fails, since the graph is stored by now."""
         with suppress(OSError, StoreUnavailableError):
             for _ in range(_TALLY_ATTEMPTS):
                 if self._replace_usage(usage.after_upload(size), version):
@@ -302,19 +316,19 @@ class Store(ABC):
 
     @abstractmethod
     def _writing(self, wait: bool = True) -> AbstractContextManager[object]:
-        """Keeps other writers out, from reading the tally until it is replaced."""
+        """Lock out other writers, from reading the tally until it is replaced."""
 
     @abstractmethod
     def _read_usage(self) -> tuple[Usage | None, str | None]:
-        """The tally, if there is one to be trusted, and its version. It does not fail."""
+        """Return the tally, or None if it cannot be trusted, and its version. It never fails."""
 
     @abstractmethod
     def _replace_usage(self, usage: Usage, version: str | None) -> bool:
-        """False if the tally is no longer at that version, or cannot be written."""
+        """Write the tally if it is still at `version`, and return whether that succeeded."""
 
     @abstractmethod
     def _probe(self) -> None:
-        """Fails if the store as a whole is out of reach."""
+        """Raise if the store as a whole is out of reach."""
 
     @abstractmethod
     def _list(self) -> Iterable[tuple[str, Entry]]: ...
@@ -336,7 +350,7 @@ class Store(ABC):
 
     @abstractmethod
     def _write(self, name: str, pieces: Pieces) -> None:
-        """All or nothing."""
+        """Write a file atomically."""
 
     @abstractmethod
     def _remove(self, name: str) -> None: ...

@@ -36,7 +36,10 @@ def _first_line(error: Exception) -> str:
 
 @contextmanager
 def _as_os_errors() -> Iterator[None]:
-    """The library's messages have the bucket's address, so they go to the log, not to clients."""
+    """Turn obstore's errors into `OSError`s.
+
+    Its messages contain the bucket's address, so they go to the log and not to clients.
+    """
     try:
         yield
     except FileNotFoundError:
@@ -50,7 +53,10 @@ def _as_os_errors() -> Iterator[None]:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """For notes: a server with read-only credentials should not fill its log with them."""
+    """Turn obstore's errors into `OSError`s without logging them.
+
+    This is for notes, which a server with read-only credentials always fails to write.
+    """
     try:
         yield
     except BaseError as error:
@@ -133,7 +139,10 @@ class BucketStore(Store):
 
     @contextmanager
     def _writing(self, wait: bool = True) -> Iterator[None]:
-        """S3 has no locks, so each replica can pass the size limit by one bundle."""
+        """Lock out this process's other writers.
+
+        S3 has no locks, so each replica can pass the size limit by one bundle.
+        """
         if not self._lock.acquire(blocking=wait):
             raise BlockingIOError
         try:

@@ -39,7 +39,10 @@ def _entry_at(path: Path | os.DirEntry[str]) -> Entry:
 
 
 def _set_folder_aside(path: Path) -> bool:
-    """A folder under a file's name is in the way, but what it holds is not ours to delete."""
+    """Rename a folder that stands where a file belongs, and return whether there was one.
+
+    It is not deleted, because its content is not ours.
+    """
     if is_folder := not path.is_symlink() and path.is_dir():
         aside = path.rename(f"{path}.stray-{uuid.uuid4().hex[:8]}")
         log.warning("a folder was in the way in the store, and is now %s", aside)
@@ -47,7 +50,7 @@ def _set_folder_aside(path: Path) -> bool:
 
 
 def _clear_abandoned(folder: Path) -> None:
-    """The folder's lock dies with its process, so a partial file found under it was abandoned."""
+    """Delete the partial files of writers that died. Call it with the folder's lock held."""
     for abandoned in folder.glob(f"{PARTIAL_PREFIX}*"):
         shutil.rmtree(abandoned, ignore_errors=True)
 
@@ -58,7 +61,7 @@ class _FolderNames(Names):
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        """Not the store's lock, which a large upload holds for long."""
+        """Lock the names. They have their own lock, since an upload holds the store's for long."""
         self._folder.mkdir(exist_ok=True)
         with FileLock(self._folder / ".lock"):
             _clear_abandoned(self._folder)
@@ -104,14 +107,20 @@ class DirectoryStore(Store):
             _clear_abandoned(self.folder)
 
     def spool(self) -> IO[bytes]:
-        """The store's folder is on a disk, where the temporary one may be memory or read-only."""
+        """Open a temporary file in the store's folder, if that can be written.
+
+        The system's temporary folder may be in memory, or read-only.
+        """
         return tempfile.TemporaryFile(dir=self.folder if os.access(self.folder, os.W_OK) else None)
 
     def _writing(self, wait: bool = True) -> AbstractContextManager[object]:
         return FileLock(self.folder / ".lock", blocking=wait)
 
     def _read_usage(self) -> tuple[Usage | None, None]:
-        """The tally has the folder's time, so a file that anyone else adds or removes voids it."""
+        """Read the tally, unless someone else has added or removed a file since it was written.
+
+        The tally records the folder's modification time to tell.
+        """
         with suppress(OSError):
             tally, _, time = self._read_note(USAGE).partition(b"@")
             (self.folder / USAGE).unlink()  # so that a writer which is killed leaves none

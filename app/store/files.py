@@ -24,14 +24,14 @@ def reading() -> Iterator[None]:
 
 
 def map_file(file: IO[bytes]) -> Content:
-    """A file's content without reading it into memory. It outlives the file's closing."""
+    """Map a file into memory for reading. The mapping stays valid after the file is closed."""
     file.flush()
     is_empty = os.fstat(file.fileno()).st_size == 0
     return b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def write_atomically(path: Path, pieces: Pieces) -> None:
-    """Afterwards the file is whole or as it was, even if the process is killed."""
+    """Replace a file so that it is either whole or unchanged, even if the process is killed."""
     with tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=path.parent) as folder:
         partial = Path(folder, path.name)
         with partial.open("wb") as file:
@@ -43,7 +43,7 @@ def write_atomically(path: Path, pieces: Pieces) -> None:
 
 
 def _sync_folder(folder: Path) -> None:
-    """Until its folder is on disk, a power cut can undo a rename. Windows has no such call."""
+    """Flush a folder to disk, so that a power cut cannot undo a rename. Windows cannot."""
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:

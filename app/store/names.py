@@ -27,7 +27,7 @@ def unknown_name(name: str) -> NotFoundError:
 
 
 def _file_of(name: str) -> str:
-    """`A` is spelled `!a`, since some file systems ignore case."""
+    """Return a name's file name, in which `A` is `!a`, since some file systems ignore case."""
     if not NAME.fullmatch(name):
         raise unknown_name(name)
     return re.sub("[A-Z]", lambda capital: f"!{capital[0].lower()}", name) + _SUFFIX
@@ -53,9 +53,10 @@ def _changing(name: str) -> Iterator[None]:
 
 
 class Names(ABC):
-    """As in `Store`, methods block and a subclass supplies the operations on files.
+    """Maps names to graph ids, without checking that the graphs are stored.
 
-    A file that holds no id is no name. Whether the id is in the store is the store's concern.
+    As in `Store`, methods block and a subclass supplies the operations on files. A file that holds
+    no id is ignored.
     """
 
     def all(self) -> dict[str, str]:
@@ -91,12 +92,12 @@ class Names(ABC):
 
     @abstractmethod
     def _read(self, file: str) -> bytes:
-        """Nothing, if there is no such file."""
+        """Return a file's content, which is empty if there is no such file."""
 
     @abstractmethod
     def _write(self, file: str, content: bytes) -> None:
-        """Readers see the old content or the new."""
+        """Replace a file atomically."""
 
     @abstractmethod
     def _remove(self, file: str, holding: bytes = b"") -> None:
-        """Only if `holding` is in the file at that moment."""
+        """Remove a file, but only if it contains `holding` at that moment."""

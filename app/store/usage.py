@@ -8,14 +8,18 @@ _FEWEST_UPLOADS = 100
 
 @dataclass(frozen=True)
 class Usage:
-    """It may be too high, so nothing is refused on its word alone."""
+    """An estimate of the bytes in a store. It may be too high, so a refusal needs a recount."""
 
     used: int
     uploads_left: int  # until the next count, which finds what was added behind our backs
 
     @classmethod
     def counted(cls, sizes: Collection[int]) -> "Usage":
-        """A count of n bundles serves n uploads, so each upload's share of it is constant."""
+        """Start a tally from the sizes of all bundles.
+
+        A count of n bundles is trusted for n uploads, so counting costs each upload a constant
+        time.
+        """
         return cls(sum(sizes), max(len(sizes), _FEWEST_UPLOADS))
 
     @classmethod

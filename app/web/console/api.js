@@ -30,7 +30,7 @@ export class ApiError extends Error {
 }
 
 /**
- * Relative to the page, so that the console also works behind a path prefix.
+ * Resolves a path against the page, so that the console also works behind a path prefix.
  * @param {string} path
  */
 export function serverUrl(path) {
@@ -38,7 +38,7 @@ export function serverUrl(path) {
 }
 
 /**
- * Not fetch(), which cannot tell how far an upload has come.
+ * Sends one request. It uses XMLHttpRequest, because fetch() cannot report an upload's progress.
  * @param {string} method
  * @param {string} path
  * @param {Options} options

@@ -15,7 +15,7 @@ const STATES = {
   locked: ["Needs a token", "This server needs a token."],
 };
 
-/** A request that the server never got to judge. It is worth repeating once connected. */
+/** The error of a request that the server never handled. Repeat it once connected. */
 export class Outage extends Error {}
 
 /** @type {keyof typeof STATES} What the last probe or request found. */
@@ -31,7 +31,7 @@ export function isInterrupted() {
   return state() !== "connected" && state() !== "connecting";
 }
 
-/** For where something is held up by an interruption. */
+/** Returns the text to show in place of content that waits for the server or the token. */
 export function waitingWords() {
   return `Waiting for the ${state() === "locked" ? "token" : "server"}…`;
 }
@@ -50,7 +50,7 @@ function update(change) {
   if (wasInterrupted && !isInterrupted()) events.dispatchEvent(new Event("reconnect"));
 }
 
-/** Says that the server is away until a probe finds it, and gives the error to throw. */
+/** Marks the server as offline until a probe reaches it, and returns the error to throw. */
 export function reportOutage() {
   update(() => (reach = "offline"));
   return new Outage("The server did not answer.");

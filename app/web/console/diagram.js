@@ -89,7 +89,7 @@ function shapesAndLinks({ inputs, outputs, operators, parameters, plan }) {
 }
 
 /**
- * An operator that several kernels work on is drawn with the last of them.
+ * Groups the operators by kernel. One that several kernels work on goes with the last of them.
  * @param {Shape[]} shapes
  */
 function fusedGroups(shapes) {
@@ -150,7 +150,8 @@ function drawLink({ text }, { points, x, y }) {
 }
 
 /**
- * As a walk back from the outputs meets them. dagre leaves inputs in the order that it is given.
+ * Orders the shapes as a walk back from the outputs meets them, since dagre keeps inputs in the
+ * order given.
  * @param {Shape[]} shapes
  * @param {Link[]} links
  */
@@ -169,7 +170,7 @@ function leftToRight(shapes, links) {
 }
 
 /**
- * Left to itself dagre minds only crossings. This keeps an operator's arrows in its operands' order.
+ * Keeps an operator's arrows in the order of its operands. dagre alone only minimizes crossings.
  * @type {import('./vendor/dagre-3.1.5.esm.js').CustomOrder}
  */
 function orderOperands(layered, order) {

@@ -156,7 +156,8 @@ function toast(text) {
 }
 
 /**
- * Browsers keep the clipboard from pages on plain HTTP, so there the text is selected instead.
+ * Copies an element's text. On plain HTTP, where browsers deny the clipboard, it selects the text
+ * instead.
  * @param {Element} source
  */
 export async function copyText(source) {

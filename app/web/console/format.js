@@ -31,8 +31,8 @@ export function formatDescriptor({ dataType, shape }) {
 }
 
 /**
- * With the fewest digits that tell it from its neighbours in its type. A whole number keeps
- * all of its own, since zeros in their place would read as another number.
+ * Formats a value with the fewest digits that tell it from its neighbours in its type. A whole
+ * number keeps all its digits, since zeros in their place would read as another number.
  * @param {string} dataType
  * @param {number | string} value
  */
@@ -57,7 +57,7 @@ function members(value, write) {
 }
 
 /**
- * On one line. Unlike JSON.stringify, it keeps the sign of -0.
+ * Formats a value as JSON on one line. Unlike JSON.stringify, it keeps the sign of -0.
  * @param {any} value
  * @returns {string}
  */
@@ -69,7 +69,7 @@ export function compactJson(value) {
 }
 
 /**
- * Indented, with short parts on one line, and lists of numbers in full lines.
+ * Formats a value as indented JSON, with short parts on one line and lists of numbers wrapped.
  * @param {any} value
  * @returns {string}
  */

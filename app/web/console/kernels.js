@@ -31,7 +31,8 @@ export function totalTime(kernels) {
 }
 
 /**
- * One plan of all the parts that ran, in which each kernel has its median time.
+ * Profiles a graph repeatedly, and returns one plan of all the parts that ran, with each kernel's
+ * median time.
  * @param {(isFirst: boolean) => Promise<Profile>} profile Only the first needs its plans.
  * @returns {Promise<Plan>}
  */
@@ -69,7 +70,7 @@ export function bar(share, colour = "") {
 }
 
 /**
- * A bar for its time, which opens to its WGSL.
+ * Builds a kernel's row: a bar for its time, which opens to show its WGSL.
  * @param {Kernel & {colour?: string, caption?: string}} kernel
  * @param {number} index
  * @param {number} longest The time that fills the track.

@@ -9,7 +9,7 @@ export function emptyNote(...text) {
 }
 
 /**
- * One about an outage goes away with the outage.
+ * Builds a notice for an error. A notice about an outage disappears when the outage ends.
  * @param {unknown} error
  */
 export function problemNotice(error) {
@@ -19,7 +19,8 @@ export function problemNotice(error) {
 }
 
 /**
- * For content that is loaded again on reconnecting. The banner explains an outage.
+ * Builds what stands in for content that failed to load. In an outage that is a waiting note, since
+ * the content loads again on reconnecting.
  * @param {unknown} error
  */
 export function loadFailure(error) {

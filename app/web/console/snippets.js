@@ -10,7 +10,8 @@ function shellQuoted(word) {
 }
 
 /**
- * For a POSIX shell. The body is a here-document, since an argument may have only 128 KiB.
+ * Returns a curl command for a POSIX shell. The body is a here-document, since an argument may have
+ * only 128 KiB.
  * @param {string} path
  * @param {string} json
  * @param {string[]} [flags]
@@ -29,7 +30,7 @@ export function curlCommand(path, json, flags = []) {
 }
 
 /**
- * What to do about the stand-in that copied code has for the token.
+ * Returns advice on the placeholder that copied code has for the token, if a token is needed.
  * @param {string} code
  */
 export function tokenAdvice(code) {

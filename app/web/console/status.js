@@ -88,7 +88,7 @@ function showScriptTag() {
 }
 
 /**
- * A card whose facts are as they were is left alone, with whatever the user has opened in it.
+ * Reloads a card. An unchanged one is left alone, so whatever the user opened in it stays open.
  * @param {HTMLElement} card
  * @param {() => Promise<HTMLElement[]>} content
  */

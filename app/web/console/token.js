@@ -12,7 +12,7 @@ export function token() {
   return sessionStorage.getItem(KEY);
 }
 
-/** Whether calls need one, as far as the console has seen. */
+/** Returns whether the server needs a token, as far as the console has seen. */
 export function isGuarded() {
   return Boolean(token() || question);
 }
@@ -42,7 +42,10 @@ async function ask() {
   return isGiven;
 }
 
-/** Whether the user gave one. Once they have declined, only the banner's button asks again. */
+/**
+ * Asks for the token, and resolves to whether the user gave one. Once they have declined, only the
+ * banner's button asks again.
+ */
 export function askForToken() {
   return (question ??= ask());
 }

@@ -26,7 +26,7 @@ function verdictsOf({ verdicts }) {
 }
 
 /**
- * For a test with runs, its graph at the sizes of the first that computes.
+ * Returns a test's graph. If the test has runs, it takes the sizes of the first that computes.
  * @param {import('./suites.js').Test} test
  */
 function runnableGraph({ graph, runs }) {

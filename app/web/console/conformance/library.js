@@ -12,7 +12,7 @@ import { place, suitePath } from "./suites.js";
 const AT_ONCE = 4;
 
 /**
- * A case that is as it was keeps its verdicts.
+ * Fetches a suite. Cases that have not changed since `before` keep their verdicts.
  * @param {{name: string, version: string}} entry
  * @param {Suite} [before]
  * @returns {Promise<Suite>}
@@ -45,7 +45,9 @@ export function describeScope({ text, suite }) {
   return parts.filter(Boolean).join(", ") || "All tests";
 }
 
-/** Fires "progress" while it loads, and "change" once it has loaded something new. */
+/**
+ * The server's suites. Fires "progress" while loading, and "change" after loading something new.
+ */
 export class Library extends EventTarget {
   /** @type {Suite[]} */
   suites = [];
@@ -55,7 +57,7 @@ export class Library extends EventTarget {
   /** @type {Promise<unknown>} */
   #latest = Promise.resolve();
 
-  /** Loads the suites whose files have changed. Refreshes take turns. */
+  /** Loads the suites whose files have changed, after any refresh that is under way. */
   refresh() {
     return (this.#latest = this.#latest.catch(() => {}).then(() => this.#load()));
   }

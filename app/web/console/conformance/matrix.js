@@ -15,7 +15,7 @@ import { INVALID, OTHER, TYPES, tally } from "./suites.js";
 const MOVES = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
 
 /**
- * Colour is never the only sign: each state has its own mark.
+ * Draws one target's results within a cell. Each state has a mark as well as a colour.
  * @param {Case[]} cases
  * @param {Target} target
  */
@@ -134,7 +134,7 @@ export class Matrix {
   }
 
   /**
-   * Shows the rows that have such a case, and gives their number.
+   * Shows only the rows that have a wanted case, and returns how many there are.
    * @param {(item: Case) => boolean} isWanted
    */
   filter(isWanted) {

@@ -27,7 +27,7 @@ function casesOf(suites) {
   return suites.flatMap((suite) => suite.cases);
 }
 
-/** Why no row is shown. That none failed is said only of tests that ran. */
+/** Explains why the table is empty. It says that none failed only of tests that ran. */
 function explainNoRows() {
   const suites = library.select(scope());
   const cases = casesOf(suites);

@@ -9,7 +9,7 @@ import { Outage, whenConnected } from "../connection.js";
  */
 
 export class Run {
-  /** Until then, the target's earlier results stand. */
+  /** Whether this run has any results yet. Until it has, the target's earlier ones are shown. */
   hasResults = false;
   /** @type {Map<string, string>} Why a suite that was tried has no verdicts. */
   mishaps = new Map();
@@ -31,7 +31,7 @@ export class Run {
     this.#onChange = onChange;
   }
 
-  /** As their files are now, so a case that was edited since counts as not run. */
+  /** The run's suites as their files are now, so a case edited since counts as not run. */
   get suites() {
     return this.#library.select(this.scope);
   }
@@ -56,7 +56,7 @@ export class Run {
   }
 
   /**
-   * Waits for the server, and then has the suites as its files are.
+   * Waits until the server can be reached, and then reloads the suites that have changed.
    * @param {AbortSignal} signal
    */
   async #catchUp(signal) {
@@ -100,7 +100,7 @@ export class Run {
     this.#onChange(isFirst ? undefined : cases);
   }
 
-  /** As wptreport JSON. */
+  /** Returns the results as wptreport JSON. */
   report() {
     const { id } = this.#target;
     const results = this.suites.map(({ name, cases, error = this.mishaps.get(name) }) => {

@@ -39,8 +39,8 @@ export function suitePath(suite, rest = "") {
 }
 
 /**
- * A graph of several operators goes under its suite's name. So does a malformed one, and one
- * that is run at several sizes.
+ * Returns a case's place in the matrix. A graph of several operators goes under its suite's name,
+ * as does a malformed one, and one that is run at several sizes.
  * @param {string} suite
  * @param {Test} test
  * @returns {Case}

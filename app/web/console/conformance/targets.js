@@ -31,7 +31,8 @@ function spelled(value) {
 }
 
 /**
- * A tensor that holds one value throughout is sent as that value; the largest tests' do.
+ * Returns an output as JSON. A tensor that repeats one value, as the largest tests' do, is sent as
+ * that value.
  * @param {import('../harness/drive.js').Output} output
  */
 function outputJson({ descriptor, values }) {
@@ -49,7 +50,8 @@ function resultJson(result) {
 }
 
 /**
- * The server refuses the request if the suite's file is no longer the one that the page has.
+ * Returns the path of an action on a suite. It has the suite's version, so that the server refuses
+ * it if the file has changed.
  * @param {Suite} suite
  * @param {string} action
  */

@@ -23,7 +23,8 @@ function ordinal(dataType, number) {
 }
 
 /**
- * NaN matches NaN and +0 matches -0. Otherwise a NaN is infinitely far from anything.
+ * Measures how far a value is from the expected one. NaN matches NaN and +0 matches -0; otherwise a
+ * NaN is infinitely far from anything.
  * @param {string} dataType
  * @param {string} metricType
  * @param {any} got

@@ -6,7 +6,7 @@ import { toBytes } from "./tensors.js";
 
 export class Unsupported extends Error {}
 
-/** Its `cause` is what the implementation threw. Any other error is the test's or the harness's. */
+/** Wraps what the implementation threw, as `cause`, to tell it from the harness's own errors. */
 export class Thrown extends Error {}
 
 /** @param {() => any} call Of the implementation, and of nothing else. */
@@ -42,7 +42,7 @@ function namedArguments(operator, positional) {
 }
 
 /**
- * JSON spells non-finite numbers and large integers as strings.
+ * Reads an operator's attribute from JSON, where non-finite numbers and large integers are strings.
  * @param {any} value
  */
 function readAttribute(value) {
@@ -52,7 +52,7 @@ function readAttribute(value) {
 }
 
 /**
- * What `opSupportLimits()` rules out, an implementation may refuse.
+ * Throws if `opSupportLimits()` rules the operand out, since an implementation may then refuse it.
  * @param {string} place
  * @param {any} limits
  * @param {Shaped} [operand]

@@ -31,7 +31,8 @@ function hasNames(shape) {
 }
 
 /**
- * Asked first, since an implementation without the proposal would throw where a test expects it.
+ * Throws if the builder lacks one of the test's proposed operators. Otherwise a test that expects
+ * an error would pass for the wrong reason.
  * @param {any} builder One that is used for nothing else.
  * @param {Test} test
  */

@@ -1,7 +1,8 @@
 // float16 and its bits, for the console and the polyfill.
 
 /**
- * Rounds to nearest, ties to even. Not every engine has Float16Array.
+ * Returns a number's float16 bits, rounded to nearest with ties to even. Not every engine has
+ * Float16Array.
  * @param {number} number
  */
 export function halfBits(number) {

@@ -42,7 +42,7 @@ function layerOf(label) {
 }
 
 /**
- * The slowest first.
+ * Groups kernels by a property, with the slowest group first.
  * @param {Placed[]} kernels
  * @param {'kind' | 'colour'} key
  */
@@ -72,7 +72,7 @@ function kernelsOf(entry) {
 }
 
 /**
- * Too many neighbours become ranges.
+ * Merges neighbouring entries into ranges if there are too many to list.
  * @param {Entry[]} entries
  * @returns {Entry[]}
  */
@@ -102,7 +102,7 @@ function sharedDepth(kernels) {
 }
 
 /**
- * In the order in which they first run.
+ * Groups kernels by layer, in the order in which the layers first run.
  * @param {Placed[]} kernels
  * @returns {Entry[]}
  */
@@ -128,7 +128,7 @@ function share(time, total) {
 }
 
 /**
- * Bars are measured against the slowest of their neighbours.
+ * Builds a row for each entry, with its bar scaled against the slowest entry.
  * @param {Entry[]} entries
  * @param {number} total The whole model's time.
  * @returns {HTMLElement[]}
@@ -153,7 +153,7 @@ function rows(entries, total) {
 }
 
 /**
- * The run in equal stretches of time, each with the parts of the kernels that fall into it.
+ * Divides the run into equal intervals, each with the parts of the kernels that fall into it.
  * @param {Placed[]} kernels
  * @param {number} stretch
  */
@@ -173,7 +173,7 @@ function stretches(kernels, stretch) {
 }
 
 /**
- * From start to end, each column divided among the operators that ran then.
+ * Draws the run from start to end, with each column divided among the operators that ran then.
  * @param {Placed[]} kernels
  * @param {number} total
  */
@@ -199,7 +199,7 @@ function timeline(kernels, total) {
 }
 
 /**
- * Each under its label, which tells where in the model it is. The rest follow as one group.
+ * Lists the slowest kernels under their labels, and the rest as one group.
  * @param {Placed[]} kernels
  * @returns {Entry[]}
  */

@@ -64,7 +64,7 @@ export class CallForm {
     );
   }
 
-  /** It changes whenever a field does. */
+  /** The text of all fields together, for noticing that one has changed. */
   get typed() {
     return [...this.#sizes.values(), ...this.#values].map(({ field }) => field.value).join();
   }

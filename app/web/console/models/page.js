@@ -67,7 +67,7 @@ function drawModel(model) {
   if (!view.element.isConnected) fill(byId("model"), view.element);
 }
 
-/** Only what has changed, so that nothing is replaced under the user's click. */
+/** Redraws only what has changed, so that nothing is replaced under the user's click. */
 function draw() {
   const state = JSON.stringify([wanted, models, usages]);
   if (!models || state === drawn) return;

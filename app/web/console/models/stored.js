@@ -18,7 +18,7 @@ export function titleOf({ id, names }) {
 }
 
 /**
- * By id, since a name may come to point elsewhere.
+ * Returns a model's path in the API. It uses the id, since a name may come to point elsewhere.
  * @param {Model} model
  * @param {string} [rest]
  */

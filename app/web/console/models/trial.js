@@ -148,7 +148,7 @@ export class Trial {
   }
 
   /**
-   * No code is offered for sizes that the server would refuse.
+   * Checks the form's sizes with the server after a delay. No code is offered for refused sizes.
    * @param {number} delay
    */
   async #check(delay) {

@@ -21,7 +21,10 @@ let files = [];
 let sending = null;
 let suggestedName = "";
 
-/** The others are its external data. A lone file of any other ending is taken for a bundle. */
+/**
+ * Picks the model among the chosen files; the others are its external data. A lone file with an
+ * unknown ending is taken for a bundle.
+ */
 function modelFile() {
   return files.find((file) => MODEL_FILE.test(file.name)) ?? files[0];
 }

@@ -16,7 +16,7 @@ export function findDraft(key) {
   return unsaved.get(key) ?? (stored ? { key, ...JSON.parse(stored) } : undefined);
 }
 
-/** The one edited last comes first. */
+/** Lists the drafts, with the one edited last first. */
 export function listDrafts() {
   const keys = new Set([...Object.keys(localStorage), ...unsaved.keys()]);
   return [...keys].flatMap((key) => findDraft(key) ?? []).sort((a, b) => b.edited - a.edited);

@@ -44,7 +44,7 @@ function spanOf({ 0: token, index }) {
 }
 
 /**
- * Each name that its object has had before.
+ * Yields each member name that has already occurred in the same object.
  * @param {string} text
  */
 function* repeatedNames(text) {
@@ -65,7 +65,8 @@ function* repeatedNames(text) {
 }
 
 /**
- * What the server's parser refused. It gives a place only for faults of syntax.
+ * Finds the text that the server's JSON parser refused. Its message has a position only for syntax
+ * errors.
  * @param {string} text
  * @param {string} message
  * @returns {Span | undefined}

@@ -20,7 +20,7 @@ function range(first, count, end) {
 }
 
 /**
- * The indices on all axes but the last.
+ * Returns a table row's indices on all axes but the last.
  * @param {number[]} shape
  * @param {number} row
  */
@@ -33,7 +33,7 @@ function rowIndex(shape, row) {
   return `[${indices.join(", ")}, :]`;
 }
 
-/** Which stretch of the rows or the columns is shown. */
+/** A control that chooses which range of rows or columns is shown. */
 class Pager {
   first = 0;
 
@@ -77,7 +77,7 @@ class Pager {
 }
 
 /**
- * A row of the table for each run along the last axis.
+ * Builds a table of an output's values, whose columns are the last axis.
  * @param {string} name
  * @param {Tensor} tensor
  */

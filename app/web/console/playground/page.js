@@ -25,7 +25,7 @@ const sources = new Sources((text) => {
 let running = null;
 /** @type {string | undefined} The text that the results are of. */
 let ranText;
-/** How the last run ended, unless with outputs. */
+/** How the last run ended, if it gave no outputs. */
 let mishap = "";
 
 function showState() {
@@ -38,7 +38,7 @@ function showState() {
   byId("results").classList.toggle("pending", isStale);
 }
 
-/** Takes away what was said about the text as it was. */
+/** Clears the messages about the editor's previous text. */
 function clearRemarks() {
   mishap = "";
   fill(byId("graph-error"));
@@ -98,7 +98,8 @@ function ignoreRefusal(error) {
 }
 
 /**
- * Times need data and an adapter with timestamps. The graph is drawn without waiting for them.
+ * Runs the graph and shows the results. Kernel times need data and an adapter with timestamps, so
+ * the graph is drawn without waiting for them.
  * @param {string} text
  * @param {AbortSignal} signal
  */
