@@ -12,9 +12,9 @@ from webnn_server.ops.ir.views import fill, relayout, reshape, transpose
 from webnn_server.ops.ir.windows import pad_to_multiple
 from webnn_server.ops.operator import FLOATS
 from webnn_server.ops.parameters import Positive, PositivePair, UnsignedPair
-from webnn_server.ops.schedules import strips, transposed, winograd
+from webnn_server.ops.schedules import strips, transposed
 from webnn_server.ops.schedules.contraction import matmul
-from webnn_server.ops.schedules.pieces import is_too_much, product_floats
+from webnn_server.ops.schedules.pieces import product_floats
 from webnn_server.ops.schedules.reduction import reduce_axes
 from webnn_server.ops.shapes import check_shape, permutation, relabel
 from webnn_server.ops.sizes import smaller
@@ -122,24 +122,12 @@ class Conv2d(Convolution, name="conv2d"):
     def _is_depthwise(self, weights: Value) -> bool:
         return weights.shape[2] == 1 and weights.shape[3] == self.groups
 
-    def _suits_winograd(self, target: Target, weights: Value, shape: Shape) -> bool:
-        is_plain = self.groups == 1 and self.strides == self.dilations == (1, 1)
-        # A filter that is an input is transformed and packed in scratch.
-        filter_floats = 0 if weights.is_constant else 5 * weights.size
-        return (
-            is_plain
-            and winograd.suits(target, weights, shape)
-            and not is_too_much(target, filter_floats, 0)
-        )
-
     def scratch(self, target: Target, weights: Value, shape: Shape) -> Scratch:
         height, width, inputs, outputs = weights.shape
         if strips.suits(target, weights.shape, self.groups):
             return Scratch(*strips.floats_a_pixel(weights.shape, self.groups))
         if self._is_depthwise(weights):
             return Scratch(outputs, outputs + height * width * outputs // 16)
-        if self._suits_winograd(target, weights, shape):  # 16 planes, each of a quarter
-            return Scratch(5 * inputs, outputs + 4 * product_floats(inputs, outputs))
         depth = height * width * round_up(inputs, 4)
         per_group = product_floats(depth, outputs // self.groups) + depth // 16
         return Scratch(self.groups * round_up(inputs, 4), self.groups * per_group)
@@ -152,10 +140,6 @@ class Conv2d(Convolution, name="conv2d"):
             patches = self.lower_windows(image, shape[1:3], window)
             products = mul(patches, reshape(weights, (*window, groups)))
             return reshape(reduce_axes(target, "add", products, (3, 4)), shape)
-        if self._suits_winograd(target, weights, shape):
-            return winograd.convolve(
-                target, strips.in_quads(image), weights, self.padding[0::2], shape
-            )
         # With channels in whole quads, the product reads its patches straight from the image.
         grouped = reshape(
             strips.in_quads(image, groups), (*image.shape[:3], groups, round_up(inputs, 4))
@@ -246,7 +230,7 @@ class ConvTranspose2d(Convolution, name="convTranspose2d"):
         if self._has_phases(weights):
             taps = ceil_div(height, self.strides[0]) * ceil_div(width, self.strides[1])
             phases = product_floats(depth * taps, math.prod(self.strides) * outputs)
-            copies = 5 if taps >= 9 else 2  # Winograd's planes, or padding and repeated channels
+            copies = 2  # one more for padding and repeated channels
             joins = (height % self.strides[0] > 0) + (width % self.strides[1] > 0)
             return Scratch(self.groups * copies * (depth + phases), (1 + joins) * shape[3])
         shares = product_floats(depth, height * width * outputs)

@@ -44,8 +44,6 @@ class Tuning(BaseModel):
     # Threads in a workgroup of an element-wise kernel, and of a reduction or a sliding window.
     map_workgroup: Literal[64, 128, 256]
     loop_workgroup: Literal[16, 64, 256]
-    # The fewest channels at which Winograd's transforms cost less than they save; None for never.
-    winograd_channels: Literal[32, 64, 128] | None
     # How many neighbouring outputs of a sliding window one thread computes.
     strip: Literal[2, 4, 7, 14]
     # The most output channels of a group that strips compute, rather than a matrix product.
@@ -81,7 +79,6 @@ CPU = Tuning(
     attention_team="subgroup",
     map_workgroup=256,
     loop_workgroup=64,
-    winograd_channels=64,
     strip=7,
     strip_outputs=16,
 )
@@ -97,7 +94,6 @@ GPU = Tuning(
     attention_team="subgroup",
     map_workgroup=256,
     loop_workgroup=64,
-    winograd_channels=None,
     strip=4,
     strip_outputs=16,
 )

@@ -1,4 +1,4 @@
-"""Where `tune` keeps its winners: a file for each adapter, driver, release and set of kernels."""
+"""Where `tune` keeps its winners: a file for each adapter, driver and set of kernels."""
 
 import hashlib
 import logging
@@ -6,11 +6,11 @@ import platform
 import re
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib.metadata import version
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, field_validator
 
 from webnn_server.app.errors import StorageError
 from webnn_server.app.runtime.adapters import Adapter
@@ -20,19 +20,31 @@ from webnn_server.shaders.tuning import Tuning
 
 logger = logging.getLogger("webnn")
 _MOST_BYTES = 1 << 16
+_RETIRED_CHOICES = ("winograd_channels",)  # which saved files may still hold
 
 
 class _Key(BaseModel):
     adapter: str
     backend: str
     driver: str
-    release: str
     variants: str
 
 
 class _Record(BaseModel):
     key: _Key
     tuning: Tuning
+
+    @field_validator("tuning", mode="before")
+    @classmethod
+    def _without_retired_choices(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {name: value for name, value in given.items() if name not in _RETIRED_CHOICES}
+
+
+def _read(path: Path) -> _Record:
+    with path.open("rb") as file:
+        return _Record.model_validate_json(file.read(_MOST_BYTES).removeprefix(b"\xef\xbb\xbf"))
 
 
 class TuningCache:
@@ -42,24 +54,30 @@ class TuningCache:
             backend=adapter.backend,
             # Metal names no driver, as it is part of the system.
             driver=adapter.driver or platform.mac_ver()[0],
-            release=version("webnn-server"),
             variants=variants,
         )
         # What follows in brackets tends to change with the driver.
         words = re.findall(r"[a-z0-9]+", adapter.name.partition(" (")[0].lower())
         self._family = f"{'-'.join(words)[:80]}_{variants}"
         digest = hashlib.sha256(self._key.model_dump_json().encode()).hexdigest()[:12]
-        self.path = folder / f"{self._family}_{digest}.json"
+        self.path = self._find_saved(folder) or folder / f"{self._family}_{digest}.json"
+
+    def _find_saved(self, folder: Path) -> Path | None:
+        """Return the newest file with this key. Releases differ in how they name it."""
+        saved = []
+        for path in folder.glob(f"{self._family}_*.json"):
+            with suppress(OSError, ValidationError):
+                if _read(path).key == self._key:
+                    saved.append((path.stat().st_mtime, path))
+        return max(saved)[1] if saved else None
 
     def load(self) -> Tuning | None:
-        """None, with a line in the log, if what is there is damaged or stale."""
+        """Return the saved tuning. A damaged or stale file gives None, and a line in the log."""
         try:
-            with self.path.open("rb") as file:
-                text = file.read(_MOST_BYTES).removeprefix(b"\xef\xbb\xbf")
-            record = _Record.model_validate_json(text)
+            record = _read(self.path)
         except FileNotFoundError:
             if other := next(self.path.parent.glob(f"{self._family}_*.json"), None):
-                _ignore(other, "is for another driver or release")
+                _ignore(other, "is for another driver")
         except OSError as error:
             _ignore(self.path, f"cannot be read ({error.strerror})")
         except ValidationError as error:
@@ -69,7 +87,7 @@ class TuningCache:
         else:
             if record.key == self._key:
                 return record.tuning
-            _ignore(self.path, "is for another driver or release")
+            _ignore(self.path, "is for another driver")
         return None
 
     def require_writable(self) -> None:

@@ -90,7 +90,7 @@ def _four_bit_prompt(net: _Net, n: int) -> list[str]:
 
 
 def _convolutions(net: _Net, n: int) -> list[str]:
-    return [net.convolution(320 * n // width + 5, 1, width) for width in (32, 64, 128)]
+    return [net.convolution(320 * n // width + 5, 1, width) for width in (32, 128)]
 
 
 def _grouped(net: _Net, n: int) -> list[str]:

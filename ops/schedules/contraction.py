@@ -9,7 +9,7 @@ from webnn_server.ops.ir.nodes import Computed, Read, Stage, Value
 from webnn_server.ops.ir.views import fill, flipped, narrow, reshape
 from webnn_server.ops.schedules.factors import DEPTH_RANK, Placed, place_left, place_right
 from webnn_server.ops.schedules.reduction import reduce_axes
-from webnn_server.ops.schedules.tiling import choose_tiling
+from webnn_server.ops.schedules.tiling import ProductShape, choose_tiling
 from webnn_server.ops.shapes import broadcast_shapes
 from webnn_server.ops.sizes import is_multiple, same
 from webnn_server.ops.tensor import DataType, Shape
@@ -50,7 +50,9 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
     *outer_depth, (inner_depth, _) = left.axes[-1]
     run = math.gcd(inner_depth // 4, right.parameters["block_depth"]) if right.decoding else 1
     multiplications = batches * rows * columns * a.shape[-1]
-    tiling = choose_tiling(target, rows, quads, multiplications, right.decoding, run)
+    is_windowed = bool(outer_depth)
+    product = ProductShape(rows, quads, multiplications, right.decoding, run, is_windowed)
+    tiling = choose_tiling(target, product)
     row_tiles, panels = ceil_div(rows, tiling.rows), ceil_div(quads, tiling.quads)
     tiles = batches * row_tiles * panels
     # Partial sums take memory and bandwidth, which must stay slight beside a narrow weight's.
@@ -98,6 +100,7 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
             "fuses": tiling.fuses,
             "straddles": tiling.straddles,
             "decoding": right.decoding,
+            "scales_sums": tiling.scales_sums(right.decoding),
             "batch_rank": batch_rank,
             "row_rank": row_rank,
         },

@@ -1,8 +1,10 @@
 """Which contraction kernel suits a product on an adapter."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from functools import partial
+from typing import Literal, NamedTuple
 
 from webnn_server.ops.sizes import is_below, is_fixed, same
 from webnn_server.shaders.counting import ceil_div, round_up
@@ -20,6 +22,7 @@ THIN_ROWS = 8
 MOST_WIDENING = 1.1
 # Every subgroup has at least this many threads.
 LEAST_SUBGROUP = 4
+_WIDE_PANEL = 16
 Sharing = Literal["rows", "swaps", "depth"]
 
 
@@ -55,6 +58,14 @@ class Tiling:
             return 1
         return self.workgroup_size if self.workgroup_size <= 16 else LEAST_SUBGROUP
 
+    def scales_sums(self, decoding: Decoding | None) -> bool:
+        """Return whether to scale a block's sum rather than each weight, as suits a single row."""
+        if decoding is None or decoding.across or decoding.rounds:
+            return False
+        return (
+            self.template == "contract_registers" and self.rows == 1 and bool(decoding.scale_bits)
+        )
+
     def computed_rows(self, rows: int) -> int:
         return round_up(rows, self.workgroup_size if self.skips else self.rows)
 
@@ -74,100 +85,183 @@ class Tiling:
         return round_up(ceil_div(depth, splits), self.steps)
 
 
-# Both factors pass through workgroup memory.
-_STAGED = {
-    "staged 32x32": Tiling("contract_workgroup", 64, 32, 8, steps=8),
-    "staged 64x64": Tiling("contract_workgroup", 256, 64, 16, steps=4),
-    "staged 128x64": Tiling("contract_workgroup", 256, 128, 16, steps=4),
-    "staged 128x128": Tiling("contract_workgroup", 256, 128, 32, steps=4),
-}
-_FOR_ANY_ROWS = ("subgroup 16 unfused", "subgroup 32 by twos", "subgroup 64")
-_SLICES = {"4 slices": 4, "16 slices": 16}
-_WIDE_PANEL = 16
+class ProductShape(NamedTuple):
+    """What the choice of a tiling depends on."""
+
+    rows: int
+    quads: int  # the columns, in fours
+    multiplications: int
+    decoding: Decoding | None
+    run: int  # quads of depth that lie together in the left factor, and in one block of the right
+    is_windowed: bool  # the rows are the windows of a convolution
+
+    @property
+    def per_word(self) -> int:
+        """How many elements of the right factor one 32-bit word holds."""
+        return 32 // self.decoding.bits if self.decoding else 1
+
+    def steps_for_words(self, words: int) -> int:
+        """Return the quads of depth that take this many words of a column, but at least one."""
+        return math.gcd(self.run, ceil_div(words * self.per_word, 4))
 
 
 def _lanes(target: Target) -> int:
     return target.subgroup_size or 8
 
 
-def is_staged(target: Target) -> bool:
-    """Whether workgroup memory and barriers are cheap, as on hardware."""
-    return target.tuning.tile in _STAGED
+def _thin_by_subgroup(target: Target, product: ProductShape) -> Tiling:
+    lanes = _lanes(target)
+    steps = math.gcd(product.run, product.per_word, lanes)
+    share: Sharing | None = "depth" if target.subgroup_size and steps > 1 else None
+    return Tiling("contract_registers", lanes, 1, 2 * lanes, share, steps=steps)
 
 
-def panel_quads(target: Target) -> int:
-    """The width of a packed factor's panels."""
-    if is_staged(target):
-        return min(_STAGED[target.tuning.tile].quads, _WIDE_PANEL)
-    return _WIDE_PANEL if target.tuning.tile == "subgroups 16x256" else _lanes(target)
+def _thin_by_columns(target: Target, product: ProductShape) -> Tiling:
+    height = 1 if same(product.rows, 1) else 4
+    return Tiling("contract_registers", 64, height, 64, steps=product.steps_for_words(1))
 
 
-def _thin(target: Target, rows: int, per_word: int, run: int) -> Tiling:
-    kind, lanes = target.tuning.thin_tile, _lanes(target)
-    if kind == "subgroup":
-        steps = math.gcd(run, per_word, lanes)
-        share: Sharing | None = "depth" if target.subgroup_size and steps > 1 else None
-        return Tiling("contract_registers", lanes, 1, 2 * lanes, share, steps=steps)
-    height = 1 if same(rows, 1) else 4
-    if kind == "columns":
-        one_word = math.gcd(run, ceil_div(per_word, 4))
-        return Tiling("contract_registers", 64, height, 64, steps=one_word)
-    steps = math.gcd(run, ceil_div(per_word, 2))
-    return Tiling("contract_slices", _SLICES[kind] * _WIDE_PANEL, height, _WIDE_PANEL, steps=steps)
+def _thin_by_slices(slices: int, target: Target, product: ProductShape) -> Tiling:
+    height, steps = 1 if same(product.rows, 1) else 4, product.steps_for_words(2)
+    return Tiling("contract_slices", slices * _WIDE_PANEL, height, _WIDE_PANEL, steps=steps)
 
 
-def _staged(target: Target, rows: int) -> Tiling:
-    tiling = _STAGED[target.tuning.tile]
-    is_filled = tiling.rows <= 64 or (is_fixed(rows) and rows >= 4 * tiling.rows)
-    return tiling if is_filled else _STAGED["staged 64x64"]
+# For a product of one row or a few, by the values of `Tuning.thin_tile`.
+_THIN_TILES: dict[str, Callable[[Target, ProductShape], Tiling]] = {
+    "subgroup": _thin_by_subgroup,
+    "columns": _thin_by_columns,
+    "4 slices": partial(_thin_by_slices, 4),
+    "16 slices": partial(_thin_by_slices, 16),
+}
+
+
+def _thin(target: Target, product: ProductShape) -> Tiling:
+    return _THIN_TILES[target.tuning.thin_tile](target, product)
+
+
+@dataclass(frozen=True)
+class _StagedTile:
+    """A tile whose factors pass through workgroup memory, which suits hardware GPUs."""
+
+    tiling: Tiling
+
+    def panel_quads(self, target: Target) -> int:
+        return min(self.tiling.quads, _WIDE_PANEL)
+
+    def choose(self, target: Target, product: ProductShape) -> Tiling:
+        rows, height = product.rows, self.tiling.rows
+        if rows <= THIN_ROWS:
+            return _thin(target, product)
+        is_filled = height <= _SQUARE.rows or (is_fixed(rows) and rows >= 4 * height)
+        return self.tiling if is_filled else _SQUARE
+
+
+def _unshared(lanes: int, product: ProductShape) -> Tiling:
+    return Tiling("contract_registers", lanes, 8, 2 * lanes)
+
+
+@dataclass(frozen=True)
+class _RegisterTile:
+    """A tile that stays in registers, since a software driver pays for every load and barrier."""
+
+    large: Callable[[int, ProductShape], Tiling]  # takes the number of lanes in a subgroup
+    has_fixed_height: bool = False  # so it would be mostly padding for a few rows
+    suits_any_subgroup: bool = False
+
+    def panel_quads(self, target: Target) -> int:
+        return _WIDE_PANEL if self.suits_any_subgroup else _lanes(target)
+
+    def choose(self, target: Target, product: ProductShape) -> Tiling:
+        lanes = _lanes(target)
+        is_usable = target.has_subgroups if self.suits_any_subgroup else bool(target.subgroup_size)
+        is_wasteful = is_usable and self.has_fixed_height and product.per_word == 8
+        if same(product.rows, 1) or (is_wasteful and product.rows <= FEW_ROWS):
+            return _thin(target, product)
+        if is_below(product.multiplications, SMALL_PRODUCT):
+            return Tiling("contract_registers", lanes, 4, lanes, steps=product.steps_for_words(1))
+        return (self.large if is_usable else _unshared)(lanes, product)
+
+
+def _sharing_rows(lanes: int, rows: int, quads: int) -> Tiling:
+    """Return a tiling in which one subgroup shares its loads of the left factor's rows."""
+    # Mesa swaps eight lanes in one instruction, and any other number in a loop.
+    return Tiling("contract_registers", lanes, rows, quads, "swaps" if lanes == 8 else "rows")
 
 
 def _fills_double_width(quads: int, lanes: int) -> bool:
     return round_up(quads, 2 * lanes) <= MOST_WIDENING * round_up(quads, lanes)
 
 
-def _by_twos(lanes: int, share: Sharing, quads: int, decoding: Decoding | None, run: int) -> Tiling:
-    """More products in a turn than these would overflow a processor's cache of instructions."""
-    tall = Tiling("contract_registers", lanes, 32, lanes, share, skips=True, steps=2)
+def _up_to_16_rows(lanes: int, product: ProductShape) -> Tiling:
+    if product.rows <= 8:
+        return _sharing_rows(lanes, max(lanes, 8), 2 * lanes)
+    return _sharing_rows(lanes, 16, lanes)
+
+
+def _up_to_32_rows(lanes: int, product: ProductShape) -> Tiling:
+    if product.rows <= 8 or is_below(product.rows, 17):
+        return _up_to_16_rows(lanes, product)
+    return _sharing_rows(lanes, 32, 2 * lanes)
+
+
+def _16_rows_unfused(lanes: int, product: ProductShape) -> Tiling:
+    width = 2 * lanes if _fills_double_width(product.quads, lanes) else lanes
+    return replace(_sharing_rows(lanes, 16, width), fuses=False)
+
+
+def _32_rows_by_twos(lanes: int, product: ProductShape) -> Tiling:
+    """Return a tiling that takes two quads at a time, of the depth or else of the columns.
+
+    More products in one iteration would overflow a processor's instruction cache.
+    """
+    tall, decoding = replace(_sharing_rows(lanes, 32, lanes), skips=True), product.decoding
+    may_widen = _fills_double_width(product.quads, lanes)
     if decoding is None:
-        return replace(tall, straddles=True)
-    tall = replace(tall, steps=math.gcd(run, 2))
+        if product.is_windowed and may_widen and not is_below(product.rows, tall.rows):
+            return replace(tall, quads=2 * lanes, skips=False)
+        return replace(tall, steps=2, straddles=True)
+    tall = replace(tall, steps=math.gcd(product.run, 2))
     # Integers load so quickly that a wider tile gains by loading and sharing fewer rows.
-    if decoding.bits <= 8 and not decoding.rounds and _fills_double_width(quads, lanes):
+    if decoding.bits <= 8 and not decoding.rounds and may_widen:
         return replace(tall, rows=16, quads=2 * lanes, skips=False)
     return tall
 
 
-def choose_tiling(
-    target: Target, rows: int, quads: int, multiplications: int, decoding: Decoding | None, run: int
-) -> Tiling:
-    """The depth comes in runs of `run` quads, each dense in the left factor and in one block."""
-    tile, lanes = target.tuning.tile, _lanes(target)
-    per_word = 32 // decoding.bits if decoding else 1
-    if is_staged(target):
-        return _thin(target, rows, per_word, run) if rows <= THIN_ROWS else _staged(target, rows)
-    # A software driver pays for every load and every barrier, so its tiles live in registers.
-    serves_any_rows = tile in _FOR_ANY_ROWS and target.subgroup_size is not None
-    if same(rows, 1) or (serves_any_rows and per_word == 8 and rows <= FEW_ROWS):
-        return _thin(target, rows, per_word, run)
-    if is_below(multiplications, SMALL_PRODUCT):
-        one_word = math.gcd(run, ceil_div(per_word, 4))
-        return Tiling("contract_registers", lanes, 4, lanes, steps=one_word)
-    if tile == "subgroups 16x256" and target.has_subgroups:
-        return Tiling("contract_registers", 64, 16, 64, "swaps")
-    if tile == "registers 8" or target.subgroup_size is None:
-        return Tiling("contract_registers", lanes, 8, 2 * lanes)
-    # Mesa swaps eight lanes in one instruction, and any other number in a loop.
-    share: Sharing = "swaps" if lanes == 8 else "rows"
-    if tile == "subgroup 32 by twos":
-        return _by_twos(lanes, share, quads, decoding, run)
-    if tile == "subgroup 16 unfused":
-        width = 2 * lanes if _fills_double_width(quads, lanes) else lanes
-        return Tiling("contract_registers", lanes, 16, width, share, fuses=False)
-    if tile == "subgroup 64":
-        return Tiling("contract_registers", lanes, 64, lanes, share, skips=True)
-    if rows <= 8:
-        return Tiling("contract_registers", lanes, max(lanes, 8), 2 * lanes, share)
-    if tile == "subgroup 32" and not is_below(rows, 17):
-        return Tiling("contract_registers", lanes, 32, 2 * lanes, share)
-    return Tiling("contract_registers", lanes, 16, lanes, share)
+def _64_rows(lanes: int, product: ProductShape) -> Tiling:
+    return replace(_sharing_rows(lanes, 64, lanes), skips=True)
+
+
+def _several_subgroups(lanes: int, product: ProductShape) -> Tiling:
+    return Tiling("contract_registers", 64, 16, 64, "swaps")
+
+
+_SQUARE = Tiling("contract_workgroup", 256, 64, 16, steps=4)
+# By the values of `Tuning.tile`, which saved tuning files hold.
+_TILES: dict[str, _StagedTile | _RegisterTile] = {
+    "staged 32x32": _StagedTile(Tiling("contract_workgroup", 64, 32, 8, steps=8)),
+    "staged 64x64": _StagedTile(_SQUARE),
+    "staged 128x64": _StagedTile(replace(_SQUARE, rows=128)),
+    "staged 128x128": _StagedTile(replace(_SQUARE, rows=128, quads=32)),
+    "registers 8": _RegisterTile(_unshared),
+    "subgroup 16": _RegisterTile(_up_to_16_rows),
+    "subgroup 16 unfused": _RegisterTile(_16_rows_unfused, has_fixed_height=True),
+    "subgroup 32": _RegisterTile(_up_to_32_rows),
+    "subgroup 32 by twos": _RegisterTile(_32_rows_by_twos, has_fixed_height=True),
+    "subgroup 64": _RegisterTile(_64_rows, has_fixed_height=True),
+    "subgroups 16x256": _RegisterTile(_several_subgroups, suits_any_subgroup=True),
+}
+
+
+def is_staged(target: Target) -> bool:
+    """Return whether the target's products pass their factors through workgroup memory."""
+    return isinstance(_TILES[target.tuning.tile], _StagedTile)
+
+
+def panel_quads(target: Target) -> int:
+    """Return the width, in quads, of the panels that a right factor is packed into."""
+    return _TILES[target.tuning.tile].panel_quads(target)
+
+
+def choose_tiling(target: Target, product: ProductShape) -> Tiling:
+    """Choose the kernel and the tile for a product, as the target's tuning says."""
+    return _TILES[target.tuning.tile].choose(target, product)

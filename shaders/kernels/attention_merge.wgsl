@@ -4,7 +4,8 @@
     let row = thread / params.width;
     var tally = empty_tally();
     var mean = vec4f();
-    for (var split = 0u; split < params.splits; split++) {
+    // From a plain 0, Mesa 22 would compile the shader again at every dispatch, to unroll the loop.
+    for (var split = hidden_zero; split < params.splits; split++) {
         let start = (split * params.rows + row) * (params.width + 1u);
         let weight = partial(start + params.width);
         let blend = admit(tally, vec4f(weight.x), vec4f(weight.y, 0.0, 0.0, 0.0));

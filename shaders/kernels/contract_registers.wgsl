@@ -8,8 +8,6 @@
 {% extends "kernels/contraction.wgsl" %}
 {% set bands = tile_rows // band %}
 {% set per_word = 32 // decoding.bits if decoding else 1 %}
-{# One row has fewer sums than weights, so it scales those. #}
-{% set scales_sums = tile_rows == 1 and decoding and decoding.scale_bits and not (decoding.across or decoding.rounds) %}
 {% macro in_band(m) %}{{ "if (rows_left > %du) " % (m * band) if skips and m }}{% endmacro %}
 {% macro kept(quad, step) %}{{ "masked(%s, kept%d)" % (quad, step) if straddles and step else quad }}{% endmacro %}
 {% macro advance(count) %}

@@ -49,18 +49,25 @@ fn decode(words: vec4u, place: u32, block: Block) -> vec4f {
     return select(low_halves(words), high_halves(words), place == 1u);
 }
 {% elif decoding %}
-struct Block { zero: vec4u, scale: vec4f, offset: vec4f }
+// Levels are decoded as multiples of `unit`, the bits of a power of two. `scale` is what remains.
+struct Block { zero: vec4u, scale: vec4f, offset: vec4f, unit: vec4u }
 fn block_at(i: u32) -> Block {
     let scale = {{ {32: "b_scale(i)", 16: "low_halves(b_scale(i))", none: "vec4f(1.0)"}[decoding.scale_bits] }};
     let offset = {{ {32: "b_offsets(i)", 16: "low_halves(b_offsets(i))", none: "vec4f()"}[decoding.offset_bits] }};
-    return Block(b_zero(i), scale, offset);
+    {% if scales_sums %}
+    // With the scale's exponent in the levels, a sum overflows no sooner than its scaled terms would.
+    let unit = clamp(bitcast<vec4u>(scale) & vec4u(0x7f800000u), vec4u(1u << 23u), vec4u(230u << 23u));
+    return Block(b_zero(i), scale * bitcast<vec4f>(vec4u(254u << 23u) - unit), offset * bitcast<vec4f>(unit), unit);
+    {% else %}
+    return Block(b_zero(i), scale, offset, vec4u(127u << 23u));
+    {% endif %}
 }
 // A level stays where it lies in its half of the word, and becomes the last whole digits of a
 // float. The zero point is put in the same place, so their difference is exact.
 fn unscaled(words: vec4u, place: u32, block: Block) -> vec4f {
     {% set own = "[place % 4u]" if decoding.across else "" %}
     let shift = place * {{ decoding.bits }}u % 16u;
-    let exponent = vec4u((150u - shift) << 23u);
+    let exponent = block.unit + vec4u((23u - shift) << 23u);
     let halves = words >> vec4u(place * {{ decoding.bits }}u - shift);
     let levels = bitcast<vec4f>((halves & vec4u({{ 2 ** decoding.bits - 1 }}u << shift)) | exponent);
     let zeros = bitcast<vec4f>((block.zero << vec4u(shift)) | exponent);

@@ -79,10 +79,10 @@ def test_a_large_layer_takes_modest_scratch(
 
 @pytest.mark.parametrize(("name", "shape", "weights", "options"), FROM_VIDEO)
 def test_large_pictures_share_a_plan(name, shape, weights, options):
-    graph = layer(name, (1, 64, "h", "w"), weights, options)
-    small, large = (compile_graph(graph, TARGETS[0], {"h": h, "w": 401}) for h in (32, 300))
+    graph = layer(name, (1, 64, "h", "w"), weights, options, "float16")
+    small, large = (compile_graph(graph, TARGETS[0], {"h": h, "w": 401}) for h in (32, 600))
     assert small.at({"h": 57, "w": 91})
-    for h, w in (300, 401), (333, 355), (1001, 123):
+    for h, w in (600, 401), (666, 355), (802, 303):
         assert not small.at({"h": h, "w": w})
         assert_modest(large.at({"h": h, "w": w}))
 

@@ -7,7 +7,7 @@ from tests.device.checks import EFFORT, assert_same_bits, run
 from tests.graphs import call, graph_on
 from webnn_server.app.graph.reference import evaluate
 
-ROLLING, LOOPING, WINOGRAD = "strip_rolling", "strip_looping", "tile_transform"
+ROLLING, LOOPING, PRODUCT = "strip_rolling", "strip_looping", "contract_registers"
 SAME = {"padding": [1] * 4}
 
 
@@ -27,9 +27,9 @@ def assert_exact(engine, graph, feeds):
 @pytest.mark.parametrize(
     ("kernel", "image", "weights", "options"),
     [
-        (WINOGRAD, (1, 64, 8, 8), (64, 64, 3, 3), SAME),
-        (WINOGRAD, (3, 66, 7, 9), (75, 66, 3, 3), {"padding": [0, 2, 3, 1]}),
-        (WINOGRAD, (1, 64, 3, 35), (64, 64, 3, 3), {}),
+        (PRODUCT, (1, 64, 8, 8), (64, 64, 3, 3), SAME),
+        (PRODUCT, (3, 66, 7, 9), (75, 66, 3, 3), {"padding": [0, 2, 3, 1]}),
+        (PRODUCT, (1, 64, 3, 35), (64, 64, 3, 3), {}),
         (ROLLING, (2, 6, 39, 17), (6, 1, 3, 3), {"padding": [1, 0, 2, 1]}),
         (ROLLING, (1, 3, 19, 31), (9, 1, 2, 5), {"strides": [3, 2], "dilations": [2, 3]}),
         (ROLLING, (1, 6, 9, 9), (6, 2, 2, 2), {"dilations": [4, 2], "strides": [2, 4]}),

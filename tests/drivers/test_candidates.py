@@ -45,4 +45,4 @@ def test_the_probes_reach_every_candidate(runs):
 
 def test_a_candidate_that_no_probe_reaches_is_found(runs):
     unreached = [(tuning, probe) for tuning, probe in runs if probe.name == "element-wise"]
-    assert (32, None) in never_told_apart(unreached, "winograd_channels")
+    assert (4, 24) in never_told_apart(unreached, "strip_outputs")

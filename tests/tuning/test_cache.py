@@ -5,12 +5,11 @@ import pytest
 
 from webnn_server.app.errors import StorageError
 from webnn_server.app.runtime.adapters import Adapter
-from webnn_server.app.tuning import cache
 from webnn_server.app.tuning.cache import TuningCache
 from webnn_server.shaders.tuning import GPU
 
 CARD = Adapter("Radeon ../RX (NAVI21)", "Mesa 25.0", "DiscreteGPU", "Vulkan", None)
-TUNED = GPU.but(strip=7, winograd_channels=32)
+TUNED = GPU.but(strip=7, strip_outputs=8)
 
 
 @pytest.fixture
@@ -29,18 +28,29 @@ def test_each_adapter_and_set_has_its_own(saved, caplog):
     assert not caplog.records
 
 
-@pytest.mark.parametrize("changed", ["driver", "name", "release"])
-def test_an_upgrade_makes_it_stale_and_loses_nothing(saved, caplog, monkeypatch, changed):
-    if changed == "release":
-        monkeypatch.setattr(cache, "version", lambda _: "99")
-    adapter = CARD if changed == "release" else replace(CARD, **{changed: f"{CARD.name} 2"})
+@pytest.mark.parametrize("changed", ["driver", "name"])
+def test_another_driver_makes_it_stale_and_loses_nothing(saved, caplog, changed):
+    adapter = replace(CARD, **{changed: f"{CARD.name} 2"})
     later = TuningCache(saved.path.parent, adapter, "gpu")
     assert later.load() is None
     later.path.write_bytes(saved.path.read_bytes())
     assert later.load() is None
-    assert ["another driver or release" in line for line in caplog.messages] == [True, True]
+    assert ["another driver" in line for line in caplog.messages] == [True, True]
     later.save(GPU)
     assert (saved.load(), later.load()) == (TUNED, GPU)
+
+
+def test_a_file_of_release_0_2_is_used_and_then_replaced(saved, caplog):
+    record, folder = json.loads(saved.path.read_text()), saved.path.parent
+    record["key"]["release"], record["tuning"]["winograd_channels"] = "0.2.0", 32
+    saved.path.unlink()
+    old = folder / "radeon-rx_gpu_0123456789ab.json"
+    old.write_text(json.dumps(record))
+    assert TuningCache(folder, CARD, "gpu").load() == TUNED
+    assert not caplog.records
+    TuningCache(folder, CARD, "gpu").save(GPU)
+    assert list(folder.iterdir()) == [old]
+    assert TuningCache(folder, CARD, "gpu").load() == GPU
 
 
 @pytest.mark.parametrize(
