@@ -67,7 +67,7 @@ class Limits(BaseModel):
     max_work: Amount | None = _setting(
         None,
         "Estimated scalar operations of one compute. "
-        "Default: 5e11 on a software adapter, 5e13 on a GPU.",
+        "Default: 1e13 on a software adapter, 1e15 on a GPU.",
     )
     max_device_bytes: Size = _setting("8GiB", "Device memory in all.")
     max_context_bytes: Size = _setting("4GiB", "Device memory of one context or one graph.")

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import compiling, generation, report, scaling, sizes, work
+from benchmarks import compiling, generation, report, scaling, sizes
 from benchmarks.models import NotExportedError
 from benchmarks.race import Result, race
 from benchmarks.workloads import WORKLOADS, Workload
@@ -40,7 +40,6 @@ PARTS: dict[str, Callable[[Engine], str]] = {
     "generation": generation.language_model,
     "peer": _against_peer,
     "sizes": sizes.named_dimensions,
-    "work": work.weights_of_work,
     "chains": compiling.growth_of_chains,
 }
 

@@ -18,6 +18,7 @@ from webnn_server.ops.schedules.sorting import order_of, true_places
 from webnn_server.ops.schedules.suppression import MOST_BOXES, survivors
 from webnn_server.ops.shapes import check_shape
 from webnn_server.ops.tensor import Array, DataType, Descriptor
+from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
 
 MOST_SAMPLING_RATIO = 1024
@@ -177,8 +178,11 @@ class RoiAlign(Operator, name="roiAlign"):
         reads = {"pixel": Read(pixels, quads=True), "box": Read(boxes, quads=True)}
         reads["image"] = Read(images)
         in_a_bin = self.sampling_ratio**2 or (height + _SPARE_SAMPLES) * (width + _SPARE_SAMPLES)
-        in_a_box = self.sampling_ratio**2 * shape[1] * shape[2]
-        in_a_box = in_a_box or (height + 2 * shape[1]) * (width + 2 * shape[2])
+        bins = shape[1] * shape[2]
+        # The data decides how large adaptive boxes are. Each is charged for a quarter of the image.
+        in_a_box = self.sampling_ratio**2 * bins or height * width // 4 + 4 * bins
+        pixel_loads = 4 * count * in_a_box * (shape[3] // 4)
+        passes = ceil_div(in_a_bin, _SAMPLES_A_PASS)
         done = 0
         while done < in_a_bin:
             stage = Stage(
@@ -193,8 +197,8 @@ class RoiAlign(Operator, name="roiAlign"):
                     "spare": _SPARE_SAMPLES,
                     "span": _SAMPLES_A_PASS,
                 },
-                multiplications=0 if done else 4 * count * shape[3] * in_a_box,
-                reloads=0 if done or not self.sampling_ratio else count * shape[3] * in_a_box,
+                multiplications=4 * pixel_loads // passes,
+                reloads=2 * pixel_loads // passes,  # finding a sample costs as much as loading it
             )
             total = Computed(DataType.FLOAT32, shape, [stage])
             reads["earlier"], done = Read(total, quads=True), done + _SAMPLES_A_PASS

@@ -15,7 +15,7 @@ from webnn_server.app.compiler.memory import Lifetime, share_buffers
 from webnn_server.app.compiler.patterns import Recognised, recognise
 from webnn_server.app.compiler.plan import Buffer, OperatorRef, Plan, Port, Role, Step
 from webnn_server.app.errors import TooLargeError
-from webnn_server.app.graph.inference import NO_BYTE_LIMIT, traced
+from webnn_server.app.graph.inference import NO_BYTE_LIMIT, require_results_fit, traced
 from webnn_server.app.graph.model import Graph, Node
 from webnn_server.ops.ir.nodes import Computed, Source, Stage, Update, Value
 from webnn_server.ops.ir.writing import map_stage
@@ -79,7 +79,7 @@ class _StepWriter:
         expressions = ExpressionWriter(writer, self._numbers, value, bake_sizes=bake_sizes)
         for name, number in stage.parameters.items():
             writer.parameter(number, name)
-        efforts = {name: expressions.define(name, read) for name, read in stage.reads.items()}
+        reading = {name: expressions.define(name, read) for name, read in stage.reads.items()}
         kernel = writer.finish(
             stage.template,
             stage.constants,
@@ -100,7 +100,7 @@ class _StepWriter:
         indices = sorted(index for last in origins for index in self._covered.get(last, [last]))
         operators = ((index, self._graph.nodes[index].operator) for index in indices)
         references = tuple(OperatorRef(i, op.name, op.label) for i, op in operators)
-        work = work_of(stage, efforts, value, target)
+        work = work_of(stage, reading, value)
         return Step(kernel, references, work, stage.multiplications, value.loop)
 
 
@@ -236,6 +236,7 @@ def _compile(
 ) -> Plan:
     names = (*graph.dimensions, *filter(sizes.__contains__, graph.read_names))
     trace = Trace({name: sizes[name] for name in names}, graph.read_names)
+    is_open = graph.is_open
     graph = traced(graph, trace, max_tensor_bytes, check_wanted)
     recognised = (
         recognise(graph, target, check_wanted, attends=attends)
@@ -243,6 +244,8 @@ def _compile(
         else Recognised(graph.live_nodes(), {})
     )
     nodes = recognised.nodes
+    if is_open:  # a fixed graph was held to the limit when it was checked
+        require_results_fit(graph, nodes, sizes, max_tensor_bytes)
     trace.alignable = _row_lengths(graph, nodes, trace)
     lowered = lower(
         graph, nodes, target, fuse=fuse, max_values=max_values, check_wanted=check_wanted

@@ -8,14 +8,14 @@ where they lie in one aligned quad, a single vector load.
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from webnn_server.app.compiler.costs import Effort
+from webnn_server.app.compiler.costs import ACCESS_WORK, call_work
 from webnn_server.ops.ir.layout import Dimension, Layout
 from webnn_server.ops.ir.nodes import Call, Given, Literal, Position, Read, Value, View
 from webnn_server.ops.sizes import is_fixed, is_multiple, same
 from webnn_server.ops.tensor import DataType
 from webnn_server.shaders import library
 from webnn_server.shaders.counting import ceil_div
-from webnn_server.shaders.kernel import KernelWriter, element_bytes
+from webnn_server.shaders.kernel import KernelWriter
 
 
 class _Index(NamedTuple):
@@ -40,10 +40,11 @@ class ExpressionWriter:
         self._parameters: dict[object, str] = {}
         self._lines: dict[str, str] = {}
         self._known: dict[tuple[Value, _Index], str] = {}
-        self._effort = Effort()
+        self._work = 0
 
-    def define(self, name: str, read: Read) -> Effort:
-        self._lines, self._known, self._effort = {}, {}, Effort()
+    def define(self, name: str, read: Read) -> int:
+        """Write the WGSL function `name` that gives a read's elements. Return a call's work."""
+        self._lines, self._known, self._work = {}, {}, 0
         form = read.value.data_type.storage
         index = self._by_axes(read) if read.by_axes else _Index("i")
         arguments = [f"{place}: u32" for place, _ in index.digits] or ["i: u32"]
@@ -54,11 +55,10 @@ class ExpressionWriter:
             returned, result = form.quad, f"{form.quad}({lanes})"
         else:
             returned, result = form.scalar, self._element(read.value, index)
-        self._effort.operations += len(self._lines)
         body = "".join(f"    let {local} = {text};\n" for text, local in self._lines.items())
         heading = f"fn {name}({signature}) -> {returned}"
         self._kernel.define(f"{heading} {{\n{body}    return {result};\n}}")
-        return self._effort
+        return self._work + len(self._lines) // 2
 
     def _by_axes(self, read: Read) -> _Index:
         *outer, last = read.value.shape
@@ -137,7 +137,6 @@ class ExpressionWriter:
         )
 
     def _source_index(self, view: View, index: _Index) -> _Index:
-        self._effort.add_view(view)
         fixed = self._follow(view.layout, index)
         if not view.coordinates:
             return fixed
@@ -159,8 +158,7 @@ class ExpressionWriter:
         def fetch(element: str, at: str) -> str:
             reader = self._kernel.reader(self._buffers[value], value.buffer_bytes, element)
             if (text := f"{reader}({at})") not in self._lines:
-                self._effort.loads += 1
-                self._effort.words += element_bytes(element) // 4
+                self._work += ACCESS_WORK
             return self._let(text)
 
         if index.lane is not None and form.bits == 32:
@@ -199,7 +197,7 @@ class ExpressionWriter:
         if value.function is None:
             return arguments
         self.has_loops |= library.loops(value.function)
-        self._effort.add_call(value.function)
+        self._work += call_work(value.function)
         return f"{value.function}({arguments})"
 
     def _compute(self, value: Value, index: _Index) -> str:

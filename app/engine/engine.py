@@ -36,8 +36,8 @@ from webnn_server.shaders.target import Variants
 
 T = TypeVar("T")
 logger = logging.getLogger("webnn")
-SOFTWARE_MAX_WORK = 5e11
-GPU_MAX_WORK = 5e13
+SOFTWARE_MAX_WORK = 1e13
+GPU_MAX_WORK = 1e15
 _COMPILES_PER_CLIENT = 4
 # Dispatches are waited for once they add up to this part of the most work allowed.
 _UNAWAITED_PART = 1e-4

@@ -1,6 +1,7 @@
 """The shapes of a graph's operands: for all sizes as it is checked, and for one call's sizes."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from webnn_server.app.errors import InvalidError, shown
@@ -14,7 +15,7 @@ from webnn_server.ops.tensor import MAX_RANK, Descriptor
 NO_BYTE_LIMIT = 8 * MAX_DIMENSION
 
 
-def size_fault(descriptor: Descriptor, max_bytes: int) -> str | None:
+def size_fault(descriptor: Descriptor, max_bytes: float) -> str | None:
     """What is too large in a descriptor, as the rest of a sentence about it."""
     if descriptor.rank > MAX_RANK:
         return f"has rank {descriptor.rank}; allowed: 0 to {MAX_RANK}"
@@ -80,7 +81,8 @@ def _infer_all(
         try:
             node, results = infer_node(given, descriptors, values)
             for name, result in zip(node.outputs, results, strict=False):
-                if fault := size_fault(result, max_bytes):
+                # An inner result may never be stored: see `require_results_fit`.
+                if fault := size_fault(result, max_bytes if name in graph.outputs else math.inf):
                     raise ArgumentError(f"the output {shown(name)} {fault}")
                 shape = tuple(map(trace.settled, result.shape)) if trace else result.shape
                 descriptors[name] = replace(result, shape=shape)
@@ -101,6 +103,22 @@ def _infer_all(
     nodes = tuple(infer(index, values) for index in range(len(graph.nodes)))
     outputs = {name: descriptors[name] for name in graph.outputs}
     return replace(graph, inputs=inputs, nodes=nodes, outputs=outputs, descriptors=descriptors)
+
+
+def require_results_fit(
+    graph: Graph, nodes: Iterable[tuple[int, Node]], sizes: Sizes, max_bytes: int
+) -> None:
+    """Refuse a call at whose sizes a result of one of these nodes is too large for a tensor.
+
+    The compiler passes the nodes that its patterns leave, so attention's scores are exempt.
+    """
+    for index, node in nodes:
+        for name in node.outputs:
+            if fault := size_fault(graph.descriptors[name], max_bytes):
+                operator = graph.nodes[index].operator
+                prefix = message_prefix(operator.name, operator.label)
+                message = f"{prefix}the output {shown(name)} {fault}{spell_sizes(sizes)}"
+                raise InvalidError(message, ("operators", index))
 
 
 def with_sizes(

@@ -170,7 +170,6 @@ class Stage:
     # Its work beyond reading each value once.
     multiplications: int = 0
     reloads: int = 0
-    spills: int = 0  # additions to a quad of sums that no register holds
 
 
 class Computed(Value):

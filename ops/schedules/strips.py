@@ -173,7 +173,6 @@ class _Layer:
             },
             multiplications=4 * factors * sums,
             reloads=threads * turns * (columns + (0 if self.rolls else taps * factors)),
-            spills=0 if self.rolls else sums,
         )
 
 

@@ -6,7 +6,6 @@ import pytest
 
 from tests.graphs import call, document, operand
 from webnn_server.app.compiler.compile import compile_graph
-from webnn_server.app.engine.engine import SOFTWARE_MAX_WORK
 from webnn_server.app.graph.check import check_graph
 from webnn_server.shaders.target import Target
 
@@ -99,15 +98,4 @@ def test_a_pool_weighs_more_for_each_tap_than_a_product_for_each_multiplication(
 
 
 def test_dispatches_count_as_work_however_small_they_are():
-    assert chain("pow", "int32", 32).work > SOFTWARE_MAX_WORK / 100_000
-
-
-def test_a_filter_too_large_for_registers_weighs_more_for_each_tap():
-    def work_a_tap(side):
-        inputs = {"x": [1, 32, 64, 64], "w": [32, 1, side, side]}
-        inputs = {name: operand("float32", shape) for name, shape in inputs.items()}
-        layer = call("conv2d", "y", input="x", filter="w", options={"groups": 32})
-        step = max(plan_of(inputs, layer).steps, key=lambda step: step.multiplications)
-        return step.work / step.multiplications
-
-    assert work_a_tap(15) > 1.5 * work_a_tap(7)
+    assert chain("pow", "int32", 32).work > 32 * 100_000
