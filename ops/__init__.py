@@ -19,6 +19,7 @@ from webnn_server.ops import (  # noqa: F401
     recurrent,
     reduction,
     resample,
+    rules,
     scatter_reduce,
     unary,
     unique,

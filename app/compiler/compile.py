@@ -118,7 +118,7 @@ def _numbered(stored: list[Value]) -> dict[Value, int]:
 def _describe_buffers(
     numbers: Mapping[Value, int], lowered: Lowered, steps: list[Step]
 ) -> dict[int, Buffer]:
-    results = {numbers[value] for value in (*lowered.outputs.values(), *lowered.counts.values())}
+    results = {numbers[value] for value in lowered.results}
     used_by_steps = {number for step in steps for number in step.buffers}
     buffers = {}
     for value, number in numbers.items():
@@ -250,7 +250,7 @@ def _compile(
     lowered = lower(
         graph, nodes, target, fuse=fuse, max_values=max_values, check_wanted=check_wanted
     )
-    ports = [*lowered.inputs.values(), *lowered.outputs.values(), *lowered.counts.values()]
+    ports = [*lowered.inputs.values(), *lowered.results]
     numbers = _numbered(choose_stored(ports, target, check_wanted))
     writer = _StepWriter(graph, target, numbers, recognised)
     setup: list[Step] = []
@@ -281,4 +281,6 @@ def _compile(
         trace,
         trace.finish(),
         graph.cut,
+        lowered.rules,
+        (numbers[lowered.verdict],) if lowered.verdict else (),
     )

@@ -1,9 +1,10 @@
 """A graph's operators to primitives."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 
 from webnn_server.app.compiler.primitives import lower_node
+from webnn_server.app.compiler.verdict import PlannedRule, lower_verdict
 from webnn_server.app.errors import TooLargeError
 from webnn_server.app.graph.model import Graph, Node, message_prefix
 from webnn_server.app.graph.tensors import Tensor
@@ -11,6 +12,7 @@ from webnn_server.ops.errors import CapacityError
 from webnn_server.ops.ir.arithmetic import copy
 from webnn_server.ops.ir.nodes import Literal, Source, Value
 from webnn_server.ops.ir.views import crop, fill, stored, underlying
+from webnn_server.ops.rules import DataRule
 from webnn_server.ops.sizes import same_shape
 from webnn_server.ops.tensor import Shape
 from webnn_server.shaders.target import Target
@@ -23,6 +25,13 @@ class Lowered:
     inputs: dict[str, Source]
     outputs: dict[str, Value]
     counts: dict[str, Value]
+    rules: tuple[PlannedRule, ...]
+    verdict: Value | None  # on the rules, if there are any
+
+    @property
+    def results(self) -> list[Value]:
+        """The values that leave the plan."""
+        return [*self.outputs.values(), *self.counts.values(), *filter(None, [self.verdict])]
 
 
 def past_capacity(graph: Graph, index: int | None, reason: object) -> TooLargeError:
@@ -79,6 +88,7 @@ def lower(
     values |= {name: _counted(x, graph.descriptors[name].shape) for name, x in inputs.items()}
     outputs: dict[str, Value] = {}
     counts: dict[str, Value] = {}
+    rules: dict[Hashable, tuple[PlannedRule, Value]] = {}
     taken: set[Value] = set()
     made = 0
 
@@ -102,10 +112,17 @@ def lower(
         if made > max_values:
             reason = f"the graph lowers to more than {max_values} primitives (--max-primitives)"
             raise past_capacity(graph, index, reason)
+        if isinstance(rule := node.operator, DataRule) and (checked := results[0]).size:
+            key = checked, rule.min_value, rule.max_value  # equal rules are checked once
+            rules.setdefault(key, (PlannedRule(index, rule), checked))
         for name, value in zip(node.outputs, results, strict=False):
             values[name] = value if fuse else stored(value)
             if name in graph.outputs:
                 outputs[name] = own_buffer(value, index)
                 if graph.outputs[name].counted_axis is not None:
                     counts[name] = own_buffer(results[-1], index)
-    return Lowered(inputs, {name: outputs[name] for name in graph.outputs}, counts)
+    planned, verdict = tuple(rule for rule, _ in rules.values()), None
+    if planned:
+        verdict = own_buffer(lower_verdict(target, list(rules.values())), planned[0].place)
+        _mark_origin([verdict, *verdict.inputs], planned[0].place)
+    return Lowered(inputs, {x: outputs[x] for x in graph.outputs}, counts, planned, verdict)

@@ -6,7 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, get_args
 
+import numpy as np
+from numpy.typing import NDArray
+
 from webnn_server.app.compiler.memory import Lifetime, peak_live_bytes
+from webnn_server.app.compiler.verdict import PlannedRule, refusal_for
 from webnn_server.app.graph.model import Cut
 from webnn_server.ops.ir.nodes import Loop
 from webnn_server.ops.sizes import Evaluation, Sizes, Trace
@@ -111,6 +115,15 @@ class Plan:
     trace: Trace
     evaluate: Evaluation
     cut: Cut | None  # unless it gives the graph's outputs
+    rules: tuple[PlannedRule, ...]  # those on data; a plan's guards cover those on sizes
+    # Buffers with the role "output" that no port names. Every run must read them back.
+    verdict_buffers: tuple[int, ...]
+
+    def check_verdict(self, data: Mapping[int, NDArray[np.uint8]]) -> None:
+        """Raise `InvalidError` if a run broke a rule. `data` has the bytes of `verdict_buffers`."""
+        for number in self.verdict_buffers:
+            if verdict := int(data[number][:8].view(np.int64)[0]):
+                raise refusal_for(verdict, self.rules, self.evaluate)
 
     def at(self, sizes: Sizes) -> "Plan | None":
         """None unless the plan's guards hold there."""

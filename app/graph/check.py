@@ -22,6 +22,7 @@ from webnn_server.app.settings import Limits
 from webnn_server.ops.decisions import Branch
 from webnn_server.ops.errors import ArgumentError
 from webnn_server.ops.operator import EXTENSION_HINT, EXTENSION_TYPES
+from webnn_server.ops.rules import Rule
 from webnn_server.ops.sizes import Sizing, is_fixed
 from webnn_server.ops.tensor import DataType, Descriptor
 
@@ -119,6 +120,10 @@ class GraphBuilder:
         except ArgumentError as error:
             raise InvalidError(str(error)) from None
 
+    @property
+    def rule_outputs(self) -> tuple[str, ...]:
+        return tuple(node.outputs[0] for node in self.nodes if isinstance(node.operator, Rule))
+
     def finish(self, outputs: list[str]) -> Graph:
         if not outputs:
             raise InvalidError("the graph has no outputs")
@@ -143,6 +148,7 @@ class GraphBuilder:
             self.values.constants_read,
             self.readings.elements,
             self.readings.counts,
+            rules=self.rule_outputs,
         )
 
 

@@ -9,6 +9,7 @@ from webnn_server.app.graph.model import Graph, Node, as_keywords, as_list, mess
 from webnn_server.app.graph.parts import Cutter
 from webnn_server.app.graph.shape_values import ShapeValues
 from webnn_server.ops.errors import ArgumentError
+from webnn_server.ops.operator import Operator
 from webnn_server.ops.sizes import MAX_DIMENSION, Sizes, Trace, is_fixed, same
 from webnn_server.ops.tensor import MAX_RANK, Descriptor
 
@@ -55,6 +56,12 @@ def spell_sizes(sizes: Sizes) -> str:
     return f" (with {', '.join(pairs)})" if pairs else ""
 
 
+def call_refusal(operator: Operator, index: int, reason: object, sizes: Sizes) -> InvalidError:
+    """Return the error for a call that the graph's operator at `index` does not accept."""
+    prefix = message_prefix(operator.name, operator.label)
+    return InvalidError(f"{prefix}{reason}{spell_sizes(sizes)}", ("operators", index))
+
+
 def _infer_all(
     graph: Graph,
     sizes: Sizes,
@@ -62,9 +69,6 @@ def _infer_all(
     max_bytes: int,
     check_wanted: Callable[[], None],
 ) -> Graph:
-    def refusal(message: str, *path: str | int) -> InvalidError:
-        return InvalidError(message + spell_sizes(sizes), path)
-
     look_up = sizes.__getitem__ if trace is None else trace.named
     inputs = {
         name: d.with_shape(tuple(n if is_fixed(n) else look_up(repr(n)) for n in d.shape))
@@ -72,7 +76,8 @@ def _infer_all(
     }
     for name, descriptor in inputs.items():
         if fault := size_fault(descriptor, max_bytes):
-            raise refusal(f"the input {shown(name)} {fault}", "inputs", name)
+            message = f"the input {shown(name)} {fault}{spell_sizes(sizes)}"
+            raise InvalidError(message, ("inputs", name))
     descriptors = {**graph.descriptors, **inputs}
 
     def infer(index: int, values: ShapeValues) -> Node:
@@ -87,8 +92,7 @@ def _infer_all(
                 shape = tuple(map(trace.settled, result.shape)) if trace else result.shape
                 descriptors[name] = replace(result, shape=shape)
         except ArgumentError as error:
-            prefix = message_prefix(given.operator.name, given.operator.label)
-            raise refusal(f"{prefix}{error}", "operators", index) from None
+            raise call_refusal(given.operator, index, error, sizes) from None
         values.add(node)
         return node
 

@@ -110,6 +110,7 @@ class Graph:
     counts: Mapping[str, str] = field(default_factory=dict)
     cut: Cut | None = None  # of a part that is not the last
     booleans: frozenset[str] = frozenset()  # the uint8 inputs and outputs that hold truth values
+    rules: tuple[str, ...] = ()  # the outputs of the rules, which run though nothing reads them
 
     @cached_property
     def dimensions(self) -> tuple[str, ...]:
@@ -133,13 +134,13 @@ class Graph:
         return has_branches or bool(self.readings or self.counts)
 
     def live_nodes(self) -> list[tuple[int, Node]]:
-        """The nodes that some output depends on, in order, with their places in `nodes`."""
+        """Return the nodes that an output or a rule needs, each with its place in `nodes`."""
         return needed_for(self, [(index, node.static) for index, node in enumerate(self.nodes)])
 
 
 def needed_for(graph: Graph, nodes: Sequence[tuple[int, Node]]) -> list[tuple[int, Node]]:
-    """Those of the nodes that some output of the graph depends on."""
-    needed, live = set(graph.outputs), []
+    """Keep the nodes that an output or a rule of the graph depends on."""
+    needed, live = {*graph.outputs, *graph.rules}, []
     for index, node in reversed(nodes):
         if any(name in needed and name not in graph.inputs for name in node.outputs):
             needed.update(node.operand_names)

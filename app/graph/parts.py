@@ -46,6 +46,7 @@ class Cutter:
         self._computed: set[str] = set()  # by the parts so far, from the data
         self._padded: dict[str, Descriptor] = {}  # counted operands, as their buffers hold them
         self._awaited: set[str] = set()
+        self._rules = list(graph.rules)  # those that no earlier part has checked
         self._was_read = {
             name
             for name, names in graph.readings.items()
@@ -100,7 +101,7 @@ class Cutter:
             indices = {self._producers[name] for name in names if name not in self._described}
             return sorted(indices - waiting - indices.intersection(self._inferred), reverse=True)
 
-        for output in self._graph.outputs:
+        for output in (*self._graph.outputs, *self._rules):
             pending = unvisited([output])
             while pending:
                 if (index := pending[-1]) in self._inferred or index in waiting:
@@ -131,8 +132,22 @@ class Cutter:
         graph = self._graph
         return graph.readings[operand] if operand in graph.readings else (graph.counts[operand],)
 
+    def _rules_for_later(self, computed: set[str]) -> list[str]:
+        """Return the rules that a part cannot check yet, given what it and earlier parts compute.
+
+        The others are checked at once, so that a bad value is refused before it decides a size.
+        """
+        missing = self._from_data - computed - self._graph.inputs.keys()
+        return [
+            name
+            for name in self._rules
+            if name not in self._described
+            or self._graph.nodes[self._producers[name]].operands["input"] in missing
+        ]
+
     def _pass_cut(self) -> None:
         self._computed |= self._made_with(self._awaited)
+        self._rules = self._rules_for_later(self._computed)
         self._was_read |= self._awaited & self._graph.readings.keys()
         for name in self._awaited & self._graph.counts.keys():
             padded, count = self._descriptors[name], self._size_of(self._graph.counts[name])
@@ -143,9 +158,9 @@ class Cutter:
         self._awaited = set()
         self._values.forget_unknown()
 
-    def _part(self, outputs: list[str], cut: Cut | None) -> Graph:
+    def _part(self, outputs: list[str], rules: list[str], cut: Cut | None) -> Graph:
         graph, descriptors = self._graph, self._descriptors
-        used = self._sources(outputs) | (cut.held if cut else set())
+        used = self._sources([*outputs, *rules]) | (cut.held if cut else set())
         given = (x for x in descriptors if x in used and (x in graph.inputs or x in self._computed))
         inputs = {name: self._padded.get(name, descriptors[name]) for name in given}
         nodes = {self._producers[x] for x in used - inputs.keys() if x in self._producers}
@@ -159,6 +174,7 @@ class Cutter:
             readings={},
             counts={},
             cut=cut,
+            rules=tuple(rules),
         )
 
     def _part_before_cut(self) -> Graph:
@@ -167,18 +183,20 @@ class Cutter:
             awaited = graph.readings.keys() & graph.inputs.keys() - self._was_read
         self._computed = before | self._made_with(awaited)
         readings = {name: names for name, names in graph.readings.items() if name in awaited}
-        held = self._sources(graph.outputs) & self._computed - self._was_read - readings.keys()
+        later = self._rules_for_later(self._computed)
+        needed_later = self._sources([*graph.outputs, *later])
+        held = needed_later & self._computed - self._was_read - readings.keys()
         self._computed = before
         counts = {name: count for name, count in graph.counts.items() if name in awaited}
         known = {x: self._descriptors[x] for x in graph.outputs if x in self._described}
         cut = Cut(readings, counts, frozenset(held), known)
-        return self._part(sorted(awaited | held - before), cut)
+        return self._part(sorted(awaited | held - before), sorted({*self._rules} - {*later}), cut)
 
     def next_part(self) -> Graph:
         for _ in range(MAX_PARTS):
             self._describe_outputs()
             if not self._awaited:
-                return self._part(list(self._graph.outputs), None)
+                return self._part(list(self._graph.outputs), self._rules, None)
             if not all(x in self._sizes for name in self._awaited for x in self._names_of(name)):
                 return self._part_before_cut()
             self._pass_cut()

@@ -122,7 +122,7 @@ class MLGraphBuilder(Operators):
         """
         with translated():
             whole = self._graph.finish(list(chosen))
-        needed, nodes = set(chosen), []
+        needed, nodes = {*chosen, *whole.rules}, []
         for node in reversed(whole.nodes):
             if needed.intersection(node.outputs):
                 needed.update(node.operand_names, node.outputs)

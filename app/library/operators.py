@@ -971,6 +971,40 @@ class Operators(Recorder):
         """
         return self._call('relu', input=input, label=label)[0]
 
+    def require_range(
+        self, input: MLOperand, min_value: MLOperand, max_value: MLOperand, *,
+        message: str = 'a value is {value}; allowed: {min} to {max}', label: str = '',
+    ) -> MLOperand:
+        """`requireRange`, which needs `extensions=True`.
+
+        Checks every element of a tensor, on the device.
+
+        input: int32, uint32, int64
+        min_value: int64; rank 0
+        max_value: int64; rank 0
+        """
+        return self._call(
+            'requireRange', input=input, minValue=min_value, maxValue=max_value, message=message,
+            label=label,
+        )[0]
+
+    def require_size(
+        self, input: MLOperand, min_value: MLOperand, max_value: MLOperand, *,
+        message: str = 'a value is {value}; allowed: {min} to {max}', label: str = '',
+    ) -> MLOperand:
+        """`requireSize`, which needs `extensions=True`.
+
+        Checks one size on the host, before anything runs.
+
+        input: int64; rank 0
+        min_value: int64; rank 0
+        max_value: int64; rank 0
+        """
+        return self._call(
+            'requireSize', input=input, minValue=min_value, maxValue=max_value, message=message,
+            label=label,
+        )[0]
+
     def resample2d(
         self, input: MLOperand, *, mode: Literal['nearest-neighbor', 'linear'] = 'nearest-neighbor',
         scales: Sequence[float] = (1.0, 1.0), sizes: Sequence[int] | None = None,

@@ -152,7 +152,9 @@ class Program:
                 if readable[number] is not buffers[number]:
                     encoder.copy_buffer_to_buffer(buffers[number], 0, readable[number], 0, size)
         copies = self._device.read([(readable[number], size) for number, size in sizes.items()])
-        return dict(zip(sizes, copies, strict=True))
+        data = dict(zip(sizes, copies, strict=True))
+        plan.check_verdict(data)
+        return data
 
     def _run_in_slices(
         self, plan: Plan, call: _Call, ending: ExitStack, times: list[float] | None = None

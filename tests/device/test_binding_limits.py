@@ -40,7 +40,9 @@ def call_past_a_binding(draw, name, target):
             return graph, feeds
 
 
-@pytest.mark.parametrize("name", sorted(set(OPERATORS) - {"range"}) if EFFORT > 1 else SAMPLE)
+@pytest.mark.parametrize(
+    "name", sorted(set(OPERATORS) - {"range", "requireSize"}) if EFFORT > 1 else SAMPLE
+)
 @pytest.mark.parametrize("seed", range(EFFORT))
 def test_a_tensor_larger_than_a_binding_is_computed(engine, name, seed):
     target = replace(engine.target, max_binding_bytes=SMALL_BINDING)

@@ -33,7 +33,7 @@ from webnn_server.ops.sizes import Trace
 
 DRAWN_SIZES = (2, 3, 4, 5, 6, 8, 12)
 # Drawn arguments leave their input no room to vary. The networks have them with computed ones.
-WITH_FIXED_INPUT = {"expand", "expandDynamic", "range", "reshape", "reshapeDynamic"}
+WITH_FIXED_INPUT = {"expand", "expandDynamic", "range", "requireSize", "reshape", "reshapeDynamic"}
 
 
 def check_trials(engine, named, tolerance, twins_compiled):

@@ -95,7 +95,7 @@ def needed_sizes(call):
     return []
 
 
-@pytest.mark.parametrize("name", sorted(set(OPERATORS) - {"range"}))  # which takes scalars
+@pytest.mark.parametrize("name", sorted(set(OPERATORS) - {"range", "requireSize"}))  # scalars
 def test_an_empty_operand_is_computed_or_refused_with_a_reason(engine, name):
     draw, wanted = seeded(name, sizes=(0, 1, 2, 3, 4)), 3 * EFFORT
     while wanted:

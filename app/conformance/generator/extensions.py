@@ -79,3 +79,11 @@ def _roi_align(draw: Draw, name: str, x: Descriptor) -> Arguments:
             atLeastAPixel=(True, False),
         ),
     }
+
+
+@builds("requireRange", "requireSize")
+def _rule(draw: Draw, name: str, x: Descriptor) -> Arguments:
+    """Limits that every element meets, since a fixture cannot expect a refusal."""
+    lowest, highest = (tensor(DataType.INT64, np.array(n, object)) for n in x.data_type.bounds)
+    message = draw.options(message=("{value} is not from {min} to {max}",))
+    return {"input": draw.anything(x), "minValue": lowest, "maxValue": highest, **message}
