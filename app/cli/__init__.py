@@ -24,7 +24,7 @@ def _common_options(
     pass
 
 
-def main() -> None:
+def create_cli() -> typer.Typer:
     cli = typer.Typer(
         help="WebNN for every client: graphs in over HTTP, computed as WGSL.",
         callback=_common_options,
@@ -34,7 +34,11 @@ def main() -> None:
     )
     for name, function in exported(sys.modules[__name__], "COMMAND"):
         cli.command(name)(function)
+    return cli
+
+
+def main() -> None:
     try:
-        cli(prog_name="webnn-server")
+        create_cli()(prog_name="webnn-server")
     except ServiceError as error:
         sys.exit(f"webnn-server: {error.detail}")
