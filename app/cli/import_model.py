@@ -20,7 +20,7 @@ from webnn_server.app.store import write_atomically
 
 @contextmanager
 def shown_progress() -> Iterator[Callable[[str, int, int], None]]:
-    """A bar for each step that is reported, if standard error is a terminal."""
+    """Yield a progress callback that draws a bar for each step, if stderr is a terminal."""
     errors, tasks = Console(stderr=True), {}
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as bars:
         errors.show_cursor()  # a process that is killed would leave it hidden

@@ -52,7 +52,7 @@ def read_settings(**flags: Any) -> Settings:
 
 
 def read_graph(path: Path, max_tensor_bytes: int) -> Graph:
-    """From a bundle, or from a .json file."""
+    """Read and check a graph from a bundle or a .json file."""
     with path.open("rb") as file:
         if path.suffix.lower() == ".json":
             return check_graph(strict_json.loads(file.read()), max_tensor_bytes=max_tensor_bytes)
@@ -60,7 +60,7 @@ def read_graph(path: Path, max_tensor_bytes: int) -> Graph:
 
 
 def _option(name: str, field: FieldInfo) -> Parameter:
-    """Flags stay text, so that they are read exactly as the variables are."""
+    """Make a flag for a setting. It stays text, so that it is parsed as its variable would be."""
     kind: Any = str
     text = field.description or ""
     if field.annotation is bool:

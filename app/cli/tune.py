@@ -31,7 +31,7 @@ from webnn_server.app.tuning.workload import Workload
 from webnn_server.shaders.tuning import Tuning
 
 USUAL_SIZE = 128
-# Another order of summing may move a float16 or a quantized network this far.
+# Summing in another order may change a float16 or quantized network's outputs by this fraction.
 BUNDLE_TOLERANCE = 0.02
 
 
@@ -50,7 +50,7 @@ def _bundle(engine: Engine, path: Path, dims: Sequence[str]) -> Workload:
 
 
 def _usual_sizes(graph: Graph, given: set[str]) -> list[str]:
-    """A first axis is taken for a batch."""
+    """Guess a NAME=SIZE for each dimension that was not given. A first axis is a batch of 1."""
     batches = {repr(described.shape[0]) for described in graph.inputs.values() if described.rank}
     return [f"{x}={1 if x in batches else USUAL_SIZE}" for x in graph.dimensions if x not in given]
 

@@ -19,7 +19,7 @@ from webnn_server.app.conformance.formats import BUILT_IN, read_suites
 from webnn_server.app.conformance.implementations import InProcess, Remote
 from webnn_server.app.conformance.judge import Verdict
 from webnn_server.app.conformance.reports import (
-    Run,
+    RunResult,
     SuiteResult,
     check_destination,
     printable,
@@ -76,8 +76,10 @@ def _connect(url: str, token: str | None) -> Remote:
     return remote
 
 
-def _run_cases(cases: list[tuple[str, Case]], implementation: Implementation, target: str) -> Run:
-    run = Run(target)
+def _run_cases(
+    cases: list[tuple[str, Case]], implementation: Implementation, target: str
+) -> RunResult:
+    run = RunResult(target)
     for name, case in _with_progress(cases, len(cases)):
         if not run.suites or run.suites[-1].name != name:
             run.suites.append(_result_of(name))
@@ -87,9 +89,9 @@ def _run_cases(cases: list[tuple[str, Case]], implementation: Implementation, ta
     return run
 
 
-def _run_in_browser(checkout: Path, url: str | None, text: str, env: dict[str, str]) -> Run:
+def _run_in_browser(checkout: Path, url: str | None, text: str, env: dict[str, str]) -> RunResult:
     total = len(list_pages(checkout, text))
-    run, started = Run("Chromium, through the polyfill"), time.perf_counter()
+    run, started = RunResult("Chromium, through the polyfill"), time.perf_counter()
     for page, verdicts in _with_progress(run_pages(checkout, url, text, env=env), total):
         ended = time.perf_counter()
         run.suites.append(SuiteResult(page, f"/webnn/{page}", seconds=ended - started))
@@ -99,7 +101,7 @@ def _run_in_browser(checkout: Path, url: str | None, text: str, env: dict[str, s
     return run
 
 
-def _print_summary(run: Run) -> None:
+def _print_summary(run: RunResult) -> None:
     headings = {"PASS": "Passed", "FAIL": "Failed"}
     headings |= {"NOTRUN": "Not run"} if run.count("NOTRUN") else {}
     numbers = (Column(name, justify="right") for name in (*headings.values(), "Tolerance used"))

@@ -1,4 +1,4 @@
-"""Upstream's WPT pages, run in Chromium through the polyfill."""
+"""Runs the WebNN pages of a web-platform-tests checkout in Chromium, through the polyfill."""
 
 import json
 import os
@@ -26,7 +26,7 @@ _STATUSES = ("passed", "failed", "timed out", "did not run", "lacks a preconditi
 
 
 def list_pages(checkout: Path, text: str = "") -> list[str]:
-    """The pages under webnn/ whose names contain `text`, each with its variant."""
+    """List the pages under webnn/ whose names contain `text`, once for each variant."""
     tests = [t for f in FOLDERS for t in sorted((checkout / "webnn" / f).rglob("*.any.js"))]
     if not tests or not (checkout / "resources" / "testharness.js").is_file():
         raise NotFoundError(f"{checkout} is not a WPT checkout with webnn/ and resources/")
@@ -87,7 +87,7 @@ def run_listed_pages(
 def run_pages(
     checkout: Path, url: str | None, text: str = "", *, env: Mapping[str, str] | None = None
 ) -> Iterator[tuple[str, list[Verdict]]]:
-    """Each page's verdicts. Without `url`, a server is started with `env` in its environment."""
+    """Yield each page's verdicts. Without `url`, start a server with `env` in its environment."""
     pages = list_pages(checkout, text)
     with nullcontext(url) if url else own_server(env) as server:
         yield from run_listed_pages(checkout, server, pages)

@@ -1,4 +1,4 @@
-"""Starting the system's Chromium under Playwright, and a server for it to call."""
+"""Starts the system's Chromium under Playwright, and a server for it to call."""
 
 import os
 import shutil
@@ -59,14 +59,13 @@ def _is_ready(url: str) -> bool:
 
 @contextmanager
 def own_server(env: Mapping[str, str] | None = None) -> Iterator[str]:
-    """A server process on loopback with an empty store, and its URL."""
+    """Run a server process on loopback with an empty store, and yield its URL."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     url, deadline = f"http://127.0.0.1:{port}", time.monotonic() + _START_SECONDS
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w+") as log:
         flags = ["--host", "127.0.0.1", "--port", str(port), "--store", f"{folder}/store"]
         with subprocess.Popen(
-            # Run from the package's parent, so that a user's own `app` is not taken for it.
             [sys.executable, "-m", "webnn_server", "serve", *flags],
             env={**os.environ, **(env or {})},
             stdout=log,

@@ -1,4 +1,4 @@
-"""A WPT checkout as a web site: what `wpt serve` does for these tests, plus the polyfill."""
+"""Serves a WPT checkout as `wpt serve` would, with the polyfill added to each test."""
 
 import json
 import re
@@ -53,7 +53,7 @@ class QuietFiles(SimpleHTTPRequestHandler):
 
 @contextmanager
 def site(handler: Callable[..., SimpleHTTPRequestHandler]) -> Iterator[str]:
-    """Serve on loopback, and give the origin."""
+    """Run an HTTP server on loopback, and yield its origin."""
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
@@ -67,7 +67,7 @@ def _meta(test: Path, key: str) -> list[str]:
 
 
 def pages_of(test: Path) -> list[str]:
-    """The file names of a `.any.js` test's pages, each with each variant."""
+    """List the file names of the pages that WPT makes of a `.any.js` test, with each variant."""
     names = (",".join(_meta(test, "global")) or "window,dedicatedworker").split(",")
     endings = dict.fromkeys(ending for name in names for ending in _GLOBALS.get(name.strip(), []))
     variants = _meta(test, "variant") or [""]
@@ -82,7 +82,7 @@ def _global_object(is_window: bool) -> str:
     )
 
 
-def _generate(test: Path, ending: str, polyfill: str) -> str:
+def _generate_page(test: Path, ending: str, polyfill: str) -> str:
     scripts = [*_meta(test, "script"), test.name]
     if ending == "worker.js":
         urls = (polyfill, "/resources/testharness.js", *scripts)
@@ -113,7 +113,7 @@ class WptFiles(QuietFiles):
         if not match or not (test := Path(self.translate_path(f"{match[1]}.js"))).is_file():
             super().do_GET()
             return
-        body = _generate(test, match[2], self._polyfill).encode()
+        body = _generate_page(test, match[2], self._polyfill).encode()
         self.send_response(200)
         self.send_header("Content-Type", self.guess_type(match[0]))
         self.send_header("Content-Length", str(len(body)))

@@ -1,4 +1,4 @@
-"""The one model that every fixture format is read into."""
+"""Test cases and suites, in the one form that every fixture format is read into."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -16,15 +16,19 @@ from webnn_server.app.graph.reference import evaluate
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.ops import OPERATORS
 
-# The most elements that a few bytes of a fixture may stand for, where they must be written out.
+# The most elements that we generate for a fixture, which can ask for any number in a few bytes.
 MAX_GENERATED_ELEMENTS = 1 << 23
-# What a run throws: the proposal does not say which error wrong sizes give.
+# As `Case.throws`, accepts every error. The proposal does not say which one wrong sizes give.
 ANY_ERROR = "an error"
 _FORMER_NAMES = {"trueValues": "trueValue", "falseValues": "falseValue"}
 
 
 def in_argument_order(operator: str, inputs: Collection[str]) -> list[str]:
-    """As written, unless all have their parameters' names: tools reorder an object's members."""
+    """Order a test's inputs as the operator takes them.
+
+    If every input has a parameter's name, the names decide, since tools reorder the members of a
+    JSON object. Otherwise the written order holds.
+    """
     parameters = OPERATORS[operator].positional[: len(inputs)] if operator in OPERATORS else ()
     by_parameter = {_FORMER_NAMES.get(name, name): name for name in inputs}
     if len(parameters) == len(inputs) and by_parameter.keys() == set(parameters):
@@ -41,7 +45,10 @@ def _is_valid(graph: dict[str, Any]) -> bool:
 
 
 class Tolerance(Document):
-    """ULP: distance in the output's type. ATOL: `value + relative * |expected|`."""
+    """How far a result may be from the expected value.
+
+    ULP allows `value` steps of the output's type. ATOL allows `value + relative * abs(expected)`.
+    """
 
     model_config = ConfigDict(populate_by_name=True, allow_inf_nan=False)
 
@@ -74,7 +81,10 @@ class ExpectedOutput(TensorDocument):
 
 @dataclass(frozen=True)
 class Case:
-    """Without a tolerance, only the descriptors, or the error in `throws`, are checked."""
+    """One test: a graph with its expected outputs, or with the error that it must throw.
+
+    Without a tolerance, only the outputs' descriptors or the error are checked.
+    """
 
     name: str
     graph: dict[str, Any]
@@ -96,7 +106,7 @@ class Case:
 
     @property
     def may_be_refused(self) -> bool:
-        """Whether it is valid here, but asks for more than WebNN or the proposal promises."""
+        """Whether the graph is valid here, but needs more than WebNN or the proposal promises."""
         if self.throws or not (self.uses_extensions and _is_valid(self.graph)):
             return False
         return self.is_proposed or not _is_valid(self.graph | {"extensions": False})
@@ -112,7 +122,7 @@ class Case:
         return evaluate(graph, feeds_from_graph(self.graph, graph))
 
     def expected_tensors(self) -> dict[str, Tensor]:
-        """An output without data takes its values from the reference; its shape still binds."""
+        """Return the expected outputs. The reference computes those that have no data."""
         lacks_data = any(output.data is None for output in self.expected.values())
         computed = self._reference_outputs() if lacks_data else {}
         tensors = {}
@@ -128,7 +138,7 @@ class Case:
         return tensors
 
     def to_json(self) -> dict[str, Any]:
-        """The case in WPT's format, with every expected value filled in."""
+        """Write the case in WPT's format, with every expected value filled in."""
         marks = {
             "proposed": self.is_proposed,
             "mayBeRefused": self.may_be_refused,
@@ -163,7 +173,7 @@ class Suite:
         return any(case.is_proposed for case in self.cases)
 
     def matching(self, text: str) -> list[Case]:
-        """What a filter chooses."""
+        """Return the cases whose own name or whose suite's name contains `text`."""
         return [case for case in self.cases if text in self.name or text in case.name]
 
     def to_json(self) -> dict[str, Any]:

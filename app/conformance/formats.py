@@ -1,4 +1,4 @@
-"""Reading fixture files: WPT's graph format, its older per-operator format, and kernel tests."""
+"""Reads fixture files: WPT's graph format, its older per-operator format, and kernel tests."""
 
 import json
 import os
@@ -31,7 +31,7 @@ from webnn_server.app.graph.tensors import spell_number
 BUILT_IN = Path(wpt_fixtures.__file__).parent
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|//[^\r\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _BIGINT = re.compile(r"-?[0-9]{1,40}n")
-_HOLDERS_OF_NUMBERS = ("data", "values", "value", "minValue", "maxValue")
+_NUMERIC_MEMBERS = ("data", "values", "value", "minValue", "maxValue")
 
 
 class _Tests(BaseModel):
@@ -52,7 +52,7 @@ class _Expectations(BaseModel):
     expectedOutputs: dict[str, ExpectedOutput] = {}  # noqa: N815
 
 
-class _Run(Document):
+class _RunDocument(Document):
     inputs: dict[str, TensorDocument]
     expected_outputs: dict[str, Any] = Field(default_factory=dict)
     throws: StrictBool = False
@@ -67,7 +67,7 @@ def _expected_outputs(holder: dict[str, Any]) -> dict[str, ExpectedOutput]:
 
 
 def _run_case(entry: dict[str, Any], number: int, tolerance: Tolerance | None) -> Case:
-    run, expected = read_document(_Run, entry), _expected_outputs(entry)
+    run, expected = read_document(_RunDocument, entry), _expected_outputs(entry)
     if run.throws == bool(expected):
         raise InvalidError("a run needs either expectedOutputs or throws")
     has_data = {x.data is not None for x in (*run.inputs.values(), *expected.values())}
@@ -126,7 +126,7 @@ def _read_cases(document: Any, stem: str) -> list[Case]:
 
 
 def _without_comments(content: bytes) -> str:
-    """Comments become spaces, so that an error's line and column are still the file's."""
+    """Decode a file and blank out its comments, so that errors keep their line and column."""
     try:
         text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
@@ -134,19 +134,19 @@ def _without_comments(content: bytes) -> str:
     return _STRING_OR_COMMENT.sub(lambda found: found[1] or re.sub(".", " ", found[0]), text)
 
 
-def _strictly_spelled(node: Any, member: str = "") -> Any:
-    """A file may hold a bare NaN, a 64-bit integer or "5n", which a client would misread."""
+def _to_strict_json(node: Any, member: str = "") -> Any:
+    """Respell a bare NaN, a 64-bit integer or "5n", which a client would misread."""
     if isinstance(node, dict):
-        return {key: _strictly_spelled(value, key) for key, value in node.items()}
+        return {key: _to_strict_json(value, key) for key, value in node.items()}
     if isinstance(node, list):
-        return [_strictly_spelled(item, member) for item in node]
-    if isinstance(node, str) and member in _HOLDERS_OF_NUMBERS and _BIGINT.fullmatch(node):
+        return [_to_strict_json(item, member) for item in node]
+    if isinstance(node, str) and member in _NUMERIC_MEMBERS and _BIGINT.fullmatch(node):
         node = int(node[:-1])
     return spell_number(node) if type(node) in (int, float) else node
 
 
 def _uniquely_named(cases: list[Case]) -> tuple[Case, ...]:
-    """Results are keyed by name, so a repeated one gets a number."""
+    """Add a number to each repeated name, since results are keyed by name."""
     named: dict[str, Case] = {}
     repeats: Counter[str] = Counter()
     for case in cases:
@@ -158,8 +158,8 @@ def _uniquely_named(cases: list[Case]) -> tuple[Case, ...]:
     return tuple(named.values())
 
 
-def _located(path: Path, error: ServiceError) -> str:
-    """The file and the JSON pointer, then the cause, which may begin with that pointer's end."""
+def _message_with_location(path: Path, error: ServiceError) -> str:
+    """Start an error's message with its file and JSON pointer, without repeating the pointer."""
     place = f"{path.name}#{json_pointer(error.path)}" if error.path else path.name
     for start in range(len(error.path) + 1):
         subject = (json_pointer(error.path[start:]) or "the document") + " "
@@ -171,18 +171,21 @@ def _located(path: Path, error: ServiceError) -> str:
 def read_suite(path: Path, name: str | None = None) -> Suite:
     try:
         document = strict_json.loads(_without_comments(path.read_bytes()))
-        cases = _read_cases(_strictly_spelled(document), path.stem)
+        cases = _read_cases(_to_strict_json(document), path.stem)
     except RecursionError:
         raise UnreadableError(f"{path.name}: the JSON is nested too deeply") from None
     except OSError as error:
         raise NotFoundError(f"{path.name}: {error.strerror}") from None
     except ServiceError as error:
-        raise type(error)(_located(path, error), error.path) from None
+        raise type(error)(_message_with_location(path, error), error.path) from None
     return Suite(name or path.stem, _uniquely_named(cases))
 
 
 def _fixtures_in(root: Path) -> Iterator[Path]:
-    """A folder that cannot be searched is among them, so that reading it names the cause."""
+    """Yield the JSON files under a folder.
+
+    Folders that cannot be searched are yielded too, so that reading them reports the cause.
+    """
     failures: list[OSError] = []
     for folder, _, names in os.walk(root, onerror=failures.append):
         yield from (Path(folder, n) for n in names if n.lower().endswith(".json") and n[0] != ".")
@@ -190,7 +193,10 @@ def _fixtures_in(root: Path) -> Iterator[Path]:
 
 
 def find_suites(paths: Iterable[Path]) -> dict[str, Path]:
-    """Fixture files by suite name: the file's, with its folder's in front if that is taken."""
+    """Map suite names to fixture files.
+
+    A suite is named after its file, with the folder's name in front if that name is taken.
+    """
     found: dict[str, Path] = {}
     for root in paths:
         files = sorted(_fixtures_in(root)) if root.is_dir() else [root]
@@ -206,7 +212,7 @@ def find_suites(paths: Iterable[Path]) -> dict[str, Path]:
 
 
 def read_suites(paths: Iterable[Path]) -> Iterator[Suite]:
-    """A broken file is a suite with an `error` and no cases, and hides no other."""
+    """Read every suite under the paths. A broken file gives an empty suite with an `error`."""
     for name, path in find_suites(paths).items():
         try:
             yield read_suite(path, name)

@@ -1,4 +1,4 @@
-"""Comparing results with what a case expects."""
+"""Compares an implementation's results with what a case expects."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -49,7 +49,7 @@ class Verdict:
 
 
 def _ordinals(array: Array) -> Array:
-    """Unsigned integers whose differences count the representable values in between."""
+    """Map values to unsigned integers whose differences count the representable values between."""
     if array.dtype.kind == "f":
         bits = array.view(f"i{array.itemsize}").astype(np.int64)
         array = np.where(bits < 0, -(bits & (1 << 8 * array.itemsize - 1) - 1), bits)
@@ -59,7 +59,10 @@ def _ordinals(array: Array) -> Array:
 
 
 def ulp_distances(got: Array, expected: Array) -> Array:
-    """NaN matches NaN and +0 matches -0. Otherwise a NaN is infinitely far from anything."""
+    """Return the distance between each pair of values, in units in the last place.
+
+    NaN matches NaN and +0 matches -0. Otherwise a NaN is infinitely far from anything.
+    """
     a, b = _ordinals(got), _ordinals(expected)
     distances = (np.maximum(a, b) - np.minimum(a, b)).astype(np.float64)
     nans = np.isnan(got).astype(np.int8) + np.isnan(expected)
@@ -67,7 +70,7 @@ def ulp_distances(got: Array, expected: Array) -> Array:
 
 
 def _measure(got: Array, expected: Array, tolerance: Tolerance) -> tuple[Array, Array]:
-    """Each value's distance, and the share of the tolerance which that is."""
+    """Return each value's distance, and that distance as a fraction of the tolerance."""
     distances, allowed = ulp_distances(got, expected), np.full(got.size, tolerance.value)
     with np.errstate(all="ignore"):
         if tolerance.metric_type == "ATOL":
@@ -79,8 +82,8 @@ def _measure(got: Array, expected: Array, tolerance: Tolerance) -> tuple[Array, 
         return distances, np.where(distances == 0, 0, distances / allowed)
 
 
-def _unequal(got: Tensor, expected: Tensor) -> Iterator[tuple[Array, Array, Array]]:
-    """Flat indices at which the tensors differ, and the values of each there."""
+def _unequal_blocks(got: Tensor, expected: Tensor) -> Iterator[tuple[Array, Array, Array]]:
+    """Yield, a block at a time, the flat indices where the tensors differ and both values there."""
     actual, wanted = got.array.reshape(-1), expected.array.reshape(-1)
     for start in range(0, actual.size, _BLOCK):
         block = slice(start, start + _BLOCK)
@@ -90,8 +93,8 @@ def _unequal(got: Tensor, expected: Tensor) -> Iterator[tuple[Array, Array, Arra
 
 
 @dataclass
-class Comparison:
-    """Of two tensors with the same descriptor."""
+class TensorComparison:
+    """Accumulates the differences between two tensors that have the same descriptor."""
 
     name: str
     shape: tuple[int, ...]
@@ -127,9 +130,9 @@ class Comparison:
         )
 
 
-def compare(name: str, got: Tensor, expected: Tensor, tolerance: Tolerance) -> Comparison:
-    comparison = Comparison(name, got.array.shape, tolerance)
-    for block in _unequal(got, expected):
+def compare(name: str, got: Tensor, expected: Tensor, tolerance: Tolerance) -> TensorComparison:
+    comparison = TensorComparison(name, got.array.shape, tolerance)
+    for block in _unequal_blocks(got, expected):
         comparison.add(*block)
     return comparison
 

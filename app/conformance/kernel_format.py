@@ -1,4 +1,4 @@
-"""The format of published WebGPU kernel tests: one ONNX operator, with generated inputs."""
+"""Reads the format of published WebGPU kernel tests: one ONNX operator, with generated inputs."""
 
 import math
 from itertools import cycle, islice
@@ -39,15 +39,15 @@ _UNIQUE_OUTPUTS = ("y", "indices", "inverse_indices", "counts")
 _Arrays = dict[str, list[Any]]
 
 
-class _Model(BaseModel):
+class _KernelDocument(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, allow_inf_nan=False)
 
 
-class _Reference(_Model):
+class _Reference(_KernelDocument):
     target: StrictStr = Field(alias="$ref")
 
 
-class _Listed(_Model):
+class _ListedData(_KernelDocument):
     kind: Literal["values", "cycle"]
     values: list[Any] | _Reference
 
@@ -61,7 +61,7 @@ class _Listed(_Model):
         return values if self.kind == "values" else list(islice(cycle(values), count))
 
 
-class _Constant(_Model):
+class _ConstantData(_KernelDocument):
     kind: Literal["constant"]
     value: StrictBool | StrictInt | StrictFloat | StrictStr
 
@@ -69,7 +69,7 @@ class _Constant(_Model):
         return self.value
 
 
-class _Linspace(_Model):
+class _LinspaceData(_KernelDocument):
     kind: Literal["linspace"]
     start: float
     end: float
@@ -80,7 +80,7 @@ class _Linspace(_Model):
         return spell(points if data_type.is_float else np.rint(points))
 
 
-class _Waves(_Model):
+class _WaveData(_KernelDocument):
     kind: Literal["fillFloat32"]
     sin_step: float
     cos_step: float
@@ -94,27 +94,27 @@ class _Waves(_Model):
             )
 
 
-class _Kind(_Model):
+class _DataKind(_KernelDocument):
     kind: Literal["values", "cycle", "constant", "linspace", "fillFloat32"]
 
 
 def _with_known_kind(data: Any) -> Any:
-    """The union's own complaint about a wrong tag neither points at it nor reads well."""
-    _Kind.model_validate(data)
+    """Check the `kind` first, for a clearer error than pydantic's union would give."""
+    _DataKind.model_validate(data)
     return data
 
 
-_Data = Annotated[
-    _Listed | _Constant | _Linspace | _Waves,
+_GeneratedData = Annotated[
+    _ListedData | _ConstantData | _LinspaceData | _WaveData,
     Field(discriminator="kind"),
     BeforeValidator(_with_known_kind),
 ]
 
 
-class _Tensor(_Model):
+class _KernelTensor(_KernelDocument):
     dtype: DataType
     shape: Sizes
-    data: _Data | None = None
+    data: _GeneratedData | None = None
     tolerance: NonNegativeFloat | None = None
     rel_tolerance: NonNegativeFloat | None = None
 
@@ -146,21 +146,21 @@ class _Tensor(_Model):
         return Tolerance(metric_type="ATOL", value=absolute or 0, relative=relative or 0)
 
 
-class _Case(_Model):
+class _KernelCase(_KernelDocument):
     name: StrictStr
     attrs: dict[str, Any] = {}
-    inputs: dict[str, _Tensor]
-    outputs: dict[str, _Tensor] = Field(min_length=1)
+    inputs: dict[str, _KernelTensor]
+    outputs: dict[str, _KernelTensor] = Field(min_length=1)
     tolerance: NonNegativeFloat | None = None
 
 
-class _File(_Model):
+class _KernelFile(_KernelDocument):
     op: StrictStr | None = None
     fixture_arrays: _Arrays = {}
-    cases: list[_Case]
+    cases: list[_KernelCase]
 
 
-def _convert(case: _Case, operator: str, arrays: _Arrays) -> Case:
+def _convert(case: _KernelCase, operator: str, arrays: _Arrays) -> Case:
     def tensors(side: str) -> dict[str, Any]:
         converted = {}
         for name, tensor in getattr(case, side).items():
@@ -194,12 +194,12 @@ def _convert(case: _Case, operator: str, arrays: _Arrays) -> Case:
     return Case(case.name, graph, first)
 
 
-def _check_size(file: _File) -> None:
+def _check_size(file: _KernelFile) -> None:
     total = 0
     for index, case in enumerate(file.cases):
         for side in ("inputs", "outputs"):
             for name, tensor in getattr(case, side).items():
-                total += 0 if isinstance(tensor.data, _Constant) else tensor.size
+                total += 0 if isinstance(tensor.data, _ConstantData) else tensor.size
                 if total > MAX_GENERATED_ELEMENTS:
                     raise TooLargeError(
                         f"with this tensor the file stands for {total} elements; "
@@ -209,7 +209,7 @@ def _check_size(file: _File) -> None:
 
 
 def read_kernel_cases(document: Any, stem: str) -> list[Case]:
-    file = read_document(_File, document)
+    file = read_document(_KernelFile, document)
     _check_size(file)
     name = (file.op or stem).removeprefix("ai.onnx.")
     operator = "roundEven" if name.lower() == "round" else name[:1].lower() + name[1:]

@@ -1,4 +1,4 @@
-"""WPT's per-operator format, whose calls are those of the specification of mid-2024."""
+"""Reads WPT's older per-operator format, which follows the specification of mid-2024."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,7 +19,7 @@ _FORMER_DEFAULTS = (("autoPad", "explicit"), ("selectLastIndex", False))
 _SEQUENCE = "constant"  # the operator that once filled a tensor from a start and a step
 
 
-class _Tensor(BaseModel):
+class _LegacyTensor(BaseModel):
     name: StrictStr = "output"
     shape: Sizes = ()
     type: StrictStr
@@ -32,8 +32,8 @@ class _Tensor(BaseModel):
         return tensor | ({"constant": True} if self.constant else {})
 
 
-class _Test(BaseModel):
-    """Its further members are the arguments that are not operands."""
+class _LegacyTest(BaseModel):
+    """One test. Its extra members are the operator's arguments that are not operands."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -44,14 +44,14 @@ class _Test(BaseModel):
 
 
 @dataclass
-class _Operands:
-    tensors: dict[str, _Tensor] = field(default_factory=dict)
+class _OperandTable:
+    tensors: dict[str, _LegacyTensor] = field(default_factory=dict)
     places: dict[str, Path] = field(default_factory=dict)
 
     def add(self, written: Any, place: Path, name: str | None = None) -> str:
-        """Gives the operand's name, which is changed if another has it."""
+        """Add an operand and return its name, which gets a suffix if it is taken."""
         with within(*place):
-            tensor = read_document(_Tensor, written)
+            tensor = read_document(_LegacyTensor, written)
         name = name or tensor.name
         while name in self.tensors:
             name += "'"
@@ -65,7 +65,7 @@ class _Operands:
         return {name: self.tensors[name].to_json() for name in names}
 
 
-def _current(members: dict[str, Any]) -> dict[str, Any]:
+def _with_current_names(members: dict[str, Any]) -> dict[str, Any]:
     return {
         _RENAMED.get(name, name): value
         for name, value in members.items()
@@ -87,7 +87,11 @@ def _removed_feature(operator: str, arguments: dict[str, Any], options: dict[str
 
 
 def _state_former_defaults(
-    operator: str, arguments: dict[str, Any], options: dict[str, Any], x: _Tensor, y: _Tensor
+    operator: str,
+    arguments: dict[str, Any],
+    options: dict[str, Any],
+    x: _LegacyTensor,
+    y: _LegacyTensor,
 ) -> None:
     if operator == "softmax" and len(x.shape) == 2:
         arguments.setdefault("axis", 1)
@@ -109,7 +113,11 @@ def _operator_of(stem: str) -> str:
 
 
 def read_legacy_case(entry: dict[str, Any], stem: str) -> Case:
-    test, operator, operands = read_document(_Test, entry), _operator_of(stem), _Operands()
+    test, operator, operands = (
+        read_document(_LegacyTest, entry),
+        _operator_of(stem),
+        _OperandTable(),
+    )
     outputs: str | list[str]
     if isinstance(test.expected, list) and test.expected:
         outputs = operands.add_each(test.expected, "expected")
@@ -123,7 +131,10 @@ def read_legacy_case(entry: dict[str, Any], stem: str) -> Case:
         keys = in_argument_order(operator, test.inputs)
         given = [{key: operands.add(test.inputs[key], ("inputs", key), key)} for key in keys]
 
-    arguments, options = _current(test.model_extra or {}), _current(test.options)
+    arguments, options = (
+        _with_current_names(test.model_extra or {}),
+        _with_current_names(test.options),
+    )
     tensors = list(operands.tensors.values())
     _state_former_defaults(operator, arguments, options, tensors[len(results)], tensors[0])
     removed = _removed_feature(operator, arguments, options)

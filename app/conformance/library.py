@@ -1,4 +1,4 @@
-"""Fixture files as the server offers them: read once, and again when they change."""
+"""Caches the fixture files that the server offers, and reads one again when it changes."""
 
 from functools import lru_cache
 from pathlib import Path
@@ -44,7 +44,7 @@ def load_suite(name: str, path: Path, wanted_version: str | None = None) -> Suit
 
 
 def summarize_suite(name: str, path: Path) -> dict[str, Any]:
-    """A file that has been broken or removed is listed with its `error`, and hides no other."""
+    """Return a suite's entry in the list of suites. A broken or removed file has an `error`."""
     return _summary(name, path, file_version(path))
 
 

@@ -1,4 +1,4 @@
-"""Slips in a test's own graph, which would pass for the refusal that the test expects."""
+"""Finds mistakes in a test's own graph, which could be taken for the refusal that it expects."""
 
 from contextlib import suppress
 from typing import Any
@@ -23,7 +23,7 @@ def _undefined(names: list[Any], defined: set[str]) -> str | None:
 
 
 def find_mistake(graph: dict[str, Any]) -> str | None:
-    """What keeps the graph from being written as calls of an MLGraphBuilder at all."""
+    """Return why the graph cannot even be written as calls of an MLGraphBuilder, or None."""
     inputs, operators = graph.get("inputs"), graph.get("operators")
     if not (isinstance(inputs, dict) and isinstance(operators, list)):
         return "its graph needs an object of inputs and a list of operators"

@@ -97,7 +97,7 @@ def _columns(kind: type[Operator]) -> tuple[str, ...]:
 
 
 def operator_page() -> str:
-    """A table for each family, in which operators with the same signature share a row."""
+    """Write a table for each family, in which operators with the same signature share a row."""
     families: dict[str, dict[tuple[str, ...], list[str]]] = defaultdict(lambda: defaultdict(list))
     for name, kind in sorted(OPERATORS.items()):
         family = kind.__module__.rpartition(".")[2].replace("_", " ").capitalize()

@@ -1,4 +1,4 @@
-"""A run's results as wptreport JSON or JUnit XML."""
+"""Writes the results of a test run as wptreport JSON or JUnit XML."""
 
 import json
 import time
@@ -12,7 +12,7 @@ from webnn_server.app.errors import StorageError
 
 
 def printable(text: str) -> str:
-    """Names come from files, and neither XML nor a terminal can take every character."""
+    """Escape the characters that XML or a terminal cannot take, such as in a test's name."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
@@ -29,13 +29,13 @@ class SuiteResult:
 
     @property
     def tolerance_used(self) -> float | None:
-        """The most that a passing case used."""
+        """The largest fraction of its tolerance that a passing case used."""
         shares = [v.tolerance_used for v in self.verdicts if v.status == "PASS"]
         return max((share for share in shares if share is not None), default=None)
 
 
 @dataclass
-class Run:
+class RunResult:
     target: str  # the adapter, the server or the browser
     started: float = field(default_factory=time.time)
     suites: list[SuiteResult] = field(default_factory=list)
@@ -48,7 +48,7 @@ class Run:
         return sum(suite.count(status) for suite in self.suites)
 
 
-def _wptreport(run: Run) -> bytes:
+def _wptreport(run: RunResult) -> bytes:
     results = [
         {
             "test": suite.test,
@@ -87,7 +87,7 @@ def _junit_counts(*results: SuiteResult) -> dict[str, str]:
     }
 
 
-def _junit(run: Run) -> bytes:
+def _junit(run: RunResult) -> bytes:
     root = ElementTree.Element("testsuites", _junit_counts(*run.suites), name="webnn-server")
     for result in run.suites:
         counts = _junit_counts(result)
@@ -113,13 +113,13 @@ def _junit(run: Run) -> bytes:
 
 
 def check_destination(path: Path) -> None:
-    """So that a long run is not lost to a mistyped path."""
+    """Refuse a report's path before the run, so that a long run is not lost to a typo."""
     if path.is_dir() or not path.parent.is_dir():
         reason = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
         raise StorageError(f"the report cannot be written to {path}: {reason}")
 
 
-def write_report(run: Run, path: Path) -> None:
+def write_report(run: RunResult, path: Path) -> None:
     try:
         path.write_bytes(_junit(run) if path.suffix.lower() == ".xml" else _wptreport(run))
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Running cases on an implementation."""
+"""Runs test cases on an implementation of WebNN, and judges its answers."""
 
 import logging
 from contextlib import AbstractContextManager
@@ -23,13 +23,13 @@ class RefusedError(Exception):
 
 
 class Built(Protocol):
-    """A graph with named dimensions. A run is `{inputs, expectedOutputs}`."""
+    """A built graph with named dimensions. Each method takes a run, `{inputs, expectedOutputs}`."""
 
     def describe(self, run: dict[str, Any], /) -> dict[str, Any]:
-        """The outputs' descriptors as JSON, for inputs of the run's shapes."""
+        """Return the outputs' descriptors as JSON, for inputs of the run's shapes."""
 
     def compute(self, run: dict[str, Any], /) -> dict[str, Tensor]:
-        """The outputs for the run's data."""
+        """Compute the outputs from the run's data."""
 
 
 class Implementation(Protocol):
@@ -83,7 +83,7 @@ def _judge(case: Case, subject: Implementation | Built) -> Verdict:
 
 
 def _judge_runs(case: Case, built: Built) -> Verdict:
-    """The first run that fails gives the verdict."""
+    """Judge a case's runs in order. The first that fails gives the verdict."""
     shares = []
     for run in case.runs:
         verdict = _judge(run, built)
@@ -94,8 +94,13 @@ def _judge_runs(case: Case, built: Built) -> Verdict:
     return Verdict(case.name, "PASS", tolerance_used=max(shares, default=None))
 
 
-def run_case(case: Case, implementation: Implementation, mishap: str = "could not run") -> Verdict:
-    """Unless its file rules it out, a case that cannot run, for whatever reason, fails."""
+def run_case(
+    case: Case, implementation: Implementation, failure_prefix: str = "could not run"
+) -> Verdict:
+    """Run one case and return its verdict.
+
+    A case that cannot run fails, whatever the reason, unless its file marks it as not to be run.
+    """
     if case.not_run:
         return Verdict(case.name, "NOTRUN", case.not_run)
     if case.throws and (mistake := find_mistake(case.graph)):
@@ -108,7 +113,7 @@ def run_case(case: Case, implementation: Implementation, mishap: str = "could no
     except RefusedError as error:
         return judge_refusal(case, error.name, error.detail)
     except ServiceError as error:
-        return Verdict(case.name, "FAIL", f"{mishap}: {error.detail}")
+        return Verdict(case.name, "FAIL", f"{failure_prefix}: {error.detail}")
     except Exception as error:
         logger.exception("The case %s could not run", shown(case.name))
-        return Verdict(case.name, "FAIL", f"{mishap}: {type(error).__name__}: {error}")
+        return Verdict(case.name, "FAIL", f"{failure_prefix}: {type(error).__name__}: {error}")

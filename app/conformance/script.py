@@ -1,4 +1,4 @@
-"""A suite as a testharness.js script, made of the modules that the console runs cases with."""
+"""Writes a suite as a testharness.js script, from the modules that the console runs cases with."""
 
 import json
 import re
@@ -19,7 +19,7 @@ _HEADER = """\
 
 
 def signatures() -> dict[str, Any]:
-    """What it takes to turn an operator's JSON into a call of an MLGraphBuilder."""
+    """Return each operator's parameters, which turn its JSON into a call of an MLGraphBuilder."""
     return {
         name: {"positional": kind.positional, "operands": list(kind.operands)}
         for name, kind in OPERATORS.items()
@@ -27,7 +27,7 @@ def signatures() -> dict[str, Any]:
 
 
 def _literal(value: Any) -> str:
-    """Parsed rather than evaluated, since an object literal gives `__proto__` a meaning."""
+    """Write a value as a call of `JSON.parse`, since `__proto__` is special in a literal."""
     text = json.dumps(value, allow_nan=False, separators=(",", ":"))
     for special, escaped in (("\\", "\\\\"), ("'", "\\'"), ("<", "\\x3c")):
         text = text.replace(special, escaped)

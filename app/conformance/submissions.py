@@ -1,4 +1,4 @@
-"""Judging the results that a client got from its own implementation."""
+"""Judges the results that a client got from its own implementation."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext

@@ -36,7 +36,7 @@ _ABSOLUTE = {
     **dict.fromkeys(("cos", "erf", "sin", "tan", "tanh"), (2**-10, 2**-9)),
     "log": (2**-10, 2**-10),
 }
-# As ULP for each reduced element, and in addition.
+# The ULP allowed for each reduced element, and a fixed number on top.
 _REDUCTIONS = {
     **dict.fromkeys(("reduceL1", "reduceProduct", "reduceSum"), (1, 0)),
     "reduceL2": (2, 1),
@@ -79,13 +79,13 @@ _COMPUTED: dict[str, Callable[..., int]] = {
 
 
 def _smooth_activations(call: Any) -> int:
-    """How many times in a row a recurrent operator applies sigmoid or tanh."""
+    """Count how many times in a row a recurrent operator applies sigmoid or tanh."""
     smooth = sum(name != "relu" for name in getattr(call, "activations", ()))
     return int(smooth * getattr(call, "steps", 1))
 
 
 def tolerance_for(graph: Graph) -> Tolerance:
-    """For a graph of one operator."""
+    """Return the tolerance of a graph that has exactly one operator."""
     (node,) = (node.static for node in graph.nodes)
     call, operands = node.operator, node.arguments(graph.descriptors.__getitem__)
     first, output = as_list(next(iter(operands.values())))[0], graph.descriptors[node.outputs[0]]

@@ -31,7 +31,7 @@ def _check_names(given: Collection[str], inputs: Inputs, what: str = "data") -> 
             raise InvalidError(f"the input {shown(name)}, {descriptor}, has no {what}", ("inputs",))
 
 
-class _Dimensions:
+class _DimensionSolver:
     """Collects the values of the named dimensions from what is known of each input."""
 
     def __init__(self, inputs: Inputs) -> None:
@@ -114,7 +114,7 @@ class _Dimensions:
 
 def sizes_from_shapes(shapes: Mapping[str, Shape], inputs: Inputs) -> dict[str, int]:
     _check_names(shapes, inputs, "shape")
-    dimensions, seen = _Dimensions(inputs), set()
+    dimensions, seen = _DimensionSolver(inputs), set()
     for name, wanted in inputs.items():
         # A decoder has dozens of caches alike.
         if (key := (tuple(shapes[name]), shape_key(wanted.shape))) not in seen:
@@ -193,7 +193,7 @@ def feeds_from_json(
 ) -> dict[str, Tensor]:
     given = read_document(ComputeDocument, document).inputs
     _check_names(given, inputs)
-    dimensions, data, counts = _Dimensions(inputs), dict(given), {}
+    dimensions, data, counts = _DimensionSolver(inputs), dict(given), {}
     for name, wanted in inputs.items():
         if isinstance(given[name], dict):
             with within("inputs", name):
@@ -225,7 +225,7 @@ def feeds_from_graph(document: Any, graph: Graph) -> dict[str, Tensor]:
 
 def feeds_from_binary(given: Mapping[str, RawTensor], inputs: Inputs) -> dict[str, Tensor]:
     _check_names(given, inputs)
-    dimensions, counts = _Dimensions(inputs), {}
+    dimensions, counts = _DimensionSolver(inputs), {}
     for name, wanted in inputs.items():
         if wanted.data_type.bits == 4:  # the header has only their bytes
             most = 2 * len(given[name].data)

@@ -34,13 +34,13 @@ def _wire_form(descriptor: Descriptor) -> tuple[str, Shape]:
 _Count = Annotated[NonNegativeInt, Strict()]
 
 
-class _Entry(BaseModel):
+class _HeaderEntry(BaseModel):
     dtype: StrictStr
     shape: tuple[_Count, ...]
     data_offsets: tuple[_Count, _Count]
 
 
-_ENTRIES = TypeAdapter(dict[str, _Entry])
+_ENTRIES = TypeAdapter(dict[str, _HeaderEntry])
 
 
 @dataclass(frozen=True)

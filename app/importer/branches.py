@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from webnn_server.app.importer.draft import Draft
 from webnn_server.app.importer.problems import Problems
-from webnn_server.app.importer.standard import Inputs
+from webnn_server.app.importer.standard import NodeValues
 from webnn_server.app.importer.values import OnnxValue, emit
 
 # Each fork may double the nodes that follow it.
@@ -23,7 +23,7 @@ class ForkError(Exception):
         self.condition, self.sides = condition, sides  # the true one first
 
 
-Side = Inputs | ForkError
+Side = NodeValues | ForkError
 
 
 def _join(condition: OnnxValue, if_true: OnnxValue | None, if_false: OnnxValue | None) -> OnnxValue:
@@ -46,7 +46,9 @@ class Branches:
         self._draft, self._problems = draft, problems
         self.forks_left = MAX_FORKS
 
-    def convert(self, condition: OnnxValue, convert_side: Callable[[bool], Inputs]) -> Inputs:
+    def convert(
+        self, condition: OnnxValue, convert_side: Callable[[bool], NodeValues]
+    ) -> NodeValues:
         """Convert both sides and return their joined results, or raise `ForkError`.
 
         A side that ONNX finds invalid is left out, since no runtime could take it.
@@ -71,13 +73,15 @@ class Branches:
             raise ForkError(condition, if_true, if_false)
         return [a and b and _join(condition, a, b) for a, b in pairs]
 
-    def continue_fork(self, fork: ForkError, convert_rest: Callable[[Inputs], Inputs]) -> Inputs:
+    def continue_fork(
+        self, fork: ForkError, convert_rest: Callable[[NodeValues], NodeValues]
+    ) -> NodeValues:
         """Convert the rest of a graph once for each side of a fork, and join its outputs.
 
         `convert_rest` takes a side's results to the outputs of the enclosing graph.
         """
 
-        def convert_side(is_true: bool) -> Inputs:
+        def convert_side(is_true: bool) -> NodeValues:
             if isinstance(side := fork.sides[not is_true], ForkError):
                 return self.continue_fork(side, convert_rest)
             for value in filter(None, side):
@@ -86,7 +90,7 @@ class Branches:
 
         return self.convert(fork.condition, convert_side)
 
-    def _convert_side(self, convert: Callable[[], Inputs]) -> tuple[Side, Problems]:
+    def _convert_side(self, convert: Callable[[], NodeValues]) -> tuple[Side, Problems]:
         with self._problems.collected_apart() as own:
             try:
                 with self._draft.on_one_side():

@@ -2,7 +2,7 @@
 
 import math
 
-from webnn_server.app.importer.standard import Inputs
+from webnn_server.app.importer.standard import NodeValues
 from webnn_server.app.importer.table import CONVERTERS, EXPANDED, Site
 
 # Larger constants are left to the device, which folds them once, when the graph loads.
@@ -36,7 +36,7 @@ FOLDED_OPERATORS = frozenset(
 )
 
 
-def is_folded(op_type: str, inputs: Inputs, site: Site) -> bool:
+def is_folded(op_type: str, inputs: NodeValues, site: Site) -> bool:
     """Return whether ONNX's evaluator computes this node, whose inputs are all constants."""
     if op_type not in CONVERTERS:
         return op_type not in EXPANDED

@@ -17,7 +17,8 @@ from webnn_server.ops.sizes import is_fixed
 from webnn_server.ops.tensor import Array, Shape
 
 Opsets = Mapping[str, int]
-Inputs = Sequence[OnnxValue | None]
+# A node's inputs or outputs. None stands for one that is absent, or that a problem has hidden.
+NodeValues = Sequence[OnnxValue | None]
 
 # Converters are written for this opset. Later ones only add types, attributes and operators.
 BASE_OPSET = 22
@@ -56,7 +57,7 @@ def _opset_ids(opsets: Opsets) -> list[onnx.OperatorSetIdProto]:
     return [helper.make_opsetid(domain, version) for domain, version in opsets.items()]
 
 
-def _single_node_model(node: onnx.NodeProto, inputs: Inputs, opsets: Opsets) -> onnx.ModelProto:
+def _single_node_model(node: onnx.NodeProto, inputs: NodeValues, opsets: Opsets) -> onnx.ModelProto:
     """Wrap a node in a model. Operands are named by position, so equal nodes give equal models."""
     ins = [f"in{at}" if value else "" for at, value in enumerate(inputs)]
     outs = [f"out{at}" if name else "" for at, name in enumerate(node.output)]
@@ -97,7 +98,7 @@ def _upgrade_serialized(model: bytes) -> onnx.GraphProto:
     return graph
 
 
-def upgrade(node: onnx.NodeProto, inputs: Inputs, opsets: Opsets) -> onnx.GraphProto:
+def upgrade(node: onnx.NodeProto, inputs: NodeValues, opsets: Opsets) -> onnx.GraphProto:
     """Return a graph in `BASE_OPSET` that computes the same as the node."""
     try:
         return _upgrade_serialized(
@@ -108,7 +109,7 @@ def upgrade(node: onnx.NodeProto, inputs: Inputs, opsets: Opsets) -> onnx.GraphP
 
 
 def inline(
-    node: onnx.NodeProto, inputs: Inputs, opsets: Opsets, local: onnx.FunctionProto | None
+    node: onnx.NodeProto, inputs: NodeValues, opsets: Opsets, local: onnx.FunctionProto | None
 ) -> onnx.GraphProto:
     """Return the body of the function that a node calls, with the call's attributes filled in.
 
@@ -132,7 +133,7 @@ def inline(
 
 
 def infer(
-    schema: onnx.defs.OpSchema, node: onnx.NodeProto, inputs: Inputs, opsets: Opsets
+    schema: onnx.defs.OpSchema, node: onnx.NodeProto, inputs: NodeValues, opsets: Opsets
 ) -> tuple[list[np.dtype[Any] | None], list[Shape | None]]:
     """Return the type and the shape of each output, with None where ONNX cannot tell."""
     if _is_withdrawn(schema) and inputs and (first := inputs[0]):
@@ -167,7 +168,7 @@ def infer(
     )
 
 
-def evaluate(node: onnx.NodeProto, inputs: Inputs, opsets: Opsets) -> list[Array | None]:
+def evaluate(node: onnx.NodeProto, inputs: NodeValues, opsets: Opsets) -> list[Array | None]:
     """Compute the outputs of a node whose inputs are all constants."""
     model = _single_node_model(node, inputs, opsets)
     feeds = {f"in{at}": value.array for at, value in enumerate(inputs) if value}

@@ -23,7 +23,7 @@ from webnn_server.app.importer.files import TensorReader
 from webnn_server.app.importer.folding import is_folded
 from webnn_server.app.importer.origins import Origins
 from webnn_server.app.importer.problems import DATA_DEPENDENT, UNSUPPORTED, Problems
-from webnn_server.app.importer.standard import Inputs, Opsets
+from webnn_server.app.importer.standard import NodeValues, Opsets
 from webnn_server.app.importer.table import CONTRIB, EXPANDED, Converter, Site
 from webnn_server.app.importer.values import (
     DataDependentError,
@@ -92,7 +92,7 @@ class Walk:
             self._callers.pop()
         self._bind(node, results, scope)
 
-    def _bind(self, node: onnx.NodeProto, results: Inputs, scope: Scope) -> None:
+    def _bind(self, node: onnx.NodeProto, results: NodeValues, scope: Scope) -> None:
         padded = [*(x and self.draft.simplified(x) for x in results), *[None] * len(node.output)]
         scope.update({name: x for name, x in zip(node.output, padded, strict=False) if name})
         self.origins.add_node(node, padded)
@@ -104,10 +104,10 @@ class Walk:
         outputs: Sequence[str],
         scope: Scope,
         opsets: Opsets,
-    ) -> Inputs:
+    ) -> NodeValues:
         """Convert the nodes after `nodes[0]`, which has forked, and return the graph's outputs."""
 
-        def rest(results: Inputs) -> Inputs:
+        def rest(results: NodeValues) -> NodeValues:
             own: Scope = ChainMap({}, scope)
             self._bind(nodes[0], results, own)
             return self._add_nodes(nodes[1:], outputs, own, opsets)
@@ -116,7 +116,7 @@ class Walk:
 
     def _add_nodes(
         self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: Scope, opsets: Opsets
-    ) -> Inputs:
+    ) -> NodeValues:
         for at, node in enumerate(nodes):
             try:
                 self.add_node(node, scope, opsets)
@@ -170,7 +170,7 @@ class Walk:
         with self.origins.inside(zip(body.input, node.input, strict=False)):
             self._add_nodes(body.node, [], scope, opsets)
 
-    def _stand_ins(self, node: onnx.NodeProto, scope: Scope, opsets: Opsets) -> Inputs:
+    def _stand_ins(self, node: onnx.NodeProto, scope: Scope, opsets: Opsets) -> NodeValues:
         """Make placeholders for a failed node's outputs, so that later nodes are checked too."""
         schema, inputs = standard.schema_of(node, opsets), [scope.get(name) for name in node.input]
         if schema is None or not _has_all_inputs(node, inputs):
@@ -185,14 +185,14 @@ class Walk:
 
     def _convert_subgraph(
         self, graph: onnx.GraphProto, outputs: Sequence[str], scope: Scope, opsets: Opsets
-    ) -> Inputs:
+    ) -> NodeValues:
         require(len(self._callers) < MAX_NESTING, f"it nests deeper than {MAX_NESTING} levels")
         self.add_initializers(graph, scope)
         return self._add_nodes(graph.node, outputs, scope, opsets)
 
     def _convert_replacement(
-        self, node: onnx.NodeProto, inputs: Inputs, graph: onnx.GraphProto, opsets: Opsets
-    ) -> Inputs:
+        self, node: onnx.NodeProto, inputs: NodeValues, graph: onnx.GraphProto, opsets: Opsets
+    ) -> NodeValues:
         """Convert a graph in place of a node: a function's body, or the node's upgrade."""
         names = [info.name for info in graph.input]
         scope: Scope = dict(zip(names, filter(None, inputs), strict=False))
@@ -202,7 +202,7 @@ class Walk:
                 graph, [x and next(given) for x in node.output], scope, opsets
             )
 
-    def _convert(self, node: onnx.NodeProto, scope: Scope, opsets: Opsets) -> Inputs:
+    def _convert(self, node: onnx.NodeProto, scope: Scope, opsets: Opsets) -> NodeValues:
         for name in filter(None, node.input):
             require(name in scope, f"no earlier node gives its input {shown(name)}")
         inputs = [scope.get(name) for name in node.input]
@@ -252,14 +252,14 @@ class Walk:
             CONVERTERS[node.op_type].check_attributes(_attribute_names(node))
         return []
 
-    def _ask_for_sizes(self, values: Inputs) -> None:
+    def _ask_for_sizes(self, values: NodeValues) -> None:
         """Raise `OpenDimensionError` if `--dim` would make constants of all these values."""
         deciders = [self.draft.deciders(x) for x in values if x and x.array is None]
         if deciders and all(deciders):
             raise OpenDimensionError(set().union(*deciders))
 
     def _check_convertible(
-        self, schema: onnx.defs.OpSchema, node: onnx.NodeProto, inputs: Inputs
+        self, schema: onnx.defs.OpSchema, node: onnx.NodeProto, inputs: NodeValues
     ) -> None:
         if schema.name in EXPANDED:
             return
@@ -270,7 +270,7 @@ class Walk:
         self._check_constant_inputs(CONVERTERS[schema.name], names, node, inputs)
 
     def _check_constant_inputs(
-        self, converter: Converter, names: Sequence[str], node: onnx.NodeProto, inputs: Inputs
+        self, converter: Converter, names: Sequence[str], node: onnx.NodeProto, inputs: NodeValues
     ) -> None:
         def is_missing(at: int) -> bool:
             if not (value := inputs[at]):
@@ -287,8 +287,8 @@ class Walk:
             )
 
     def _convert_contrib(
-        self, converter: Converter, node: onnx.NodeProto, inputs: Inputs
-    ) -> Inputs:
+        self, converter: Converter, node: onnx.NodeProto, inputs: NodeValues
+    ) -> NodeValues:
         converter.check_signature(node.input, attributes := self._attributes(node))
         self._check_constant_inputs(converter, converter.input_names, node, inputs)
         if not _has_all_inputs(node, inputs):
@@ -303,10 +303,10 @@ class Walk:
         self,
         schema: onnx.defs.OpSchema,
         node: onnx.NodeProto,
-        inputs: Inputs,
+        inputs: NodeValues,
         opsets: Opsets,
         is_constant: bool,
-    ) -> Inputs:
+    ) -> NodeValues:
         """Fold, expand or convert an up-to-date standard operator that has all its inputs."""
         if node.op_type == "Range":  # exporters, and ONNX's own functions, give it vectors of one
             inputs = [value.reshape() if value and value.is_single else value for value in inputs]
@@ -335,8 +335,8 @@ class Walk:
 
     def _convert_if(
         self, node: onnx.NodeProto, condition: OnnxValue | None, scope: Scope, opsets: Opsets
-    ) -> Inputs:
-        def side(is_true: bool) -> Inputs:
+    ) -> NodeValues:
+        def side(is_true: bool) -> NodeValues:
             chosen = "then_branch" if is_true else "else_branch"
             graph: Any = self._attributes(node).get(chosen)
             require(isinstance(graph, onnx.GraphProto), f"it has no {chosen}")
@@ -362,7 +362,7 @@ class Walk:
 
     def _check_results(
         self, node: onnx.NodeProto, results: Sequence[OnnxValue], site: Site
-    ) -> Inputs:
+    ) -> NodeValues:
         """Check a converter's results against ONNX's inference, and give them ONNX's types."""
         for name in node.output[len(results) :]:
             require(
@@ -392,7 +392,7 @@ def _attribute_names(node: onnx.NodeProto) -> list[str]:
     return [to_snake(attribute.name) for attribute in node.attribute]
 
 
-def _has_all_inputs(node: onnx.NodeProto, inputs: Inputs) -> bool:
+def _has_all_inputs(node: onnx.NodeProto, inputs: NodeValues) -> bool:
     return all(value or not name for name, value in zip(node.input, inputs, strict=True))
 
 

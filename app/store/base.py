@@ -22,14 +22,14 @@ from webnn_server.app.errors import (
 )
 from webnn_server.app.store.files import Content, Pieces, reading
 from webnn_server.app.store.names import Names
-from webnn_server.app.store.usage import Usage
+from webnn_server.app.store.usage import Tally
 
 # What is in this folder only saves time: it may be missing, stale or impossible to write.
 NOTES = ".notes"
 USAGE = f"{NOTES}/usage"
 _SUFFIX = ".safetensors"
 _FILE_NAME = re.compile(r"[0-9a-f]{64}\.safetensors")
-_OUR_OWN_SHORTAGES = (errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOSPC)
+_RESOURCE_ERRORS = (errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOSPC)
 _REMEDY = "POST the graph to /v1/graphs again to repair it, or DELETE it"
 _TALLY_ATTEMPTS = 8
 # A deletion that is announced for longer than this was abandoned by a server that died.
@@ -207,7 +207,7 @@ class Store(ABC):
         with ExitStack() as stack:
             with suppress(OSError):  # rather than wait for an upload, leave the tally too high
                 stack.enter_context(self._writing(wait=False))
-                usage, version = self._read_usage()
+                usage, version = self._read_tally()
             try:
                 self._remove(name)
             except FileNotFoundError:
@@ -215,7 +215,7 @@ class Store(ABC):
             except OSError as error:
                 raise StorageError(f"{name} could not be deleted: {error.strerror}") from None
             if usage:
-                self._replace_usage(usage.after_deletion(size), version)
+                self._replace_tally(usage.after_deletion(size), version)
         with suppress(OSError):
             self._remove(_note_name(graph_id))
 
@@ -270,28 +270,28 @@ class Store(ABC):
             except FileNotFoundError:
                 raise unknown_graph(graph_id) from None
             except OSError as error:
-                if error.errno in _OUR_OWN_SHORTAGES:
+                if error.errno in _RESOURCE_ERRORS:
                     raise
                 self._probe()
                 raise CorruptBundleError(
                     f"the store's {name} cannot be read: {error.strerror}; {_REMEDY}"
                 ) from None
 
-    def _count_others(self, graph_id: str) -> Usage:
-        usage = Usage.counted([e.size for other, e in self.entries().items() if other != graph_id])
+    def _count_others(self, graph_id: str) -> Tally:
+        usage = Tally.counted([e.size for other, e in self.entries().items() if other != graph_id])
         self._has_counted = True
         return usage
 
-    def _check_room(self, graph_id: str, size: int) -> tuple[Usage, str | None]:
+    def _check_room(self, graph_id: str, size: int) -> tuple[Tally, str | None]:
         """Refuse an upload that would pass the store's limit.
 
         Return the usage before the upload, and the version of the tally that it was read from.
         """
 
-        def fits(usage: Usage) -> bool:
+        def fits(usage: Tally) -> bool:
             return self.max_bytes is None or usage.used + size <= self.max_bytes
 
-        usage, version = self._read_usage()
+        usage, version = self._read_tally()
         if not (usage and self._has_counted and fits(usage)):
             usage = self._count_others(graph_id)
         if not fits(usage):
@@ -301,13 +301,13 @@ class Store(ABC):
             )
         return usage, version
 
-    def _tally_upload(self, graph_id: str, size: int, usage: Usage, version: str | None) -> None:
+    def _tally_upload(self, graph_id: str, size: int, usage: Tally, version: str | None) -> None:
         """Add an upload to the tally. It never fails, since the graph is stored by now."""
         with suppress(OSError, StoreUnavailableError):
             for _ in range(_TALLY_ATTEMPTS):
-                if self._replace_usage(usage.after_upload(size), version):
+                if self._replace_tally(usage.after_upload(size), version):
                     return
-                tried, (latest, version) = version, self._read_usage()
+                tried, (latest, version) = version, self._read_tally()
                 if version == tried:  # no other server was in the way: it cannot be written
                     break
                 usage = latest or self._count_others(graph_id)
@@ -319,11 +319,11 @@ class Store(ABC):
         """Lock out other writers, from reading the tally until it is replaced."""
 
     @abstractmethod
-    def _read_usage(self) -> tuple[Usage | None, str | None]:
+    def _read_tally(self) -> tuple[Tally | None, str | None]:
         """Return the tally, or None if it cannot be trusted, and its version. It never fails."""
 
     @abstractmethod
-    def _replace_usage(self, usage: Usage, version: str | None) -> bool:
+    def _replace_tally(self, usage: Tally, version: str | None) -> bool:
         """Write the tally if it is still at `version`, and return whether that succeeded."""
 
     @abstractmethod

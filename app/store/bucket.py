@@ -21,7 +21,7 @@ from webnn_server.app.errors import StorageError
 from webnn_server.app.store.base import USAGE, Entry, Store
 from webnn_server.app.store.files import Content, Pieces, map_file
 from webnn_server.app.store.names import NAMES, Names
-from webnn_server.app.store.usage import Usage
+from webnn_server.app.store.usage import Tally
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta, PutMode
@@ -52,7 +52,7 @@ def _as_os_errors() -> Iterator[None]:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def _as_unlogged_os_errors() -> Iterator[None]:
     """Turn obstore's errors into `OSError`s without logging them.
 
     This is for notes, which a server with read-only credentials always fails to write.
@@ -150,16 +150,16 @@ class BucketStore(Store):
         finally:
             self._lock.release()
 
-    def _read_usage(self) -> tuple[Usage | None, str | None]:
-        with suppress(OSError), _quietly():
+    def _read_tally(self) -> tuple[Tally | None, str | None]:
+        with suppress(OSError), _as_unlogged_os_errors():
             found = self._objects.get(USAGE)
             version = found.meta["e_tag"]
-            return Usage.parse(bytes(found.bytes())), version
+            return Tally.parse(bytes(found.bytes())), version
         return None, None
 
-    def _replace_usage(self, usage: Usage, version: str | None) -> bool:
+    def _replace_tally(self, usage: Tally, version: str | None) -> bool:
         mode: PutMode = {"e_tag": version} if version else "create"
-        with suppress(OSError), _quietly():
+        with suppress(OSError), _as_unlogged_os_errors():
             self._objects.put(USAGE, bytes(usage), mode=mode)
             return True
         return False
@@ -178,11 +178,11 @@ class BucketStore(Store):
             return _entry_of(self._objects.head(name))
 
     def _read_note(self, name: str) -> bytes:
-        with _quietly():
+        with _as_unlogged_os_errors():
             return bytes(self._objects.get(name).bytes())
 
     def _write_note(self, name: str, note: bytes) -> None:
-        with _quietly():
+        with _as_unlogged_os_errors():
             self._objects.put(name, note)
 
     def _read(self, name: str) -> Content:

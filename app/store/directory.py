@@ -18,7 +18,7 @@ from webnn_server.app.errors import StorageError
 from webnn_server.app.store.base import NOTES, USAGE, Entry, Store
 from webnn_server.app.store.files import PARTIAL_PREFIX, Content, Pieces, map_file, write_atomically
 from webnn_server.app.store.names import NAMES, Names
-from webnn_server.app.store.usage import Usage
+from webnn_server.app.store.usage import Tally
 
 log = logging.getLogger("webnn")
 _UNREADABLE = Entry(0, "")
@@ -116,7 +116,7 @@ class DirectoryStore(Store):
     def _writing(self, wait: bool = True) -> AbstractContextManager[object]:
         return FileLock(self.folder / ".lock", blocking=wait)
 
-    def _read_usage(self) -> tuple[Usage | None, None]:
+    def _read_tally(self) -> tuple[Tally | None, None]:
         """Read the tally, unless someone else has added or removed a file since it was written.
 
         The tally records the folder's modification time to tell.
@@ -125,12 +125,12 @@ class DirectoryStore(Store):
             tally, _, time = self._read_note(USAGE).partition(b"@")
             (self.folder / USAGE).unlink()  # so that a writer which is killed leaves none
             if time == b"%d" % self.folder.stat().st_mtime_ns:
-                return Usage.parse(tally), None
+                return Tally.parse(tally), None
         with suppress(OSError):
             _clear_abandoned(self.folder)
         return None, None
 
-    def _replace_usage(self, usage: Usage, version: str | None) -> bool:
+    def _replace_tally(self, usage: Tally, version: str | None) -> bool:
         with suppress(OSError):
             (self.folder / NOTES).mkdir(exist_ok=True)
             status = self.folder.stat()

@@ -8,9 +8,8 @@ from contextlib import contextmanager, suppress
 from webnn_server.app.errors import InvalidError, NotFoundError, StorageError, shown
 from webnn_server.app.store.files import reading
 
-# A folder, so that releases without names pass over it.
 NAMES = "names"
-# It is shorter than an id, so neither can be taken for the other.
+# A name is shorter than an id, so neither can be taken for the other.
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
 NAME_RULE = "1 to 63 of A-Z, a-z, 0-9 and ._-, starting with a letter or digit"
 _CONTENT = re.compile(rb"(?:\xef\xbb\xbf)?\s*([0-9a-f]{64})\s*")

@@ -1,1 +1,1 @@
-"""Finding the quickest kernels for a device, and remembering them."""
+"""Finds the quickest kernels for a device, for `webnn-server tune`."""

@@ -23,6 +23,8 @@ _BLOCK = 32
 
 
 class _Net:
+    """A shorthand for building a probe's graph, with random weights."""
+
     def __init__(self) -> None:
         self.builder, self._random = GraphBuilder(), np.random.default_rng(0)
 
@@ -57,7 +59,7 @@ class _Net:
         return self.call("matmul", a=a, b=b)
 
     def convolution(self, size: int, groups: int, width: int) -> str:
-        """3 x 3, with `width` channels in each group."""
+        """Add a 3 × 3 convolution of a new input, with `width` channels in each group."""
         image, weights = self.input(1, size, size, groups * width), (groups * width, width, 3, 3)
         options = {"padding": [1] * 4, "groups": groups, "inputLayout": "nhwc"}
         return self.call("conv2d", input=image, filter=self.weight(*weights), options=options)
@@ -144,7 +146,7 @@ PROBES: dict[str, Callable[[_Net, int], list[str]]] = {
 
 
 def probe(name: str, scale: int) -> Workload:
-    """What it should give comes from the NumPy reference."""
+    """Build a built-in workload, with expected outputs from the NumPy reference."""
     net = _Net()
     graph = net.builder.finish(PROBES[name](net, scale))
     workload = Workload(name, graph, {}, TOLERANCE)

@@ -1,4 +1,4 @@
-"""The search for a device's best tuning: one choice at a time, starting from the defaults."""
+"""Searches for a device's best tuning, one field at a time, starting from the defaults."""
 
 import math
 import statistics
@@ -11,17 +11,19 @@ from webnn_server.app.tuning.workload import Workload
 from webnn_server.shaders.tuning import Tuning, candidates
 
 ROUNDS, CONFIRMING_ROUNDS = 5, 12
-# A challenger must gain this on one workload. On several, the bar rises as their noise does.
+# The speed-up that a candidate needs on one workload. A mean of several needs less.
 LEAST_GAIN = 1.04
-HOPELESS = 0.5  # a mean gain at which the remaining workloads are spared
-# After the first pass, a choice keeps so many runners-up, if they were this close.
-RUNNERS_UP, CLOSE = 2, 0.8
+HOPELESS_GAIN = 0.5  # below this mean speed-up, the remaining workloads are skipped
+# The second pass retries this many values of a field, if they reached this part of the best speed.
+RUNNERS_UP, RUNNER_UP_SPEED = 2, 0.8
 
-# Takes what is being tried, and how much of the search is done, from 0 to 1.
-Progress = Callable[[str, float], None]
+# A callback that takes what is being tried, and how much of the search is done, from 0 to 1.
+SearchProgress = Callable[[str, float], None]
 
 
 class Result(NamedTuple):
+    """A workload's time with the default tuning and with the best one."""
+
     workload: Workload
     before: float | None  # milliseconds, unless the defaults fail
     after: float
@@ -29,20 +31,22 @@ class Result(NamedTuple):
 
 
 def mean_gain(results: Sequence[Result]) -> float:
-    return _mean([each.before / each.after for each in results if each.before])
+    return _geometric_mean([each.before / each.after for each in results if each.before])
 
 
-def _mean(gains: Sequence[float]) -> float:
+def _geometric_mean(gains: Sequence[float]) -> float:
     return statistics.geometric_mean(gains or [1])
 
 
 class Search:
+    """A coordinate search, which keeps a candidate only if it is right and measurably quicker."""
+
     def __init__(
         self,
         trials: Trials,
         defaults: Tuning,
         probes: Sequence[Workload],
-        progress: Progress = lambda *_: None,
+        progress: SearchProgress = lambda *_: None,
         fields: Sequence[str] = tuple(Tuning.model_fields),
     ) -> None:
         self.best = defaults
@@ -53,17 +57,20 @@ class Search:
         self._speeds = {field: dict.fromkeys(candidates(field), 1.0) for field in fields}
 
     def run(self, bundles: Sequence[Workload] = ()) -> list[Result]:
-        """Where there are bundles they have the last word, among what the probes leave open."""
+        """Search, leave the winner in `best`, and return each workload's times.
+
+        The probes narrow down the candidates. If there are `bundles`, they decide among the rest.
+        """
         for bundle in bundles:
             if fault := self._trials.of(bundle, self._defaults).fault:
                 raise ServiceError(f"{bundle.name}: {fault}")
-        self._pass(self._probes, self._others, 0, 0.5 if bundles else 0.7)
+        self._try_each(self._probes, self._other_values, 0, 0.5 if bundles else 0.7)
         if bundles:
             found, self.best = self.best, self._defaults
             self._challenge("the probes' winners", found, bundles, least_gain=1 / LEAST_GAIN)
-            self._pass(bundles, self._runners_up, 0.5, 1)
-        elif self.best != self._defaults:  # a later winner may have changed an earlier race
-            self._pass(self._probes, self._runners_up, 0.7, 1)
+            self._try_each(bundles, self._runners_up, 0.5, 1)
+        elif self.best != self._defaults:  # a later winner may change which earlier value is best
+            self._try_each(self._probes, self._runners_up, 0.7, 1)
         self._progress("measuring the gain", 1)
         workloads = (*self._probes, *bundles)
         results = [self._result(workload) for workload in workloads]
@@ -73,15 +80,19 @@ class Search:
             return [result._replace(after=result.before or 0) for result in results]
         return results
 
-    def _others(self, field: str) -> list[Any]:
+    def _other_values(self, field: str) -> list[Any]:
         return [value for value in self._speeds[field] if value != getattr(self.best, field)]
 
     def _runners_up(self, field: str) -> list[Any]:
         speeds = self._speeds[field]
-        close = (x for x in self._others(field) if speeds[x] >= CLOSE * max(speeds.values()))
+        close = (
+            x
+            for x in self._other_values(field)
+            if speeds[x] >= RUNNER_UP_SPEED * max(speeds.values())
+        )
         return sorted(close, key=lambda value: -speeds[value])[:RUNNERS_UP]
 
-    def _pass(
+    def _try_each(
         self,
         workloads: Sequence[Workload],
         values_of: Callable[[str], list[Any]],
@@ -104,37 +115,41 @@ class Search:
         workloads: Sequence[Workload],
         least_gain: float = LEAST_GAIN,
     ) -> float:
-        """It becomes the best if it wins. Gives its mean gain where it changes the kernels."""
+        """Time a candidate against the best so far, and make it the best if it wins.
+
+        Returns its mean speed-up on the workloads whose kernels it changes, or 0 if it is wrong.
+        """
         duels: list[Duel] = []
-        mends = False
+        fixes_a_fault = False
 
         def wins() -> bool:
             return bool(duels) and gain() ** math.sqrt(len(duels)) > least_gain
 
         def gain() -> float:
-            return _mean([duel.gain for duel in duels])
+            return _geometric_mean([duel.gain for duel in duels])
 
         try:
             for workload in workloads:
-                if self._breaks(label, challenger, workload):
+                if self._reject_if_broken(label, challenger, workload):
                     return 0
-                holder, other = (self._trials.of(workload, x) for x in (self.best, challenger))
-                mends |= bool(holder.fault and not other.fault)
-                if holder is not other and not holder.fault:
-                    duels.append(Duel(holder, other).run(ROUNDS))
-                if len(duels) > 1 and gain() < HOPELESS and not mends:
+                incumbent, other = (self._trials.of(workload, x) for x in (self.best, challenger))
+                fixes_a_fault |= bool(incumbent.fault and not other.fault)
+                if incumbent is not other and not incumbent.fault:
+                    duels.append(Duel(incumbent, other).run(ROUNDS))
+                if len(duels) > 1 and gain() < HOPELESS_GAIN and not fixes_a_fault:
                     break
             for duel in duels if wins() else ():
                 duel.run(CONFIRMING_ROUNDS)
-            if mends or wins():
-                if any(self._breaks(label, challenger, probe) for probe in self._probes):
+            if fixes_a_fault or wins():
+                if any(self._reject_if_broken(label, challenger, probe) for probe in self._probes):
                     return 0
                 self.best = challenger
             return gain()
         finally:
             self._trials.keep_only([self._defaults, self.best])
 
-    def _breaks(self, label: str, challenger: Tuning, workload: Workload) -> bool:
+    def _reject_if_broken(self, label: str, challenger: Tuning, workload: Workload) -> bool:
+        """Record and report whether a candidate fails a workload that the best so far passes."""
         held, fault = (self._trials.of(workload, x).fault for x in (self.best, challenger))
         if fault and not held:
             self.rejected[label] = f"{workload.name}: {fault}"

@@ -1,4 +1,4 @@
-"""A graph that candidates are timed on, with what it takes to check their results."""
+"""A graph that candidates are timed on, with the inputs and outputs that check their results."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from webnn_server.app.graph.tensors import Tensor
 from webnn_server.ops.sizes import Sizes
 from webnn_server.ops.tensor import Descriptor
 
-Tensors = Mapping[str, Tensor]
+HostTensors = Mapping[str, Tensor]
 
 
 @dataclass(eq=False)
@@ -22,18 +22,22 @@ class Workload:
     graph: Graph
     sizes: Sizes
     tolerance: float  # as a part of an output's largest value
-    expected: Tensors | None = None  # for `checked_feeds`
+    expected: HostTensors | None = None  # for `checked_feeds`
 
     @cached_property
-    def checked_feeds(self) -> Tensors:
+    def checked_feeds(self) -> HostTensors:
         return sample_feeds(self.graph, self.sizes, seed=0)
 
     @cached_property
-    def timed_feeds(self) -> Tensors:
-        """Others, or a kernel that wrote nothing would pass on what the last one left."""
+    def timed_feeds(self) -> HostTensors:
+        """The inputs for timing.
+
+        They differ from `checked_feeds`, or a kernel that wrote nothing would pass the check on
+        what the last timed run left behind.
+        """
         return sample_feeds(self.graph, self.sizes, seed=1)
 
-    def wrong_outputs(self, outputs: Tensors) -> list[str]:
+    def wrong_outputs(self, outputs: HostTensors) -> list[str]:
         return [
             name
             for name, wanted in (self.expected or {}).items()
@@ -42,7 +46,7 @@ class Workload:
 
     @cached_property
     def operations(self) -> int | None:
-        """In floating point, by the definitions. None if the data decides what runs."""
+        """The graph's floating-point operations, or None if the data decides what runs."""
         graph = with_sizes(self.graph, self.sizes)
         counts = (_operations(node.static, graph.descriptors) for _, node in graph.live_nodes())
         return None if graph.cut else sum(counts)
@@ -57,7 +61,7 @@ def _agrees(got: Tensor, wanted: Tensor, tolerance: float) -> bool:
 
 
 def _operations(node: Node, descriptors: Mapping[str, Descriptor]) -> int:
-    """Two for each term of a product, and otherwise one for each element that a call reads."""
+    """Count two operations for each term of a product, and otherwise one for each element read."""
     result, operands = descriptors[node.outputs[0]], [descriptors[x] for x in node.operand_names]
     if not result.size or not result.data_type.is_float:
         return 0

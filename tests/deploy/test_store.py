@@ -144,7 +144,7 @@ def test_changes_by_hand_count_after_a_restart_and_refuse_nothing_wrongly(locati
 
 
 def test_the_tally_is_counted_afresh_now_and_then(location, monkeypatch):
-    monkeypatch.setattr("webnn_server.app.store.usage._FEWEST_UPLOADS", 2)
+    monkeypatch.setattr("webnn_server.app.store.usage._MIN_UPLOADS_BETWEEN_COUNTS", 2)
     store = open_store(location, max_bytes=350)
     put(store, 100), copy_in(store, 100, seed=1), put(store, 100, seed=2)
     with pytest.raises(TooLargeError, match="holds 300"):
@@ -158,7 +158,7 @@ def test_the_limit_holds_without_a_tally(location, monkeypatch, fault):
     if fault == "garbled":
         store._write_note(USAGE, b"\xff")
     else:
-        monkeypatch.setattr(store, "_replace_usage", lambda usage, version: False)
+        monkeypatch.setattr(store, "_replace_tally", lambda usage, version: False)
     put(store, 100, seed=1), put(store, 100, seed=2)
     with pytest.raises(TooLargeError, match="holds 300"):
         put(other, 100, seed=3)

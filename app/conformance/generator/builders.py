@@ -1,4 +1,4 @@
-"""Drawing a valid call of any operator."""
+"""Draws a random valid call of any operator."""
 
 from webnn_server.app.conformance.generator import (  # noqa: F401
     elementwise,
@@ -35,6 +35,9 @@ def draw_descriptor(draw: Draw, name: str) -> Descriptor:
 
 
 def draw_call(draw: Draw, name: str, first: Descriptor | None = None) -> SampleCall:
-    """`first` describes the first operand, and must be within the operator's limits."""
+    """Draw a call of the named operator.
+
+    `first` describes the first operand, and must be within the operator's limits.
+    """
     arguments = BUILDERS[name](draw, name, first or draw_descriptor(draw, name))
     return SampleCall(name, {}).changed(**arguments)

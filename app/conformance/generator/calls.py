@@ -13,7 +13,7 @@ from webnn_server.ops.tensor import Descriptor
 
 # By the specification's names: operands as tensors, the rest as JSON, and None for "left out".
 Arguments = dict[str, Any]
-# Given the operator's name and its first operand's descriptor.
+# Draws a call's arguments, given the operator's name and its first operand's descriptor.
 Builder = Callable[[Draw, str, Descriptor], Arguments]
 BUILDERS: dict[str, Builder] = {}
 
@@ -44,7 +44,7 @@ class SampleCall:
         return prefix + parameter
 
     def tensors(self, prefix: str = "") -> dict[str, Tensor]:
-        """By operand name, the first operand first."""
+        """Return the call's tensors by operand name, in the operator's order."""
         return {
             name: tensor
             for key in OPERATORS[self.name].operands
@@ -55,7 +55,7 @@ class SampleCall:
         }
 
     def size_operands(self, prefix: str = "") -> list[str]:
-        """The names of the operands that decide the result's shape, and so must be constants."""
+        """Name the operands that decide the result's shape, and so must be constants."""
         return [prefix + key for key in OPERATORS[self.name].size_operands if key in self.arguments]
 
     def outputs(self, prefix: str = "") -> str | list[str]:
@@ -91,7 +91,7 @@ class SampleCall:
         )
 
     def graph(self, constants: Collection[str] = ()) -> dict[str, Any]:
-        """A graph of this call alone, in which only constants have data."""
+        """Write a graph of this call alone, in which only constants have data."""
         constants = {*constants, *self.size_operands()}
         inputs = {
             name: x.to_json() | {"constant": True}

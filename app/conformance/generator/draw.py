@@ -15,7 +15,10 @@ T = TypeVar("T")
 
 @dataclass
 class Draw:
-    """A `portable` draw keeps to what the specification defines, and avoids cancellation."""
+    """A seeded source of shapes, options and data.
+
+    A `portable` one keeps to what the specification defines, and avoids cancellation in sums.
+    """
 
     random: np.random.Generator
     portable: bool = True
@@ -29,7 +32,7 @@ class Draw:
         return self._exhausted == set(self._decks)
 
     def deal(self, topic: str, choices: Sequence[T]) -> T:
-        """Like cards: no choice on a topic comes up twice before all have come up."""
+        """Pick a choice as from a deck of cards: a topic repeats none until all have come up."""
         deck = topic, len(choices)
         if not self._decks.get(deck):
             self._decks[deck] = self.shuffled(range(len(choices)))
@@ -55,7 +58,7 @@ class Draw:
         return int(self.random.integers(low, high, endpoint=True))
 
     def size(self, times: int = 1) -> int:
-        """A size that may multiply `times` elements. At least 2 always may."""
+        """Pick a size whose product with `times` fits `most_elements`. 1 and 2 always may."""
         return self.pick(
             [n for n in self.sizes if n <= max(2, self.most_elements // max(times, 1))]
         )
@@ -76,7 +79,7 @@ class Draw:
         return None if kind is None else self.shuffled(range(rank))[: count[kind]]
 
     def numbers(self, like: Descriptor, low: float, high: float, step: float = 0.125) -> Tensor:
-        """Multiples of a power of two, whose short sums and products no type has to round."""
+        """Draw multiples of a power of two, whose short sums and products are exact in any type."""
         data_type = like.data_type
         low, high = max(low, data_type.bounds[0]), min(high, data_type.bounds[1])
         if not data_type.is_float:
@@ -87,7 +90,7 @@ class Draw:
         return tensor(data_type, steps * step)
 
     def among(self, like: Descriptor, choices: Sequence[float]) -> Tensor:
-        """Every choice appears, if there is room."""
+        """Fill a tensor from `choices`, using each at least once if there is room."""
         chosen = np.resize(np.array(self.shuffled(choices), like.data_type.numpy), like.size)
         return tensor(like.data_type, self.random.permutation(chosen).reshape(like.shape))
 
@@ -96,7 +99,7 @@ class Draw:
         return tensor(usual.data_type, np.where(mask, unusual.array, usual.array))
 
     def anything(self, like: Descriptor) -> Tensor:
-        """Values from the whole of a type, with many at its edges."""
+        """Draw values from the whole range of a type, with many at its edges."""
         data_type = like.data_type
         if not data_type.is_float:
             low, high = data_type.bounds
@@ -113,7 +116,7 @@ class Draw:
         return self.blend(usual, self.among(like, edges))
 
     def is_wild(self) -> bool:
-        """Whether to use data on which implementations may differ."""
+        """Decide whether to use data on which implementations may differ."""
         return not self.portable and self.deal("wild", (True, False))
 
 

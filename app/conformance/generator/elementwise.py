@@ -65,7 +65,7 @@ def _of_any_value(draw: Draw, name: str, x: Descriptor) -> Arguments:
 
 
 def partner_shape(draw: Draw, shape: Shape, topic: str = "broadcast") -> Shape:
-    """A shape that broadcasts with `shape`, in each of the ways there are."""
+    """Draw a shape that broadcasts with `shape`, dealing out each way to broadcast in turn."""
     lead = (2,) if len(shape) < MAX_RANK and math.prod(shape) <= draw.most_elements else ()
     grown = tuple(2 if size == 1 and at < 2 else size for at, size in enumerate(shape))
     patterns = {
@@ -97,7 +97,7 @@ def _float_pair(draw: Draw, name: str, a: Descriptor, b: Descriptor) -> tuple[Te
 
 
 def _integer_pair(draw: Draw, name: str, a: Descriptor, b: Descriptor) -> tuple[Tensor, Tensor]:
-    """Nothing overflows, and no division leaves a remainder."""
+    """Draw two integer operands for which nothing overflows and no division has a remainder."""
     largest = int(a.data_type.bounds[1])
     half, root = largest // 2, math.isqrt(largest)
     if name == "pow":

@@ -30,7 +30,7 @@ def _random(draw: Draw, name: str, x: Descriptor) -> Arguments:
 
 @builds("scatterReduce")
 def _scatter_reduce(draw: Draw, name: str, x: Descriptor) -> Arguments:
-    """A gather's indices, which repeat, and updates that no order of combining has to round."""
+    """Draw indices that repeat, and updates that combine exactly in any order."""
     indices = BUILDERS["gatherND"](draw, "gatherND", x)["indices"]
     *outer, depth = indices.array.shape
     like = x.with_shape((*outer, *x.shape[depth:]))
@@ -46,7 +46,7 @@ def _scatter_reduce(draw: Draw, name: str, x: Descriptor) -> Arguments:
 
 @builds("nonMaxSuppression")
 def _suppression(draw: Draw, name: str, x: Descriptor) -> Arguments:
-    """Boxes that crowd each other, some of them empty, and scores that tie."""
+    """Draw boxes that overlap, some of them empty, and scores that tie."""
     batch, classes, count = *x.shape[:2], x.shape[2] * draw.pick([1, 3])
     halves = x.with_shape((batch, count, 2))
     least, sides = draw.numbers(halves, -1, 1).array, draw.numbers(halves, -0.25, 4).array
@@ -62,7 +62,7 @@ def _suppression(draw: Draw, name: str, x: Descriptor) -> Arguments:
 
 @builds("roiAlign")
 def _roi_align(draw: Draw, name: str, x: Descriptor) -> Arguments:
-    """Boxes that may leave the image, or be inside out, on pixels that cannot cancel."""
+    """Draw boxes that may leave the image or be inverted, and pixels whose sums cannot cancel."""
     count, reach = draw.pick(draw.sizes[:4]), min(max(x.shape[2:]), 40)
     halves = Descriptor(DataType.FLOAT32, (count, 2))
     least, sides = draw.numbers(halves, -2, reach / 2).array, draw.numbers(halves, -1, reach).array

@@ -49,7 +49,7 @@ def _operand_faults(call: SampleCall) -> Iterator[Fault]:
 
 
 def _wrong_values(call: SampleCall, shape: Shape) -> dict[str, dict[str, Any]]:
-    """For each argument, wrong values by what is wrong with them."""
+    """Map each argument to its wrong values, keyed by what is wrong with them."""
     rank = len(shape)
     one_more = {"of the wrong length": [1] * (rank + 1)}
     pair = {"of the wrong length": [1], "with a zero": [1, 0]}
@@ -82,7 +82,10 @@ def _wrong_values(call: SampleCall, shape: Shape) -> dict[str, dict[str, Any]]:
 
 
 def candidate_faults(call: SampleCall) -> Iterator[Fault]:
-    """Most are invalid, but a changed shape may still broadcast, for example."""
+    """Yield broken variants of a valid call, each with a description.
+
+    A few may still be valid, as when a changed shape broadcasts, so the caller must check them.
+    """
     yield from _operand_faults(call)
     kind = OPERATORS[call.name]
     first = next(iter(call.tensors().values()))

@@ -15,7 +15,7 @@ _ATTEMPTS = 3
 
 
 def _factors(draw: Draw, like: Descriptor, shape: Shape) -> Tensor:
-    """Coarse enough that a fixture's sums of products are exact even in float16."""
+    """Draw values so coarse that a fixture's sums of products are exact even in float16."""
     return draw.numbers(like.with_shape(shape), -2, 2, 0.5)
 
 
@@ -50,7 +50,7 @@ def _pair(draw: Draw, topic: str) -> list[int] | None:
 
 
 def _sliding(draw: Draw, image: Shape, widest: int) -> tuple[Arguments, list[int], list[float]]:
-    """Options, a window that fits the padded [n, h, w, c] image, and how often it fits."""
+    """Draw options, a window that fits the padded [n, h, w, c] image, and its position counts."""
     strides, dilations = _pair(draw, "strides"), _pair(draw, "dilations")
     most = 1 if draw.portable else 3
     padding = [draw.integer(0, most) for _ in range(4)] if draw.deal("padding", _FLAG) else None
@@ -126,7 +126,7 @@ def _conv_transpose2d(draw: Draw, name: str, x: Descriptor) -> Arguments:
 def _has_empty_window(
     options: Arguments, image: Shape, window: list[int], fits: list[float]
 ) -> bool:
-    """Whether rounding up leaves a window that holds only padding."""
+    """Return whether rounding the output size up adds a window that holds only padding."""
     strides, dilations = options["strides"] or (1, 1), options["dilations"] or (1, 1)
     before = (options["padding"] or (0,) * 4)[::2]
     return any(

@@ -14,7 +14,7 @@ from webnn_server.ops.tensor import MAX_RANK, Array, DataType, Descriptor
 
 
 def _few_axes(draw: Draw, rank: int) -> list[int]:
-    """Growing every axis of a high rank would make a huge result."""
+    """Pick at most two axes to grow, since growing them all could make a huge result."""
     return draw.shuffled(range(rank))[:2]
 
 
@@ -118,7 +118,7 @@ def _triangular(draw: Draw, name: str, x: Descriptor) -> Arguments:
 
 
 def _indices(draw: Draw, places: Array, sizes: Array | int, *, may_clamp: bool) -> Tensor:
-    """Some of a signed type count from the end."""
+    """Make an index tensor from `places`. In a signed type, some may count from the end."""
     data_type = draw.deal("index type", INDICES.data_types)
     indices = tensor(data_type, places)
     if data_type.is_signed and draw.deal("negative", (True, False)):

@@ -44,7 +44,7 @@ class _NamedCall:
     names: Mapping[Place, str]
 
     def at(self, sizes: Mapping[str, int]) -> SampleCall:
-        """A dimension that is not given keeps its full size."""
+        """Cut the call's tensors down to `sizes`. A dimension that is not given stays whole."""
         cut = {}
         for operand, x in self.call.tensors().items():
             ends = (sizes.get(self.names.get((operand, at), "")) for at in range(x.array.ndim))
@@ -80,8 +80,8 @@ def _drawn(draw: Draw, name: str) -> SampleCall:
     return call.changed(**_FOR_ONE_SIZE, **({"padding": None} if "Pool" in name else {}))
 
 
-def _named(call: SampleCall) -> tuple[_NamedCall, dict[str, int]]:
-    """Names each axis of the first operand that can shrink, with the fewest others that must."""
+def _name_dimensions(call: SampleCall) -> tuple[_NamedCall, dict[str, int]]:
+    """Name each axis of the first operand that can shrink, and those that must shrink with it."""
     shapes = {key: x.array.shape for key, x in call.tensors().items() if key not in _WEIGHTS}
     first, *others = shapes
     named, smaller = _NamedCall(call, {}), dict[str, int]()
@@ -122,13 +122,13 @@ def _test(calls: list[SampleCall], names: Mapping[Place, str]) -> Test:
 
 
 def operator_at_sizes(draw: Draw, name: str) -> Test:
-    """Small, large, and with a size of 1 where the call allows that."""
+    """Test an operator at a small size, a large one, and 1 if the call allows that."""
     if name in _BY_HAND:
         new_shape, names, shapes = _BY_HAND[name]
         inputs = (tensor(DataType.FLOAT32, np.arange(np.prod(s)).reshape(s)) for s in shapes)
         calls = [SampleCall(name, {"input": x, "newShape": new_shape}) for x in inputs]
         return _test(calls, {("input", axis): each for axis, each in enumerate(names)})
-    options = (_named(_drawn(draw, name)) for _ in range(_ATTEMPTS))
+    options = (_name_dimensions(_drawn(draw, name)) for _ in range(_ATTEMPTS))
     named, smaller = max(
         ((each, sizes) for each, sizes in options if each.allows({})),
         key=lambda option: (

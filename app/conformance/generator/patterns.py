@@ -27,7 +27,7 @@ def _attend_to_cache(g: Sketch) -> None:
 
 
 def _examples(start: Start) -> Iterator[Sketch]:
-    """The proposal's own."""
+    """Yield the examples of the dynamic shape proposal."""
     yield (g := start("padding to a block"))
     x = g.input("x", "tokens", 2)
     length = g("cast", _size_of(g, x, 0), "int32")  # neg takes no unsigned type
@@ -127,7 +127,7 @@ def _shapes_as_data(start: Start) -> Iterator[Sketch]:
 
 
 def _deferred_rules(start: Start) -> Iterator[Sketch]:
-    """Each graph is built, refuses some sizes, and still works afterwards."""
+    """Yield graphs that build, refuse some sizes, and still work afterwards."""
     yield (g := start("one name is one size"))
     g("concat", [g.input("a", "n"), g.input("b", "n")], 0)
     g.refuses([2], [3])
@@ -254,5 +254,5 @@ def patterns(draw: Draw) -> list[Test]:
 
 
 def our_choices(draw: Draw) -> list[Test]:
-    """Where the proposal is silent."""
+    """Test what this server does where the proposal is silent."""
     return _tests(partial(Sketch, draw, extensions=True), _choices)

@@ -14,7 +14,7 @@ from webnn_server.ops.tensor import MAX_RANK, Descriptor
 
 
 def _with_axes(draw: Draw, x: Descriptor) -> Descriptor:
-    """A scalar's shape is an empty operand, which WebNN lacks."""
+    """Replace a scalar with a vector in a portable call, since a scalar's shape is empty."""
     return x.with_shape((1,)) if draw.portable and not x.rank else x
 
 
@@ -80,7 +80,7 @@ def _reshape_to_2d(draw: Draw, name: str, x: Descriptor) -> Arguments:
 
 @builds(*(name for name in OPERATORS if name.endswith("Dynamic")))
 def _dynamic(draw: Draw, name: str, x: Descriptor) -> Arguments:
-    """A call of the static twin, with its sizes as operands."""
+    """Draw a call of the static operator of that name, and pass its sizes as operands."""
     twin = name.removesuffix("Dynamic")
     arguments = BUILDERS[twin](draw, twin, _with_axes(draw, x))
     if isinstance(count := arguments.get("splits"), int):

@@ -13,7 +13,7 @@ _KEEP = (True, False)
 
 
 def _terms(draw: Draw, name: str, x: Descriptor) -> Tensor:
-    """Values whose partial results stay in range in whatever order they are combined."""
+    """Draw values whose partial results stay in range in whatever order they are combined."""
     count, is_float = max(x.size, 1), x.data_type.is_float
     if draw.is_wild() and (not is_float or name in ("reduceMax", "reduceMin")):
         return draw.anything(x)
@@ -74,7 +74,7 @@ def _softmax(draw: Draw, name: str, x: Descriptor) -> Arguments:
 
 
 def _affine(draw: Draw, like: Descriptor) -> Arguments:
-    """The bias is too small to cancel a normalized value."""
+    """Draw a scale and a bias. The bias is too small to cancel a normalized value."""
     return {
         "scale": draw.numbers(like, 1, 2) if draw.deal("scale", (True, False)) else None,
         "bias": draw.numbers(like, 0, 0.125, 1 / 64) if draw.deal("bias", (True, False)) else None,
@@ -97,7 +97,7 @@ def _batch_normalization(draw: Draw, name: str, x: Descriptor) -> Arguments:
 
 
 def _far_from_mean(draw: Draw, x: Descriptor) -> Tensor:
-    """Signs alternate along every axis, so no value lies near the mean of its group."""
+    """Draw values whose signs alternate along every axis, so none is near its group's mean."""
     signs = 1 - 2 * (np.indices(x.shape).sum(0) % 2)
     return tensor(x.data_type, draw.numbers(x, 2, 3).array * signs)
 

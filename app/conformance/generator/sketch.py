@@ -1,4 +1,4 @@
-"""Writing a test with named dimensions by hand."""
+"""A small builder for hand-written tests of named dimensions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,12 +16,15 @@ from webnn_server.app.graph.reference import evaluate
 from webnn_server.ops import OPERATORS
 from webnn_server.ops.tensor import DataType, Descriptor
 
-Sizes = Sequence[int]
+FixedShape = Sequence[int]
 
 
 @dataclass
 class Sketch:
-    """Its outputs are its last call's. Its data are whole numbers, so every result is exact."""
+    """A test under construction: a graph, and the runs that check it.
+
+    The last call gives the graph's outputs. All data are whole numbers, so every result is exact.
+    """
 
     draw: Draw
     name: str
@@ -40,7 +43,7 @@ class Sketch:
         return name
 
     def __call__(self, operator: str, *arguments: Any, count: int = 0, **options: Any) -> Any:
-        """`count` is for an operator that returns a list."""
+        """Add an operator and return its output's name, or `count` names if it returns a list."""
         name = f"{operator}{len(self._operators)}"
         outputs = [f"{name}_{at}" for at in range(count)] or name
         given = [{k: x} for k, x in zip(OPERATORS[operator].positional, arguments, strict=True)]
@@ -53,34 +56,36 @@ class Sketch:
         graph = {"inputs": self._inputs, "operators": self._operators, "outputs": outputs}
         return graph | ({"extensions": True} if self.extensions else {})
 
-    def _given(self, shapes: Sequence[Sizes]) -> dict[str, Descriptor]:
+    def _given(self, shapes: Sequence[FixedShape]) -> dict[str, Descriptor]:
         inputs = {name: x["descriptor"] for name, x in self._inputs.items() if "constant" not in x}
         return {
             name: Descriptor(DataType(described["dataType"]), tuple(shape))
             for (name, described), shape in zip(inputs.items(), shapes, strict=True)
         }
 
-    def _without_data(self, shapes: Sequence[Sizes]) -> dict[str, Any]:
+    def _without_data(self, shapes: Sequence[FixedShape]) -> dict[str, Any]:
         return {"inputs": {n: {"descriptor": d.to_json()} for n, d in self._given(shapes).items()}}
 
-    def computes(self, *shapes: Sizes, gives: Sizes) -> None:
-        """A shape for each input, and the first output's."""
+    def computes(self, *shapes: FixedShape, gives: FixedShape) -> None:
+        """Add a run with data. It has a shape for each input, and `gives` is the first output's."""
         graph = check_graph(self._graph())
         feeds = {name: self.draw.numbers(d, -9, 9, 1) for name, d in self._given(shapes).items()}
         outputs = evaluate(with_sizes(graph, sizes_from_feeds(feeds, graph)), feeds)
         assert np.shape(next(iter(outputs.values())).array) == tuple(gives), self.name
         self._runs.append(computed_run(feeds, outputs))
 
-    def describes(self, *shapes: Sizes, gives: Sizes) -> None:
+    def describes(self, *shapes: FixedShape, gives: FixedShape) -> None:
+        """Add a run that checks only the output's shape."""
         ((name, output),) = check_graph(self._graph()).outputs.items()
         expected = {name: {"descriptor": output.with_shape(tuple(gives)).to_json()}}
         self._runs.append(self._without_data(shapes) | {"expectedOutputs": expected})
 
-    def refuses(self, *shapes: Sizes) -> None:
+    def refuses(self, *shapes: FixedShape) -> None:
+        """Add a run whose input shapes must be refused."""
         self._runs.append(self._without_data(shapes) | {"throws": True})
 
     def to_json(self) -> Test:
-        """Without runs, building it must throw."""
+        """Write the test. If it has no runs, it expects building the graph to throw."""
         exact = {"tolerance": {"metricType": "ULP", "value": 0}, "runs": self._runs}
         outcome = exact if self._runs else {"throws": "TypeError"}
         return {"name": self.name, "graph": self._graph(), **outcome}

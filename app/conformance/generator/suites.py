@@ -1,4 +1,4 @@
-"""The files of `wpt_fixtures/`."""
+"""Generates the files of `wpt_fixtures/`."""
 
 import json
 import zlib
@@ -64,7 +64,7 @@ def _computed(draw: Draw, call: SampleCall) -> Test:
 
 
 def _validations(calls: list[SampleCall]) -> Iterator[Test]:
-    """From the call with the most operands and axes: one valid case, and its faults."""
+    """Yield a valid case and its invalid variants, from the call with most operands and axes."""
     call = max(calls, key=lambda c: sum(min(x.array.ndim, 3) + 1 for x in c.tensors().values()))
     call = call.changed(label=f"{call.name}_label")
     document = call.graph()
@@ -92,7 +92,7 @@ def _operator_tests(draw: Draw, name: str) -> list[Test]:
 
 
 def _extended_tests(draw: Draw) -> list[Test]:
-    """WebNN's operators on types and sizes that it lacks."""
+    """Test WebNN's operators on the types and the empty tensors that only extensions allow."""
     calls = [draw_call(draw, n, Descriptor(DataType.FLOAT32, (0, 3))) for n in _ON_EMPTY_TENSORS]
     for extended in EXTENSION_TYPES:
         calls.append(draw_call(draw, "identity", Descriptor(extended, (3, 5))))
@@ -125,7 +125,10 @@ def suite_names() -> list[str]:
 
 
 def suite_text(name: str) -> str:
-    """One case a line. Each suite has a seed of its own, so changing one leaves the others."""
+    """Write a suite's file, one case a line.
+
+    Each suite has a seed of its own, so changing one leaves the others as they are.
+    """
     draw = _seeded(name)
     tests = _operator_tests(draw, name) if name in OPERATORS else _OTHER_SUITES[name](draw)
     if name in _DIMENSION_SUITES or (name in OPERATORS and OPERATORS[name].is_proposed):

@@ -1,4 +1,4 @@
-"""The parts of a test, as JSON."""
+"""Writes the parts of a test as JSON."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +11,7 @@ Test = dict[str, Any]
 
 
 def tensor_json(tensor: Tensor) -> dict[str, Any]:
-    """A float is written with the fewest digits that name it in float32."""
+    """Write a tensor, with each float in the fewest digits that identify it in float32."""
     flat = tensor.array.ravel()
     if tensor.data_type.is_float:
         flat = np.array([float(str(number)) for number in flat.astype(np.float32)])
