@@ -38,9 +38,8 @@ def test_it_works_in_node(server, tmp_path):
       import {{ install }} from "./webnn.mjs";
       import {{ affine }} from "{Path(__file__).with_name("driver.js").as_uri()}";
       install({{ url: "{server.url}" }});
-      const {{ context, run }} = await affine();
+      const {{ run }} = await affine(); // its open context must not keep Node running
       console.log(await run([1, 2]));
-      context.destroy();
     """)
     command = [node, "--experimental-websocket", tmp_path / "main.mjs"]
     assert subprocess.check_output(command, text=True, timeout=300) == "[ 3, 5 ]\n"

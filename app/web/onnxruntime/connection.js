@@ -1,6 +1,7 @@
 // The context that all sessions with one server share, so that they can feed each other.
 
 import { connect } from "../polyfill/connect.js";
+import { Caches } from "./caches.js";
 
 /** @import { Address } from "../polyfill/connect.js" */
 /** @import { Link } from "../polyfill/link.js" */
@@ -13,7 +14,9 @@ const byAddress = new Map();
 
 /** It closes once it holds nothing. */
 export class Connection {
-  #held = 0;
+  caches = new Caches(this);
+  /** @type {Set<number>} */
+  #held = new Set();
   /** @type {number[]} */
   #released = [];
   #willTidy = false;
@@ -50,13 +53,18 @@ export class Connection {
     return ++this.link.lastHandle;
   }
 
-  hold() {
-    this.#held++;
+  /** @param {number} handle */
+  hold(handle) {
+    this.#held.add(handle);
   }
 
-  /** @param {number} handle */
+  /**
+   * Have a handle destroyed soon. A second call does nothing.
+   * @param {number} handle
+   */
   release(handle) {
-    this.#held--;
+    if (!this.#held.delete(handle)) return;
+    this.caches.remove(handle);
     this.#released.push(handle);
     if (!this.#willTidy) setTimeout(() => this.#tidy(), LINGER_MILLISECONDS);
     this.#willTidy = true;
@@ -67,10 +75,15 @@ export class Connection {
     return this.#released.splice(0);
   }
 
+  /** Destroy the released handles now. */
+  destroyReleased() {
+    for (const handle of this.takeReleased()) this.link.send({ op: "destroy", handle });
+  }
+
   #tidy() {
     this.#willTidy = false;
-    if (!this.#held) return this.link.lose("it had no session left");
-    for (const handle of this.takeReleased()) this.link.send({ op: "destroy", handle });
+    if (this.#held.size) this.destroyReleased();
+    else this.link.lose("it had no session left");
   }
 }
 
@@ -83,11 +96,12 @@ export class Held {
   constructor(connection, handle = connection.newHandle()) {
     this.connection = connection;
     this.handle = handle;
-    connection.hold();
+    connection.hold(handle);
     dropped.register(this, connection.release.bind(connection, handle), this);
   }
 
   release() {
-    if (dropped.unregister(this)) this.connection.release(this.handle);
+    dropped.unregister(this);
+    this.connection.release(this.handle);
   }
 }

@@ -39,23 +39,33 @@ export class Inputs {
   /**
    * The `inputs` and the payload of a compute.
    * @param {Connection} connection
-   * @param {[string, Tensor][]} feeds
+   * @param {[string, Tensor][]} feeds Their data must never change.
    */
   send(connection, feeds) {
-    const lost = feeds.filter(([, x]) => (keptOf(x)?.connection ?? connection) !== connection);
-    if (lost.length) throw lostTensors(lost);
+    const lost = feeds.flatMap(([name, tensor]) => {
+      const on = keptOf(tensor)?.held?.connection;
+      return on && on !== connection ? { name, on } : [];
+    });
+    if (lost.length) {
+      throw lostTensors(
+        lost.map(({ name }) => name),
+        lost[0].on,
+      );
+    }
     // Without a prototype, any name is a plain key.
     /** @type {Record<string, number | Descriptor & {repeated?: boolean}>} */
     const inputs = Object.create(null);
     const inline = new Map();
     for (const [name, tensor] of feeds) {
       const kept = keptOf(tensor);
-      if (kept) {
-        inputs[name] = kept.handle;
+      if (kept?.isCache) connection.caches.use(kept);
+      if (kept?.held) {
+        inputs[name] = kept.held.handle;
+        this.#forget(name);
         continue;
       }
       const descriptor = { dataType: webnnType(tensor.type), shape: tensor.dims };
-      const bytes = toBytes(tensor.data, name);
+      const bytes = kept?.bytes ?? toBytes(tensor.data, name);
       const element = filler(tensor, bytes);
       if (element || bytes.length <= MOST_INLINE_BYTES) {
         inputs[name] = element ? { ...descriptor, repeated: true } : descriptor;
@@ -95,12 +105,18 @@ export class Inputs {
       });
     }
     connection.link.write(held.handle, bytes);
-    this.#sent.set(name, { held, described, bytes: bytes.slice() });
+    this.#sent.set(name, { held, described, bytes });
     return held.handle;
   }
 
+  /** @param {string} name */
+  #forget(name) {
+    this.#sent.get(name)?.held.release();
+    this.#sent.delete(name);
+  }
+
+  /** Free the inputs that were left on the server. */
   forget() {
-    for (const { held } of this.#sent.values()) held.release();
-    this.#sent.clear();
+    for (const name of this.#sent.keys()) this.#forget(name);
   }
 }

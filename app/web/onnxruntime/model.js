@@ -3,7 +3,9 @@
 import { sha256 } from "../polyfill/constants.js";
 import { toBytes } from "../polyfill/idl.js";
 import { CHUNK_BYTES } from "../polyfill/link.js";
+import { nodeModule } from "../polyfill/node.js";
 import { Held } from "./connection.js";
+import { dataBeside } from "./external-data.js";
 
 /** @import { ExternalDataFileType } from "onnxruntime-common" */
 /** @import { ServerSettings } from "../types/onnxruntime.js" */
@@ -15,25 +17,28 @@ import { Held } from "./connection.js";
 const STRETCH_BYTES = 4 * CHUNK_BYTES;
 const NOT_FOUND = 404;
 
+/**
+ * @param {unknown} source
+ * @returns {source is string}
+ */
+const isPath = (source) =>
+  typeof source === "string" && Boolean(nodeModule("fs/promises")) && !/^\w\w+:/.test(source);
+
 /** @param {string} address A URL, or in Node also a path. */
 async function download(address) {
-  const files = Reflect.get(globalThis, "process")?.getBuiltinModule?.("node:fs/promises");
-  if (files && !/^\w\w+:/.test(address)) return files.readFile(address);
+  if (isPath(address)) return nodeModule("fs/promises").readFile(address);
   const response = await fetch(address);
   if (!response.ok) throw new Error(`cannot fetch ${address}: status ${response.status}`);
   return response.arrayBuffer();
 }
 
 /**
- * @param {string | Blob | ArrayBufferLike | Uint8Array} source
+ * @param {string | Blob | ArrayBufferLike | Uint8Array} source Bytes must never change.
  * @returns {Promise<File>}
  */
 async function readFile(source) {
-  const isFetched = typeof source === "string" || source instanceof Blob;
-  // The caller may reuse its buffer, and these bytes are needed again if the server restarts.
-  const bytes = isFetched
-    ? toBytes(await (typeof source === "string" ? download(source) : source.arrayBuffer()), "it")
-    : toBytes(source, "a model's file").slice();
+  const content = source instanceof Blob ? source.arrayBuffer() : source;
+  const bytes = toBytes(await (typeof source === "string" ? download(source) : content), "a file");
   // Only a secure context can hash. Elsewhere the file is always sent.
   return { bytes, digest: await sha256(bytes).catch(() => undefined) };
 }
@@ -63,6 +68,10 @@ export class Model {
     const data = externalData.map((x) => (typeof x === "string" ? { path: x, data: x } : x));
     const files = await Promise.all([source, ...data.map((file) => file.data)].map(readFile));
     const locations = data.map(({ path }) => path.replace(/^\.\//, ""));
+    for (const file of isPath(source) ? await dataBeside(source, files[0].bytes, locations) : []) {
+      files.push(await readFile(file.data));
+      locations.push(file.path);
+    }
     return new Model(files, locations, onProgress);
   }
 

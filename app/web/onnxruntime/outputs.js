@@ -4,7 +4,7 @@ import { byteLength } from "../polyfill/descriptors.js";
 import { concatenate } from "../polyfill/frames.js";
 import { check, shown, toBytes, toEnum } from "../polyfill/idl.js";
 import { Held } from "./connection.js";
-import { inPage, onServer } from "./tensors.js";
+import { KeptData, inPage, onServer } from "./tensors.js";
 
 /** @import { InferenceSession, Tensor } from "onnxruntime-common" */
 /** @import { Reply } from "../polyfill/link.js" */
@@ -54,6 +54,8 @@ export class Outputs {
       isBool: dataType === "bool",
       location: locationOf(name, preferred, inputs),
     }));
+    /** Whether it keeps outputs that the caller did not ask to keep. */
+    this.hasCaches = !preferred && this.#ports.some(({ location }) => location !== "cpu");
   }
 
   /**
@@ -91,8 +93,10 @@ export class Outputs {
     const results = this.#ports.flatMap(({ name, isBool, location }) => {
       const dataType = isBool ? "bool" : outputs[name].dataType;
       if (Object.hasOwn(keep, name)) {
-        const output = { dataType, dims: header.kept[name], location };
-        return { name, tensor: onServer(name, new Held(connection, keep[name]), output) };
+        const output = { name, dataType, dims: header.kept[name], isCache: this.hasCaches };
+        const data = new KeptData(new Held(connection, keep[name]), output);
+        if (data.isCache) connection.caches.use(data);
+        return { name, tensor: onServer(data, location) };
       }
       const found = sent.get(name);
       return found ? { name, tensor: inPage(dataType, found.data, found.shape) } : [];

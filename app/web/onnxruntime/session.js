@@ -6,6 +6,7 @@ import { Wanted } from "./choices.js";
 import { Connection } from "./connection.js";
 import { Inputs } from "./inputs.js";
 import { Outputs } from "./outputs.js";
+import { keptOf, snapshot } from "./tensors.js";
 
 /** @import { InferenceSession, InferenceSessionHandler } from "onnxruntime-common" */
 /** @import { Address } from "../polyfill/connect.js" */
@@ -67,7 +68,9 @@ export class Session {
    */
   static async open(model, address, preferred) {
     const session = new Session(model, address);
-    const { declared } = await session.#imported(await Connection.to(address), {}).then(
+    const connection = await Connection.to(address);
+    const importing = connection.caches.withRoom([], () => session.#imported(connection, {}));
+    const { declared } = await importing.then(
       ({ description }) => description,
       (error) => (session.#wanted.learn(error) ? error : Promise.reject(error)),
     );
@@ -124,21 +127,48 @@ export class Session {
   }
 
   /**
+   * Run the model on the values that the inputs have now, after the session's earlier runs.
+   * @param {Feeds} given
+   * @param {Fetches} fetches
+   */
+  async run(given, fetches) {
+    this.#checkFeeds(given);
+    /** @type {Feeds} */
+    const feeds = Object.create(null);
+    try {
+      for (const [name, tensor] of Object.entries(given)) feeds[name] = snapshot(tensor);
+      return await this.#inTurn(() => this.#runReconnecting(feeds, fetches));
+    } finally {
+      for (const tensor of Object.values(feeds)) tensor.dispose();
+    }
+  }
+
+  /**
    * @param {Feeds} feeds
    * @param {Fetches} fetches
    */
-  run(feeds, fetches) {
-    return this.#inTurn(async () => {
-      if (this.#isReleased) throw invalidState("the session was released");
-      this.#checkFeeds(feeds);
-      const connection = await Connection.to(this.#address);
-      try {
-        return await this.#runOn(connection, feeds, fetches);
-      } catch (error) {
-        if (connection.isOpen) throw error;
-        // It may have ended long ago without a word, so a new one gets one try.
-        return this.#runOn(await Connection.to(this.#address), feeds, fetches);
-      }
+  async #runReconnecting(feeds, fetches) {
+    if (this.#isReleased) throw invalidState("the session was released");
+    const connection = await Connection.to(this.#address);
+    try {
+      return await this.#runWithRoom(connection, feeds, fetches);
+    } catch (error) {
+      if (connection.isOpen) throw error;
+      // It may have ended long ago without a word, so a new one gets one try.
+      return this.#runWithRoom(await Connection.to(this.#address), feeds, fetches);
+    }
+  }
+
+  /**
+   * @param {Connection} connection
+   * @param {Feeds} feeds
+   * @param {Fetches} fetches
+   */
+  #runWithRoom(connection, feeds, fetches) {
+    const inUse = Object.values(feeds).flatMap((tensor) => keptOf(tensor) ?? []);
+    return connection.caches.withRoom(inUse, () => {
+      if (this.#outputs.hasCaches) connection.caches.trim(inUse);
+      return this.#runOn(connection, feeds, fetches);
     });
   }
 

@@ -2,6 +2,7 @@
 
 import { Tensor } from "onnxruntime-common";
 
+import { byteLength } from "../polyfill/descriptors.js";
 import { concatenate } from "../polyfill/frames.js";
 import { invalidState, shown } from "../polyfill/idl.js";
 
@@ -17,10 +18,9 @@ const ARRAYS = {
   uint32: Uint32Array,
   int16: Int16Array,
   int8: Int8Array,
-  int4: Int8Array,
 };
 
-/** @type {WeakMap<Tensor, Held>} */
+/** @type {WeakMap<Tensor, KeptData>} */
 const kept = new WeakMap();
 
 /** @param {string} type */
@@ -35,48 +35,113 @@ export const webnnType = (type) => (type === "bool" ? "uint8" : type);
 export const inPage = (type, buffer, dims) =>
   new Tensor(type, new (ARRAYS[type] ?? Uint8Array)(buffer), dims);
 
-/** @param {Tensor} tensor Once it is downloaded or disposed of, the server's copy does not count. */
-export const keptOf = (tensor) =>
-  ["gpu-buffer", "ml-tensor"].includes(tensor.location) ? kept.get(tensor) : undefined;
+/** The data of an output that stayed on the server. It is freed when its last tensor lets go. */
+export class KeptData {
+  users = 0;
+  /** @type {Uint8Array<ArrayBuffer> | undefined} Set in place of `held` once it is spilled. */
+  bytes;
 
-/** @param {[string, Tensor][]} named */
-export function lostTensors(named) {
-  const because = keptOf(named[0][1])?.connection.link.lostBecause;
-  const names = `the kept tensors ${shown(named.map(([name]) => name))}`;
+  /**
+   * @param {Held} held
+   * @param {{name: string, dataType: any, dims: number[], isCache: boolean}} output A cache is kept
+   *   although the caller did not ask; see caches.js.
+   */
+  constructor(held, { name, dataType, dims, isCache }) {
+    /** @type {Held | undefined} */
+    this.held = held;
+    this.name = name;
+    this.dataType = dataType;
+    this.dims = dims;
+    this.isCache = isCache;
+    this.byteLength = byteLength({ dataType: webnnType(dataType), shape: dims });
+  }
+
+  /** Return a copy of the data. */
+  async read() {
+    if (!this.held) return /** @type {Uint8Array<ArrayBuffer>} */ (this.bytes).slice();
+    const { connection, handle } = this.held;
+    const { pieces } = await connection.link
+      .request({ op: "read", tensor: handle })
+      .catch((error) => {
+        throw connection.isOpen ? error : lostTensors([this.name], connection);
+      });
+    return concatenate(pieces);
+  }
+
+  /** Move the data into the page. The server's copy is released only once it has arrived. */
+  async spill() {
+    const bytes = await this.read();
+    if (this.users) this.bytes = bytes;
+    this.#leaveServer();
+  }
+
+  release() {
+    if (--this.users) return;
+    this.bytes = undefined;
+    this.#leaveServer();
+  }
+
+  #leaveServer() {
+    this.held?.release();
+    this.held = undefined;
+  }
+}
+
+/**
+ * Return a tensor's kept data, unless it has none, or is downloaded or disposed of.
+ * @param {Tensor} tensor
+ */
+export const keptOf = (tensor) => kept.get(tensor);
+
+/**
+ * Return the error for kept tensors that are on a connection which cannot be used.
+ * @param {string[]} names
+ * @param {import("./connection.js").Connection} connection
+ */
+export function lostTensors(names, { link }) {
+  const subject = `the kept tensors ${shown(names)}`;
   return invalidState(
-    because
-      ? `${names} were lost, as ${because}; compute them again, from an empty cache`
-      : `${names} are on another server`,
+    link.lostBecause
+      ? `${subject} were lost, as ${link.lostBecause}; compute them again, from an empty cache`
+      : `${subject} are on another server`,
   );
 }
 
 /**
- * @param {string} name
- * @param {Held} held
- * @param {{dataType: any, dims: number[], location: string}} output
+ * Return a new tensor for kept data. It has no real buffer behind it.
+ * @param {KeptData} data
+ * @param {string} location
  * @returns {Tensor}
  */
-export function onServer(name, held, { dataType, dims, location }) {
-  const { link } = held.connection;
-  const options = {
-    dataType,
-    dims,
-    dispose: () => held.release(),
-    /** @returns {Promise<any>} */
-    async download() {
-      const { pieces } = await link.request({ op: "read", tensor: held.handle }).catch((error) => {
-        throw link.lostBecause ? lostTensors([[name, tensor]]) : error;
-      });
-      return inPage(dataType, concatenate(pieces).buffer, dims).data;
-    },
-  };
-  // ONNX Runtime's buffers lack these two types. Neither kind has a real buffer behind it.
-  const isBuffer = location === "gpu-buffer" && !["int8", "uint64"].includes(dataType);
+export function onServer(data, location) {
+  const { dataType, dims } = data;
+  const dispose = () => void (kept.delete(tensor) && data.release());
+  /** @returns {Promise<any>} */
+  async function download() {
+    const { buffer } = await data.read();
+    dispose(); // from now on, ONNX Runtime uses only the page's copy
+    return inPage(dataType, buffer, dims).data;
+  }
+  // ONNX Runtime refuses some types in these locations, so the real type is set afterwards.
+  const create = location === "gpu-buffer" ? Tensor.fromGpuBuffer : Tensor.fromMLTensor;
+  const options = { dataType: /** @type {const} */ ("uint8"), dims: [...dims], dispose, download };
   /** @type {Tensor} */
-  const tensor = (isBuffer ? Tensor.fromGpuBuffer : Tensor.fromMLTensor)(
-    /** @type {any} */ ({}),
-    options,
-  );
-  kept.set(tensor, held);
+  const tensor = Object.assign(create(/** @type {any} */ ({}), options), { type: dataType });
+  data.users++;
+  kept.set(tensor, data);
   return tensor;
+}
+
+/**
+ * Return a tensor that has this one's present value, whatever its owner does to it later.
+ * Dispose of it after use.
+ * @param {Tensor} tensor
+ * @returns {Tensor}
+ */
+export function snapshot(tensor) {
+  const data = keptOf(tensor);
+  if (data) return onServer(data, tensor.location);
+  // Node's Buffer has a `slice` of its own, which does not copy.
+  const copy = Uint8Array.prototype.slice.call(tensor.data);
+  return new Tensor(/** @type {any} */ (tensor.type), copy, [...tensor.dims]);
 }

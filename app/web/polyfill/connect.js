@@ -3,6 +3,7 @@
 import { SUBPROTOCOL } from "./frames.js";
 import { notSupported } from "./idl.js";
 import { Link } from "./link.js";
+import { watchTcpSocket } from "./node.js";
 
 /** @typedef {{url?: string | URL, token?: string}} Address */
 
@@ -74,8 +75,10 @@ export async function connect({ url, token }) {
   endpoint.pathname = endpoint.pathname.replace(/\/?$/, "/v1/context");
   const obstacles = watchObstacles(endpoint);
   let [link, hasOpened] = [/** @type {Link | undefined} */ (undefined), false];
+  const tcp = watchTcpSocket((socket) => link?.unrefWhenIdle(socket));
   try {
-    const socket = new WebSocket(endpoint, [SUBPROTOCOL, ...(token ? [`bearer.${token}`] : [])]);
+    const offered = [SUBPROTOCOL, ...tcp.marks, ...(token ? [`bearer.${token}`] : [])];
+    const socket = new WebSocket(endpoint, offered);
     socket.onopen = () => (hasOpened = true);
     link = new Link(socket);
     return { link, greeting: await link.greeting() };
@@ -85,5 +88,6 @@ export async function connect({ url, token }) {
     throw notSupported(`no context from ${url}: ${cause}${advice}`);
   } finally {
     obstacles.stop();
+    tcp.stop();
   }
 }

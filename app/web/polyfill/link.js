@@ -46,6 +46,8 @@ export class Link {
   #bytesAhead = 0;
   #bytesSinceLastId = 0;
   #isAbandoned = false;
+  /** @type {import("./node.js").TcpSocket | undefined} */
+  #tcpSocket;
   /** @type {(info: {message: string}) => void} */
   #resolveLost = () => {};
 
@@ -62,6 +64,14 @@ export class Link {
     socket.binaryType = "arraybuffer";
     socket.onmessage = ({ data }) => this.#receive(data);
     socket.onclose = socket.onerror = () => this.lose("the connection to the server ended");
+  }
+
+  /**
+   * In Node, let the process exit whenever no reply is awaited.
+   * @param {import("./node.js").TcpSocket} socket
+   */
+  unrefWhenIdle(socket) {
+    this.#tcpSocket = socket;
   }
 
   /** @returns {Promise<Greeting>} Call it once, before any request. */
@@ -88,6 +98,7 @@ export class Link {
     if (id) {
       this.#awaited.set(id, { confirms: this.#bytesSinceLastId, pieces: [], settlers });
       this.#bytesSinceLastId = 0;
+      this.#tcpSocket?.ref();
     }
     this.#unsent.push(frame);
     if (frame.length >= BATCH_BYTES) this.#flush();
@@ -137,6 +148,7 @@ export class Link {
       this.lose(`the server sent an unreadable message: ${error}`);
     }
     this.#flush();
+    if (!this.#awaited.size) this.#tcpSocket?.unref();
     if (this.#isAbandoned) this.abandon();
   }
 

@@ -1,5 +1,5 @@
-import type { Env } from "onnxruntime-common";
-import type { ServerAddress } from "./common.js";
+import type { Env, InferenceSession, Tensor } from "onnxruntime-common";
+import type { ServerAddress, measure } from "./common.js";
 
 export { InferenceSession, Tensor } from "onnxruntime-common";
 export { measure, type Measurement, type ServerAddress } from "./common.js";
@@ -21,3 +21,12 @@ export const env: Env & { server: ServerSettings };
 
 /** Sets `env.server`. From npm, call it before the first session. */
 export function install(settings: ServerSettings): void;
+
+declare const ort: {
+  InferenceSession: typeof InferenceSession;
+  Tensor: typeof Tensor;
+  env: typeof env;
+  install: typeof install;
+  measure: typeof measure;
+};
+export default ort;

@@ -1,7 +1,7 @@
 // An app that knows the package only by its name.
 
 import { install, measure } from "webnn-server";
-import * as ort from "webnn-server/onnxruntime";
+import ort from "webnn-server/onnxruntime";
 
 async function withWebNN(url: string): Promise<[number[], readonly string[], number]> {
   install({ url });
