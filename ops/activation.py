@@ -110,7 +110,7 @@ class Clamp(Operator, name="clamp"):
 
     @property
     def _bounds(self) -> tuple[float, float]:
-        """No value compares beyond a NaN bound, so that side is left open."""
+        """The lower and the upper bound. A side whose bound is NaN is left open."""
         return max(-math.inf, self.min_value), min(math.inf, self.max_value)
 
     def infer(self, input: Descriptor) -> Descriptor:

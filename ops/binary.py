@@ -30,7 +30,7 @@ class Binary(Operator):
 
 
 def _divide(a: Array, b: Array) -> Array:
-    """Integers truncate, and give 0 when divided by 0."""
+    """Divide arrays. Integers truncate, and give 0 when divided by 0."""
     return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from webnn_server.ops.errors import require
 from webnn_server.ops.ir.arithmetic import call, cast, choose, test
-from webnn_server.ops.ir.nodes import Computed, Read, Stage, Value
+from webnn_server.ops.ir.nodes import Computed, Stage, StageInput, Value
 from webnn_server.ops.ir.views import fill, narrow, relayout, reshape, stored, take_along
 from webnn_server.ops.ir.windows import pad_to_multiple
 from webnn_server.ops.ir.writing import concatenate
@@ -17,6 +17,7 @@ from webnn_server.ops.schedules.reduction import reduce_axes
 from webnn_server.ops.schedules.sorting import order_of, true_places
 from webnn_server.ops.schedules.suppression import MOST_BOXES, survivors
 from webnn_server.ops.shapes import check_shape
+from webnn_server.ops.sizes import assume_equal
 from webnn_server.ops.tensor import Array, DataType, Descriptor
 from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
@@ -36,7 +37,10 @@ def _overlaps(box: Array, others: Array, threshold: Array) -> Array:
 
 
 class NonMaxSuppression(Operator, name="nonMaxSuppression"):
-    """A box is its two least coordinates and its two greatest. The overlaps are float32."""
+    """Selects boxes by score, dropping those that overlap a selected one.
+
+    A box is its two least coordinates and its two greatest. The overlaps are float32.
+    """
 
     is_extension = True
     positional = ("boxes", "scores", "iouThreshold")
@@ -106,7 +110,10 @@ class NonMaxSuppression(Operator, name="nonMaxSuppression"):
 
 
 class RoiAlign(Operator, name="roiAlign"):
-    """A box is x1, y1, x2, y2, with the centres of pixels at whole numbers. Places are float32."""
+    """Samples each box of an image into a grid of bins.
+
+    A box is x1, y1, x2, y2, with the centres of pixels at whole numbers. Positions are float32.
+    """
 
     is_extension = True
     positional = ("input", "boxes", "batchIndices")
@@ -126,7 +133,9 @@ class RoiAlign(Operator, name="roiAlign"):
         (batch, channels, height, width), (count,) = input.shape, batch_indices.shape
         check_shape("boxes", boxes, (count, 4))
         has_pixels = batch * height * width > 0
-        require(has_pixels or count == 0, "input", f"input is {input}, which has no pixels")
+        require(
+            has_pixels or assume_equal(count, 0), "input", f"input is {input}, which has no pixels"
+        )
         for name, size in ("outputHeight", self.output_height), ("outputWidth", self.output_width):
             require(size > 0, name, f"{name} is 0")
         require(
@@ -137,7 +146,9 @@ class RoiAlign(Operator, name="roiAlign"):
         return input.with_shape((count, channels, self.output_height, self.output_width))
 
     def _taps(self, ends: Array, bins: int, size: int) -> tuple[Array, Array, float]:
-        """Pixels and weights as [bins, taps], and the samples in a bin, even those outside."""
+        """Return the pixels and weights along one axis, as [bins, taps], and the number of samples
+        in a bin, counting those outside the image.
+        """
         start, end = ends.astype(np.float32)
         span = (np.fmax(end - start, 1) if self.at_least_a_pixel else end - start) / np.float32(
             bins
@@ -175,8 +186,8 @@ class RoiAlign(Operator, name="roiAlign"):
         pixels = stored(pad_to_multiple(relayout(input, "nchw", "nhwc"), {3: 4}))
         shape = (count, self.output_height, self.output_width, pixels.shape[3])
         images = call("place", batch_indices, fill(DataType.UINT32, batch), result=DataType.UINT32)
-        reads = {"pixel": Read(pixels, quads=True), "box": Read(boxes, quads=True)}
-        reads["image"] = Read(images)
+        reads = {"pixel": StageInput(pixels, as_vec4=True), "box": StageInput(boxes, as_vec4=True)}
+        reads["image"] = StageInput(images)
         in_a_bin = self.sampling_ratio**2 or (height + _SPARE_SAMPLES) * (width + _SPARE_SAMPLES)
         bins = shape[1] * shape[2]
         # The data decides how large adaptive boxes are. Each is charged for a quarter of the image.
@@ -189,8 +200,8 @@ class RoiAlign(Operator, name="roiAlign"):
                 "roi_align",
                 threads=count * shape[1] * shape[2] * (shape[3] // 4),
                 reads=dict(reads),
-                stores=DataType.FLOAT32.storage.quad,
-                parameters={"height": height, "width": width, "quads": shape[3] // 4, "done": done},
+                stores=DataType.FLOAT32.storage.vec4,
+                parameters={"height": height, "width": width, "vec4s": shape[3] // 4, "done": done},
                 constants={
                     **self.model_dump(exclude={"label"}),
                     "continues": done > 0,
@@ -201,5 +212,5 @@ class RoiAlign(Operator, name="roiAlign"):
                 reloads=2 * pixel_loads // passes,  # finding a sample costs as much as loading it
             )
             total = Computed(DataType.FLOAT32, shape, [stage])
-            reads["earlier"], done = Read(total, quads=True), done + _SAMPLES_A_PASS
+            reads["earlier"], done = StageInput(total, as_vec4=True), done + _SAMPLES_A_PASS
         return relayout(narrow(total, 3, 0, channels), "nhwc", "nchw")

@@ -16,16 +16,19 @@ from webnn_server.ops.schedules import strips, transposed
 from webnn_server.ops.schedules.contraction import matmul
 from webnn_server.ops.schedules.pieces import product_floats
 from webnn_server.ops.schedules.reduction import reduce_axes
-from webnn_server.ops.shapes import check_shape, permutation, relabel
+from webnn_server.ops.shapes import check_shape, permutation, relabel, require_equal
 from webnn_server.ops.sizes import smaller
-from webnn_server.ops.sliding import Region, Scratch, Sliding, Span
+from webnn_server.ops.sliding import Region, ScratchPerPixel, Sliding, Span
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
 from webnn_server.shaders.counting import ceil_div, round_up
 from webnn_server.shaders.target import Target
 
 
 class Convolution(Sliding):
-    """Subclasses see the image as [n, h, w, c] and the filter as [h, w, i, o]."""
+    """The base of both convolutions.
+
+    Subclasses see the image as [n, h, w, c] and the filter as [h, w, i, o].
+    """
 
     positional = ("input", "filter")
     operands = {
@@ -77,15 +80,17 @@ class Convolution(Sliding):
         return relayout(result, "nhwc", self.input_layout)
 
     def _check_grouped(self, side: str, channels: int) -> None:
-        require(
-            channels % self.groups == 0,
+        require_equal(
+            channels % self.groups,
+            0,
             "groups",
             f"groups is {self.groups}; it must divide the {channels} {side} channels",
         )
 
     def _check_filter_inputs(self, given: int, expected: int) -> None:
-        require(
-            given == expected,
+        require_equal(
+            given,
+            expected,
             "filter",
             f"filter has {given} input channels; it must have {expected}",
         )
@@ -96,7 +101,7 @@ class Convolution(Sliding):
     def formula(self, image: Array, weights: Array, shape: Shape) -> Array:
         raise NotImplementedError
 
-    def scratch(self, target: Target, weights: Value, shape: Shape) -> Scratch:
+    def scratch(self, target: Target, weights: Value, shape: Shape) -> ScratchPerPixel:
         raise NotImplementedError
 
     def convolve(self, target: Target, image: Value, weights: Value, shape: Shape) -> Value:
@@ -104,6 +109,8 @@ class Convolution(Sliding):
 
 
 class Conv2d(Convolution, name="conv2d"):
+    """Convolves an image with a filter."""
+
     filter_layout: Literal["oihw", "hwio", "ohwi", "ihwo"] = "oihw"
 
     def output_shape(self, image: Shape, weights: Shape) -> Shape:
@@ -122,15 +129,15 @@ class Conv2d(Convolution, name="conv2d"):
     def _is_depthwise(self, weights: Value) -> bool:
         return weights.shape[2] == 1 and weights.shape[3] == self.groups
 
-    def scratch(self, target: Target, weights: Value, shape: Shape) -> Scratch:
+    def scratch(self, target: Target, weights: Value, shape: Shape) -> ScratchPerPixel:
         height, width, inputs, outputs = weights.shape
         if strips.suits(target, weights.shape, self.groups):
-            return Scratch(*strips.floats_a_pixel(weights.shape, self.groups))
+            return ScratchPerPixel(*strips.floats_a_pixel(weights.shape, self.groups))
         if self._is_depthwise(weights):
-            return Scratch(outputs, outputs + height * width * outputs // 16)
+            return ScratchPerPixel(outputs, outputs + height * width * outputs // 16)
         depth = height * width * round_up(inputs, 4)
         per_group = product_floats(depth, outputs // self.groups) + depth // 16
-        return Scratch(self.groups * round_up(inputs, 4), self.groups * per_group)
+        return ScratchPerPixel(self.groups * round_up(inputs, 4), self.groups * per_group)
 
     def convolve(self, target: Target, image: Value, weights: Value, shape: Shape) -> Value:
         groups, window, inputs = self.groups, weights.shape[:2], weights.shape[2]
@@ -140,11 +147,11 @@ class Conv2d(Convolution, name="conv2d"):
             patches = self.lower_windows(image, shape[1:3], window)
             products = mul(patches, reshape(weights, (*window, groups)))
             return reshape(reduce_axes(target, "add", products, (3, 4)), shape)
-        # With channels in whole quads, the product reads its patches straight from the image.
+        # With channels in whole vec4s, the product reads its patches straight from the image.
         grouped = reshape(
-            strips.in_quads(image, groups), (*image.shape[:3], groups, round_up(inputs, 4))
+            strips.in_vec4s(image, groups), (*image.shape[:3], groups, round_up(inputs, 4))
         )
-        is_scattered = isinstance(grouped, View) and not grouped.layout.keeps_quads
+        is_scattered = isinstance(grouped, View) and not grouped.layout.keeps_vec4s
         if is_scattered and not any(self.padding) and math.prod(window) > math.prod(self.strides):
             grouped = copy(grouped)  # rather than every one of its overlapping patches
         patches = relayout(self.lower_windows(grouped, shape[1:3], window), "nyxhwgi", "gnyxhwi")
@@ -160,7 +167,10 @@ class Conv2d(Convolution, name="conv2d"):
 
 
 class ConvTranspose2d(Convolution, name="convTranspose2d"):
-    """WPT accepts groups that do not divide the input channels; the missing ones count as 0."""
+    """Computes a transposed convolution.
+
+    As WPT requires, groups need not divide the input channels; the missing ones count as 0.
+    """
 
     filter_layout: Literal["iohw", "hwoi", "ohwi"] = "iohw"
     output_padding: UnsignedPair = (0, 0)
@@ -224,7 +234,7 @@ class ConvTranspose2d(Convolution, name="convTranspose2d"):
         moves = weights.shape[:2], self.strides, self.dilations, self.padding[0::2]
         return all(map(transposed.has_phases, *moves))
 
-    def scratch(self, target: Target, weights: Value, shape: Shape) -> Scratch:
+    def scratch(self, target: Target, weights: Value, shape: Shape) -> ScratchPerPixel:
         height, width, channels, outputs = weights.shape
         depth = round_up(ceil_div(channels, self.groups), 4)
         if self._has_phases(weights):
@@ -232,12 +242,12 @@ class ConvTranspose2d(Convolution, name="convTranspose2d"):
             phases = product_floats(depth * taps, math.prod(self.strides) * outputs)
             copies = 2  # one more for padding and repeated channels
             joins = (height % self.strides[0] > 0) + (width % self.strides[1] > 0)
-            return Scratch(self.groups * copies * (depth + phases), (1 + joins) * shape[3])
+            return ScratchPerPixel(self.groups * copies * (depth + phases), (1 + joins) * shape[3])
         shares = product_floats(depth, height * width * outputs)
         # Each row of taps is summed along the width first.
         rows = self.strides[1] * height * outputs
         per_group = depth + shares + rows + rows * width // 16
-        return Scratch(self.groups * per_group, shape[3] + height * shape[3] // 16)
+        return ScratchPerPixel(self.groups * per_group, shape[3] + height * shape[3] // 16)
 
     def convolve(self, target: Target, image: Value, weights: Value, shape: Shape) -> Value:
         image = pad_to_multiple(image, {3: self.groups})

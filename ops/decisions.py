@@ -67,7 +67,9 @@ class _FalseTaken(_Taken):
 
 
 class Branch(Operator, name="branch"):
-    """What only the other side needs is neither held against a call's sizes nor computed.
+    """Gives one of two operands, as the condition says.
+
+    What only the other side needs is neither checked against a call's sizes nor computed.
 
     A call that takes a side which is left out is refused.
     """

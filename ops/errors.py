@@ -14,5 +14,6 @@ class CapacityError(Exception):
 
 
 def require(condition: object, argument: str | None, message: str) -> None:
+    """Raise an `ArgumentError` about `argument` unless the condition holds."""
     if not condition:
         raise ArgumentError(message, argument)

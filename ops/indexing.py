@@ -12,8 +12,8 @@ from webnn_server.ops.ir.views import fill, narrow, reshape, take, take_along
 from webnn_server.ops.ir.writing import scatter
 from webnn_server.ops.operator import ANY, INDICES, Operator
 from webnn_server.ops.parameters import Unsigned
-from webnn_server.ops.shapes import check_axis, check_shape, replace_axis
-from webnn_server.ops.sizes import is_fixed
+from webnn_server.ops.shapes import check_axis, check_shape, replace_axis, require_equal
+from webnn_server.ops.sizes import assume_equal, is_fixed
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
 from webnn_server.shaders.target import Target
 
@@ -29,7 +29,7 @@ def _place(indices: Value, size: int) -> Value:
 
 def _check_indexable(input: Descriptor, indices: Descriptor, axes: Iterable[int]) -> None:
     require(
-        all(input.shape[axis] for axis in axes) or indices.size == 0,
+        all(input.shape[axis] for axis in axes) or assume_equal(indices.size, 0),
         "input",
         f"input has shape {list(input.shape)}; an axis of size 0 cannot be indexed",
     )
@@ -65,9 +65,9 @@ class GatherElements(Gathering, name="gatherElements"):
 
     def infer(self, input: Descriptor, indices: Descriptor) -> Descriptor:
         check_axis(self.axis, input.rank)
-        require(
-            indices.rank == input.rank
-            and replace_axis(indices.shape, self.axis) == replace_axis(input.shape, self.axis),
+        require_equal(
+            replace_axis(indices.shape, self.axis, 1) if self.axis < indices.rank else (),
+            replace_axis(input.shape, self.axis, 1),
             "indices",
             f"indices has shape {list(indices.shape)}; except along axis {self.axis} it must "
             f"match the input's, {list(input.shape)}",

@@ -13,56 +13,56 @@ from webnn_server.ops.tensor import Array, DataType, Descriptor
 from webnn_server.shaders.target import Target
 
 
-class Comparison(Binary):
+class BinaryPredicate(Binary):
     results = {"output": TRUTH}
 
     def infer(self, a: Descriptor, b: Descriptor) -> Descriptor:
         return Descriptor(DataType.UINT8, broadcast_shapes(a.shape, b.shape))
 
 
-class Equal(Comparison, name="equal"):
+class Equal(BinaryPredicate, name="equal"):
     formula = staticmethod(np.equal)
 
     def lower(self, target: Target, a: Value, b: Value) -> Value:
         return test("equal", a, b)
 
 
-class NotEqual(Comparison, name="notEqual"):
+class NotEqual(BinaryPredicate, name="notEqual"):
     formula = staticmethod(np.not_equal)
 
     def lower(self, target: Target, a: Value, b: Value) -> Value:
         return test("not", test("equal", a, b))
 
 
-class Greater(Comparison, name="greater"):
+class Greater(BinaryPredicate, name="greater"):
     formula = staticmethod(np.greater)
 
     def lower(self, target: Target, a: Value, b: Value) -> Value:
         return test("less", b, a)
 
 
-class GreaterOrEqual(Comparison, name="greaterOrEqual"):
+class GreaterOrEqual(BinaryPredicate, name="greaterOrEqual"):
     formula = staticmethod(np.greater_equal)
 
     def lower(self, target: Target, a: Value, b: Value) -> Value:
         return test("less_equal", b, a)
 
 
-class Lesser(Comparison, name="lesser"):
+class Lesser(BinaryPredicate, name="lesser"):
     formula = staticmethod(np.less)
 
     def lower(self, target: Target, a: Value, b: Value) -> Value:
         return test("less", a, b)
 
 
-class LesserOrEqual(Comparison, name="lesserOrEqual"):
+class LesserOrEqual(BinaryPredicate, name="lesserOrEqual"):
     formula = staticmethod(np.less_equal)
 
     def lower(self, target: Target, a: Value, b: Value) -> Value:
         return test("less_equal", a, b)
 
 
-class Connective(Comparison):
+class Connective(BinaryPredicate):
     operands = {"a": TRUTH, "b": TRUTH.like("a")}
 
     def lower(self, target: Target, a: Value, b: Value) -> Value:

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from webnn_server.ops.errors import require
 from webnn_server.ops.ir.arithmetic import add, cast, mul, widen
 from webnn_server.ops.ir.nodes import Value
 from webnn_server.ops.ir.views import reshape, transpose
@@ -13,7 +12,7 @@ from webnn_server.ops.parameters import Boolean, Double
 from webnn_server.ops.schedules.contraction import matmul
 from webnn_server.ops.schedules.narrow import unrounded
 from webnn_server.ops.schedules.pieces import Piece, by_pieces, is_too_much, product_floats
-from webnn_server.ops.shapes import broadcast_shapes, check_broadcasts_to
+from webnn_server.ops.shapes import broadcast_shapes, check_broadcasts_to, require_equal
 from webnn_server.ops.sizes import is_multiple, same
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
 from webnn_server.shaders.counting import ceil_div, round_up
@@ -21,8 +20,9 @@ from webnn_server.shaders.target import Target
 
 
 def _product_shape(a: Shape, b: Shape) -> Shape:
-    require(
-        a[-1] == b[-2],
+    require_equal(
+        a[-1],
+        b[-2],
         "b",
         f"shapes {list(a)} and {list(b)} do not multiply: a has {a[-1]} columns, b {b[-2]} rows",
     )
@@ -30,7 +30,9 @@ def _product_shape(a: Shape, b: Shape) -> Shape:
 
 
 def _scratch_floats(a: Value, b: Value) -> tuple[int, int]:
-    """What a product takes for each row of `a`, and for each matrix of `b`."""
+    """Return the floats of scratch that a product takes for each row of `a`, and for each matrix of
+    `b`.
+    """
     depth, columns = b.shape[-2:]
     per_row = product_floats(depth, columns)
     if a.data_type is DataType.FLOAT32 and is_multiple(depth, 4) and is_multiple(columns, 4):
@@ -46,7 +48,7 @@ class Product(Operator):
         return matmul(target, unrounded(a), unrounded(b))
 
     def lower_product(self, target: Target, a: Value, b: Value, *addends: Value) -> Value:
-        """`multiply` everything at once or, if that takes too much scratch, some rows at a time."""
+        """Multiply everything at once or, if that takes too much scratch, some rows at a time."""
         shape = _product_shape(a.shape, b.shape)
         (per_row, per_matrix), matrices = _scratch_floats(a, b), math.prod(b.shape[:-2])
         floats = per_row * math.prod(shape[:-1]) + per_matrix * matrices
@@ -58,7 +60,7 @@ class Product(Operator):
             return self.multiply(target, a, b, *addends)
 
         def spaced(own: Shape) -> Shape:
-            """An axis of 1 before the rows lets a piece take as many of them as it can."""
+            """Insert an axis of 1 before the rows, so that a piece takes as many rows as it can."""
             *batch, rows, columns = (1,) * (len(shape) - len(own)) + own
             return (*batch, 1, rows, columns)
 

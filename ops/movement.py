@@ -14,13 +14,14 @@ from webnn_server.ops.ir.nodes import Value
 from webnn_server.ops.ir.windows import pad
 from webnn_server.ops.ir.writing import concatenate
 from webnn_server.ops.operator import ANY, Operator
-from webnn_server.ops.parameters import Boolean, Long, Number, Positive, Sizes, Unsigned
+from webnn_server.ops.parameters import Boolean, Long, Number, Positive, Unsigned, UnsignedList
 from webnn_server.ops.shapes import (
     check_axes,
     check_axis,
     check_broadcasts_to,
     check_one_per_axis,
     replace_axis,
+    require_equal,
 )
 from webnn_server.ops.sizes import may_equal
 from webnn_server.ops.tensor import MAX_TENSOR_COUNT, Array, DataType, Descriptor, Shape
@@ -51,13 +52,15 @@ class Concat(Movement, name="concat"):
         _check_count("inputs", len(inputs))
         first = inputs[0]
         check_axis(self.axis, first.rank)
+        others = replace_axis(first.shape, self.axis)
         for index, other in enumerate(inputs):
-            require(
-                (other.data_type, other.rank) == (first.data_type, first.rank)
-                and replace_axis(other.shape, self.axis) == replace_axis(first.shape, self.axis),
-                "inputs",
-                f"inputs[{index}] is {other}; except along axis {self.axis} it must match {first}",
+            message = (
+                f"inputs[{index}] is {other}; except along axis {self.axis} it must match {first}"
             )
+            require(
+                other.data_type is first.data_type and other.rank == first.rank, "inputs", message
+            )
+            require_equal(replace_axis(other.shape, self.axis), others, "inputs", message)
         total = sum(other.shape[self.axis] for other in inputs)
         return first.with_shape(replace_axis(first.shape, self.axis, total))
 
@@ -78,7 +81,7 @@ class Split(Movement, name="split"):
     axis: Unsigned = 0
 
     def _pieces(self, shape: Shape) -> list[tuple[int, int]]:
-        """The start and the size of each piece."""
+        """Return the start and the size of each piece."""
         sizes = self.splits
         if not isinstance(sizes, tuple):
             sizes = (shape[self.axis] // sizes,) * sizes
@@ -89,8 +92,9 @@ class Split(Movement, name="split"):
         _check_count("splits", self.splits if isinstance(self.splits, int) else len(self.splits))
         sizes = [size for _, size in self._pieces(input.shape)]
         given = self.splits if isinstance(self.splits, int) else list(self.splits)
-        require(
-            sum(sizes) == input.shape[self.axis],
+        require_equal(
+            sum(sizes),
+            input.shape[self.axis],
             "splits",
             f"splits is {given}; it must divide up the axis's size, {input.shape[self.axis]}",
         )
@@ -106,8 +110,8 @@ class Split(Movement, name="split"):
 class Slice(Movement, name="slice"):
     positional = ("input", "starts", "sizes")
 
-    starts: Sizes
-    sizes: Sizes
+    starts: UnsignedList
+    sizes: UnsignedList
     strides: tuple[Positive, ...] | None = None
 
     @property
@@ -144,8 +148,8 @@ class Slice(Movement, name="slice"):
 class Pad(Movement, name="pad"):
     positional = ("input", "beginningPadding", "endingPadding")
 
-    beginning_padding: Sizes
-    ending_padding: Sizes
+    beginning_padding: UnsignedList
+    ending_padding: UnsignedList
     mode: Literal["constant", "edge", "reflection"] = "constant"
     value: Number = 0
 
@@ -178,15 +182,15 @@ class Pad(Movement, name="pad"):
 class Reshape(Movement, name="reshape"):
     positional = ("input", "newShape")
 
-    new_shape: Sizes
+    new_shape: UnsignedList
 
     def infer(self, input: Descriptor) -> Descriptor:
-        require(
-            len(self.new_shape) <= ANY.max_rank and math.prod(self.new_shape) == input.size,
-            "newShape",
+        message = (
             f"newShape is {list(self.new_shape)}; it must hold the input's {input.size} elements "
-            f"in at most {ANY.max_rank} dimensions",
+            f"in at most {ANY.max_rank} dimensions"
         )
+        require(len(self.new_shape) <= ANY.max_rank, "newShape", message)
+        require_equal(math.prod(self.new_shape), input.size, "newShape", message)
         return input.with_shape(self.new_shape)
 
     def reference(self, input: Array) -> Array:
@@ -199,7 +203,7 @@ class Reshape(Movement, name="reshape"):
 class Expand(Movement, name="expand"):
     positional = ("input", "newShape")
 
-    new_shape: Sizes
+    new_shape: UnsignedList
 
     def infer(self, input: Descriptor) -> Descriptor:
         check_broadcasts_to("input", input.shape, self.new_shape)
@@ -215,7 +219,7 @@ class Expand(Movement, name="expand"):
 class Tile(Movement, name="tile"):
     positional = ("input", "repetitions")
 
-    repetitions: Sizes
+    repetitions: UnsignedList
 
     def _shape(self, shape: Shape) -> Shape:
         return tuple(times * size for times, size in zip(self.repetitions, shape, strict=True))
@@ -234,7 +238,7 @@ class Tile(Movement, name="tile"):
 
 
 class Transpose(Movement, name="transpose"):
-    permutation: Sizes | None = None
+    permutation: UnsignedList | None = None
 
     def _order(self, rank: int) -> Shape:
         return tuple(reversed(range(rank))) if self.permutation is None else self.permutation
@@ -253,7 +257,7 @@ class Transpose(Movement, name="transpose"):
 
 
 class Reverse(Movement, name="reverse"):
-    axes: Sizes | None = None
+    axes: UnsignedList | None = None
 
     def infer(self, input: Descriptor) -> Descriptor:
         check_axes(self.axes or (), input.rank)

@@ -9,7 +9,7 @@ from webnn_server.ops.ir.arithmetic import add, call, div, mul
 from webnn_server.ops.ir.nodes import Value
 from webnn_server.ops.ir.views import reshape, transpose
 from webnn_server.ops.operator import FLOATS, Operator
-from webnn_server.ops.parameters import Double, Sizes, Unsigned
+from webnn_server.ops.parameters import Double, Unsigned, UnsignedList
 from webnn_server.ops.reduction import count_along
 from webnn_server.ops.schedules.reduction import moment, scaled
 from webnn_server.ops.schedules.rows import lies_in_rows, normalize_rows
@@ -40,7 +40,11 @@ def normalize(
     is_centered: bool = True,
     keeps_input: bool = False,
 ) -> tuple[Value, Value]:
-    """The result, and `x` or an equal that is cheaper to read. "scale" and "bias" broadcast."""
+    """Normalize `x` over `axes`.
+
+    Return the result, and `x` or a copy that is cheaper to read. The parameters "scale" and "bias"
+    broadcast.
+    """
     scale, bias = parameters.get("scale"), parameters.get("bias")
     first = min(axes, default=0)
     varies_by_row = any(
@@ -58,7 +62,10 @@ def normalize(
 
 
 class Normalization(Operator):
-    """Every operand but the input has one axis for each of `parameter_axes`."""
+    """The base of the normalizations.
+
+    Every operand but the input has one axis for each of `parameter_axes`.
+    """
 
     epsilon: Double = 1e-5
 
@@ -66,11 +73,11 @@ class Normalization(Operator):
         raise NotImplementedError
 
     def statistics_axes(self, rank: int) -> Shape:
-        """The axes to take the mean and variance over, when those are not operands."""
+        """Return the axes to take the mean and variance over, when those are not operands."""
         return self.parameter_axes(rank)
 
     def _alignment(self, shape: Shape) -> tuple[list[int], Shape]:
-        """The transpose and then the shape that make a parameter broadcast to the input."""
+        """Return the transpose and then the shape that make a parameter broadcast to the input."""
         axes = self.parameter_axes(len(shape))
         order = sorted(range(len(axes)), key=axes.__getitem__)
         return order, tuple(size if axis in axes else 1 for axis, size in enumerate(shape))
@@ -134,7 +141,7 @@ class InstanceNormalization(Normalization, name="instanceNormalization"):
 class LayerNormalization(Normalization, name="layerNormalization"):
     operands = {"input": FLOATS, "scale": FLOATS.like("input"), "bias": FLOATS.like("input")}
 
-    axes: Sizes | None = None
+    axes: UnsignedList | None = None
 
     def parameter_axes(self, rank: int) -> Shape:
         check_axes(self.axes or (), rank)

@@ -107,7 +107,7 @@ class Operator(BaseModel):
 
     @classmethod
     def result_limits(cls) -> Mapping[str, Operand]:
-        """Without `results`, the output has the limits of the first operand."""
+        """Return the limits on the results. By default they are those of the first operand."""
         return getattr(cls, "results", None) or {"output": next(iter(cls.operands.values()))}
 
     @classmethod
@@ -126,7 +126,10 @@ class Operator(BaseModel):
                     )
 
     def twin(self, data_type: DataType, **values: Sequence[Any]) -> "Operator":
-        """The call with its `size_operands` as fields. `data_type` is the first operand's."""
+        """Return the same call with its `size_operands` as plain fields.
+
+        `data_type` is the first operand's.
+        """
         raise NotImplementedError
 
     def infer(self, *args: Any, **operands: Any) -> Descriptor | list[Descriptor]:
@@ -135,9 +138,15 @@ class Operator(BaseModel):
         return first
 
     def reference(self, *args: Any, **operands: Any) -> Array | list[Array]:
-        """The results in NumPy. Floats arrive as float64, and the caller rounds what returns."""
+        """Compute the results in NumPy.
+
+        Floats arrive as float64, and the caller rounds the results.
+        """
         raise NotImplementedError
 
     def lower(self, target: Target, *args: Any, **operands: Any) -> Value | list[Value]:
-        """The results as primitives. A size that the data decides follows them, as a scalar."""
+        """Return the results as primitives.
+
+        A size that the data decides follows them, as a scalar.
+        """
         raise NotImplementedError

@@ -17,7 +17,7 @@ PLACES = Operand((DataType.INT64,))
 
 
 def coordinates(places: Value, shape: Shape) -> list[Value]:
-    """Flat places as one int64 value for each axis."""
+    """Split flat places into one int64 value for each axis."""
     found = []
     for size in reversed(shape[1:]):
         rest = call("div", places, size)
@@ -32,7 +32,10 @@ def stable_order(numbers: Array, axis: int, *, descending: bool) -> Array:
 
 
 class ArgSort(Operator, name="argSort"):
-    """Equal elements keep their order, and NaN counts as the greatest."""
+    """Gives the indices that sort an axis.
+
+    Equal elements keep their order, and NaN counts as the greatest.
+    """
 
     is_extension = True
     operands = {"input": ANY.from_rank(1)}
@@ -57,7 +60,9 @@ class ArgSort(Operator, name="argSort"):
 
 
 class NonZero(Operator, name="nonZero"):
-    """A row for each axis, and a column for each element that is not 0, in row-major order."""
+    """Gives the indices of the elements that are not 0, in row-major order: a row for each axis,
+    and a column for each element.
+    """
 
     is_extension = True
     operands = {"input": ANY.from_rank(1)}

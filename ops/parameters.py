@@ -25,7 +25,7 @@ _DECIMAL = re.compile(r"(-?[0-9]{1,40})n?")  # with an n, as JavaScript writes a
 
 
 def read_number(value: object) -> float:
-    """A JSON number, or a string that stands for one that JSON cannot hold."""
+    """Read a JSON number, or a string that stands for one that JSON cannot hold."""
     if isinstance(value, str):
         if value in NON_FINITE:
             return NON_FINITE[value]
@@ -57,7 +57,10 @@ def _in_operand_type(value: float, info: ValidationInfo) -> float:
 
 
 def _finite_in_operand_type(value: float, info: ValidationInfo) -> float:
-    """The largest double stands for one that overflows, so that the call can be read back."""
+    """Round to the operand's type.
+
+    An overflow gives the largest double, so that the call can be written as JSON and read back.
+    """
     return min(max(_in_operand_type(value, info), -sys.float_info.max), sys.float_info.max)
 
 
@@ -80,15 +83,15 @@ Boolean = Annotated[bool, Strict()]
 Long = Annotated[int, _integer("long", -(2**31), 2**31 - 1), BeforeValidator(_whole)]
 Unsigned = Annotated[int, _integer("unsigned long", 0, 2**32 - 1), BeforeValidator(_whole)]
 Positive = Annotated[int, _integer("unsigned long", 1, 2**32 - 1), BeforeValidator(_whole)]
-Sizes = tuple[Unsigned, ...]
+UnsignedList = tuple[Unsigned, ...]
 Dimension = Annotated[
     Annotated[Unsigned, Tag("size")]
     | Annotated[str, Field(strict=True, min_length=1, max_length=MAX_DIMENSION_NAME), Tag("name")],
     Discriminator(lambda given: "name" if isinstance(given, str) else "size"),
 ]
 PositivePair = Annotated[tuple[Positive, ...], Field(min_length=2, max_length=2)]
-UnsignedPair = Annotated[Sizes, Field(min_length=2, max_length=2)]
-Padding = Annotated[Sizes, Field(min_length=4, max_length=4)]
+UnsignedPair = Annotated[UnsignedList, Field(min_length=2, max_length=2)]
+Padding = Annotated[UnsignedList, Field(min_length=4, max_length=4)]
 Float = Annotated[float, PlainValidator(_single), _idl("float")]
 
 # The specification casts these two to the type of the operator's first operand.

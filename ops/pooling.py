@@ -16,8 +16,8 @@ from webnn_server.ops.parameters import PositivePair
 from webnn_server.ops.schedules import strips
 from webnn_server.ops.schedules.reduction import identity, moment, reduce_axes
 from webnn_server.ops.shapes import permutation, relabel
-from webnn_server.ops.sizes import is_below, same_shape
-from webnn_server.ops.sliding import Region, Scratch, Sliding
+from webnn_server.ops.sizes import assume_equal, is_below, same_shape
+from webnn_server.ops.sliding import Region, ScratchPerPixel, Sliding
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape, bounds_of
 from webnn_server.shaders.counting import round_up
 from webnn_server.shaders.target import Target
@@ -64,7 +64,7 @@ class _Pass:
         return _as_image(reduce_axes(target, "max", patches, _WINDOW_AXES))
 
     def counts(self, target: Target) -> Value:
-        """How many elements of each patch are not padding."""
+        """Return how many elements of each patch are not padding."""
         if not self.meets_padding:
             return fill(DataType.FLOAT32, math.prod(self._where_sliding(self.window)), (1,) * 6)
         ones = self.region.presence(tuple(i + 1 for i in range(2) if self.slides[i]))
@@ -85,13 +85,13 @@ class Pooling(Sliding):
     output_sizes: PositivePair | None = None
 
     def _geometry(self, image: Shape) -> tuple[Shape, Shape]:
-        """The output's and the window's height and width, for an [n, h, w, c] image."""
+        """Return the output's and the window's height and width, for an [n, h, w, c] image."""
         window = self.window_dimensions or image[1:3]
         sizes = self.positions(image[1:3], window)
         if self.output_sizes is None:
             return sizes[self.output_shape_rounding], window
         require(
-            self.output_sizes in sizes.values(),
+            any(all(map(assume_equal, self.output_sizes, each)) for each in sizes.values()),
             "outputSizes",
             f"outputSizes is {list(self.output_sizes)}; "
             f"allowed: {list(sizes['floor'])} or {list(sizes['ceil'])}",
@@ -117,19 +117,19 @@ class Pooling(Sliding):
             output, self.positions(image.shape[1:3], window)["floor"]
         )
         directions = [(True, True)]
-        scratch = Scratch(channels + 1, channels + 1 + channels * math.prod(window) // 16)
+        scratch = ScratchPerPixel(channels + 1, channels + 1 + channels * math.prod(window) // 16)
         if math.prod(output) > 1 and math.prod(window) > LARGEST_SINGLE_PASS:
             directions = [(False, True), (True, False)]
             rows = (channels + channels * window[1] // 16) // self.strides[1]
-            scratch = Scratch(channels + rows + 1, channels + channels * window[0] // 16)
+            scratch = ScratchPerPixel(channels + rows + 1, channels + channels * window[0] // 16)
 
         def compute(layer: Self, region: Region) -> Value:
             passes = [_Pass(layer, region, window, each, meets_padding) for each in directions]
             pixels = widen(region.read(image, identity(self.combines, image.data_type)))
             if self.combines == "max" or self.window_dimensions is None or is_below(shape[3], 3):
                 return self.pool(target, pixels, passes)
-            # Sums are several times quicker by quads.
-            return narrow(self.pool(target, strips.in_quads(pixels), passes), 3, 0, shape[3])
+            # Sums are several times quicker by vec4s.
+            return narrow(self.pool(target, strips.in_vec4s(pixels), passes), 3, 0, shape[3])
 
         if self.window_dimensions is None and not meets_padding:  # a plain reduction
             result = compute(self, Region(image.shape, shape))
@@ -144,7 +144,7 @@ class Pooling(Sliding):
         raise NotImplementedError
 
     def _may_miss(self, image: Shape) -> bool:
-        """Whether some window might hold nothing but padding."""
+        """Return whether some window might hold nothing but padding."""
         output, window = self._geometry(image)
         return any(
             self.padding[2 * i] >= self.reach(window, i)

@@ -16,9 +16,9 @@ from webnn_server.ops.ir.arithmetic import add, call, cast, choose, mul, test
 from webnn_server.ops.ir.nodes import Position, Value
 from webnn_server.ops.ir.views import fill, reshape
 from webnn_server.ops.operator import ANY, INDICES, SUMMABLE, Operand, Operator
-from webnn_server.ops.parameters import Number, Positive, Sizes, Unsigned, UnsignedPair
+from webnn_server.ops.parameters import Number, Positive, Unsigned, UnsignedList, UnsignedPair
 from webnn_server.ops.resample import Resample2d, Scales
-from webnn_server.ops.shapes import check_axes
+from webnn_server.ops.shapes import check_axes, require_equal
 from webnn_server.ops.sizes import MAX_DIMENSION, apply, has_value, is_fixed, larger, may_equal
 from webnn_server.ops.tensor import MAX_RANK, Array, DataType, Descriptor, Shape
 from webnn_server.shaders.counting import ceil_div
@@ -53,7 +53,7 @@ class ShapeOf(Operator, name="shape"):
 
 
 class KnownShape(Operator):
-    """`shape`, once its operand's is known."""
+    """Replaces a `shape` operator once its operand's shape is known."""
 
     name = "shape"
     operands = {}
@@ -68,7 +68,7 @@ class KnownShape(Operator):
 
 
 class ModulusTruncate(Binary, name="modulusTruncate"):
-    """The result has the sign of `a`. An integer modulo 0 is 0."""
+    """Gives the remainder with the sign of `a`. An integer modulo 0 is 0."""
 
     is_proposed = True
     formula = staticmethod(np.fmod)
@@ -78,7 +78,7 @@ class ModulusTruncate(Binary, name="modulusTruncate"):
 
 
 class ModulusFloor(Binary, name="modulusFloor"):
-    """The result has the sign of `b`. An integer modulo 0 is 0."""
+    """Gives the remainder with the sign of `b`. An integer modulo 0 is 0."""
 
     is_proposed = True
     formula = staticmethod(np.mod)
@@ -104,7 +104,7 @@ class Reshaping(movement.Movement):
 
 
 class Squeeze(Reshaping, name="squeeze"):
-    axes: Sizes | None = None
+    axes: UnsignedList | None = None
 
     def new_shape(self, shape: Shape) -> Shape:
         if self.axes is None:
@@ -118,14 +118,16 @@ class Squeeze(Reshaping, name="squeeze"):
             return tuple(size for size in shape if size != 1)
         check_axes(self.axes, len(shape))
         for axis in self.axes:
-            require(shape[axis] == 1, "axes", f"axis {axis} has size {shape[axis]}; it must be 1")
+            require_equal(
+                shape[axis], 1, "axes", f"axis {axis} has size {shape[axis]}; it must be 1"
+            )
         return tuple(size for axis, size in enumerate(shape) if axis not in self.axes)
 
 
 class Unsqueeze(Reshaping, name="unsqueeze"):
     positional = ("input", "axes")
 
-    axes: Sizes
+    axes: UnsignedList
 
     def new_shape(self, shape: Shape) -> Shape:
         rank, sizes = len(shape) + len(self.axes), iter(shape)
@@ -145,7 +147,7 @@ class ReshapeTo2d(Reshaping, name="reshapeTo2d"):
 
 
 def _float_count(start: float, limit: float, delta: float) -> int:
-    """-1 where there is none."""
+    """Return the length of a range of floats, or -1 if it has none."""
     steps = (limit - start) / delta if 0 < abs(delta) < math.inf else math.nan
     return math.ceil(min(max(steps, 0), MAX_DIMENSION + 1)) if math.isfinite(steps) else -1
 
@@ -170,7 +172,7 @@ class _Progression(Operator):
 
 
 class Range(Operator, name="range"):
-    """From `start` up to, or down to, but not including `limit`."""
+    """Gives the numbers from `start` up to, or down to, but not including `limit`."""
 
     is_proposed = True
     positional = ("start", "limit", "delta")
@@ -194,7 +196,7 @@ class Range(Operator, name="range"):
 
 
 class Dynamic(movement.Movement):
-    """Has the fields of `static` that are not among its own operands."""
+    """An operator that takes sizes as operands. It has the other fields of `static`, its twin."""
 
     is_proposed = True
     static: ClassVar[type[Operator]]
@@ -237,7 +239,11 @@ class SliceDynamic(Dynamic, name="sliceDynamic"):
 
 
 class PadDynamic(Dynamic, name="padDynamic"):
-    """The proposal gives it no `mode` or `value`, yet calls it a full mirror of `pad`."""
+    """Pads by amounts that are operands.
+
+    It has `mode` and `value`, which the proposal omits although it calls this a full mirror of
+    `pad`.
+    """
 
     static = movement.Pad
     positional = static.positional

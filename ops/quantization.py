@@ -8,7 +8,7 @@ from webnn_server.ops.ir.nodes import Literal, Value
 from webnn_server.ops.ir.views import broadcast, fill, reshape
 from webnn_server.ops.operator import FLOATS, FOUR_BIT_TYPES, Operand, Operator
 from webnn_server.ops.shapes import check_shape
-from webnn_server.ops.sizes import same
+from webnn_server.ops.sizes import assume_equal, same
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
 from webnn_server.shaders.target import Target
 
@@ -18,7 +18,7 @@ _QUANTIZED = Operand(
 
 
 def _blocks(parameter: Shape, shape: Shape) -> tuple[Shape, Shape]:
-    """Shapes that turn repeating each parameter over its block into a broadcast."""
+    """Return two shapes through which repeating each parameter over its block is a broadcast."""
     pairs = list(zip(parameter, shape, strict=True))
     return (
         tuple(n for count, _ in pairs for n in (count, 1)),
@@ -37,7 +37,7 @@ def _spread(parameter: Value, shape: Shape) -> Value:
 
 
 def _exact_type(quantized: DataType) -> DataType:
-    """A type that holds any sum or difference of two quantized values."""
+    """Return a type that holds any sum or difference of two quantized values."""
     return DataType.INT64 if quantized.bits == 32 else DataType.INT32
 
 
@@ -49,7 +49,8 @@ class Quantization(Operator):
         require(
             scale.rank == input.rank
             and all(
-                n % k == 0 if k else n == 0 for n, k in zip(input.shape, scale.shape, strict=True)
+                assume_equal(n % k if k else n, 0)
+                for n, k in zip(input.shape, scale.shape, strict=True)
             ),
             "scale",
             f"scale has shape {list(scale.shape)}; it must have the rank of the input's, "
@@ -59,7 +60,7 @@ class Quantization(Operator):
 
 
 class QuantizeLinear(Quantization, name="quantizeLinear"):
-    """NaN gives the zero point."""
+    """Rounds floats to integer levels. NaN gives the zero point."""
 
     operands = {"input": FLOATS, "scale": FLOATS.like("input"), "zeroPoint": _QUANTIZED}
     results = {"output": _QUANTIZED}

@@ -24,7 +24,7 @@ _ANGLE_STEP = float(np.float32(math.tau / 2**24))
 
 
 def threefry(counters: Array, key: tuple[int, int]) -> tuple[Array, Array]:
-    """For uint32 counters, whose second word is 0."""
+    """Return Threefry's two words for each uint32 counter, whose second word is taken as 0."""
     keys = np.array([*key, key[0] ^ key[1] ^ _KEY_PARITY], np.uint32)
     a, b = counters + keys[0], np.full_like(counters, keys[1])
     for group in range(1, 6):
@@ -36,7 +36,8 @@ def threefry(counters: Array, key: tuple[int, int]) -> tuple[Array, Array]:
 
 
 class Random(Operator, name="random"):
-    """Uniform in [0, 1), or standard normal, in the shape of `input`, whose data is not read.
+    """Gives random numbers, uniform in [0, 1) or standard normal, in the shape of `input`, whose
+    data is not read.
 
     Without a seed, each call of the operator gets a new 64-bit key at each compute.
     """
@@ -69,7 +70,7 @@ class Random(Operator, name="random"):
             "random",
             threads=ceil_div(input.size, 4),
             reads={},
-            stores=DataType.FLOAT32.storage.quad,
+            stores=DataType.FLOAT32.storage.vec4,
             parameters={"key_low": low, "key_high": high},
             constants={
                 "is_normal": self.distribution == "normal",

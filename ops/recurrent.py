@@ -20,7 +20,7 @@ from webnn_server.ops.ir.writing import concatenate
 from webnn_server.ops.operator import FLOATS, Operand, Operator
 from webnn_server.ops.parameters import Boolean, Dimension, Positive
 from webnn_server.ops.schedules.contraction import matmul
-from webnn_server.ops.shapes import check_shape
+from webnn_server.ops.shapes import check_shape, require_equal
 from webnn_server.ops.sizes import MAX_DIMENSION
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
 from webnn_server.shaders.target import Target
@@ -31,7 +31,7 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "tanh": np.tanh,
 }
-Step = Callable[[Value, list[Value]], list[Value]]
+CellFunction = Callable[[Value, list[Value]], list[Value]]
 
 
 def _operands(**ranks: int) -> dict[str, Operand]:
@@ -51,13 +51,16 @@ def _pick(x: Value, index: int) -> Value:
 
 
 def _stacked(sides: Iterable[Value]) -> Value:
-    """[..., batch, hidden] for each direction, as [..., direction, batch, hidden]."""
+    """Stack each direction's [..., batch, hidden] into [..., direction, batch, hidden]."""
     parts = [reshape(x, (*x.shape[:-2], 1, *x.shape[-2:])) for x in sides]
     return concatenate(parts, parts[0].rank - 3) if len(parts) > 1 else parts[0]
 
 
 class Cell(Operator):
-    """One step. Subclasses define the gates; `Sequence` repeats them."""
+    """One step of a recurrent network.
+
+    Subclasses define the gates, and `Recurrence` repeats them.
+    """
 
     states: ClassVar[tuple[str, ...]]
 
@@ -97,8 +100,8 @@ class Cell(Operator):
     ) -> list[Array]:
         raise NotImplementedError
 
-    def lower_step(self, target: Target, given: Mapping[str, Value]) -> Step:
-        """A function from the input's share of the gates and the state to the next state."""
+    def lower_step(self, target: Target, given: Mapping[str, Value]) -> CellFunction:
+        """Return a function from the input's share of the gates and the state to the next state."""
         raise NotImplementedError
 
     def _returned(self, state: list[Any]) -> Any:
@@ -153,7 +156,7 @@ class GruCell(Cell, name="gruCell"):
         n = g(outer["n"] + (r * inner(hidden)["n"] if self.reset_after else inner(r * hidden)["n"]))
         return [z * hidden + n * (1 - z)]
 
-    def lower_step(self, target: Target, given: Mapping[str, Value]) -> Step:
+    def lower_step(self, target: Target, given: Mapping[str, Value]) -> CellFunction:
         f, g = self.activations
         weights, bias = transpose(given["recurrent_weight"], (1, 0)), given.get("recurrent_bias")
         new_weights = self._gate(weights, "n")
@@ -207,7 +210,7 @@ class LstmCell(Cell, name="lstmCell"):
         cell = f(gates["f"]) * cell + f(gates["i"]) * g(gates["g"])
         return [f(gates["o"]) * h(cell), cell]
 
-    def lower_step(self, target: Target, given: Mapping[str, Value]) -> Step:
+    def lower_step(self, target: Target, given: Mapping[str, Value]) -> CellFunction:
         f, g, h = self.activations
         weights, peepholes = (
             transpose(given["recurrent_weight"], (1, 0)),
@@ -235,8 +238,11 @@ class LstmCell(Cell, name="lstmCell"):
         return step
 
 
-class Sequence(Cell):
-    """Every operand but the input has a leading axis with one entry for each direction."""
+class Recurrence(Cell):
+    """A cell repeated over a sequence.
+
+    Every operand but the input has a leading axis with one entry for each direction.
+    """
 
     steps: Dimension  # a name leaves it to the input
     return_sequence: Boolean = False
@@ -244,14 +250,16 @@ class Sequence(Cell):
 
     @property
     def _sides(self) -> list[bool]:
-        """Whether each runs backward."""
+        """For each direction, whether it runs backward."""
         return {"forward": [False], "backward": [True], "both": [False, True]}[self.direction]
 
     def infer(self, input: Descriptor, **given: Descriptor) -> list[Descriptor]:
         steps, batch, features = input.shape
         require(self.steps != 0, "steps", "steps is 0; it must be 1 or more")
-        is_met = isinstance(self.steps, str) or steps == self.steps
-        require(is_met, "steps", f"steps is {self.steps}; the input has {steps}")
+        if not isinstance(self.steps, str):
+            require_equal(
+                steps, self.steps, "steps", f"steps is {self.steps}; the input has {steps}"
+            )
         self._check(batch, features, (len(self._sides),), given)
         state = input.with_shape((len(self._sides), batch, self.hidden_size))
         history = [input.with_shape((steps, *state.shape))] if self.return_sequence else []
@@ -273,7 +281,7 @@ class Sequence(Cell):
     def _lower_side(
         self, target: Target, input: Value, given: Mapping[str, Value], is_backward: bool
     ) -> list[Value]:
-        """The final state, and then the sequence if that is wanted."""
+        """Return the final state, and then the sequence if that is wanted."""
         flipped = [0] * is_backward
         shares = reverse(self._lower_input_share(target, input, given), flipped)
         step = self.lower_step(target, given)
@@ -281,7 +289,7 @@ class Sequence(Cell):
         results = repeat(
             input.shape[0],
             [given.get(f"initial_{name}", zeros) for name in self.states],
-            lambda turn, state: step(take_along(shares, 0, turn), state),
+            lambda iteration, state: step(take_along(shares, 0, iteration), state),
             is_recorded=self.return_sequence,
         )
         return [*results[:-1], reverse(results[-1], flipped * self.return_sequence)]
@@ -296,7 +304,7 @@ class Sequence(Cell):
         return [_stacked(parts) for parts in zip(*sides, strict=True)]
 
 
-class Gru(Sequence, GruCell, name="gru"):
+class Gru(Recurrence, GruCell, name="gru"):
     positional = ("input", "weight", "recurrentWeight", "steps", "hiddenSize")
     operands = _operands(
         input=3, weight=3, recurrentWeight=3, bias=2, recurrentBias=2, initialHiddenState=3
@@ -307,7 +315,7 @@ class Gru(Sequence, GruCell, name="gru"):
     layout: Literal["zrn", "rzn"] = "zrn"
 
 
-class Lstm(Sequence, LstmCell, name="lstm"):
+class Lstm(Recurrence, LstmCell, name="lstm"):
     positional = Gru.positional
     operands = {**Gru.operands, **_operands(peepholeWeight=2, initialCellState=3)}
     results = _results(3, 3, 4)

@@ -11,7 +11,7 @@ from webnn_server.ops.ir.arithmetic import call, choose, mul, sub, test
 from webnn_server.ops.ir.nodes import Value
 from webnn_server.ops.ir.views import coordinate, fill, reshape, reverse
 from webnn_server.ops.operator import ANY, FLOATS, SUMMABLE, Formula, Operand, Operator
-from webnn_server.ops.parameters import Boolean, Sizes, Unsigned
+from webnn_server.ops.parameters import Boolean, Unsigned, UnsignedList
 from webnn_server.ops.schedules.reduction import moment, reduce_axes, running_sum
 from webnn_server.ops.schedules.rows import lies_in_rows, softmax_rows
 from webnn_server.ops.shapes import check_axes, check_axis
@@ -40,7 +40,7 @@ class Reduction(Operator):
     operands = {"input": FLOATS}
     formula: ClassVar[Formula]
 
-    axes: Sizes | None = None
+    axes: UnsignedList | None = None
     keep_dimensions: Boolean = False
 
     def _axes(self, rank: int) -> Shape:
@@ -155,7 +155,7 @@ class ReduceSumSquare(Reduction, name="reduceSumSquare"):
 
 
 class ArgExtreme(Operator):
-    """The first place that holds the extreme; NaN counts as the extreme."""
+    """Gives the first index that holds the extreme. NaN counts as the extreme."""
 
     positional = ("input", "axis")
     operands = {"input": ANY.from_rank(1)}

@@ -15,7 +15,7 @@ from webnn_server.ops.operator import FLOATS, Operator
 from webnn_server.ops.parameters import Float, PositivePair, UnsignedPair
 from webnn_server.ops.schedules.pieces import Piece, by_pieces, is_too_much
 from webnn_server.ops.shapes import along_axis, check_axes, replace_axis
-from webnn_server.ops.sizes import MAX_DIMENSION, apply, is_fixed, larger
+from webnn_server.ops.sizes import MAX_DIMENSION, apply, assume_equal, is_fixed, larger
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
 from webnn_server.shaders.target import Target
 
@@ -32,7 +32,7 @@ def _scaled(size: int, scale: float) -> int:
 
 
 def _centres(places: Value, old: int, new: int) -> Value:
-    """The centres of some outputs in input elements, times 2 * new: exact, as integers."""
+    """Return the centres of some outputs in input elements, times 2 * new: exact, as integers."""
     data_type = DataType.UINT32 if 2 * old * new < 2**32 else DataType.UINT64
     return add(mul(cast(places, data_type), 2 * old), old)
 
@@ -72,7 +72,7 @@ def _rounded(x: Value, data_type: DataType) -> Value:
 
 
 class Resample2d(Operator, name="resample2d"):
-    """Integers are interpolated as floats and rounded to nearest."""
+    """Resizes two axes. Integers are interpolated as floats and rounded to nearest."""
 
     operands = {"input": FLOATS.plus(DataType.UINT8, DataType.INT8).at_rank(4)}
     widens = False
@@ -83,7 +83,10 @@ class Resample2d(Operator, name="resample2d"):
     axes: UnsignedPair = (2, 3)
 
     def _new_sizes(self, shape: Shape) -> list[tuple[int, int]]:
-        """Each axis with its new size, the second one first, as the specification blends them."""
+        """Return each axis with its new size.
+
+        The second comes first, as the specification blends them.
+        """
         scaled = (_scaled(shape[a], s) for a, s in zip(self.axes, self.scales, strict=True))
         return list(zip(self.axes, self.sizes or scaled, strict=True))[::-1]
 
@@ -96,7 +99,9 @@ class Resample2d(Operator, name="resample2d"):
         )
         shape = input.shape
         for axis, size in self._new_sizes(input.shape):
-            require(shape[axis] or size == 0, "input", f"axis {axis} of the input is empty")
+            require(
+                shape[axis] or assume_equal(size, 0), "input", f"axis {axis} of the input is empty"
+            )
             shape = replace_axis(shape, axis, size)
         return input.with_shape(shape)
 
@@ -132,7 +137,9 @@ class Resample2d(Operator, name="resample2d"):
         return _rounded(x, input.data_type)
 
     def _blend_piece(self, input: Value, piece: Piece) -> Value:
-        """From the four neighbours of each output, since a piece's inputs may lie far apart."""
+        """Interpolate a piece from the four neighbours of each output, since its inputs may lie far
+        apart.
+        """
         places = {axis: piece.places(axis) for axis in range(len(piece.starts))}
         rows, columns = (_neighbours(places[a], input.shape[a], piece.whole[a]) for a in self.axes)
 

@@ -20,7 +20,7 @@ _FORMULAS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.min
 
 
 class ScatterReduce(ScatterND, name="scatterReduce"):
-    """As `scatterND`, but each element is combined with all the updates to its place."""
+    """Scatters as `scatterND` does, but combines each element with all the updates to its place."""
 
     is_extension = widens = True
 

@@ -8,6 +8,7 @@ from webnn_server.ops.sizes import (
     MAX_DIMENSION,
     Size,
     apply,
+    assume_equal,
     bounds,
     has_value,
     is_fixed,
@@ -15,6 +16,12 @@ from webnn_server.ops.sizes import (
     same,
 )
 from webnn_server.ops.tensor import Descriptor, Shape
+
+
+def require_equal(a: int | Shape, b: int | Shape, argument: str | None, message: str) -> None:
+    """Refuse a call unless two sizes or two shapes can be equal, and record that they must be."""
+    first, second = (x if isinstance(x, tuple) else (x,) for x in (a, b))
+    require(len(first) == len(second) and all(map(assume_equal, first, second)), argument, message)
 
 
 def other_than_one(a: int, b: int) -> int:
@@ -36,8 +43,10 @@ def _broadcast_size(a: int, b: int) -> int | None:
 
 
 def _broadcasts_into(part: int, whole: int) -> bool:
-    """Whether `whole` is what `part` gave when it was broadcast with another size, or is the size
-    that was clamped to give `part`, as when a table of positions is cut to a sentence's length."""
+    """Return whether `whole` is what `part` gave when it was broadcast with another size, or is the
+    size that was clamped to give `part`, as when a table of positions is cut to a sentence's
+    length.
+    """
     cut = part.sizing.definition(part) if isinstance(part, Size) else None
     if cut and cut.function is min and whole in set(cut.arguments):
         return all(same(n, whole) or bounds(n)[0] > 1 for n in cut.arguments)
@@ -58,7 +67,7 @@ def broadcast_shapes(first: Shape, second: Shape, argument: str | None = None) -
 def check_broadcasts_to(argument: str, shape: Shape, target: Shape) -> None:
     pairs = zip(reversed(shape), reversed(target), strict=False)
     require(
-        len(shape) <= len(target) and all(may_equal(a, 1) or a == b for a, b in pairs),
+        len(shape) <= len(target) and all(may_equal(a, 1) or assume_equal(a, b) for a, b in pairs),
         argument,
         f"{argument}: shape {list(shape)} does not broadcast to {list(target)}",
     )
@@ -86,8 +95,9 @@ def check_one_per_axis(argument: str, items: Sequence[int], rank: int) -> None:
 
 def check_shape(argument: str, given: Descriptor | None, expected: Shape) -> None:
     if given is not None:
-        require(
-            given.shape == expected,
+        require_equal(
+            given.shape,
+            expected,
             argument,
             f"{argument} has shape {list(given.shape)}; it must be {list(expected)}",
         )
@@ -98,12 +108,12 @@ def replace_axis(shape: Shape, axis: int, *sizes: int) -> Shape:
 
 
 def along_axis(rank: int, axis: int, size: int) -> Shape:
-    """The shape in which a vector broadcasts along one axis."""
+    """Return the shape in which a vector broadcasts along one axis."""
     return replace_axis((1,) * rank, axis, size)
 
 
 def permutation(source: str, target: str) -> tuple[int, ...]:
-    """The transpose between two layouts, such as "nchw" and "nhwc"."""
+    """Return the transpose between two layouts, such as "nchw" and "nhwc"."""
     return tuple(source.index(letter) for letter in target)
 
 

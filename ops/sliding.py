@@ -22,7 +22,7 @@ from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
 
 
-class Scratch(NamedTuple):
+class ScratchPerPixel(NamedTuple):
     """At most how many floats a layer takes for each pixel of its padded input and of its output.
 
     A value that is never stored counts a sixteenth: its partial sums may be, and it has to stay
@@ -51,11 +51,11 @@ class Region:
     starts: tuple[Value, ...] = ()
 
     def read(self, image: Value, value: float = 0) -> Value:
-        """`value` is for pixels that lie outside the image."""
+        """Return the pixels that this region needs, with `value` for those outside the image."""
         return self._read(image, (0, 1, 2), value)
 
     def presence(self, axes: Shape) -> Value:
-        """1 for a pixel of the image and 0 for others, along these axes alone."""
+        """Return 1 for each pixel inside the image and 0 for the others, along these axes alone."""
         shape = tuple(size if axis in axes else 1 for axis, size in enumerate(self.image))
         return self._read(fill(DataType.FLOAT32, 1, shape), axes, 0)
 
@@ -68,7 +68,7 @@ class Region:
 
 
 class Sliding(Operator):
-    """Subclasses see images as [n, h, w, c]."""
+    """The base of convolution and pooling. Subclasses see images as [n, h, w, c]."""
 
     widens = False  # so that `slide` can keep a result in its own type
 
@@ -77,14 +77,14 @@ class Sliding(Operator):
     dilations: PositivePair = (1, 1)
 
     def reach(self, window: Shape, i: int) -> int:
-        """How far the dilated window extends along height (0) or width (1)."""
+        """Return how far the dilated window extends along height (0) or width (1)."""
         return (window[i] - 1) * self.dilations[i] + 1
 
     def total_padding(self, i: int) -> int:
         return self.padding[2 * i] + self.padding[2 * i + 1]
 
     def positions(self, image: Shape, window: Shape) -> dict[str, Shape]:
-        """How often the window fits along height and width, by the way of rounding."""
+        """Return how often the window fits along height and width, by the way of rounding."""
         floors, ceilings = [], []
         for i, direction in enumerate(("height", "width")):
             padded, reach = image[i] + self.total_padding(i), self.reach(window, i)
@@ -99,7 +99,9 @@ class Sliding(Operator):
         return {"floor": tuple(floors), "ceil": tuple(ceilings)}
 
     def reference_windows(self, image: Array, output: Shape, window: Shape) -> tuple[Array, Array]:
-        """[n, h, w, c] as [n, output h, output w, window h, window w, c], and its mask."""
+        """Return the windows of [n, h, w, c] as [n, output h, output w, window h, window w, c], and
+        a mask of what is not padding.
+        """
         rows, columns = (
             np.arange(output[i])[:, None] * self.strides[i]
             + np.arange(window[i]) * self.dilations[i]
@@ -135,11 +137,13 @@ class Sliding(Operator):
         return self.strides, (1, 1)
 
     def span(self, window: Shape, i: int, outputs: int) -> Span:
-        """What the first `outputs` along height (0) or width (1) need."""
+        """Return the pixels that the first `outputs` along height (0) or width (1) need."""
         return Span(-self.padding[2 * i], (outputs - 1) * self.strides[i] + self.reach(window, i))
 
-    def _is_too_wide(self, target: Target, image: Value, window: Shape, scratch: Scratch) -> bool:
-        """Whether even the piece for one output would be large, and mostly padding."""
+    def _is_too_wide(
+        self, target: Target, image: Value, window: Shape, scratch: ScratchPerPixel
+    ) -> bool:
+        """Return whether even the piece for one output would be large, and mostly padding."""
         spans = [self.span(window, i, 1).size for i in range(2)]
         return is_too_much(target, scratch.per_input * math.prod(spans), 0) and any(
             span > size for span, size in zip(spans, image.shape[1:3], strict=True)
@@ -151,10 +155,10 @@ class Sliding(Operator):
         image: Value,
         window: Shape,
         shape: Shape,
-        scratch: Scratch,
+        scratch: ScratchPerPixel,
         compute: Callable[[Self, Region], Value],
     ) -> Value:
-        """`compute` the whole layer or, if that takes too much scratch, one for each piece."""
+        """Call `compute` for the whole layer or, if that takes too much scratch, for each piece."""
         whole = [self.span(window, i, shape[i + 1]).size for i in range(2)]
         read = image.shape[0] * math.prod(whole)
         floats = scratch.per_input * read + scratch.per_output * math.prod(shape[:3])

@@ -36,7 +36,7 @@ class DataType(StrEnum):
 
     @cached_property
     def numpy(self) -> np.dtype[Any]:
-        """On the host, a 4-bit element takes a whole byte."""
+        """The NumPy type. On the host, a 4-bit element takes a whole byte."""
         return np.dtype(self.value.replace("int4", "int8"))
 
     @cached_property
@@ -66,7 +66,9 @@ class DataType(StrEnum):
         return Format(self.bits, f"{kind}{max(self.bits, 32)}")
 
     def convert(self, number: float) -> float:
-        """An MLNumber's cast: to the nearest float, or clamped and, as in WPT, truncated."""
+        """Cast an MLNumber to this type: to the nearest float, or clamped and, as in WPT,
+        truncated.
+        """
         if self.is_float:
             with np.errstate(over="ignore"):
                 return float(self.numpy.type(number))
@@ -80,7 +82,10 @@ def bounds_of(array: Array) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Descriptor:
-    """Where the data decides one size, `counted_axis` names it and `shape` holds its maximum."""
+    """A tensor's type and shape.
+
+    Where the data decides one size, `counted_axis` names it and `shape` holds its maximum.
+    """
 
     data_type: DataType
     shape: Shape

@@ -116,7 +116,7 @@ class Identity(Operator, name="identity"):
 
 
 def saturate(numbers: Array, data_type: DataType) -> Array:
-    """Floats as integers: truncated, clamped to the type's range, and 0 for NaN."""
+    """Convert floats to integers: truncated, clamped to the type's range, and 0 for NaN."""
     low, high = data_type.bounds
     too_high = numbers >= high
     within = np.where(too_high | np.isnan(numbers), 0, np.maximum(np.trunc(numbers), low))

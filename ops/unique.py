@@ -13,7 +13,7 @@ import numpy as np
 
 from webnn_server.ops.errors import require
 from webnn_server.ops.ir.arithmetic import call, cast, choose, test, widen
-from webnn_server.ops.ir.nodes import Computed, Position, Read, Stage, Value
+from webnn_server.ops.ir.nodes import Computed, Position, Stage, StageInput, Value
 from webnn_server.ops.ir.views import fill, narrow, reshape, stored, take_along, transpose
 from webnn_server.ops.ir.writing import concatenate, map_stage, scatter
 from webnn_server.ops.operator import ANY_OR_EXTENDED, Operand, Operator
@@ -32,7 +32,7 @@ def _compare(a: list[float], b: list[float]) -> int:
 
 
 def _sort_keys(rows: Value) -> Value:
-    """Rows of uint32 words that sort as the rows of numbers do."""
+    """Return rows of uint32 words that sort as the rows of numbers do."""
     if rows.data_type.bits < 64:
         return call("sort_key", rows, result=U32)
     keys = reshape(call("sort_key", rows, result=DataType.UINT64), (*rows.shape, 1))
@@ -41,12 +41,14 @@ def _sort_keys(rows: Value) -> Value:
 
 
 def _leaders_despite_nan(low: Value, high: Value, span: int) -> Value:
-    """The first slice of each slice's group, where slice i matches ranks low[i] to high[i] - 1."""
+    """Return the first slice of each slice's group, where slice i matches ranks low[i] to high[i] -
+    1.
+    """
     count, leaves = low.size, 1 << span.bit_length()
     me = Position((count,))
 
     def stage(template: str, stores: str, **reads: Value) -> Stage:
-        offered = {name: Read(value) for name, value in {"low": low, **reads}.items()}
+        offered = {name: StageInput(value) for name, value in {"low": low, **reads}.items()}
         return Stage(template, count, offered, stores, {"leaves": leaves}, {"atomic": "atomicMin"})
 
     def tree(template: str, **reads: Value) -> Value:
@@ -64,7 +66,10 @@ def _leaders_despite_nan(low: Value, high: Value, span: int) -> Value:
 
 
 class _Groups(NamedTuple):
-    """`firsts` and `counts` have an entry for each row, of which `total` are meant."""
+    """The groups of equal rows.
+
+    `firsts` and `counts` have an entry for each row, of which only the first `total` are valid.
+    """
 
     firsts: Value
     inverse: Value
@@ -73,7 +78,10 @@ class _Groups(NamedTuple):
 
 
 def _runs(target: Target, rows: Value) -> _Groups:
-    """Without NaN, a group is a run of the sorted rows. Reading in that order spares the cache."""
+    """Group rows that have no NaN, as runs of the sorted rows.
+
+    Reading in that order spares the cache.
+    """
     count, by_key = rows.shape[0], sort_rows(target, _sort_keys(rows))
     edges = scatter(fill(U32, count, (count + 1,)), by_key.runs, Position((count,)), "atomicMin")
     starts, ends = (narrow(edges, 0, first, count) for first in (0, 1))
@@ -83,7 +91,10 @@ def _runs(target: Target, rows: Value) -> _Groups:
 
 
 def _numbered(target: Target, leaders: Value, ranks: Value | None, span: int) -> _Groups:
-    """Groups in the order of their leaders' `ranks`, which are below `span`, or else as met."""
+    """Number the groups in the order of their leaders' `ranks`, which are below `span`.
+
+    Without ranks, number them in order of appearance.
+    """
     count = leaders.size
     leads = stored(call("equal", leaders, Position((count,))))
     flags, place = leads, leaders

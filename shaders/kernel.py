@@ -28,7 +28,10 @@ class Binding(NamedTuple):
 
 @dataclass(frozen=True)
 class Kernel:
-    """Binding 0 is a uniform buffer that holds `parameters`; `writes` and `reads` follow."""
+    """A shader with all that one dispatch needs.
+
+    Binding 0 is a uniform buffer that holds `parameters`; `writes` and `reads` follow.
+    """
 
     name: str
     source: str
@@ -43,7 +46,7 @@ def element_bytes(element: str) -> int:
 
 
 def grid(groups: int) -> tuple[int, int]:
-    """The workgroups laid out in two dimensions; surplus ones return at once."""
+    """Lay out workgroups in two dimensions. Surplus ones return at once."""
     rows = max(ceil_div(groups, MAX_GROUPS_PER_DIMENSION), 1)
     return ceil_div(groups, rows), rows
 
@@ -74,7 +77,7 @@ class KernelWriter:
         return f"params.{name}"
 
     def reader(self, buffer: int, size: int, element: str) -> str:
-        """The name of a function that loads `element`s from a buffer by index."""
+        """Return the name of a function that loads `element`s from a buffer by index."""
         key = buffer, element
         if key not in self._reads:
             self._reads[key] = self._access(f"input{len(self._reads)}", buffer, size, element)
@@ -91,14 +94,14 @@ class KernelWriter:
         output: tuple[int, int, str],
         threads: int,
         workgroup_size: int,
-        turns: int | None = None,
+        threads_each: int | None = None,
     ) -> Kernel:
         """Render the shader. `output` is a buffer, its size and the element to store.
 
-        With `turns`, each invocation does the work of that many threads, one after another.
+        With `threads_each`, each invocation does the work of that many threads, one after another.
         """
-        if turns is not None:
-            self.parameter(turns, "turns")
+        if threads_each is not None:
+            self.parameter(threads_each, "threads_each")
         self.parameter(threads, "threads")
         self.parameter(0, "first_group")  # the runtime sets the last one, to run a grid in pieces
         written = self._access("output", *output)
@@ -122,7 +125,9 @@ class KernelWriter:
             parameters=tuple(self._parameters.values()),
             writes=written.segments,
             reads=tuple(segment for read in self._reads.values() for segment in read.segments),
-            groups=ceil_div(threads, workgroup_size * (1 if turns is None else turns)),
+            groups=ceil_div(
+                threads, workgroup_size * (1 if threads_each is None else threads_each)
+            ),
         )
 
     def _access(self, name: str, buffer: int, size: int, element: str) -> _Access:

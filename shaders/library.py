@@ -15,7 +15,10 @@ _OPERATION = re.compile(r"[-+*/&|^<>]+ |select|min|max|clamp")
 
 @cache
 def _definitions(rounds_correctly: bool = True) -> dict[str, str]:
-    """The names are the same for either kind of driver. Costs are those of the default."""
+    """Return the library's definitions by name.
+
+    Either kind of driver has the same names, and costs are taken from the default.
+    """
     files = ENVIRONMENT.list_templates(filter_func=lambda name: name.startswith("maths/"))
     source = "\n".join(
         ENVIRONMENT.get_template(name).render(rounds_correctly=rounds_correctly) for name in files
@@ -38,13 +41,13 @@ def _instructions(code: str) -> int:
 
 @cache
 def cost(name: str) -> int:
-    """Roughly how many instructions a function becomes, once the driver has inlined it."""
+    """Estimate how many instructions a function becomes, once the driver has inlined it."""
     return _instructions(_definitions()[name].partition("{")[2])
 
 
 @cache
 def looped_cost(name: str) -> int:
-    """The part of that which is inside loops."""
+    """Estimate how many of a function's instructions are inside loops."""
     own = sum(map(_instructions, _LOOP.findall(_definitions()[name])))
     return own + sum(map(looped_cost, _callees(name)))
 

@@ -12,7 +12,10 @@ Variants = Literal["cpu", "gpu"]
 
 @dataclass(frozen=True)
 class Target:
-    """The defaults are the limits that WebGPU guarantees."""
+    """An adapter's limits, features and tuning.
+
+    The defaults are the limits that WebGPU guarantees.
+    """
 
     variants: Variants = "cpu"
     subgroup_size: int | None = None
@@ -50,7 +53,7 @@ class Target:
 
     @property
     def segment_bytes(self) -> int:
-        """A buffer larger than this is bound as several segments."""
+        """The size of one binding. A larger buffer is bound as several segments."""
         return 1 << (self.max_binding_bytes.bit_length() - 1)
 
     @property

@@ -7,7 +7,10 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Tuning(BaseModel):
-    """A field's type lists the candidates that `webnn-server tune` tries."""
+    """One value for each choice of kernels.
+
+    A field's type lists the candidates that `webnn-server tune` tries.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -29,9 +32,9 @@ class Tuning(BaseModel):
     thin_tile: Literal["subgroup", "columns", "4 slices", "16 slices"]
     # The least depth for which a small product gets a further workgroup; None for never.
     split_depth: Literal[64, 256] | None
-    # Quads move as two 64-bit words, for a driver that pays for each component, whatever its width.
+    # A vec4 moves as two 64-bit words, for a driver that pays for each component, however wide.
     pairs_words: bool
-    # How many threads an invocation may play in turn, for a driver on which starting one is costly.
+    # How many threads' work one invocation may do, where starting an invocation is costly.
     most_turns: Literal[1, 4, 32]
     # How many threads it takes to occupy the device.
     busy_threads: Literal[512, 4096, 32768, 131072]

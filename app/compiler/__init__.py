@@ -1,1 +1,1 @@
-"""Checked graphs to plans: kernels and buffers, with no device in sight."""
+"""Compiles checked graphs into plans of kernels and buffers, without using a device."""

@@ -1,4 +1,4 @@
-"""A graph to a plan: lower, fuse, write the kernels, share the buffers."""
+"""Compiles a graph into a plan: it lowers, fuses, writes the kernels and shares the buffers."""
 
 import sys
 from collections import Counter
@@ -52,7 +52,8 @@ def _stages(value: Value) -> tuple[Stage, ...]:
     return () if isinstance(value, Source) or not value.size else (map_stage(value),)
 
 
-def _turns(stage: Stage, target: Target) -> int | None:
+def _threads_per_invocation(stage: Stage, target: Target) -> int | None:
+    """Return how many threads' work each invocation does, or None for just its own."""
     if target.tuning.most_turns == 1 or stage.template not in LOOP_FREE_TEMPLATES:
         return None
     return smaller(larger(stage.threads // (4 * target.busy_threads), 1), target.tuning.most_turns)
@@ -86,7 +87,7 @@ class _StepWriter:
             output=(self._numbers[value], value.buffer_bytes, stage.stores),
             threads=stage.threads,
             workgroup_size=_workgroup_size(stage, target),
-            turns=None if expressions.has_loops else _turns(stage, target),
+            threads_each=None if expressions.has_loops else _threads_per_invocation(stage, target),
         )
         bindings = len(kernel.writes) + len(kernel.reads)
         if value.buffer_bytes > target.max_buffer_bytes or bindings > target.max_bindings:
@@ -105,7 +106,10 @@ class _StepWriter:
 
 
 def _numbered(stored: list[Value]) -> dict[Value, int]:
-    """Each value's buffer, in the order of computing. What a loop only reads comes before it."""
+    """Number each stored value's buffer, in the order of computing.
+
+    What a loop only reads comes before the loop.
+    """
     ends = {value.loop: at for at, value in enumerate(stored) if value.loop}
     places = {value: ends[value.loop] if value.loop else at for at, value in enumerate(stored)}
     own = {value: number for number, value in enumerate(stored)}
@@ -139,7 +143,7 @@ def _lifetimes(buffers: Mapping[int, Buffer], steps: list[Step]) -> dict[int, Li
         for number in step.buffers:
             if buffers[number].role == "intermediate":
                 first = lifetimes[number].first if number in lifetimes else at
-                # What a loop finds when it starts, it needs again in its next turn.
+                # What a loop finds when it starts, it needs again in its next iteration.
                 last = ends[step.loop] if step.loop and steps[first].loop is not step.loop else at
                 lifetimes[number] = Lifetime(buffers[number].size, first, last)
     return lifetimes
@@ -154,7 +158,10 @@ def _rebind(step: Step, owners: Mapping[int, int]) -> Step:
 
 
 def _shared(buffers: Mapping[int, Buffer], owners: Mapping[int, int]) -> dict[int, Buffer]:
-    """Which value is the largest in a buffer may change with the sizes."""
+    """Return the buffers that remain after sharing, each as large as its largest value.
+
+    Which value that is may change with the sizes.
+    """
     shared = {n: buffer for n, buffer in buffers.items() if owners.get(n, n) == n}
     for owner, size in dict.fromkeys((owner, buffers[n].size) for n, owner in owners.items()):
         shared[owner] = replace(shared[owner], size=larger(shared[owner].size, size))
@@ -162,7 +169,7 @@ def _shared(buffers: Mapping[int, Buffer], owners: Mapping[int, int]) -> dict[in
 
 
 def _row_lengths(graph: Graph, nodes: list[tuple[int, Node]], trace: Trace) -> list[Size]:
-    """The varying last axes that hold the most elements, and share no dimension."""
+    """Return the varying last axes that hold the most elements, and share no dimension."""
     names = (*graph.inputs, *(name for _, node in nodes for name in node.outputs))
     varying = [graph.descriptors[name] for name in names]
     varying = [descriptor for descriptor in varying if not is_fixed(*descriptor.shape)]
@@ -181,7 +188,7 @@ def _row_lengths(graph: Graph, nodes: list[tuple[int, Node]], trace: Trace) -> l
 
 
 def _host_bytes(graph: Graph, steps: list[Step]) -> int:
-    """Names and labels can be of any length."""
+    """Estimate the plan's host memory, including names and labels, which can be of any length."""
     labels = {operator.index: operator.label for step in steps for operator in step.operators}
     texts = (*graph.descriptors, *labels.values(), *{step.kernel.source for step in steps})
     items = _STEP_BYTES * len(steps) + _OPERAND_BYTES * len(graph.descriptors)
@@ -198,8 +205,11 @@ def compile_graph(
     max_tensor_bytes: int = NO_BYTE_LIMIT,
     check_wanted: Callable[[], None] = lambda: None,
 ) -> Plan:
-    """`sizes` has a value for each named dimension, and the plan serves others like them.
-    It is for the part of the graph that follows the values which `sizes` has as read.
+    """Compile a graph into a plan for a target.
+
+    `sizes` has a value for each named dimension, and the plan also serves similar sizes. If `sizes`
+    holds values that were read from the data, the plan is for the part of the graph that follows
+    them.
 
     With `fuse` off, no pattern fires and every result is stored, which tests compare against.
     `check_wanted` is called all along, and stops the work by raising.
@@ -210,13 +220,14 @@ def compile_graph(
     try:
         return attempt(attends=True)
     except TooLargeError as error:
-        if not (fuse and _blames_a_product(graph, error)):
+        if not (fuse and _failed_at_matmul(graph, error)):
             raise
     # Attention binds all its operands at once, and pads its heads. Its operators may still fit.
     return attempt(attends=False)
 
 
-def _blames_a_product(graph: Graph, error: TooLargeError) -> bool:
+def _failed_at_matmul(graph: Graph, error: TooLargeError) -> bool:
+    """Return whether an error is about a `matmul`, which may stand for fused attention."""
     match error.path:
         case ("operators", int(index)):
             return graph.nodes[index].operator.name == "matmul"

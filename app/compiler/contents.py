@@ -1,4 +1,4 @@
-"""Naming each constant buffer by what it will hold, so that graphs can share it."""
+"""Names each constant buffer by what it will hold, so that graphs can share it."""
 
 import hashlib
 from collections.abc import Iterable, Mapping
@@ -15,7 +15,10 @@ def _digest(*parts: object) -> bytes:
 def with_contents(
     buffers: Mapping[int, Buffer], setup: Iterable[Step], constants: Mapping[str, Tensor]
 ) -> dict[int, Buffer]:
-    """An upload is named by its bytes, and a folded buffer by its kernels and what they read."""
+    """Return the buffers with a digest of each constant's content.
+
+    An upload is named by its bytes, and a folded buffer by its kernels and what they read.
+    """
     contents: dict[int, bytes] = {}
     for number, buffer in buffers.items():
         if buffer.constant is not None:

@@ -28,7 +28,7 @@ _LOOP_ITERATIONS = 32
 
 
 def instructions(value: Value) -> int:
-    """Of the value's own code, without that of its inputs."""
+    """Estimate the instructions in a value's own code, without those of its inputs."""
     if isinstance(value, View):  # a division takes each dimension but the first out of an index
         return _DIVISION_COST * max(len(value.layout.dimensions) - 1, 0)
     if isinstance(value, Call) and value.function:
@@ -37,6 +37,7 @@ def instructions(value: Value) -> int:
 
 
 def compile_cost(value: Value) -> int:
+    """Estimate what a value adds to its kernel's compile time, in instructions."""
     is_wide_call = isinstance(value, Call) and value.data_type.bits == 64
     return max(instructions(value), _LEAST_64_BIT_COST * is_wide_call)
 
@@ -50,7 +51,7 @@ def call_work(function: str) -> int:
 def work_of(stage: Stage, work_per_read: Mapping[str, int], result: Value) -> int:
     """Estimate the work of one dispatch, given that of reading each of its inputs once."""
     reading = sum(
-        work_per_read[name] * ceil_div(read.value.size, 4 if read.quads else 1)
+        work_per_read[name] * ceil_div(read.value.size, 4 if read.as_vec4 else 1)
         for name, read in stage.reads.items()
     )
     # Several stages may each fill a part of one result.

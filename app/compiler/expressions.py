@@ -1,16 +1,16 @@
-"""Fused values to WGSL functions.
+"""Writes fused values as WGSL functions.
 
 Code is written one element at a time, and a line that was already written is reused. Four
-neighbouring elements therefore share their index arithmetic, their broadcast operands and,
-where they lie in one aligned quad, a single vector load.
+neighbouring elements therefore share their index arithmetic, their broadcast operands and, where
+they lie in one aligned vec4, a single vector load.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from webnn_server.app.compiler.costs import ACCESS_WORK, call_work
-from webnn_server.ops.ir.layout import Dimension, Layout
-from webnn_server.ops.ir.nodes import Call, Given, Literal, Position, Read, Value, View
+from webnn_server.ops.ir.layout import Layout, StridedDimension
+from webnn_server.ops.ir.nodes import Call, Given, Literal, Position, StageInput, Value, View
 from webnn_server.ops.sizes import is_fixed, is_multiple, same
 from webnn_server.ops.tensor import DataType
 from webnn_server.shaders import library
@@ -19,7 +19,9 @@ from webnn_server.shaders.kernel import KernelWriter
 
 
 class _Index(NamedTuple):
-    """Element `text`; or, with a lane, that element of quad `text`."""
+    """The position of an element in generated code: element `text` or, with a lane, that element of
+    vec4 number `text`.
+    """
 
     text: str
     lane: int | None = None
@@ -27,10 +29,12 @@ class _Index(NamedTuple):
 
 
 class ExpressionWriter:
+    """Writes the functions through which one kernel reads its inputs."""
+
     def __init__(
         self, kernel: KernelWriter, buffers: Mapping[Value, int], result: Value, *, bake_sizes: bool
     ) -> None:
-        """`buffers` numbers the stored values; `result` is the one that this kernel computes."""
+        """Start on the kernel that computes `result`. `buffers` numbers the stored values."""
         self.origins: set[int | None] = {result.origin}
         self.has_loops = False
         self._kernel = kernel
@@ -42,17 +46,17 @@ class ExpressionWriter:
         self._known: dict[tuple[Value, _Index], str] = {}
         self._work = 0
 
-    def define(self, name: str, read: Read) -> int:
+    def define(self, name: str, read: StageInput) -> int:
         """Write the WGSL function `name` that gives a read's elements. Return a call's work."""
         self._lines, self._known, self._work = {}, {}, 0
         form = read.value.data_type.storage
         index = self._by_axes(read) if read.by_axes else _Index("i")
         arguments = [f"{place}: u32" for place, _ in index.digits] or ["i: u32"]
         signature = ", ".join(arguments + ["given: f32"] * read.is_given)
-        if read.quads:
+        if read.as_vec4:
             places = (index._replace(lane=lane) for lane in range(4))
             lanes = ", ".join(self._element(read.value, place) for place in places)
-            returned, result = form.quad, f"{form.quad}({lanes})"
+            returned, result = form.vec4, f"{form.vec4}({lanes})"
         else:
             returned, result = form.scalar, self._element(read.value, index)
         body = "".join(f"    let {local} = {text};\n" for text, local in self._lines.items())
@@ -60,9 +64,9 @@ class ExpressionWriter:
         self._kernel.define(f"{heading} {{\n{body}    return {result};\n}}")
         return self._work + len(self._lines) // 2
 
-    def _by_axes(self, read: Read) -> _Index:
+    def _by_axes(self, read: StageInput) -> _Index:
         *outer, last = read.value.shape
-        sizes = [*outer, last // 4 if read.quads else last]
+        sizes = [*outer, last // 4 if read.as_vec4 else last]
         flat = "i0"
         for axis, size in enumerate(sizes[1:], 1):
             if not same(size, 1):
@@ -78,7 +82,10 @@ class ExpressionWriter:
         return self._parameters[key]
 
     def _size(self, number: int, *role: object) -> str:
-        """Dividing by a literal is faster, but every new literal is a new shader."""
+        """Return a size as a WGSL literal or parameter.
+
+        Dividing by a literal is faster, but every new literal is a new shader.
+        """
         if self._bake_sizes and is_fixed(number):
             return f"{number & 0xFFFFFFFF}u"
         return self._parameter((number, *role), number)
@@ -86,7 +93,9 @@ class ExpressionWriter:
     def _flat(self, index: _Index) -> str:
         return index.text if index.lane is None else self._let(f"{index.text} * 4u + {index.lane}u")
 
-    def _strided(self, place: str, dimensions: Sequence[Dimension], offset: str | None) -> str:
+    def _strided(
+        self, place: str, dimensions: Sequence[StridedDimension], offset: str | None
+    ) -> str:
         terms = [offset] if offset else []
         moving = [axis for axis, (_, stride) in enumerate(dimensions) if not same(stride, 0)]
         for axis in reversed(range(moving[0] if moving else len(dimensions), len(dimensions))):
@@ -101,8 +110,13 @@ class ExpressionWriter:
                 )
         return self._let(" + ".join(terms) or "hidden_zero")
 
-    def _placed(self, index: _Index, dimensions: Sequence[Dimension], offset: str | None) -> str:
-        """`dimensions` count what `index.text` does."""
+    def _placed(
+        self, index: _Index, dimensions: Sequence[StridedDimension], offset: str | None
+    ) -> str:
+        """Return code for the source position of an index.
+
+        `dimensions` are in the same unit as `index.text`.
+        """
         sizes = tuple(size for _, size in index.digits)
         axes = Layout(tuple(dimensions)).split(sizes) if sizes else None
         if axes is None:
@@ -115,8 +129,8 @@ class ExpressionWriter:
     def _follow(self, layout: Layout, index: _Index) -> _Index:
         if layout.is_identity and layout.dimensions:
             return index
-        in_quads = index.lane is not None and layout.keeps_quads and bool(layout.dimensions)
-        unit = 4 if in_quads else 1
+        in_vec4s = index.lane is not None and layout.keeps_vec4s and bool(layout.dimensions)
+        unit = 4 if in_vec4s else 1
         offset = (
             None
             if same(layout.offset, 0)
@@ -124,12 +138,12 @@ class ExpressionWriter:
         )
         if index.lane is None:
             return _Index(self._placed(index, layout.dimensions, offset))
-        if not layout.has_whole_quads:
+        if not layout.has_whole_vec4s:
             return _Index(self._strided(self._flat(index), layout.dimensions, offset))
         *outer, (size, stride) = layout.dimensions or ((1, 0),)
-        quads = [(n, step // unit) for n, step in (*outer, (ceil_div(size, 4), stride * 4))]
-        first = self._placed(index, quads, offset)
-        if in_quads:
+        vec4s = [(n, step // unit) for n, step in (*outer, (ceil_div(size, 4), stride * 4))]
+        first = self._placed(index, vec4s, offset)
+        if in_vec4s:
             return _Index(first, index.lane)
         step = stride * index.lane
         return _Index(
@@ -141,16 +155,16 @@ class ExpressionWriter:
         if not view.coordinates:
             return fixed
         places = [(self._element(value, index), stride) for value, stride in view.coordinates]
-        in_quads = fixed.lane is not None and all(
+        in_vec4s = fixed.lane is not None and all(
             is_multiple(stride, 4)
             and self._element(value, index._replace(lane=0))
             == self._element(value, index._replace(lane=1))
             for value, stride in view.coordinates
         )
-        unit = 4 if in_quads else 1
+        unit = 4 if in_vec4s else 1
         terms = [f"{place} * {self._size(stride // unit, 'gather')}" for place, stride in places]
-        total = self._let(" + ".join([fixed.text if in_quads else self._flat(fixed), *terms]))
-        return _Index(total, fixed.lane if in_quads else None)
+        total = self._let(" + ".join([fixed.text if in_vec4s else self._flat(fixed), *terms]))
+        return _Index(total, fixed.lane if in_vec4s else None)
 
     def _load(self, value: Value, index: _Index) -> str:
         form = value.data_type.storage
@@ -162,7 +176,7 @@ class ExpressionWriter:
             return self._let(text)
 
         if index.lane is not None and form.bits == 32:
-            return f"{fetch(form.quad, index.text)}[{index.lane}]"
+            return f"{fetch(form.vec4, index.text)}[{index.lane}]"
         if index.lane is not None and form.bits == 16:
             return form.unpack(
                 f"{fetch('vec2u', index.text)}[{index.lane // 2}]", f"{index.lane % 2}u"
@@ -176,13 +190,17 @@ class ExpressionWriter:
         return form.unpack(fetch("u32", word), f"({flat} % {per_word}u)")
 
     def _literal(self, value: Literal) -> str:
-        """A parameter, so that graphs which differ in a scalar share their shaders."""
+        """Return a scalar as a parameter, so that graphs which differ only in it share their
+        shaders.
+        """
         form = value.data_type.storage
         words = (value.bits, value.bits // 2**32)[: ceil_div(form.bits, 32)]
         return form.of_words([self._parameter((value, at), word) for at, word in enumerate(words)])
 
     def _is_place(self, value: Value) -> bool:
-        """Whether it is worked out from an element's position, as padding and resampling do."""
+        """Return whether a value is computed from an element's position, as in padding and
+        resampling.
+        """
         while isinstance(value, View | Call) and value.inputs[0] not in self._buffers:
             value = value.inputs[0]
         return isinstance(value, Position)

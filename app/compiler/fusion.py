@@ -1,7 +1,9 @@
-"""Which values are kept in memory. Every other one is computed inside the kernel that reads it.
+"""Decides which values are kept in memory.
 
-A constant that would grow its data is never folded. It is computed in each kernel that reads it
-or, failing that, into scratch on every compute. That is what keeps narrow weights narrow.
+Every other one is computed inside the kernel that reads it.
+
+A constant that would grow its data is never folded. It is computed in each kernel that reads it or,
+failing that, into scratch on every compute. That is what keeps narrow weights narrow.
 """
 
 from collections import Counter, defaultdict
@@ -30,6 +32,8 @@ LOOP_FREE_TEMPLATES = ("map", "scatter")
 
 @dataclass(eq=False)
 class _Budget:
+    """What one kernel has used so far of its bindings, compile time and nodes."""
+
     bindings: int
     is_constant: bool
     allows_loops: bool
@@ -38,6 +42,8 @@ class _Budget:
 
 
 class _Bulk(NamedTuple):
+    """The compile cost of an expression, and its number of nodes."""
+
     cost: int
     nodes: int
 
@@ -89,6 +95,8 @@ def _repeats(view: View) -> bool:
 
 
 class _Fuser:
+    """Decides for each value, from the outputs backwards, whether it is fused or stored."""
+
     def __init__(self, values: list[Value], target: Target) -> None:
         self._target = target
         self._unfolded = _unfold(values)
@@ -104,7 +112,7 @@ class _Fuser:
                 self._bindings[value] = target.segments(value.buffer_bytes)
 
     def _bulk_with(self, value: Value) -> _Bulk:
-        """A value and the trivial expressions that come with it."""
+        """Return the bulk of a value together with the trivial expressions that it reads."""
         return self._bulk_of(value.inputs, _Bulk(compile_cost(value), 1))
 
     def _bulk_of(self, values: Iterable[Value], own: _Bulk) -> _Bulk:
@@ -197,7 +205,7 @@ class _Fuser:
 def choose_stored(
     outputs: list[Value], target: Target, check_wanted: Callable[[], None]
 ) -> list[Value]:
-    """The values that get a buffer, each after all that it reads."""
+    """Return the values that get a buffer, each after all that it reads."""
     values = _reachable(outputs)
     fuser = _Fuser(values, target)
     stored = []

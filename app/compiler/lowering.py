@@ -1,4 +1,4 @@
-"""A graph's operators to primitives."""
+"""Lowers a graph's operators to primitives."""
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
@@ -20,7 +20,10 @@ from webnn_server.shaders.target import Target
 
 @dataclass(frozen=True)
 class Lowered:
-    """Each output has a buffer of its own. `counts` holds the sizes that the data decides."""
+    """A graph's inputs and outputs as primitives.
+
+    Each output has a buffer of its own, and `counts` holds the sizes that the data decides.
+    """
 
     inputs: dict[str, Source]
     outputs: dict[str, Value]
@@ -35,6 +38,7 @@ class Lowered:
 
 
 def past_capacity(graph: Graph, index: int | None, reason: object) -> TooLargeError:
+    """Return the error for a graph that is too large, naming the operator if it is known."""
     if index is None:
         return TooLargeError(str(reason))
     operator = graph.nodes[index].operator
@@ -50,7 +54,11 @@ def _constant(name: str, tensor: Tensor) -> Value:
 
 
 def _counted(source: Source, shape: Shape) -> Value:
-    """An earlier part leaves a counted operand in a buffer of its largest size."""
+    """Crop an input to its real size.
+
+    An earlier part of the graph leaves an operand whose size the data decides in a buffer of its
+    largest size.
+    """
     if same_shape(source.shape, shape):
         return source
     return (
@@ -61,7 +69,7 @@ def _counted(source: Source, shape: Shape) -> Value:
 
 
 def _mark_origin(results: Iterable[Value], index: int) -> int:
-    """Returns how many values are new."""
+    """Mark the new values behind these results as made by operator `index`, and count them."""
     pending, marked = list(results), 0
     while pending:
         value = pending.pop()
@@ -80,6 +88,7 @@ def lower(
     max_values: int,
     check_wanted: Callable[[], None],
 ) -> Lowered:
+    """Lower these nodes of a graph, in order, making at most `max_values` primitives."""
     inputs = {
         name: Source(descriptor.data_type, descriptor.shape, name, is_constant=False)
         for name, descriptor in graph.inputs.items()

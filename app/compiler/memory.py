@@ -1,4 +1,4 @@
-"""Sharing buffers between values that are never alive together."""
+"""Shares buffers between values that are never alive together."""
 
 import bisect
 import heapq
@@ -12,7 +12,7 @@ MAX_BUFFERS_SEARCHED = 32
 
 
 class Lifetime(NamedTuple):
-    """From the step that first writes a value to the last that reads it."""
+    """A value's size, the step that first writes it and the last step that reads it."""
 
     size: int
     first: int
@@ -25,11 +25,11 @@ def _is_free(busy: list[tuple[int, int]], life: Lifetime) -> bool:
 
 
 def share_buffers(lifetimes: Mapping[int, Lifetime]) -> dict[int, int]:
-    """For each value, the value whose buffer it uses, which is at least as large.
+    """Map each value to the value whose buffer it uses, which is at least as large.
 
-    The largest values are placed first, and smaller ones fill the gaps between them. Whole
-    buffers are shared, not ranges of one arena, because WebGPU forbids reading and writing
-    one buffer in the same dispatch.
+    The largest values are placed first, and smaller ones fill the gaps between them. Whole buffers
+    are shared, not ranges of one arena, because WebGPU forbids reading and writing one buffer in
+    the same dispatch.
     """
     owners: dict[int, int] = {}
     busy: dict[int, list[tuple[int, int]]] = {}
@@ -48,7 +48,7 @@ def share_buffers(lifetimes: Mapping[int, Lifetime]) -> dict[int, int]:
 
 
 def peak_live_bytes(lifetimes: Iterable[Lifetime]) -> int:
-    """The least memory that any sharing could reach."""
+    """Return the least memory that any sharing could reach."""
     changes: dict[int, int] = defaultdict(int)
     for life in lifetimes:
         changes[life.first] += life.size

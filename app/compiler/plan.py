@@ -1,4 +1,4 @@
-"""What the compiler hands to the runtime."""
+"""The plan that the compiler hands to the runtime: kernels, buffers and their sizes."""
 
 import itertools
 from collections.abc import Collection, Hashable, Mapping, Sequence
@@ -39,6 +39,8 @@ class OperatorRef:
 
 @dataclass(frozen=True)
 class Step:
+    """One dispatch of a kernel, with the graph operators that it computes."""
+
     kernel: Kernel
     operators: tuple[OperatorRef, ...]
     work: int  # see `costs`
@@ -97,7 +99,7 @@ class _Tables(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`setup` runs once and folds the constants; `steps` run for each compute.
+    """A compiled graph. `setup` runs once and folds the constants; `steps` run for each compute.
 
     The numbers in the fields may be expressions of named dimensions, which `evaluate` works out.
     The same plan at other sizes shares every field but that one. The methods give plain numbers.
@@ -126,7 +128,7 @@ class Plan:
                 raise refusal_for(verdict, self.rules, self.evaluate)
 
     def at(self, sizes: Sizes) -> "Plan | None":
-        """None unless the plan's guards hold there."""
+        """Return this plan at other sizes, or None if its guards do not hold there."""
         if not (evaluate := self.trace.at(sizes)):
             return None
         other = replace(self, evaluate=evaluate)
@@ -169,7 +171,7 @@ class Plan:
         return sum(self._tables.buffers[role].total(self.evaluate) for role in roles)
 
     def setup_for(self, constants: Collection[int]) -> list[Step]:
-        """The steps that make these constants, given all the others."""
+        """Return the steps that make these constants, given all the others."""
         wanted, steps = set(constants), []
         for step in reversed(self.setup):
             if step.kernel.writes[0].buffer in wanted:
@@ -178,7 +180,7 @@ class Plan:
         return steps[::-1]
 
     def bytes_to_make(self, constants: Collection[int]) -> int:
-        """The most device memory that making these constants holds at once."""
+        """Return the most device memory that making these constants holds at once."""
         steps = self.setup_for(constants)
         last_use = {number: at for at, step in enumerate(steps) for number in step.buffers}
         live = self.sizes_by_role["constant"].keys() - constants

@@ -1,4 +1,4 @@
-"""One operator to primitives."""
+"""Lowers one operator to primitives."""
 
 from collections.abc import Mapping
 
@@ -12,7 +12,7 @@ from webnn_server.shaders.target import Target
 def lower_node(
     node: Node, descriptors: Mapping[str, Descriptor], target: Target, values: Mapping[str, Value]
 ) -> list[Value]:
-    """The node's outputs, followed by the size that the data decides, if it has one."""
+    """Return the node's outputs, followed by the size that the data decides, if it has one."""
     described = [descriptors[name] for name in node.outputs]
     is_counted = described[0].counted_axis is not None
     if not is_counted and not any(descriptor.size for descriptor in described):

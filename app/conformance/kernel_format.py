@@ -30,7 +30,7 @@ from webnn_server.app.graph.documents import read_document
 from webnn_server.app.graph.tensors import spell
 from webnn_server.ops import OPERATORS
 from webnn_server.ops.operator import EXTENSION_TYPES
-from webnn_server.ops.parameters import Sizes
+from webnn_server.ops.parameters import UnsignedList
 from webnn_server.ops.tensor import DataType
 
 DEFAULT_FLOAT_TOLERANCE = 1e-5
@@ -113,7 +113,7 @@ _GeneratedData = Annotated[
 
 class _KernelTensor(_KernelDocument):
     dtype: DataType
-    shape: Sizes
+    shape: UnsignedList
     data: _GeneratedData | None = None
     tolerance: NonNegativeFloat | None = None
     rel_tolerance: NonNegativeFloat | None = None

@@ -11,7 +11,7 @@ from webnn_server.app.errors import InvalidError, Path, shown, within
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.documents import read_document
 from webnn_server.ops import OPERATORS
-from webnn_server.ops.parameters import Sizes
+from webnn_server.ops.parameters import UnsignedList
 
 _RENAMED = {"roundingType": "outputShapeRounding", "type": "dataType"}
 _REMOVED_OPTIONS = ("activation", "autoPad", "selectLastIndex")
@@ -21,7 +21,7 @@ _SEQUENCE = "constant"  # the operator that once filled a tensor from a start an
 
 class _LegacyTensor(BaseModel):
     name: StrictStr = "output"
-    shape: Sizes = ()
+    shape: UnsignedList = ()
     type: StrictStr
     data: Any
     constant: bool = False

@@ -10,7 +10,7 @@ from pydantic_core import PydanticSerializationError, to_json
 from webnn_server.app.errors import ServiceError, shown
 from webnn_server.app.graph import strict_json
 from webnn_server.app.graph.documents import DescriptorDocument, Document
-from webnn_server.ops.parameters import Boolean, Sizes
+from webnn_server.ops.parameters import Boolean, UnsignedList
 from webnn_server.ops.tensor import MAX_RANK
 from webnn_server.shaders.counting import round_up
 
@@ -116,7 +116,7 @@ class Shapes(Header):
     op: Literal["shapes"]
     id: Whole
     graph: Whole
-    inputs: dict[str, Sizes]
+    inputs: dict[str, UnsignedList]
 
 
 class Destroy(Header):

@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
 from webnn_server.app.errors import InvalidError, Path, json_pointer, shown
-from webnn_server.ops.parameters import Boolean, Dimension, Sizes
+from webnn_server.ops.parameters import Boolean, Dimension, UnsignedList
 from webnn_server.ops.tensor import DataType, Descriptor
 
 Name = Annotated[StrictStr, Field(min_length=1)]
@@ -22,7 +22,7 @@ class Document(BaseModel):
 
 class DescriptorDocument(Document):
     data_type: DataType
-    shape: Sizes
+    shape: UnsignedList
 
     def to_descriptor(self) -> Descriptor:
         return Descriptor(self.data_type, self.shape)
@@ -76,7 +76,7 @@ class ComputeDocument(Document):
 
 
 class ShapesDocument(Document):
-    inputs: dict[str, Sizes] = Field(description="The shape of each input, by name.")
+    inputs: dict[str, UnsignedList] = Field(description="The shape of each input, by name.")
 
 
 def explain(error: ValidationError, document: Any) -> tuple[str, Path]:

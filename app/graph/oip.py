@@ -16,7 +16,7 @@ from webnn_server.app.graph.feeds import sizes_from_shapes
 from webnn_server.app.graph.inference import NO_BYTE_LIMIT, size_fault
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor, spell
-from webnn_server.ops.parameters import Boolean, Sizes, Unsigned
+from webnn_server.ops.parameters import Boolean, Unsigned, UnsignedList
 from webnn_server.ops.tensor import Array, DataType, Descriptor
 
 VERSION = "1"
@@ -109,7 +109,7 @@ class InferenceOutput(_WithParameters):
 
 class InferenceInput(_WithParameters):
     name: StrictStr
-    shape: Sizes
+    shape: UnsignedList
     datatype: StrictStr
     data: list[Any] | None = Field(None, description="Flat or nested.")
 

@@ -58,7 +58,8 @@ class Operators(Recorder):
     ) -> MLOperand:
         """`argSort`, which needs `extensions=True`.
 
-        Equal elements keep their order, and NaN counts as the greatest.
+        Gives the indices that sort an axis. Equal elements keep their order, and NaN counts as the
+        greatest.
 
         input: float32, float16, int32, uint32, int64, uint64, int8, uint8; rank 1 to 8
         """
@@ -120,8 +121,9 @@ class Operators(Recorder):
     ) -> MLOperand:
         """`branch`, which needs `extensions=True`.
 
-        What only the other side needs is neither held against a call's sizes nor computed. A call
-        that takes a side which is left out is refused.
+        Gives one of two operands, as the condition says. What only the other side needs is neither
+        checked against a call's sizes nor computed. A call that takes a side which is left out is
+        refused.
 
         true_value: float32, float16, int32, uint32, int64, uint64, int8, uint8
         false_value: the type of `true_value`
@@ -174,6 +176,8 @@ class Operators(Recorder):
     ) -> MLOperand:
         """WebNN's `conv2d`.
 
+        Convolves an image with a filter.
+
         input: float32, float16; rank 4
         filter: the type of `input`; rank 4
         bias: the type of `input`; rank 1
@@ -195,7 +199,8 @@ class Operators(Recorder):
     ) -> MLOperand:
         """WebNN's `convTranspose2d`.
 
-        WPT accepts groups that do not divide the input channels; the missing ones count as 0.
+        Computes a transposed convolution. As WPT requires, groups need not divide the input
+        channels; the missing ones count as 0.
 
         input: float32, float16; rank 4
         filter: the type of `input`; rank 4
@@ -677,7 +682,7 @@ class Operators(Recorder):
     def modulus_floor(self, a: MLOperand, b: MLOperand, *, label: str = '') -> MLOperand:
         """`modulusFloor`, from WebNN's dynamic shape proposal.
 
-        The result has the sign of `b`. An integer modulo 0 is 0.
+        Gives the remainder with the sign of `b`. An integer modulo 0 is 0.
 
         a: float32, float16, int32, uint32, int64, uint64, int8, uint8
         b: the type of `a`
@@ -687,7 +692,7 @@ class Operators(Recorder):
     def modulus_truncate(self, a: MLOperand, b: MLOperand, *, label: str = '') -> MLOperand:
         """`modulusTruncate`, from WebNN's dynamic shape proposal.
 
-        The result has the sign of `a`. An integer modulo 0 is 0.
+        Gives the remainder with the sign of `a`. An integer modulo 0 is 0.
 
         a: float32, float16, int32, uint32, int64, uint64, int8, uint8
         b: the type of `a`
@@ -716,7 +721,8 @@ class Operators(Recorder):
     ) -> MLOperand:
         """`nonMaxSuppression`, which needs `extensions=True`.
 
-        A box is its two least coordinates and its two greatest. The overlaps are float32.
+        Selects boxes by score, dropping those that overlap a selected one. A box is its two least
+        coordinates and its two greatest. The overlaps are float32.
 
         boxes: float32, float16; rank 3
         scores: the type of `boxes`; rank 3
@@ -732,7 +738,8 @@ class Operators(Recorder):
     def non_zero(self, input: MLOperand, *, label: str = '') -> MLOperand:
         """`nonZero`, which needs `extensions=True`.
 
-        A row for each axis, and a column for each element that is not 0, in row-major order.
+        Gives the indices of the elements that are not 0, in row-major order: a row for each axis,
+        and a column for each element.
 
         input: float32, float16, int32, uint32, int64, uint64, int8, uint8; rank 1 to 8
         """
@@ -767,7 +774,8 @@ class Operators(Recorder):
     ) -> MLOperand:
         """`padDynamic`, from WebNN's dynamic shape proposal.
 
-        The proposal gives it no `mode` or `value`, yet calls it a full mirror of `pad`.
+        Pads by amounts that are operands. It has `mode` and `value`, which the proposal omits
+        although it calls this a full mirror of `pad`.
 
         input: float32, float16, int32, uint32, int64, uint64, int8, uint8
         beginning_padding: int32, uint32, int64; rank 1
@@ -799,7 +807,7 @@ class Operators(Recorder):
     ) -> MLOperand:
         """WebNN's `quantizeLinear`.
 
-        NaN gives the zero point.
+        Rounds floats to integer levels. NaN gives the zero point.
 
         input: float32, float16
         scale: the type of `input`
@@ -815,8 +823,9 @@ class Operators(Recorder):
     ) -> MLOperand:
         """`random`, which needs `extensions=True`.
 
-        Uniform in [0, 1), or standard normal, in the shape of `input`, whose data is not read.
-        Without a seed, each call of the operator gets a new 64-bit key at each compute.
+        Gives random numbers, uniform in [0, 1) or standard normal, in the shape of `input`, whose
+        data is not read. Without a seed, each call of the operator gets a new 64-bit key at each
+        compute.
 
         input: float32, float16, int32, uint32, int64, uint64, int8, uint8
         """
@@ -829,7 +838,7 @@ class Operators(Recorder):
     ) -> MLOperand:
         """`range`, from WebNN's dynamic shape proposal.
 
-        From `start` up to, or down to, but not including `limit`.
+        Gives the numbers from `start` up to, or down to, but not including `limit`.
 
         start: float32, float16, int32, uint32, int64, uint64; rank 0
         limit: the type of `start`; rank 0
@@ -1012,7 +1021,7 @@ class Operators(Recorder):
     ) -> MLOperand:
         """WebNN's `resample2d`.
 
-        Integers are interpolated as floats and rounded to nearest.
+        Resizes two axes. Integers are interpolated as floats and rounded to nearest.
 
         input: float32, float16, uint8, int8; rank 4
         """
@@ -1076,7 +1085,8 @@ class Operators(Recorder):
     ) -> MLOperand:
         """`roiAlign`, which needs `extensions=True`.
 
-        A box is x1, y1, x2, y2, with the centres of pixels at whole numbers. Places are float32.
+        Samples each box of an image into a grid of bins. A box is x1, y1, x2, y2, with the centres
+        of pixels at whole numbers. Positions are float32.
 
         input: float32, float16; rank 4
         boxes: float32; rank 2
@@ -1129,7 +1139,7 @@ class Operators(Recorder):
     ) -> MLOperand:
         """`scatterReduce`, which needs `extensions=True`.
 
-        As `scatterND`, but each element is combined with all the updates to its place.
+        Scatters as `scatterND` does, but combines each element with all the updates to its place.
 
         input: float32, float16, int32, uint32, int64, uint64, int8, uint8; rank 1 to 8
         indices: int32, uint32, int64; rank 1 to 8

@@ -1,1 +1,1 @@
-"""The primitives that operators lower to: a lazy graph of values, with no device in sight."""
+"""The primitives that operators lower to: a lazy graph of values, which needs no device."""

@@ -42,10 +42,12 @@ def call(name: str, first: Value, *rest: Value | float, result: DataType | None 
 
 
 def test(name: str, first: Value, *rest: Value | float) -> Value:
+    """Apply a predicate of the maths library, which gives uint8."""
     return call(name, first, *rest, result=DataType.UINT8)
 
 
 def choose(condition: Value, yes: Value, no: Value | float) -> Value:
+    """Return `yes` where the condition holds, and `no` elsewhere."""
     return call("choose", yes, no, condition)
 
 
@@ -79,22 +81,24 @@ def clamp(x: Value, low: float, high: float) -> Value:
 
 
 def reinterpret(x: Value, data_type: DataType) -> Value:
-    """The same register contents, stored as another type."""
+    """Return the same register contents, stored as another type."""
     return x if x.data_type is data_type else invoke(None, data_type, x)
 
 
 def copy(x: Value) -> Value:
-    """A new value in row-major order, whatever lies beneath."""
+    """Return a new value in row-major order, whatever lies beneath."""
     return reshape(Call(x.data_type, None, [x]), x.shape)
 
 
 def as_words(x: Value) -> Value:
-    """The same bits with a whole word for each element, for kernels that write one at a time."""
+    """Return the same bits with a whole word for each element, for kernels that write one at a
+    time.
+    """
     return reinterpret(x, _REGISTER_TYPES[x.data_type.storage.register])
 
 
 def widen(x: Value) -> Value:
-    """The same numbers in a type that has arithmetic."""
+    """Return the same numbers in a type that has arithmetic."""
     if x.data_type is DataType.FLOAT16:
         return invoke("f16_to_f32", DataType.FLOAT32, x)
     return as_words(x)

@@ -19,9 +19,11 @@ class Inlined(NamedTuple):
 
 
 def inline(whole: Value, enters: Callable[[Call, Value], bool]) -> Inlined:
-    """A private copy of the last calls in `whole`, with every view moved down to their operands.
+    """Copy the last calls of an expression for one kernel, with every view moved down to their
+    operands.
 
-    `enters` is given a call, and the same as `whole` sees it. All that needs a `Given` is entered.
+    `enters` decides whether to copy a call. It gets the call, and the call in the shape of `whole`.
+    Every call that depends on a `Given` is copied.
     """
     leaves: list[Value] = []
     calls = 0

@@ -8,16 +8,16 @@ from functools import cached_property
 from webnn_server.ops.sizes import current, is_multiple, quotient, same, same_shape
 from webnn_server.ops.tensor import Shape
 
-Dimension = tuple[int, int]  # size, stride
+StridedDimension = tuple[int, int]  # size, stride
 
 
 def contiguous_strides(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
-def collapse(dimensions: Iterable[Dimension]) -> tuple[Dimension, ...]:
-    """The fewest dimensions that give the same map."""
-    merged: list[Dimension] = []
+def collapse(dimensions: Iterable[StridedDimension]) -> tuple[StridedDimension, ...]:
+    """Return the fewest dimensions that give the same map."""
+    merged: list[StridedDimension] = []
     for size, stride in dimensions:
         if same(size, 1):
             continue
@@ -30,9 +30,12 @@ def collapse(dimensions: Iterable[Dimension]) -> tuple[Dimension, ...]:
 
 @dataclass(frozen=True)
 class Layout:
-    """Always collapsed, so equal maps compare equal whatever shape they were made from."""
+    """A strided map from a view's flat positions to its source's.
 
-    dimensions: tuple[Dimension, ...]
+    It is always collapsed, so equal maps compare equal whatever shape they were made from.
+    """
+
+    dimensions: tuple[StridedDimension, ...]
     offset: int = 0
 
     @classmethod
@@ -52,23 +55,23 @@ class Layout:
         )
 
     @cached_property
-    def has_whole_quads(self) -> bool:
+    def has_whole_vec4s(self) -> bool:
         """Whether elements 4q to 4q + 3 always lie along the innermost dimension."""
         return len(self.dimensions) <= 1 or is_multiple(self.dimensions[-1][0], 4)
 
     @cached_property
-    def keeps_quads(self) -> bool:
-        """Whether every aligned quad maps to an aligned quad."""
+    def keeps_vec4s(self) -> bool:
+        """Whether every aligned vec4 maps to an aligned vec4."""
         *outer, (_, stride) = self.dimensions or ((1, 1),)
         steps = (self.offset, *(step for _, step in outer))
-        return same(stride, 1) and self.has_whole_quads and all(is_multiple(n, 4) for n in steps)
+        return same(stride, 1) and self.has_whole_vec4s and all(is_multiple(n, 4) for n in steps)
 
-    def split(self, shape: Shape) -> list[tuple[Dimension, ...]] | None:
-        """The dimensions that make up each axis of `shape`, if none straddles two axes."""
+    def split(self, shape: Shape) -> list[tuple[StridedDimension, ...]] | None:
+        """Return the dimensions that make up each axis of `shape`, if none straddles two axes."""
         remaining = list(self.dimensions)
         groups = []
         for wanted in reversed(shape):
-            group: list[Dimension] = []
+            group: list[StridedDimension] = []
             while not same(wanted, 1):
                 if not remaining:
                     return None
@@ -84,10 +87,10 @@ class Layout:
         return groups[::-1]
 
     def then(self, inner: "Layout") -> "Layout | None":
-        """This map followed by `inner`, if one layout can express that.
+        """Return this map followed by `inner`, if one layout can express that.
 
-        An index into `inner` is a mixed-radix number. The maps compose when each of our
-        dimensions moves a single digit of it, and no digit ever carries.
+        An index into `inner` is a mixed-radix number. The maps compose when each of our dimensions
+        moves a single digit of it, and no digit ever carries.
         """
         if len(inner.dimensions) <= 1:
             step = inner.dimensions[0][1] if inner.dimensions else 0
@@ -106,11 +109,11 @@ class Layout:
             digit = next(d for d, n in enumerate(weights) if quotient(stride, n) is not None)
             move = stride // weights[digit]
             if abs(move) * (size - 1) >= radices[digit]:
-                turn = quotient(radices[digit], abs(move))
-                if turn is None or quotient(size, turn) is None or digit == 0:
+                period = quotient(radices[digit], abs(move))
+                if period is None or quotient(size, period) is None or digit == 0:
                     return None
-                pending.append((size // turn, stride * turn))
-                size = turn
+                pending.append((size // period, stride * period))
+                size = period
             (highest if move > 0 else lowest)[digit] += move * (size - 1)
             composed.append((size, move * steps[digit]))
         if not all(a >= 0 and b < n for a, b, n in zip(lowest, highest, radices, strict=True)):
@@ -119,7 +122,7 @@ class Layout:
         return Layout(collapse(reversed(composed)), offset)
 
     def inverse(self) -> "Layout | None":
-        """The map back, if this one only permutes the elements of a contiguous source."""
+        """Return the map back, if this one only permutes the elements of a contiguous source."""
         own_strides = contiguous_strides([size for size, _ in self.dimensions])
         order = sorted(range(len(own_strides)), key=lambda d: -current(self.dimensions[d][1]))
         sizes = [self.dimensions[d][0] for d in order]

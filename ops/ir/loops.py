@@ -12,21 +12,24 @@ from webnn_server.shaders.counting import round_up
 
 
 def _variable(loop: Loop, initial: Value, shape: Shape | None = None) -> Value:
-    """Filled before the loop (only begun, if `shape` is larger). Its readers are in the loop."""
+    """Return a buffer that is filled before the loop and read inside it.
+
+    If `shape` is larger than `initial`, only its start is filled.
+    """
     filled = Computed(initial.data_type, shape or initial.shape, [map_stage(initial)])
     filled.is_constant = False
     return Update(filled, [], loop)
 
 
-def _results(loop: Loop, turn: Value, updates: Sequence[Value]) -> list[Value]:
-    """End each turn by counting it, and give what the updates have made after the last."""
+def _results(loop: Loop, iteration: Value, updates: Sequence[Value]) -> list[Value]:
+    """End each iteration by counting it, and return the updated values after the last."""
     one, first = fill(DataType.UINT32, 1), fill(DataType.UINT32, 0)
-    counted = Update(turn, [scatter_stage(one, first, "atomicAdd")], loop)
+    counted = Update(iteration, [scatter_stage(one, first, "atomicAdd")], loop)
     return [Update(update, [], None, after=[*updates, counted]) for update in updates]
 
 
 def _reads(value: Value, variables: Collection[Value]) -> bool:
-    """Whether the kernel that `value` is fused into would read one of these."""
+    """Return whether the kernel that `value` is fused into would read one of these."""
     seen, pending = {value}, [value]
     while pending:
         if (each := pending.pop()) in variables:
@@ -44,14 +47,15 @@ def repeat(
     *,
     is_recorded: bool,
 ) -> list[Value]:
-    """The state after `state = step(turn, state)` for each turn from 0 to `count` - 1.
+    """Return the state after `state = step(iteration, state)` for each iteration from 0 to `count`
+    - 1.
 
-    With `is_recorded`, a further result has the state's first part after every turn.
+    With `is_recorded`, a further result has the state's first part after every iteration.
     """
     loop = Loop(count)
-    turn = _variable(loop, fill(DataType.UINT32, 0))
+    iteration = _variable(loop, fill(DataType.UINT32, 0))
     state = [_variable(loop, value) for value in initial]
-    following = step(turn, state)
+    following = step(iteration, state)
     # A part of the state is overwritten only after all that needs its old value has run.
     for at, value in enumerate(following):
         if _reads(value, state[: at + 1]):
@@ -62,18 +66,18 @@ def repeat(
     if is_recorded:
         latest = updates[0]
         record = _variable(loop, fill(latest.data_type, 0, (count, *latest.shape)))
-        places = add(Position(latest.shape), mul(turn, latest.size))
+        places = add(Position(latest.shape), mul(iteration, latest.size))
         updates.append(Update(record, [scatter_stage(latest, places)], loop))
-    return _results(loop, turn, updates)
+    return _results(loop, iteration, updates)
 
 
 def stack(count: int, step: Callable[[Value], Value]) -> Value:
-    """`step(turn)` for each turn from 0 to `count` - 1, along a new first axis."""
+    """Stack `step(iteration)` for each iteration from 0 to `count` - 1 along a new first axis."""
     loop = Loop(count)
-    turn = _variable(loop, fill(DataType.UINT32, 0))
-    latest = step(turn)
+    iteration = _variable(loop, fill(DataType.UINT32, 0))
+    latest = step(iteration)
     stride = latest.size if is_multiple(latest.size, 4) else round_up(latest.size, 4)
     record = _variable(loop, fill(latest.data_type, 0), (count, stride))
-    places = add(Position((stride,)), mul(turn, stride))
-    (rows,) = _results(loop, turn, [Update(record, [map_stage(latest, places)], loop)])
+    places = add(Position((stride,)), mul(iteration, stride))
+    (rows,) = _results(loop, iteration, [Update(record, [map_stage(latest, places)], loop)])
     return reshape(narrow(rows, 1, 0, latest.size), (count, *latest.shape))

@@ -22,7 +22,7 @@ _serials = itertools.count()
 
 @dataclass(eq=False)
 class Loop:
-    """The kernels of the values in it run `count` times over."""
+    """A group of values whose kernels run `count` times."""
 
     count: int
 
@@ -37,7 +37,11 @@ class Value:
         inputs: Sequence["Value"] = (),
         numbers: Iterable[int] = (),
     ) -> None:
-        """`numbers` are whatever else defines it. Nothing that varies with a size is a constant."""
+        """Describe a value.
+
+        `numbers` are whatever else defines it: if any varies with a named size, the value is no
+        constant.
+        """
         self.data_type = data_type
         self.shape = shape
         self.size = math.prod(shape)
@@ -86,7 +90,7 @@ class Source(Value):
 
 
 class Literal(Value):
-    """The same bits everywhere."""
+    """A tensor with the same bits in every element."""
 
     def __init__(self, data_type: DataType, shape: Shape, bits: int) -> None:
         super().__init__(data_type, shape, numbers=[bits])
@@ -94,14 +98,17 @@ class Literal(Value):
 
 
 class Position(Value):
-    """Each element is its own flat place."""
+    """A tensor in which each element is its own flat index."""
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(DataType.UINT32, shape)
 
 
 class Given(Value):
-    """Floats that exist only in a kernel's registers. It passes one to the read that needs it."""
+    """Floats that exist only in a kernel's registers, such as attention's scores.
+
+    The kernel passes one to the input function that needs it.
+    """
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(DataType.FLOAT32, shape)
@@ -117,7 +124,7 @@ class Call(Value):
 
 
 class View(Value):
-    """Element i is `source[layout(i) + sum(coordinate[i] * stride)]`.
+    """A rearrangement of `source`: element i is `source[layout(i) + sum(coordinate[i] * stride)]`.
 
     Coordinates are uint32 values of the view's shape; they make it a gather.
     """
@@ -147,11 +154,11 @@ class View(Value):
 
 
 @dataclass(frozen=True)
-class Read:
-    """A value offered to a kernel template as a WGSL function of an element or quad index."""
+class StageInput:
+    """A value offered to a kernel template as a WGSL function of an element or vec4 index."""
 
     value: Value
-    quads: bool = False
+    as_vec4: bool = False
     by_axes: bool = False  # it takes a place along each axis instead, which spares divisions
     is_given: bool = False  # it also takes the element of a `Given`
 
@@ -162,7 +169,7 @@ class Stage:
 
     template: str
     threads: int
-    reads: Mapping[str, Read]
+    reads: Mapping[str, StageInput]
     stores: str  # the WGSL type that the template writes
     parameters: Mapping[str, int] = field(default_factory=dict)
     constants: Mapping[str, object] = field(default_factory=dict)
@@ -202,7 +209,9 @@ class Update(Computed):
 
 
 def packing_of(weight: Value, packed: Value) -> Value:
-    """Let a kernel's own form of a weight be folded, whatever padding it adds."""
+    """Mark `packed` as a kernel's own form of a weight, so that it is folded whatever padding it
+    adds.
+    """
     if packed.is_constant and not weight.grows:
         packed.data_bytes = packed.buffer_bytes
     return packed

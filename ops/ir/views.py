@@ -20,17 +20,19 @@ def _bits(number: float, data_type: DataType) -> int:
 
 
 def fill(data_type: DataType, number: float, shape: Shape = ()) -> Literal:
-    """`number` may be a size."""
+    """Return a tensor filled with one number, which may be a size."""
     if isinstance(number, Size) and not data_type.is_float:
         return Literal(data_type, shape, number)
     return Literal(data_type, shape, apply(_bits, number, data_type))
 
 
 def is_plain_view(value: Value) -> bool:
+    """Return whether a value is a strided view, with no gather, that need not be stored."""
     return isinstance(value, View) and not value.coordinates and not value.must_store
 
 
 def remap(source: Value, shape: Shape, layout: Layout) -> Value:
+    """Return a view of `source` through a layout, merged with the view beneath it if possible."""
     if isinstance(source, Literal) and not source.must_store:
         return Literal(source.data_type, shape, source.bits)
     if 0 in shape or not source.size:
@@ -60,6 +62,7 @@ def transpose(source: Value, order: Sequence[int]) -> Value:
 
 
 def flipped(matrices: Value) -> Value:
+    """Transpose the last two axes."""
     rank = matrices.rank
     return transpose(matrices, (*range(rank - 2), rank - 1, rank - 2))
 
@@ -97,13 +100,13 @@ def reverse(source: Value, axes: Sequence[int]) -> Value:
 
 
 def around(source: Value, axis: int) -> Value:
-    """The same elements as [everything before the axis, the axis, everything after]."""
+    """Return the same elements as [everything before the axis, the axis, everything after]."""
     shape = source.shape
     return reshape(source, (math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])))
 
 
 def coordinate(shape: Shape, axis: int) -> Value:
-    """0, 1, 2, ... along one axis, ready to broadcast to `shape`."""
+    """Return 0, 1, 2, ... along one axis, ready to broadcast to `shape`."""
     return Position(along_axis(len(shape), axis, shape[axis]))
 
 
@@ -118,7 +121,7 @@ def take(source: Value, shape: Shape, places: Mapping[int, Value]) -> Value:
 
 
 def take_along(source: Value, axis: int, places: Value) -> Value:
-    """Whole slices, picked by `places` of any shape."""
+    """Gather whole slices along an axis, by `places` of any shape."""
     flat = around(source, axis)
     shape = replace_axis(flat.shape, 1, places.size)
     taken = take(flat, shape, {1: reshape(places, (places.size, 1))})
@@ -126,7 +129,7 @@ def take_along(source: Value, axis: int, places: Value) -> Value:
 
 
 def underlying(value: Value) -> Value:
-    """The value whose buffer holds these very elements in this order."""
+    """Return the value whose buffer holds these very elements in this order."""
     while isinstance(value, View) and value.is_reshape and not value.must_store:
         value = value.source
     return value
@@ -139,7 +142,7 @@ def stored(value: Value) -> Value:
 
 
 def steady_run(value: Value, axis: int) -> int:
-    """For how many places along an axis a value is known to stay the same."""
+    """Return for how many consecutive places along an axis a value is known to stay the same."""
     if isinstance(value, Literal):
         return value.shape[axis]
     if not isinstance(value, View) or value.coordinates:

@@ -30,7 +30,10 @@ def _distance(place: Value, mark: int) -> Value:
 
 
 def take_padded(source: Value, shape: Shape, places: Mapping[int, Value], value: float) -> Value:
-    """As `take`, with `value` past an axis's end. Places before its start wrap to there."""
+    """Gather as `take` does, but give `value` outside an axis.
+
+    Places before its start have wrapped to past its end.
+    """
     sizes = source.shape
     clamped = {axis: call("min", place, sizes[axis] - 1) for axis, place in places.items()}
     inside = (broadcast(test("less", place, sizes[axis]), shape) for axis, place in places.items())
@@ -74,7 +77,7 @@ def pad_to_multiple(source: Value, multiples: dict[int, int]) -> Value:
 
 
 def _tap_places(output: int, window: int, stride: int, dilation: int, before: int) -> Value:
-    """Where along one axis each tap of each window falls. Before the start, it wraps."""
+    """Return where along one axis each tap of each window falls. Places before the start wrap."""
     starts, taps = (cast(coordinate((output, window), a), DataType.UINT64) for a in (0, 1))
     return sub(add(mul(starts, stride), mul(taps, dilation)), before)
 
@@ -98,7 +101,7 @@ def windows(
     dilations: Shape,
     value: float = 0,
 ) -> Value:
-    """An [n, h, w, ...] image as [n, output h, output w, window h, window w, ...]."""
+    """View an [n, h, w, ...] image as [n, output h, output w, window h, window w, ...]."""
     before = [0, padding[0], padding[2]] + [0] * (image.rank - 3)
     after = [0] * image.rank
     for i in range(2):

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from webnn_server.ops.ir.arithmetic import as_words, reinterpret
-from webnn_server.ops.ir.nodes import Computed, Position, Read, Stage, Value, View
+from webnn_server.ops.ir.nodes import Computed, Position, Stage, StageInput, Value, View
 from webnn_server.ops.ir.views import narrow
 from webnn_server.ops.shapes import replace_axis
 from webnn_server.ops.sizes import is_multiple
@@ -12,16 +12,16 @@ from webnn_server.shaders.counting import ceil_div
 
 
 def map_stage(value: Value, destination: Value | None = None) -> Stage:
-    """Evaluate `value` by quads, in order or into aligned quads at `destination`."""
+    """Evaluate `value` by vec4s, in order or into aligned vec4s at `destination`."""
     form = value.data_type.storage
-    reads = {"element": Read(value, quads=True)}
+    reads = {"element": StageInput(value, as_vec4=True)}
     if destination is not None:
-        reads["destination"] = Read(destination)
+        reads["destination"] = StageInput(destination)
     return Stage(
         "map",
         threads=ceil_div(value.size, 8 if form.bits == 4 else 4),
         reads=reads,
-        stores={64: "vec4u", 32: form.quad, 16: "vec2u"}.get(form.bits, "u32"),
+        stores={64: "vec4u", 32: form.vec4, 16: "vec2u"}.get(form.bits, "u32"),
         parameters={"count": value.size},
         constants={"format": form, "placed": destination is not None},
     )
@@ -31,14 +31,14 @@ def scatter_stage(value: Value, destination: Value, atomic: str | None = None) -
     return Stage(
         "scatter",
         threads=value.size,
-        reads={"element": Read(value), "destination": Read(destination)},
+        reads={"element": StageInput(value), "destination": StageInput(destination)},
         stores="atomic<u32>" if atomic else value.data_type.storage.scalar,
         constants={"atomic": atomic},
     )
 
 
 def scatter(base: Value, destination: Value, updates: Value, atomic: str | None = None) -> Value:
-    """A copy of `base` with `updates` at the flat places `destination`.
+    """Return a copy of `base` with `updates` at the flat places `destination`.
 
     `atomic` names the WGSL function that merges uint32 updates which share a place.
     """
@@ -48,7 +48,10 @@ def scatter(base: Value, destination: Value, updates: Value, atomic: str | None 
 
 
 def concatenate(parts: Sequence[Value], axis: int) -> Value:
-    """One dispatch for each part, so that no kernel needs a binding for every input."""
+    """Join values along an axis.
+
+    Each gets its own dispatch, so that no kernel needs a binding for every input.
+    """
     *starts, total = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
     shape = replace_axis(parts[0].shape, axis, total)
     whole = Position(shape)
@@ -59,7 +62,7 @@ def concatenate(parts: Sequence[Value], axis: int) -> Value:
     ]
     data_type = parts[0].data_type
     if all(
-        is_multiple(part.size, 4) and (not isinstance(place, View) or place.layout.keeps_quads)
+        is_multiple(part.size, 4) and (not isinstance(place, View) or place.layout.keeps_vec4s)
         for part, place in placed
     ):
         return Computed(data_type, shape, [map_stage(part, place) for part, place in placed])

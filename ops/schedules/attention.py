@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from webnn_server.ops.ir.inlining import Inlined, inline
-from webnn_server.ops.ir.nodes import Call, Computed, Given, Literal, Read, Stage, Value, View
+from webnn_server.ops.ir.nodes import Call, Computed, Given, Literal, Stage, StageInput, Value, View
 from webnn_server.ops.ir.views import (
     is_plain_view,
     narrow,
@@ -19,9 +19,9 @@ from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
 
 WIDEST_HEAD = 256
-MOST_OWN_QUADS = 32  # of a head, in one thread's registers
-MOST_TILE_QUADS = 32  # of queries and sums together
-MOST_TURN_LOADS = 16  # of keys and values, in one turn of the loop
+MOST_OWN_VEC4S = 32  # of a head, in one thread's registers
+MOST_TILE_VEC4S = 32  # of queries and sums together
+MOST_ITERATION_LOADS = 16  # of keys and values, in one iteration of the loop
 FEW_ROWS = 8  # a decoder's step, in which the keys must be shared out to fill the device
 LONGEST_SPLIT = 8192  # keys for one thread; see the loop cap in `reduction`
 SHORTEST_SPLIT = 32
@@ -32,7 +32,7 @@ _ROW_AXIS, _KEY_AXIS = 3, 4
 
 
 def _team(target: Target) -> int:
-    """The threads that share a row: each takes a slice of the head."""
+    """Return how many threads share a row. Each takes a slice of the head."""
     team = target.tuning.attention_team
     if team == "subgroup":
         return target.subgroup_size or 1
@@ -40,7 +40,8 @@ def _team(target: Target) -> int:
 
 
 def fits_registers(target: Target, *head_sizes: int) -> bool:
-    widest = min(WIDEST_HEAD, 4 * MOST_OWN_QUADS * _team(target))
+    """Return whether heads of these sizes are narrow enough for the attention kernel."""
+    widest = min(WIDEST_HEAD, 4 * MOST_OWN_VEC4S * _team(target))
     return all(is_below(size, widest + 1) for size in head_sizes)
 
 
@@ -54,7 +55,10 @@ def _is_rescaling(call: Value) -> bool:
 
 
 def _cached(matrices: Value) -> Inlined:
-    """Keys or values, which every tile of rows reads again: in memory, and as narrow as may be."""
+    """Store keys or values in their narrowest form, since every tile of rows reads them again.
+
+    Scaling and widening are left to the kernel.
+    """
     inlined = inline(matrices, lambda call, _: _is_rescaling(call))
     for leaf in inlined.leaves:
         while isinstance(leaf, View) and is_plain_view(leaf):
@@ -64,7 +68,7 @@ def _cached(matrices: Value) -> Inlined:
 
 
 def _grouping(batch: Shape, key: Value, value: Value) -> Shape:
-    """The matrices as [outer, heads, group], where a group shares its keys and values."""
+    """Split the batch into [outer, heads, group], where a group shares its keys and values."""
     runs = [steady_run(leaf, 0) for x in (key, value) for leaf in _cached(x).leaves]
     group = math.gcd(*runs) if runs and is_fixed(*runs) else 1
     tails = (quotient(math.prod(batch[at:]), group) for at in reversed(range(len(batch))))
@@ -73,7 +77,9 @@ def _grouping(batch: Shape, key: Value, value: Value) -> Shape:
 
 
 def _scores(target: Target, adjusted: Value) -> Value:
-    """A mask is computed in the kernel, down to the parts of it that are linear in the length."""
+    """Inline the scaling and masking of the scores, so that only the parts of a mask that grow
+    linearly with the length are stored.
+    """
 
     def is_square(_: Call, placed: Value) -> bool:
         axes = (_ROW_AXIS, _KEY_AXIS)
@@ -85,9 +91,9 @@ def _scores(target: Target, adjusted: Value) -> Value:
     return inlined.value
 
 
-def _tile(team: int, rows: int, own_quads: int) -> tuple[int, int]:
-    """How many rows a team takes, and how many of those make a band: a power of two."""
-    most = max(MOST_TILE_QUADS // own_quads, 1)
+def _tile(team: int, rows: int, own_vec4s: int) -> tuple[int, int]:
+    """Return how many rows a team takes, and how many of those make a band: a power of two."""
+    most = max(MOST_TILE_VEC4S // own_vec4s, 1)
     if not is_below(rows, FEW_ROWS + 1):
         return 1 if team == 1 else max(min(most, 16) // team, 1) * team, team
     band = min(1 << (int(rows) - 1).bit_length(), team)
@@ -95,7 +101,7 @@ def _tile(team: int, rows: int, own_quads: int) -> tuple[int, int]:
 
 
 def _split_keys(target: Target, rows: int, keys: int, threads: int) -> int:
-    """How many keys one team takes."""
+    """Return how many keys one team takes."""
     if not is_below(rows, FEW_ROWS + 1):
         return keys if keys <= LONGEST_SPLIT else LONGEST_SPLIT
     if is_below(keys, 8 * SHORTEST_SPLIT):
@@ -105,12 +111,15 @@ def _split_keys(target: Target, rows: int, keys: int, threads: int) -> int:
 
 
 def _merged(partial: Value, *, zeroes_nan: bool) -> Value:
-    """[split, row, width + 4] to [row, width]. The last quad says how much each split weighs."""
+    """Merge the splits of the keys, from [split, row, width + 4] to [row, width].
+
+    The last vec4 says how much each split weighs.
+    """
     splits, rows, width = *partial.shape[:2], partial.shape[2] - 4
     stage = Stage(
         "attention_merge",
         threads=rows * (width // 4),
-        reads={"partial": Read(partial, quads=True)},
+        reads={"partial": StageInput(partial, as_vec4=True)},
         stores="vec4<f32>",
         parameters={"splits": splits, "rows": rows, "width": width // 4},
         constants={"zeroes_nan": zeroes_nan},
@@ -127,7 +136,8 @@ def attend(
     *,
     zeroes_nan: bool,
 ) -> Value:
-    """[matrices, rows, width] from [..., rows, depth], [..., keys, depth] and [..., keys, width].
+    """Compute attention as [matrices, rows, width], from a query [..., rows, depth], a key [...,
+    keys, depth] and a value [..., keys, width].
 
     All are float32 and have as many matrices. `adjust` scales and masks the scores, element by
     element. With `zeroes_nan`, a row whose softmax is NaN has shares of 0 instead.
@@ -142,9 +152,9 @@ def attend(
     scores = reshape(adjust(Given((*batch, length, keys))), (*leading, length, keys))
 
     team, rows, matrices = _team(target), group * length, outer * heads
-    depth_quads, width_quads = query.shape[-1] // 4, value.shape[-1] // 4
-    own_quads = ceil_div(depth_quads, team) + ceil_div(width_quads, team)
-    tile_rows, band = _tile(team, rows, own_quads)
+    depth_vec4s, width_vec4s = query.shape[-1] // 4, value.shape[-1] // 4
+    own_vec4s = ceil_div(depth_vec4s, team) + ceil_div(width_vec4s, team)
+    tile_rows, band = _tile(team, rows, own_vec4s)
     row_tiles = ceil_div(rows, tile_rows)
     split_keys = _split_keys(target, rows, keys, matrices * row_tiles * team)
     is_split = not same(split_keys, keys)
@@ -154,10 +164,10 @@ def attend(
         "attention",
         threads=splits * matrices * row_tiles * team,
         reads={
-            "query": Read(query, quads=True, by_axes=True),
-            "key": Read(_cached(key).value, quads=True, by_axes=True),
-            "value": Read(_cached(value).value, quads=True, by_axes=True),
-            "score": Read(_scores(target, scores), by_axes=True, is_given=True),
+            "query": StageInput(query, as_vec4=True, by_axes=True),
+            "key": StageInput(_cached(key).value, as_vec4=True, by_axes=True),
+            "value": StageInput(_cached(value).value, as_vec4=True, by_axes=True),
+            "score": StageInput(_scores(target, scores), by_axes=True, is_given=True),
         },
         stores="vec4<f32>",
         parameters={
@@ -173,18 +183,18 @@ def attend(
             "team": team,
             "tile_rows": tile_rows,
             "band": band,
-            "turn_keys": next((n for n in (4, 2) if n * own_quads <= MOST_TURN_LOADS), 1),
-            "depth_quads": depth_quads,
-            "width_quads": width_quads,
+            "keys_at_once": next((n for n in (4, 2) if n * own_vec4s <= MOST_ITERATION_LOADS), 1),
+            "depth_vec4s": depth_vec4s,
+            "width_vec4s": width_vec4s,
             "is_split": is_split,
             "zeroes_nan": zeroes_nan,
         },
         workgroup_size=team if team > 1 else 64,
-        multiplications=steps * tile_rows * (4 * team * own_quads + SOFTMAX_STEP),
-        reloads=steps * team * own_quads,
+        multiplications=steps * tile_rows * (4 * team * own_vec4s + SOFTMAX_STEP),
+        reloads=steps * team * own_vec4s,
     )
-    shape = splits, matrices * rows, 4 * (width_quads + is_split)
+    shape = splits, matrices * rows, 4 * (width_vec4s + is_split)
     result: Value = Computed(DataType.FLOAT32, shape, [stage])
     if is_split:
         result = _merged(result, zeroes_nan=zeroes_nan)
-    return narrow(reshape(result, (matrices * group, length, 4 * width_quads)), 2, 0, width)
+    return narrow(reshape(result, (matrices * group, length, 4 * width_vec4s)), 2, 0, width)

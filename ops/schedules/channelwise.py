@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from webnn_server.ops.ir.layout import Layout
-from webnn_server.ops.ir.nodes import Call, Literal, Read, Value, View
+from webnn_server.ops.ir.nodes import Call, Literal, StageInput, Value, View
 from webnn_server.ops.ir.views import fill, is_plain_view, reshape, stored, underlying
 from webnn_server.ops.ir.windows import pad_to_multiple
 from webnn_server.ops.sizes import is_fixed, same, same_shape
@@ -16,20 +16,22 @@ from webnn_server.shaders.counting import round_up
 
 @dataclass(frozen=True)
 class Channelwise:
-    """`clamp(x + bias, low, high)`, with the same bits as those operators give."""
+    """A fused `clamp(x + bias, low, high)`, which gives the same bits as those operators."""
 
     bias: Value | None = None
     low: float = -math.inf
     high: float = math.inf
     is_relu: bool = False  # which alone makes +0 of -0
 
-    def reads(self, prefix: str) -> dict[str, Read]:
+    def reads(self, prefix: str) -> dict[str, StageInput]:
         if self.bias is None:
             return {}
-        return {f"{prefix}_bias": Read(stored(pad_to_multiple(self.bias, {0: 4})), quads=True)}
+        return {
+            f"{prefix}_bias": StageInput(stored(pad_to_multiple(self.bias, {0: 4})), as_vec4=True)
+        }
 
     def parameters(self, prefix: str) -> dict[str, int]:
-        """The bounds' bits, and those of the outermost values that pass unchanged."""
+        """Return the bounds' bits, and those of the outermost values that pass unchanged."""
         low, high = (fill(DataType.FLOAT32, bound).bits for bound in (self.low, self.high))
         least = fill(DataType.FLOAT32, self.low if self.is_relu else self.low or -0.0).bits
         most = fill(DataType.FLOAT32, self.high or 0.0).bits
@@ -38,7 +40,7 @@ class Channelwise:
 
 
 def _arguments(value: Value, function: str) -> tuple[Value, ...]:
-    """Of a call that nothing else has asked to be stored."""
+    """Return a value's arguments, if it is a call of this function that need not be stored."""
     value = underlying(value)
     is_match = isinstance(value, Call) and value.function == function and not value.must_store
     return value.inputs if is_match else ()
@@ -54,7 +56,7 @@ def _bound(value: Value, function: str, otherwise: float) -> tuple[Value, float]
 
 
 def _rows_of(value: Value, pixels: int, channels: int, stride: int) -> Value | None:
-    """What `value` takes its pixels from, if they start `stride` apart there."""
+    """Return the source that `value` takes its pixels from, if they start `stride` apart there."""
     view, layout = underlying(value), Layout.of((pixels, channels), (stride, 1))
     if not isinstance(view, View) or not is_plain_view(view):
         return None
@@ -62,7 +64,11 @@ def _rows_of(value: Value, pixels: int, channels: int, stride: int) -> Value | N
 
 
 def uncropped(image: Value) -> Value | None:
-    """The stored image with channels in whole quads, of which [n, h, w, c] is all or the first."""
+    """Return the stored image, with channels in whole vec4s, of which `image` holds all the
+    channels or the first ones.
+
+    Return None if there is none.
+    """
     *leading, channels = image.shape
     pixels, width = math.prod(leading), round_up(channels, 4)
     source = image if same(width, channels) else _rows_of(image, pixels, channels, width)
@@ -72,7 +78,7 @@ def uncropped(image: Value) -> Value | None:
 
 
 def peel(image: Value) -> tuple[Value, Channelwise] | None:
-    """An [n, h, w, c] image as a function of an `uncropped` one."""
+    """Split an [n, h, w, c] image into an `uncropped` one and the bias and clamp applied to it."""
     value, high = _bound(image, "min_f32", math.inf)
     value, low = _bound(value, "max_f32", -math.inf)
     rectified = _arguments(value, "relu_f32") if low == -math.inf else ()

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 
 from webnn_server.ops.ir.arithmetic import mul
-from webnn_server.ops.ir.layout import Dimension
-from webnn_server.ops.ir.nodes import Computed, Read, Stage, Value
+from webnn_server.ops.ir.layout import StridedDimension
+from webnn_server.ops.ir.nodes import Computed, Stage, StageInput, Value
 from webnn_server.ops.ir.views import fill, flipped, narrow, reshape
 from webnn_server.ops.schedules.factors import DEPTH_RANK, Placed, place_left, place_right
 from webnn_server.ops.schedules.reduction import reduce_axes
@@ -19,7 +19,7 @@ from webnn_server.shaders.target import Target
 # Shaders are written for at least these ranks, so that most products share them.
 USUAL_BATCH_RANK = 2
 USUAL_ROW_RANK = 3
-SETUP_DEPTH = 2  # starting and storing a tile takes as long as this many quads of depth
+SETUP_DEPTH = 2  # starting and storing a tile takes as long as this many vec4s of depth
 
 
 def _named(prefix: str, numbers: Sequence[int], rank: int, filler: int) -> dict[str, int]:
@@ -28,14 +28,14 @@ def _named(prefix: str, numbers: Sequence[int], rank: int, filler: int) -> dict[
 
 
 def _dimension_parameters(
-    group: str, owner: str, dimensions: Sequence[Dimension], rank: int
+    group: str, owner: str, dimensions: Sequence[StridedDimension], rank: int
 ) -> dict[str, int]:
     sizes = _named(f"{group}_size", [size for size, _ in dimensions], rank, 1)
     strides = [stride // 4 for _, stride in dimensions]
     return sizes | _named(f"{owner}_{group}_stride", strides, rank, 0)
 
 
-def _batch_dimensions(operand: Placed, batch: Shape) -> list[Dimension]:
+def _batch_dimensions(operand: Placed, batch: Shape) -> list[StridedDimension]:
     return [
         (size, axis[0][1] if axis and not same(axis[0][0], 1) else 0)
         for size, axis in zip(batch, operand.axes, strict=False)
@@ -46,17 +46,17 @@ def _batch_dimensions(operand: Placed, batch: Shape) -> list[Dimension]:
 def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
     rows, columns, batches = a.shape[-2], b.shape[-1], math.prod(batch)
     left, right = place_left(a), place_right(target, b, rows)
-    depth, quads = ceil_div(a.shape[-1], 4), ceil_div(columns, 4)
+    depth, vec4s = ceil_div(a.shape[-1], 4), ceil_div(columns, 4)
     *outer_depth, (inner_depth, _) = left.axes[-1]
     run = math.gcd(inner_depth // 4, right.parameters["block_depth"]) if right.decoding else 1
     multiplications = batches * rows * columns * a.shape[-1]
     is_windowed = bool(outer_depth)
-    product = ProductShape(rows, quads, multiplications, right.decoding, run, is_windowed)
+    product = ProductShape(rows, vec4s, multiplications, right.decoding, run, is_windowed)
     tiling = choose_tiling(target, product)
-    row_tiles, panels = ceil_div(rows, tiling.rows), ceil_div(quads, tiling.quads)
+    row_tiles, panels = ceil_div(rows, tiling.rows), ceil_div(vec4s, tiling.vec4s)
     tiles = batches * row_tiles * panels
     # Partial sums take memory and bandwidth, which must stay slight beside a narrow weight's.
-    most_splits = b.data_bytes // (16 * 16 * batches * rows * quads) if b.grows else depth
+    most_splits = b.data_bytes // (16 * 16 * batches * rows * vec4s) if b.grows else depth
     split_depth = tiling.split_depth(target, depth, tiles, most_splits)
     splits = 1 if split_depth >= depth else ceil_div(depth, split_depth)
     a_batch, b_batch = _batch_dimensions(left, batch), _batch_dimensions(right, batch)
@@ -66,13 +66,13 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
         tiling.template,
         threads=splits * tiles * tiling.workgroup_size,
         reads={
-            name: Read(value, quads=True)
+            name: StageInput(value, as_vec4=True)
             for name, value in {"a": left.buffer, "b": right.buffer, **right.tables}.items()
         },
         stores="vec4<f32>",
         parameters={
             "rows": rows,
-            "columns": quads,
+            "columns": vec4s,
             "depth": depth,
             "batches": batches,
             "row_tiles": row_tiles,
@@ -91,8 +91,8 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
         },
         constants={
             "tile_rows": tiling.rows,
-            "tile_quads": tiling.quads,
-            "quads": tiling.quads // tiling.workgroup_size,
+            "tile_vec4s": tiling.vec4s,
+            "vec4s": tiling.vec4s // tiling.workgroup_size,
             "share": tiling.share,
             "band": tiling.band,
             "skips": tiling.skips,
@@ -108,19 +108,22 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
         multiplications=batches
         * panels
         * tiling.computed_rows(rows)
-        * tiling.quads
+        * tiling.vec4s
         * (depth + SETUP_DEPTH)
         * 16,
         reloads=batches * panels * depth * tiling.loads(rows),
     )
-    width = columns if is_multiple(columns, 4) else quads * 4
+    width = columns if is_multiple(columns, 4) else vec4s * 4
     partial = Computed(DataType.FLOAT32, (splits, *batch, rows, width), [stage])
     total = reshape(reduce_axes(target, "add", partial, [0]), partial.shape[1:])
     return narrow(total, total.rank - 1, 0, columns)
 
 
 def matmul(target: Target, a: Value, b: Value) -> Value:
-    """[..., rows, depth] times [..., depth, columns] in float32; the leading axes broadcast."""
+    """Multiply [..., rows, depth] by [..., depth, columns] in float32.
+
+    The leading axes broadcast.
+    """
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     shape = (*batch, a.shape[-2], b.shape[-1])
     if not a.size or not b.size:

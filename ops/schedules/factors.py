@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from webnn_server.ops.ir.arithmetic import add, as_words, call, choose, copy, invoke, test
-from webnn_server.ops.ir.layout import Dimension, Layout, contiguous_strides
+from webnn_server.ops.ir.layout import Layout, StridedDimension, contiguous_strides
 from webnn_server.ops.ir.nodes import (
     SMALL_CONSTANT_BYTES,
     Call,
@@ -34,7 +34,7 @@ from webnn_server.ops.ir.views import (
 from webnn_server.ops.ir.windows import pad, pad_to_multiple
 from webnn_server.ops.ir.writing import map_stage
 from webnn_server.ops.schedules.narrow import NarrowWeight, cheaply_decoded, recognise
-from webnn_server.ops.schedules.tiling import Decoding, is_staged, panel_quads
+from webnn_server.ops.schedules.tiling import Decoding, is_staged, panel_vec4s
 from webnn_server.ops.shapes import replace_axis
 from webnn_server.ops.sizes import is_fixed
 from webnn_server.ops.tensor import DataType
@@ -57,7 +57,7 @@ class Placed:
 
     buffer: Value
     offset: int
-    axes: list[tuple[Dimension, ...]]
+    axes: list[tuple[StridedDimension, ...]]
     # The rest is the right factor's, under the names that `contraction.wgsl` gives them.
     parameters: Mapping[str, int] = field(default_factory=dict)
     tables: Mapping[str, Value] = field(default_factory=dict)
@@ -65,11 +65,11 @@ class Placed:
 
 
 def _in_place(factor: Value) -> Placed | None:
-    """Describe a factor whose last axis can be loaded by quads where it already lies."""
+    """Describe a factor whose last axis can be loaded by vec4s where it already lies."""
     buffer, layout = factor, Layout.of(factor.shape, contiguous_strides(factor.shape))
     if isinstance(factor, View) and is_plain_view(factor):
         buffer, layout = factor.source, factor.layout
-    axes = layout.split(factor.shape) if layout.keeps_quads else None
+    axes = layout.split(factor.shape) if layout.keeps_vec4s else None
     if axes is None or len(axes[-1]) > DEPTH_RANK or any(len(axis) > 1 for axis in axes[:-2]):
         return None
     return Placed(buffer, layout.offset, axes)
@@ -81,6 +81,9 @@ def _in_order(value: Value) -> Placed:
 
 
 def place_left(a: Value) -> Placed:
+    """Describe where the kernel finds the left factor, which is copied if it cannot be read in
+    place.
+    """
     padded = packing_of(a, pad_to_multiple(a, {a.rank - 1: 4}))
     placed = _in_place(padded) or _in_order(copy(padded))
     stored(placed.buffer)
@@ -88,32 +91,32 @@ def place_left(a: Value) -> Placed:
 
 
 def _panels(target: Target, b: Value, run: int = 1) -> Value:
-    """[..., depth, columns] as [..., panel, depth / run, column, run].
+    """Rearrange [..., depth, columns] as [..., panel, depth / run, column, run].
 
     Panel by panel, a workgroup reads one stretch of memory.
     """
     *batch, _, columns = b.shape
-    quads, n = ceil_div(columns, 4), len(batch)
-    panels = ceil_div(quads, panel_quads(target))
-    width = 4 * (ceil_div(quads, panels) if is_fixed(quads) else panel_quads(target))
+    vec4s, n = ceil_div(columns, 4), len(batch)
+    panels = ceil_div(vec4s, panel_vec4s(target))
+    width = 4 * (ceil_div(vec4s, panels) if is_fixed(vec4s) else panel_vec4s(target))
     padded = pad_to_multiple(b, {n: run, n + 1: width})
     cut = reshape(padded, (*batch, padded.shape[n] // run, run, padded.shape[-1] // width, width))
     return transpose(cut, (*range(n), n + 2, n, n + 3, n + 1))
 
 
 def _by_panels(packed: Value) -> Placed:
-    """`packed` is [..., panel, depth, column], and stored."""
+    """Describe a stored right factor of the shape [..., panel, depth, column]."""
     *batch, ((_, stride),), depth, columns = _in_order(packed).axes
-    parameters = {"b_panel_quads": packed.shape[-1] // 4, "b_panel_stride": stride // 4}
+    parameters = {"b_panel_vec4s": packed.shape[-1] // 4, "b_panel_stride": stride // 4}
     return Placed(packed, 0, [*batch, depth, columns], parameters)
 
 
 def _as_one_panel(placed: Placed) -> Placed:
-    return replace(placed, parameters={"b_panel_quads": 1, "b_panel_stride": 1})
+    return replace(placed, parameters={"b_panel_vec4s": 1, "b_panel_stride": 1})
 
 
 def _find_blocks(weight: NarrowWeight) -> tuple[int, int] | None:
-    """An axis along which the weight's blocks are whole quads, and their length."""
+    """Return an axis along which the weight's blocks are whole vec4s, and their length."""
     levels, *parameters = weight.parts
     for axis in (levels.rank - 2, levels.rank - 1):
         size = levels.shape[axis]
@@ -124,7 +127,7 @@ def _find_blocks(weight: NarrowWeight) -> tuple[int, int] | None:
 
 
 def _table(target: Target, parameter: Value, axis: int, length: int) -> Value:
-    """A scale or a zero point as [..., panel, block, column], or as [..., block, depth, 1]."""
+    """Pack a scale or a zero point as [..., panel, block, column], or as [..., block, depth, 1]."""
     shape = replace_axis(parameter.shape, axis, parameter.shape[axis] // length)
     last = parameter.rank - 1
     sampled = crop(
@@ -138,7 +141,7 @@ def _table(target: Target, parameter: Value, axis: int, length: int) -> Value:
 
 
 def _unsigned(levels: Value) -> Value:
-    """Moving levels and zero points alike lets one kernel serve both signs."""
+    """Shift signed levels or zero points to unsigned ones, so that one kernel serves both."""
     data_type = levels.data_type
     if not data_type.is_signed:
         return levels
@@ -147,7 +150,10 @@ def _unsigned(levels: Value) -> Value:
 
 
 def _whole_words(panels: Value) -> Value | None:
-    """The same bits as words, if each word lies whole in a constant. They pack far quicker."""
+    """Return the same bits as words, if each word lies whole in a constant.
+
+    They pack far quicker.
+    """
     if not (isinstance(panels, View) and is_plain_view(panels)):
         return None
     source, run, layout = panels.source, panels.shape[-1], panels.layout
@@ -162,7 +168,7 @@ def _whole_words(panels: Value) -> Value | None:
 
 
 def _words(target: Target, weight: NarrowWeight) -> Value:
-    """The levels by panels, each word holding a run of depth in one column."""
+    """Return the levels by panels, each word holding a run of depth in one column."""
     levels, axis = weight.levels, weight.levels.rank - 2
     if weight.zero is not None and levels.shape[axis] % 4:  # padding must decode to 0
         depth, levels = levels.shape[axis], pad_to_multiple(levels, {axis: 4})
@@ -179,7 +185,10 @@ def _words(target: Target, weight: NarrowWeight) -> Value:
 
 
 def _pack_narrow(target: Target, weight: NarrowWeight) -> Placed | None:
-    """None if blocks end inside quads, or if the packing would waste too much."""
+    """Pack a narrow weight for the kernels to decode.
+
+    Return None if its blocks end inside vec4s, or if the packing would waste too much.
+    """
     if (blocks := _find_blocks(weight)) is None:
         return None
     (axis, length), levels = blocks, weight.levels
@@ -202,16 +211,16 @@ def _pack_narrow(target: Target, weight: NarrowWeight) -> Placed | None:
             DataType.UINT32, weight.zero.bits - levels.data_type.bounds[0], (4,)
         )
 
-    across, block_quads = axis == levels.rank - 1, ceil_div(length, 4)
+    across, block_vec4s = axis == levels.rank - 1, ceil_div(length, 4)
     placed, bits = _by_panels(words), levels.data_type.bits
-    table, panel = held[-1].shape[-3:], placed.parameters["b_panel_quads"]
+    table, panel = held[-1].shape[-3:], placed.parameters["b_panel_vec4s"]
     parameters = {
         "b_matrix_stride": math.prod(words.shape[-3:]) // 4,
         "table_matrix_stride": math.prod(table) // 4,
         "table_depth_stride": 1 if across else panel,
         "table_column_stride": math.prod(table[1:]) // 4,
-        "block_depth": 1 if across else block_quads,
-        "block_columns": block_quads if across else panel,
+        "block_depth": 1 if across else block_vec4s,
+        "block_columns": block_vec4s if across else panel,
     }
     decoding = Decoding(
         bits,
@@ -224,7 +233,10 @@ def _pack_narrow(target: Target, weight: NarrowWeight) -> Placed | None:
 
 
 def _gains_by_panels(target: Target, b: Value, rows: int) -> bool:
-    """In place, each tile of rows would jump through a matrix that is larger than a cache."""
+    """Return whether a right factor is worth packing.
+
+    Read in place, a large one makes each tile of rows jump through more memory than a cache holds.
+    """
     if b.is_constant:
         return True
     if is_staged(target) or not is_fixed(*b.shape):
@@ -234,13 +246,13 @@ def _gains_by_panels(target: Target, b: Value, rows: int) -> bool:
 
 
 def _place_right(target: Target, b: Value, packs: bool) -> Placed:
-    whole_quads = {b.rank - 2: 4, b.rank - 1: 4}
+    whole_vec4s = {b.rank - 2: 4, b.rank - 1: 4}
     if b.grows:
         if (weight := recognise(b)) and (placed := _pack_narrow(target, weight)):
             return placed
         # Left unstored, the expression becomes part of the kernel.
-        return _as_one_panel(_in_order(pad_to_multiple(cheaply_decoded(b), whole_quads)))
-    placed = None if packs else _in_place(pad_to_multiple(b, whole_quads))
+        return _as_one_panel(_in_order(pad_to_multiple(cheaply_decoded(b), whole_vec4s)))
+    placed = None if packs else _in_place(pad_to_multiple(b, whole_vec4s))
     if placed and len(placed.axes[-1]) == len(placed.axes[-2]) == 1:
         stored(placed.buffer)
         return _as_one_panel(placed)
@@ -249,7 +261,10 @@ def _place_right(target: Target, b: Value, packs: bool) -> Placed:
 
 
 def place_right(target: Target, b: Value, rows: int) -> Placed:
-    """Products that reach one value by the same views and casts share its packing."""
+    """Describe where the kernel finds the right factor, packing it if that pays.
+
+    Products that reach one value by the same views and casts share its packing.
+    """
     root, route = b, []
     while isinstance(root, View | Call) and len(root.inputs) == 1:
         step = root.layout if isinstance(root, View) else root.function

@@ -1,4 +1,4 @@
-"""Recognising a narrow weight in the expression that decodes it."""
+"""Recognises a narrow weight, of 16, 8 or 4 bits, in the expression that decodes it."""
 
 from dataclasses import dataclass, replace
 
@@ -12,7 +12,10 @@ _WIDENINGS = (None, "u32_to_i32", "i32_to_f32", "u32_to_f32")
 
 @dataclass(frozen=True)
 class NarrowWeight:
-    """`(levels - zero - offset) * scale`, or float16 `levels`. Each has the weight's shape."""
+    """A weight as `(levels - zero - offset) * scale`, or as float16 `levels`.
+
+    Each part has the weight's shape.
+    """
 
     levels: Value
     zero: Value | None = None
@@ -27,7 +30,11 @@ class NarrowWeight:
 
 
 def _arguments(value: Value, *functions: str | None) -> list[Value]:
-    """If `value` rearranges a call of one of these, its arguments rearranged likewise."""
+    """Return the arguments of a call of one of these functions, seen through the same views as
+    `value` sees the call.
+
+    Return none if it is no such call.
+    """
     views = []
     while isinstance(value, View) and not value.coordinates:
         views.append(value)
@@ -51,7 +58,7 @@ def _as_stored(parameter: Value) -> Value:
 
 
 def _quantized(value: Value) -> NarrowWeight | None:
-    """What `dequantizeLinear` lowers to, or the same spelled with `cast`, `sub` and `mul`."""
+    """Match what `dequantizeLinear` lowers to, or the same spelled with `cast`, `sub` and `mul`."""
     steps, scale = _arguments(value, "mul_f32") or (value, None)
     offset = None
     if (terms := _arguments(steps, "sub_f32")) and _before_widening(terms[1]).data_type.is_float:
@@ -65,7 +72,7 @@ def _quantized(value: Value) -> NarrowWeight | None:
 
 
 def recognise(weight: Value) -> NarrowWeight | None:
-    """The parts of a float32 constant that is made of narrower ones in a usual way."""
+    """Return the parts of a float32 constant that is made of narrower ones in a usual way."""
     if not (halves := _arguments(weight, "f16_to_f32")):
         return _quantized(weight)
     unrounded = _arguments(halves[0], "f32_to_f16")
@@ -78,17 +85,20 @@ def recognise(weight: Value) -> NarrowWeight | None:
 
 
 def unrounded(factor: Value) -> Value:
-    """A factor in float32. A quantized float16 weight keeps the digits that float16 would drop."""
+    """Return a factor in float32.
+
+    A quantized float16 weight keeps the digits that float16 would drop.
+    """
     if factor.grows and (before := _arguments(factor, "f32_to_f16")) and _quantized(before[0]):
         return before[0]
     return widen(factor)
 
 
 def cheaply_decoded(weight: Value) -> Value:
-    """A growing weight as an expression that suits a kernel's inner loop.
+    """Rewrite a narrow weight as an expression that is cheap in a kernel's inner loop.
 
-    Its levels are folded into the order that they are read in, and it is scaled by the driver's
-    own multiplication, as the products that follow are.
+    Its levels are folded into the order that they are read in, and it is scaled by the driver's own
+    multiplication, as the products that follow are.
     """
     found = recognise(weight)
     if found is None:

@@ -1,4 +1,4 @@
-"""A large result computed piece by piece, in a loop, so that its scratch is that of one piece.
+"""Computes a large result piece by piece, in a loop, so that its scratch is that of one piece.
 
 A piece's sizes are expressions of the whole's, so one plan serves every large picture.
 """
@@ -28,13 +28,17 @@ def _ample_bytes(target: Target) -> int:
 
 
 def is_too_much(target: Target, scratch_floats: int, tensor_bytes: int) -> bool:
-    """Whether a layer would take more than twice its tensors, or more than can be bound."""
+    """Return whether a layer's scratch would be more than twice its tensors, or more than can be
+    bound.
+    """
     allowed = larger(2 * tensor_bytes, _ample_bytes(target))
     return 4 * scratch_floats > smaller(allowed, min(MOST_BYTES, target.max_tensor_bytes))
 
 
 def product_floats(depth: int, columns: int) -> int:
-    """For one row of a product: the result and, if the depth is split, its partial sums."""
+    """Return the floats in one row of a product: the result and, if the depth is split, its partial
+    sums.
+    """
     return round_up(columns, 4) * (1 + 2 * ((depth - 1) // (4 * LONGEST_SPLIT)))
 
 
@@ -47,19 +51,19 @@ class Piece:
     starts: tuple[Value, ...]
 
     def places(self, axis: int) -> Value:
-        """Where its elements lie along an axis; past the edge, the last place is repeated."""
+        """Return its elements' places along an axis. Past the edge, the last one is repeated."""
         place = add(coordinate(self.shape, axis), self.starts[axis])
         return call("min", place, self.whole[axis] - 1)
 
     def part_of(self, source: Value, axes: Iterable[int]) -> Value:
-        """Cut on these axes, where it has the whole's size, or else 1."""
+        """Return this piece of `source`, cut on those of `axes` where it is not broadcast."""
         cut = [axis for axis in axes if not same(source.shape[axis], 1)]
         shape = tuple(self.shape[a] if a in cut else size for a, size in enumerate(source.shape))
         return take(source, shape, {axis: self.places(axis) for axis in cut}) if cut else source
 
 
 def _extents(sizes: Shape, most: int, multiples: Shape) -> Shape:
-    """A box of about `most` places that divides `sizes` evenly.
+    """Return a box of about `most` places that divides `sizes` evenly.
 
     Pieces read past their borders, so the last two axes are cut into squares where they can be.
     """
@@ -79,7 +83,10 @@ def by_pieces(
     floats_per_place: int,
     compute: Callable[[Piece], Value],
 ) -> Value:
-    """Cut as many leading axes as `multiples` has, two at least, and at multiples of those.
+    """Compute a result of this shape by calling `compute` for each piece.
+
+    The cuts are on as many leading axes as `multiples` has, two at least, and at multiples of
+    those.
 
     `floats_per_place` is the scratch that `compute` takes for each place on these axes.
     """
@@ -89,12 +96,12 @@ def by_pieces(
     extents = _extents(sizes, larger(most, 1), multiples)
     counts = [ceil_div(size, extent) for size, extent in zip(sizes, extents, strict=True)]
 
-    def step(turn: Value) -> Value:
+    def step(iteration: Value) -> Value:
         starts = []
         for count, extent in zip(counts[::-1], extents[::-1], strict=True):
-            rounds = div(turn, count)
-            starts.append(mul(sub(turn, mul(rounds, count)), extent))
-            turn = rounds
+            rounds = div(iteration, count)
+            starts.append(mul(sub(iteration, mul(rounds, count)), extent))
+            iteration = rounds
         return compute(Piece(shape, (*extents, *rest), tuple(starts[::-1])))
 
     pieces = reshape(stack(math.prod(counts), step), (*counts, *extents, math.prod(rest)))

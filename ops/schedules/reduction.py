@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from webnn_server.ops.ir.arithmetic import invoke, plain_name
-from webnn_server.ops.ir.nodes import Computed, Literal, Read, Stage, Value
+from webnn_server.ops.ir.nodes import Computed, Literal, Stage, StageInput, Value
 from webnn_server.ops.ir.views import around, broadcast, fill, reshape, transpose
 from webnn_server.ops.sizes import is_below, is_fixed, is_multiple, same
 from webnn_server.ops.tensor import DataType, Shape
@@ -27,6 +27,7 @@ _POWER_OF_ZERO = -1000  # below any other, since a sum takes the higher of two
 
 
 def identity(kind: str, data_type: DataType) -> float:
+    """Return the number that changes nothing when combined by "add", "mul", "max" or "min"."""
     low, high = data_type.bounds
     return {"add": -0.0 if data_type.is_float else 0, "mul": 1, "max": low, "min": high}[kind]
 
@@ -37,7 +38,7 @@ def _combiner(kind: str, data_type: DataType) -> str:
 
 
 def scaled(number: float, shape: Shape = ()) -> Literal:
-    """A float32 and an even power of two, as `maths/moment.wgsl` has them."""
+    """Encode a number as a float32 and an even power of two, as `maths/moment.wgsl` expects."""
     fraction, power = math.frexp(number) if number else (number, _POWER_OF_ZERO)
     bits = fill(DataType.FLOAT32, fraction * 2 ** (power % 2)).bits
     return fill(_SCALED, (power - power % 2) % 2**32 << 32 | bits, shape)
@@ -60,7 +61,7 @@ def _plainly(kind: str, data_type: DataType) -> _Method:
 
 
 def _span(target: Target, lines: int, length: int, is_first_pass: bool) -> int:
-    """How many elements one thread combines."""
+    """Return how many elements one thread combines."""
     if not is_fixed(length):
         if target.tuning.interleaves and is_first_pass:
             return 2 * SHORTEST_CHUNK
@@ -80,7 +81,9 @@ def _reduce_chunks(
     *,
     is_first_pass: bool = True,
 ) -> Value:
-    """[outer, length, inner] to [outer, chunks, inner], by chunks of `span` if that is given."""
+    """Reduce [outer, length, inner] to [outer, chunks, inner], by chunks of `span` if that is
+    given.
+    """
     outer, length, inner = source.shape
     form = source.data_type.storage
     lanes = None
@@ -97,15 +100,15 @@ def _reduce_chunks(
     if method.finish and same(chunks, 1):
         result, finish = DataType.FLOAT32, method.finish
         arguments = {
-            f"argument{at}": Read(value, quads=lanes == "inner")
+            f"argument{at}": StageInput(value, as_vec4=lanes == "inner")
             for at, value in enumerate(method.arguments)
         }
-    quad = "vec4u" if result.bits == 64 else result.storage.quad
+    vec4 = "vec4u" if result.bits == 64 else result.storage.vec4
     stage = Stage(
         method.template,
         threads=outer * chunks * inner,
-        reads={"element": Read(source, quads=lanes is not None), **arguments},
-        stores=quad if lanes == "inner" else result.storage.scalar,
+        reads={"element": StageInput(source, as_vec4=lanes is not None), **arguments},
+        stores=vec4 if lanes == "inner" else result.storage.scalar,
         parameters={
             "length": length,
             "inner": inner,
@@ -165,7 +168,8 @@ def moment(
     *arguments: Value,
     squares: bool = False,
 ) -> Value:
-    """The "mean", "log", "root" or "deviation" of a sum that float32 need not be able to hold.
+    """Return the "mean", "log", "root" or "deviation" of a sum that float32 need not be able to
+    hold.
 
     The sum is of the elements or their squares. `arguments` broadcast to the result.
     """
@@ -191,7 +195,7 @@ def running_sum(target: Target, source: Value, axis: int, *, exclusive: bool) ->
     stage = Stage(
         "scan",
         threads=outer * chunks * inner,
-        reads={"element": Read(lines), "carry": Read(carry)},
+        reads={"element": StageInput(lines), "carry": StageInput(carry)},
         stores=source.data_type.storage.scalar,
         parameters={"length": length, "inner": inner, "chunks": chunks, "chunk_span": span},
         constants={"combine": _combiner("add", source.data_type), "exclusive": exclusive},
@@ -200,23 +204,25 @@ def running_sum(target: Target, source: Value, axis: int, *, exclusive: bool) ->
 
 
 def reduce_runs(kind: str, source: Value, keys: Value) -> Value:
-    """Of [length, inner] with a key for each row: the first row of a run of equal keys gets the
-    run's total. The other rows mean nothing."""
+    """Reduce the runs of equal keys in [length, inner], which has a key for each row.
+
+    The first row of a run gets its total, and the other rows mean nothing.
+    """
     (length, inner), step = source.shape, 1
     form = source.data_type.storage
-    quad = form.quad if form.bits == 32 and is_multiple(inner, 4) else None
-    inner //= 4 if quad else 1
+    vec4 = form.vec4 if form.bits == 32 and is_multiple(inner, 4) else None
+    inner //= 4 if vec4 else 1
     while step < length:
         stage = Stage(
             "reduce_runs",
             threads=length * inner,
-            reads={"element": Read(source, quads=bool(quad)), "key": Read(keys)},
-            stores=quad or form.scalar,
+            reads={"element": StageInput(source, as_vec4=bool(vec4)), "key": StageInput(keys)},
+            stores=vec4 or form.scalar,
             parameters={"length": length, "inner": inner, "step": step},
             constants={
                 "combine": _combiner(kind, source.data_type),
                 "span": RUN_CHUNK,
-                "quad": quad,
+                "vec4": vec4,
             },
         )
         source, step = Computed(source.data_type, source.shape, [stage]), step * RUN_CHUNK

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from webnn_server.ops.ir.nodes import MAX_ELEMENTS, Computed, Read, Stage, Value, View
+from webnn_server.ops.ir.nodes import MAX_ELEMENTS, Computed, Stage, StageInput, Value, View
 from webnn_server.ops.ir.views import broadcast, fill, is_plain_view, narrow, reshape
 from webnn_server.ops.schedules.reduction import scaled
 from webnn_server.ops.sizes import is_below, is_multiple, same
@@ -18,7 +18,7 @@ _PASS_WORK = 4  # the second pass and the arithmetic, in loads for each one of t
 
 
 def lies_in_rows(target: Target, x: Value, axes: Sequence[int]) -> bool:
-    """Whether these axes are the last ones, also in memory, and not too long.
+    """Return whether these axes are the last ones, also in memory, and not too long.
 
     The result is stored as float32, so a float16 tensor that fits the device may not do.
     """
@@ -44,25 +44,28 @@ def _by_rows(
     **constants: bool,
 ) -> Stage:
     rows, length = math.prod(x.shape[:first_axis]), math.prod(x.shape[first_axis:])
-    quads = is_multiple(length, 4)
+    as_vec4 = is_multiple(length, 4)
     is_shared = (
         target.tuning.shares_rows
         and not is_below(length, SHORTEST_SHARED_ROW)
         and rows <= MAX_ELEMENTS // _WORKGROUP_SIZE  # threads are counted in a u32
     )
-    loads = length // 4 if quads else length
+    loads = length // 4 if as_vec4 else length
     row_shape = (1,) * first_axis + x.shape[first_axis:]
     return Stage(
         template,
         threads=rows * (_WORKGROUP_SIZE if is_shared else 1),
         reads={
-            "element": Read(x, quads),
-            **{name: Read(broadcast(value, row_shape), quads) for name, value in vectors.items()},
-            **{name: Read(value) for name, value in scalars.items()},
+            "element": StageInput(x, as_vec4),
+            **{
+                name: StageInput(broadcast(value, row_shape), as_vec4)
+                for name, value in vectors.items()
+            },
+            **{name: StageInput(value) for name, value in scalars.items()},
         },
-        stores="vec4<f32>" if quads else "f32",
+        stores="vec4<f32>" if as_vec4 else "f32",
         parameters={"length": loads, "size": rows * loads},
-        constants={"quads": quads, "is_shared": is_shared, **constants},
+        constants={"as_vec4": as_vec4, "is_shared": is_shared, **constants},
         workgroup_size=_WORKGROUP_SIZE if target.tuning.shares_rows else _FEW_THREADS,
         reloads=rows * loads * (_PASS_WORK + len(vectors)),
     )
@@ -83,7 +86,10 @@ def normalize_rows(
     is_centered: bool,
     keeps_input: bool,
 ) -> tuple[Value, Value]:
-    """The result, and the input: with `keeps_input`, as a copy that this kernel stores too."""
+    """Normalize each row.
+
+    Return the result and the input, which with `keeps_input` is a copy that the same kernel stores.
+    """
     vectors = {"gain": scale or fill(x.data_type, 1), "bias": bias or fill(x.data_type, -0.0)}
     options = {"is_centered": is_centered, "keeps_input": keeps_input}
     scalars = {"epsilon": scaled(epsilon)}

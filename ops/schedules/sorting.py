@@ -5,7 +5,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from webnn_server.ops.ir.arithmetic import add, call, cast, choose, mul, sub, test
-from webnn_server.ops.ir.nodes import Computed, Position, Read, Stage, Value
+from webnn_server.ops.ir.nodes import Computed, Position, Stage, StageInput, Value
 from webnn_server.ops.ir.views import coordinate, fill, narrow, reshape, stored, take_along
 from webnn_server.ops.ir.windows import pad, pad_to_multiple
 from webnn_server.ops.ir.writing import scatter
@@ -21,13 +21,13 @@ LONGEST_COMPARED = 64
 
 
 class Sorted(NamedTuple):
-    """Equal keys keep their order."""
+    """The result of a stable sort."""
 
     order: Value  # where each key was
     runs: Value  # for each key in this order, how many distinct keys come before it
 
     def ranks(self) -> Value:
-        """`runs`, in the order that the keys came in."""
+        """Return `runs` in the order that the keys came in."""
         return scatter(fill(DataType.UINT32, 0, self.order.shape), self.order, self.runs)
 
 
@@ -40,7 +40,7 @@ def _radix_pass(target: Target, pairs: Value, shift: int) -> Value:
         return Stage(
             "radix",
             threads=threads,
-            reads={name: Read(value) for name, value in reads.items()},
+            reads={name: StageInput(value) for name, value in reads.items()},
             stores=stores,
             parameters={
                 "length": length,
@@ -110,7 +110,7 @@ def _ranks_by_comparing(target: Target, keys: Value) -> Value:
 
 
 def order_of(target: Target, rows: Value, *, descending: bool = False, below: int = 2**32) -> Value:
-    """For each row of numbers, the columns that sort it. Ties keep their order; NaN is greatest.
+    """Return for each row the columns that sort it. Ties keep their order, and NaN is greatest.
 
     `below` is a bound on uint32 numbers in ascending order, which saves passes.
     """
@@ -133,7 +133,7 @@ def order_of(target: Target, rows: Value, *, descending: bool = False, below: in
 
 
 def true_places(target: Target, flags: Value) -> tuple[Value, Value]:
-    """The flat places at which `flags` is 1, followed by zeros, and how many they are."""
+    """Return the flat places at which `flags` is 1, followed by zeros, and how many they are."""
     size = flags.size
     flat = cast(stored(reshape(flags, (size,))), DataType.UINT32)
     totals = running_sum(target, flat, 0, exclusive=False)

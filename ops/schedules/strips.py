@@ -1,6 +1,6 @@
 """Sliding windows with too few channels in a group for a matrix product.
 
-A thread computes a strip of outputs for one quad of channels. Their windows overlap, so it loads
+A thread computes a strip of outputs for one vec4 of channels. Their windows overlap, so it loads
 most pixels only once. Padding is never stored.
 """
 
@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from webnn_server.ops.ir.nodes import Computed, Read, Stage, Value, packing_of
+from webnn_server.ops.ir.nodes import Computed, Stage, StageInput, Value, packing_of
 from webnn_server.ops.ir.views import broadcast, narrow, reshape, stored, underlying
 from webnn_server.ops.ir.windows import pad_to_multiple
 from webnn_server.ops.schedules.channelwise import Channelwise, peel, uncropped
@@ -26,16 +26,16 @@ from webnn_server.ops.tensor import DataType, Shape
 from webnn_server.shaders.counting import ceil_div, round_up
 from webnn_server.shaders.target import Target
 
-# Quads of weights that a thread may keep for all its rows, or load for one turn of its loop.
+# How many vec4s of weights a thread may keep for all its rows, or load in one iteration.
 MOST_KEPT = 49
 MOST_LOADED = 20
-MOST_TAPS = 11  # in one turn
-MOST_TURNS = 2048  # see the loop cap in `reduction`
+MOST_TAPS = 11  # in one iteration
+MOST_ITERATIONS = 2048  # see the loop cap in `reduction`
 LONGEST_STRIP = 14
 SHORTEST_BAND, LONGEST_BAND = 4, 32
-# By a group's channels: the lanes of a pixel's quad that each quad of weights multiplies.
-_SHARED_QUAD = {1: ("xyzw",), 2: ("xxzz", "yyww")}
-_OWN_QUADS = ("xxxx", "yyyy", "zzzz", "wwww")
+# By a group's channels: the lanes of a pixel's vec4 that each vec4 of weights multiplies.
+_SHARED_VEC4 = {1: ("xyzw",), 2: ("xxzz", "yyww")}
+_OWN_VEC4S = ("xxxx", "yyyy", "zzzz", "wwww")
 
 
 class Axis(NamedTuple):
@@ -50,7 +50,7 @@ class Axis(NamedTuple):
 
     @property
     def step(self) -> int:
-        """Outputs this far apart read the same pixels."""
+        """The distance between outputs that read the same pixels."""
         return 1 if self.window == 1 else self.dilation // math.gcd(self.stride, self.dilation)
 
     @property
@@ -59,7 +59,7 @@ class Axis(NamedTuple):
         return ceil_div(self.outputs, self.step)
 
     def fresh(self, taps: int) -> int:
-        """How many of so many taps the next output of a chain does not share."""
+        """Return how many of `taps` an output of a chain does not share with the one before."""
         return min(taps, self.stride // math.gcd(self.stride, self.dilation))
 
     def pieces(self, length: int) -> int:
@@ -77,16 +77,19 @@ class Axis(NamedTuple):
 
 @dataclass(frozen=True)
 class _Layer:
-    """`image` and `weights` are in whole quads. With no weights, it takes maxima."""
+    """A convolution or, with no weights, a max pooling that runs as strips.
+
+    `image` and `weights` have their channels in whole vec4s.
+    """
 
     target: Target
     image: Value
     weights: Value | None
     down: Axis
     across: Axis
-    channels: int  # of the result; any more in its last quad are zero
-    swizzles: tuple[str, ...] = _SHARED_QUAD[1]
-    group_inputs: int = 1  # in quads
+    channels: int  # of the result; any more in its last vec4 are zero
+    swizzles: tuple[str, ...] = _SHARED_VEC4[1]
+    group_inputs: int = 1  # in vec4s
     group_outputs: int = 1
     prologue: Channelwise | None = None
     epilogue: Channelwise | None = None
@@ -110,14 +113,16 @@ class _Layer:
         return self.rolls and all(4 * count <= self.target.segment_bytes for count in floats)
 
     def reading(self, image: Value) -> "_Layer":
-        """With the operators that `image` ends in as its prologue, if they allow it."""
+        """Return this layer with the bias and clamp that `image` ends in as its prologue, if it can
+        take them.
+        """
         found = peel(image) if self.takes_neighbours and self.group_outputs == 1 else None
         if found is None:
             return self
         return replace(self, image=found[0], prologue=found[1])
 
     def _band(self, threads_a_row: int) -> int:
-        """Rows for each thread: as many as leave the device busy, and evenly shared."""
+        """Return the rows for each thread: as many as still keep the device busy, evenly shared."""
         most = threads_a_row * self.down.outputs // self.target.busy_threads
         most = smaller(larger(most, SHORTEST_BAND), LONGEST_BAND)
         chain = larger(self.down.chain, 1)
@@ -125,7 +130,7 @@ class _Layer:
 
     def stage(self) -> Stage:
         down, across, factors = self.down, self.across, len(self.swizzles)
-        quads = self.shape[3] // 4
+        vec4s = self.shape[3] // 4
         strip: int = self.target.tuning.strip
         chunks = 1 if self.rolls else _chunks(across.window, factors)
         taps = ceil_div(across.window, chunks)
@@ -133,15 +138,15 @@ class _Layer:
             strip = min(2 * strip, LONGEST_STRIP)
         length = across.chain if is_below(across.chain, strip) else strip
         columns = (length - 1) * across.fresh(taps) + taps
-        threads_a_row = self.shape[0] * across.pieces(length) * quads
+        threads_a_row = self.shape[0] * across.pieces(length) * vec4s
         band = self._band(threads_a_row) if self.rolls else 1
         threads = threads_a_row * down.pieces(band)
         rows = (band - 1) * down.fresh(down.window) + down.window
-        turns = rows * chunks * self.group_inputs
-        reads = {"pixel": Read(stored(self.image), quads=True)}
+        iterations = rows * chunks * self.group_inputs
+        reads = {"pixel": StageInput(stored(self.image), as_vec4=True)}
         parameters = down.parameters("y", band) | across.parameters("x", length)
         if self.weights:
-            reads["weight"] = Read(self.weights, quads=True)
+            reads["weight"] = StageInput(self.weights, as_vec4=True)
         for name, step in (("prologue", self.prologue), ("epilogue", self.epilogue)):
             if step:
                 reads |= step.reads(name)
@@ -155,8 +160,8 @@ class _Layer:
             parameters={
                 **parameters,
                 "channels": self.channels,
-                "quads": quads,
-                "pixel_quads": self.image.shape[3] // 4,
+                "vec4s": vec4s,
+                "pixel_vec4s": self.image.shape[3] // 4,
                 "group_inputs": self.group_inputs,
                 "group_outputs": self.group_outputs,
             },
@@ -172,7 +177,7 @@ class _Layer:
                 "swizzles": self.swizzles if self.weights else None,
             },
             multiplications=4 * factors * sums,
-            reloads=threads * turns * (columns + (0 if self.rolls else taps * factors)),
+            reloads=threads * iterations * (columns + (0 if self.rolls else taps * factors)),
         )
 
 
@@ -186,17 +191,19 @@ def _chunks(window: int, factors: int) -> int:
     return ceil_div(window, min(MOST_TAPS, MOST_LOADED // factors))
 
 
-def _has_shared_quads(inputs: int, outputs: int) -> bool:
-    return inputs == outputs and inputs in _SHARED_QUAD
+def _has_shared_vec4s(inputs: int, outputs: int) -> bool:
+    return inputs == outputs and inputs in _SHARED_VEC4
 
 
 def _repeats_channels(groups: int, inputs: int, outputs: int) -> bool:
-    """A channel multiplier is a depthwise layer on repeated channels."""
+    """Return whether to run a layer with a channel multiplier as a depthwise one on repeated
+    channels.
+    """
     return inputs == 1 and outputs > 1 and (groups > 1 or outputs < 4)
 
 
-def in_quads(image: Value, groups: int = 1) -> Value:
-    """[n, h, w, c] with the channels of each group padded with zeros to whole quads."""
+def in_vec4s(image: Value, groups: int = 1) -> Value:
+    """Pad the channels of each group of an [n, h, w, c] image with zeros to a multiple of 4."""
     *leading, channels = image.shape
     source = uncropped(image) if groups == 1 else None
     strips = underlying(source or image)
@@ -207,7 +214,7 @@ def in_quads(image: Value, groups: int = 1) -> Value:
 
 
 def absorbed(image: Value) -> Value:
-    """If strips and then a bias and a clamp give this image, the same from one kernel."""
+    """Fuse a bias and a clamp into the strip kernel before them, if that is how `image` is made."""
     source, epilogue = peel(image) or (image, None)
     strips, channels = underlying(source), image.shape[3]
     if epilogue is None or not isinstance(strips, _Strips):
@@ -224,23 +231,24 @@ def absorbed(image: Value) -> Value:
 
 
 def suits(target: Target, weights: Shape, groups: int) -> bool:
+    """Return whether a filter of this shape runs as strips, rather than as a matrix product."""
     height, width, inputs, outputs = weights
-    if height * _chunks(width, min(inputs, 4)) * ceil_div(inputs, 4) > MOST_TURNS:
+    if height * _chunks(width, min(inputs, 4)) * ceil_div(inputs, 4) > MOST_ITERATIONS:
         return False
     is_shallow = inputs <= 4 and height * width * inputs <= MOST_KEPT
     return is_shallow or inputs == 1 or outputs // groups <= target.tuning.strip_outputs
 
 
 def floats_a_pixel(weights: Shape, groups: int) -> tuple[int, int]:
-    """Of the image and of the result, as the kernels have them."""
+    """Return the floats in a pixel of the image and of the result, as the kernels pad them."""
     inputs, outputs = weights[2], weights[3] // groups
-    if _repeats_channels(groups, inputs, outputs) or _has_shared_quads(inputs, outputs):
+    if _repeats_channels(groups, inputs, outputs) or _has_shared_vec4s(inputs, outputs):
         return round_up(weights[3], 4), round_up(weights[3], 4)
     return groups * round_up(inputs, 4), groups * round_up(outputs, 4)
 
 
 def _filters(weights: Value, groups: int) -> Value:
-    """With each group's outputs, and any inputs past the first quad, in whole quads."""
+    """Pad each group's outputs, and its inputs if they are more than four, to whole vec4s."""
     *window, inputs, outputs = weights.shape
     source = cheaply_decoded(weights) if weights.grows else weights
     grouped = reshape(source, (*window, inputs, groups, outputs // groups))
@@ -249,7 +257,7 @@ def _filters(weights: Value, groups: int) -> Value:
 
 
 def convolve(target: Target, image: Value, weights: Value, axes: tuple[Axis, Axis]) -> Value:
-    """`image` is [n, h, w, c] and `weights` is [h, w, inputs of a group, outputs]."""
+    """Convolve an [n, h, w, c] image with weights [h, w, inputs of a group, outputs]."""
     *leading, channels = image.shape
     inputs, total = weights.shape[2:]
     groups = channels // inputs
@@ -257,18 +265,18 @@ def convolve(target: Target, image: Value, weights: Value, axes: tuple[Axis, Axi
     if _repeats_channels(groups, inputs, outputs):
         repeated = broadcast(reshape(image, (*image.shape, 1)), (*image.shape, outputs))
         return convolve(target, reshape(repeated, (*leading, total)), weights, axes)
-    if _has_shared_quads(inputs, outputs):
-        padded = uncropped(image) or in_quads(image)
-        layer = _Layer(target, padded, _filters(weights, 1), *axes, total, _SHARED_QUAD[inputs])
+    if _has_shared_vec4s(inputs, outputs):
+        padded = uncropped(image) or in_vec4s(image)
+        layer = _Layer(target, padded, _filters(weights, 1), *axes, total, _SHARED_VEC4[inputs])
         return narrow(_Strips(layer.reading(image)), 3, 0, total)
     width = round_up(outputs, 4)
     layer = _Layer(
         target,
-        in_quads(image, groups),
+        in_vec4s(image, groups),
         _filters(weights, groups),
         *axes,
         channels=total if groups == 1 else groups * width,
-        swizzles=_OWN_QUADS[:inputs],
+        swizzles=_OWN_VEC4S[:inputs],
         group_inputs=ceil_div(inputs, 4),
         group_outputs=width // 4,
     )
@@ -278,9 +286,12 @@ def convolve(target: Target, image: Value, weights: Value, axes: tuple[Axis, Axi
 
 
 def maxima(target: Target, image: Value, axes: tuple[Axis, Axis]) -> Value | None:
-    """Of each window of a float32 image, where padding is -infinity. None for a large window."""
+    """Return the maximum of each window of a float32 image, or None for a large window.
+
+    Padding counts as -infinity.
+    """
     channels = image.shape[3]
     if not is_fixed(channels, *(axis.window for axis in axes)):
         return None
-    layer = _Layer(target, uncropped(image) or in_quads(image), None, *axes, channels)
+    layer = _Layer(target, uncropped(image) or in_vec4s(image), None, *axes, channels)
     return narrow(_Strips(layer.reading(image)), 3, 0, channels) if layer.rolls else None

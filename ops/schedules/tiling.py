@@ -1,4 +1,4 @@
-"""Which contraction kernel suits a product on an adapter."""
+"""Chooses the kernel and the tile size for a matrix product."""
 
 import math
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from webnn_server.ops.sizes import is_below, is_fixed, same
 from webnn_server.shaders.counting import ceil_div, round_up
 from webnn_server.shaders.target import Target
 
-# Quads of depth that one thread may sum; see the loop cap in `reduction`.
+# The vec4s of depth that one thread may sum; see the loop cap in `reduction`.
 LONGEST_SPLIT = 2048
 # Below this many multiplications, compiling a large tile costs more than it can save.
 SMALL_PRODUCT = 1 << 20
@@ -28,7 +28,7 @@ Sharing = Literal["rows", "swaps", "depth"]
 
 @dataclass(frozen=True)
 class Decoding:
-    """How a kernel turns the words of a packed weight into floats."""
+    """How a kernel decodes the words of a packed weight into floats."""
 
     bits: int
     scale_bits: int | None = None
@@ -39,16 +39,16 @@ class Decoding:
 
 @dataclass(frozen=True)
 class Tiling:
-    """A workgroup computes `rows` by `quads` x 4 results."""
+    """How a product is divided: each workgroup computes `rows` by 4 x `vec4s` results."""
 
     template: str
     workgroup_size: int
     rows: int
-    quads: int
+    vec4s: int
     share: Sharing | None = None  # see `contract_registers.wgsl`
     skips: bool = False  # the bands of a tile that lie past the last row
-    steps: int = 1  # quads of depth in one turn of the loop
-    straddles: bool = False  # a turn may cross the end of a run, or of the depth
+    steps: int = 1  # vec4s of depth in one iteration of the loop
+    straddles: bool = False  # an iteration may cross the end of a run, or of the depth
     fuses: bool = True  # each multiplication with its addition
 
     @property
@@ -70,13 +70,16 @@ class Tiling:
         return round_up(rows, self.workgroup_size if self.skips else self.rows)
 
     def loads(self, rows: int) -> int:
-        """By the workgroups of one panel, for one quad of depth."""
+        """Return the loads that the workgroups of one panel make for one vec4 of depth."""
         shares = self.share or self.template != "contract_registers"
         of_left = self.computed_rows(rows) * (1 if shares else self.workgroup_size)
-        return of_left + ceil_div(rows, self.rows) * 4 * self.quads
+        return of_left + ceil_div(rows, self.rows) * 4 * self.vec4s
 
     def split_depth(self, target: Target, depth: int, tiles: int, most_splits: int) -> int:
-        """Thin products fill a GPU only if several workgroups share the depth."""
+        """Return the vec4s of depth that one workgroup sums.
+
+        A thin product fills a GPU only if several workgroups share its depth.
+        """
         splits = 1 if depth <= LONGEST_SPLIT else ceil_div(depth, LONGEST_SPLIT)
         shortest = target.tuning.split_depth
         if shortest and is_fixed(depth, tiles, most_splits):
@@ -89,10 +92,10 @@ class ProductShape(NamedTuple):
     """What the choice of a tiling depends on."""
 
     rows: int
-    quads: int  # the columns, in fours
+    vec4s: int  # the columns, in fours
     multiplications: int
     decoding: Decoding | None
-    run: int  # quads of depth that lie together in the left factor, and in one block of the right
+    run: int  # vec4s of depth that lie together in the left factor, and in one block of the right
     is_windowed: bool  # the rows are the windows of a convolution
 
     @property
@@ -101,7 +104,7 @@ class ProductShape(NamedTuple):
         return 32 // self.decoding.bits if self.decoding else 1
 
     def steps_for_words(self, words: int) -> int:
-        """Return the quads of depth that take this many words of a column, but at least one."""
+        """Return the vec4s of depth that take this many words of a column, but at least one."""
         return math.gcd(self.run, ceil_div(words * self.per_word, 4))
 
 
@@ -145,8 +148,8 @@ class _StagedTile:
 
     tiling: Tiling
 
-    def panel_quads(self, target: Target) -> int:
-        return min(self.tiling.quads, _WIDE_PANEL)
+    def panel_vec4s(self, target: Target) -> int:
+        return min(self.tiling.vec4s, _WIDE_PANEL)
 
     def choose(self, target: Target, product: ProductShape) -> Tiling:
         rows, height = product.rows, self.tiling.rows
@@ -168,7 +171,7 @@ class _RegisterTile:
     has_fixed_height: bool = False  # so it would be mostly padding for a few rows
     suits_any_subgroup: bool = False
 
-    def panel_quads(self, target: Target) -> int:
+    def panel_vec4s(self, target: Target) -> int:
         return _WIDE_PANEL if self.suits_any_subgroup else _lanes(target)
 
     def choose(self, target: Target, product: ProductShape) -> Tiling:
@@ -182,14 +185,14 @@ class _RegisterTile:
         return (self.large if is_usable else _unshared)(lanes, product)
 
 
-def _sharing_rows(lanes: int, rows: int, quads: int) -> Tiling:
+def _sharing_rows(lanes: int, rows: int, vec4s: int) -> Tiling:
     """Return a tiling in which one subgroup shares its loads of the left factor's rows."""
     # Mesa swaps eight lanes in one instruction, and any other number in a loop.
-    return Tiling("contract_registers", lanes, rows, quads, "swaps" if lanes == 8 else "rows")
+    return Tiling("contract_registers", lanes, rows, vec4s, "swaps" if lanes == 8 else "rows")
 
 
-def _fills_double_width(quads: int, lanes: int) -> bool:
-    return round_up(quads, 2 * lanes) <= MOST_WIDENING * round_up(quads, lanes)
+def _fills_double_width(vec4s: int, lanes: int) -> bool:
+    return round_up(vec4s, 2 * lanes) <= MOST_WIDENING * round_up(vec4s, lanes)
 
 
 def _up_to_16_rows(lanes: int, product: ProductShape) -> Tiling:
@@ -205,25 +208,25 @@ def _up_to_32_rows(lanes: int, product: ProductShape) -> Tiling:
 
 
 def _16_rows_unfused(lanes: int, product: ProductShape) -> Tiling:
-    width = 2 * lanes if _fills_double_width(product.quads, lanes) else lanes
+    width = 2 * lanes if _fills_double_width(product.vec4s, lanes) else lanes
     return replace(_sharing_rows(lanes, 16, width), fuses=False)
 
 
 def _32_rows_by_twos(lanes: int, product: ProductShape) -> Tiling:
-    """Return a tiling that takes two quads at a time, of the depth or else of the columns.
+    """Return a tiling that takes two vec4s at a time, of the depth or else of the columns.
 
     More products in one iteration would overflow a processor's instruction cache.
     """
     tall, decoding = replace(_sharing_rows(lanes, 32, lanes), skips=True), product.decoding
-    may_widen = _fills_double_width(product.quads, lanes)
+    may_widen = _fills_double_width(product.vec4s, lanes)
     if decoding is None:
         if product.is_windowed and may_widen and not is_below(product.rows, tall.rows):
-            return replace(tall, quads=2 * lanes, skips=False)
+            return replace(tall, vec4s=2 * lanes, skips=False)
         return replace(tall, steps=2, straddles=True)
     tall = replace(tall, steps=math.gcd(product.run, 2))
     # Integers load so quickly that a wider tile gains by loading and sharing fewer rows.
     if decoding.bits <= 8 and not decoding.rounds and may_widen:
-        return replace(tall, rows=16, quads=2 * lanes, skips=False)
+        return replace(tall, rows=16, vec4s=2 * lanes, skips=False)
     return tall
 
 
@@ -241,7 +244,7 @@ _TILES: dict[str, _StagedTile | _RegisterTile] = {
     "staged 32x32": _StagedTile(Tiling("contract_workgroup", 64, 32, 8, steps=8)),
     "staged 64x64": _StagedTile(_SQUARE),
     "staged 128x64": _StagedTile(replace(_SQUARE, rows=128)),
-    "staged 128x128": _StagedTile(replace(_SQUARE, rows=128, quads=32)),
+    "staged 128x128": _StagedTile(replace(_SQUARE, rows=128, vec4s=32)),
     "registers 8": _RegisterTile(_unshared),
     "subgroup 16": _RegisterTile(_up_to_16_rows),
     "subgroup 16 unfused": _RegisterTile(_16_rows_unfused, has_fixed_height=True),
@@ -257,9 +260,9 @@ def is_staged(target: Target) -> bool:
     return isinstance(_TILES[target.tuning.tile], _StagedTile)
 
 
-def panel_quads(target: Target) -> int:
-    """Return the width, in quads, of the panels that a right factor is packed into."""
-    return _TILES[target.tuning.tile].panel_quads(target)
+def panel_vec4s(target: Target) -> int:
+    """Return the width, in vec4s, of the panels that a right factor is packed into."""
+    return _TILES[target.tuning.tile].panel_vec4s(target)
 
 
 def choose_tiling(target: Target, product: ProductShape) -> Tiling:

@@ -28,13 +28,18 @@ Convolve = Callable[[Value, Shape, Shape], Value]
 
 
 def has_phases(window: int, stride: int, dilation: int, before: int) -> bool:
-    """Whether taps land on every output, and the padding crops few of them."""
+    """Return whether `by_phases` suits an axis: taps land on every output, and the padding crops
+    few.
+    """
     is_dense = stride <= window and (stride == 1 or dilation == 1)
     return is_dense and before <= (window - 1) * dilation + stride
 
 
 def _kinds(axis: Axis) -> list[tuple[int, int, int]]:
-    """The phases that have equally many taps: the first, their number, and that of the taps."""
+    """Group the phases by their number of taps.
+
+    Each group is its first phase, its number of phases and its number of taps.
+    """
     taps, longer = divmod(axis.window, axis.stride)
     kinds = (0, longer, taps + 1), (longer, axis.stride - longer, taps)
     return [kind for kind in kinds if kind[1]]
@@ -43,7 +48,11 @@ def _kinds(axis: Axis) -> list[tuple[int, int, int]]:
 def by_phases(
     weights: Value, groups: int, axes: tuple[Axis, Axis], shape: Shape, convolve: Convolve
 ) -> Value:
-    """Outputs a stride apart meet the same taps, and so are one channel of a plain convolution."""
+    """Compute a transposed convolution as plain ones.
+
+    Outputs a stride apart meet the same taps, so each such phase is one channel of a plain
+    convolution.
+    """
     inputs, outputs = weights.shape[2] // groups, weights.shape[3]
     down, across = axes
     skips = [min(x.before // x.stride, (x.window // x.stride - 1) * x.dilation) for x in axes]

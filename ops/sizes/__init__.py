@@ -8,25 +8,29 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from webnn_server.ops.sizes.polynomial import UNBOUNDED, Bounds, divide_exactly
-from webnn_server.ops.sizes.size import Size, terms_of
-from webnn_server.ops.sizes.sizing import (
+from webnn_server.ops.sizes.size import (
     MAX_DIMENSION,
-    Evaluation,
+    Size,
     Sizes,
     Sizing,
-    Trace,
     UnknownSizeError,
+    terms_of,
 )
+from webnn_server.ops.sizes.trace import Evaluation, Trace
 
 __all__ = ["MAX_DIMENSION", "Evaluation", "Size", "Sizes", "Sizing", "Trace", "UnknownSizeError"]
 
 
 def is_fixed(*sizes: object) -> bool:
+    """Return whether these are all plain numbers."""
     return Size not in map(type, sizes)
 
 
 def has_value(*sizes: object) -> bool:
-    """False while a graph is checked for all sizes at once, when no code may branch on these."""
+    """Return whether these sizes have values.
+
+    They have none while a graph is checked for all sizes at once, when no code may branch on them.
+    """
     return all(isinstance(size.sizing, Trace) for size in sizes if isinstance(size, Size))
 
 
@@ -35,7 +39,7 @@ def depends_on_data(size: object) -> bool:
 
 
 def same(a: int, b: int) -> bool:
-    """Whether they are equal at every size."""
+    """Return whether two sizes are equal at all values of the named dimensions."""
     return a is b or (type(a) is not Size and type(b) is not Size and a == b)
 
 
@@ -44,9 +48,22 @@ def same_shape(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
 
 
 def may_equal(a: int, b: int) -> bool:
-    """As `==`, for one of several ways to meet a rule."""
+    """Return whether two sizes can be equal.
+
+    Unlike `==`, it ignores what earlier rules required, and never refuses an open size in the
+    importer.
+    """
     gap = a - b
     return gap == 0 if not isinstance(gap, Size) or has_value(gap) else gap.sizing.may_be_zero(gap)
+
+
+def assume_equal(a: int, b: int) -> bool:
+    """Return whether two sizes can be equal and, if so, record that they must be.
+
+    Later rules of the graph are checked against that fact. `==` records none while checking.
+    """
+    gap = a - b
+    return gap.sizing.assume_zero(gap) if isinstance(gap, Size) else gap == 0
 
 
 def bounds(size: int) -> Bounds:
@@ -54,29 +71,34 @@ def bounds(size: int) -> Bounds:
 
 
 def current(size: int) -> int:
-    """The present value, for a choice that is right at every size and only best at this one."""
+    """Return the present value, for a choice that is right at every size and best at this one."""
     return size.current if isinstance(size, Size) else size
 
 
 def foreseen(size: int, sizes: Sizes) -> int | None:
-    """A checked graph's size at these values of the named ones, if they settle it."""
+    """Return a checked graph's size at these values of the named ones, if they settle it."""
     return size.sizing.foreseen(size, sizes) if isinstance(size, Size) else size
 
 
 def typical(size: int) -> int:
-    """As `current`, but with no dimension small, so that a short first call shapes no plan."""
+    """Return the present value as if no dimension were small, so that a short first call does not
+    shape the plan.
+    """
     if isinstance(size, Size) and isinstance(size.sizing, Trace):
         return size.sizing.typical(size)
     return size
 
 
 def is_below(size: int, limit: int) -> bool:
-    """For tuning, where a size that may vary counts as large."""
+    """Return whether a size is fixed and below a limit.
+
+    It is for choices of speed, where a size that may vary counts as large.
+    """
     return is_fixed(size) and size < limit
 
 
 def quotient(a: int, b: int) -> int | None:
-    """`a / b`, if that is whole at every size."""
+    """Return `a / b` if that is whole at every size, or else None."""
     if is_fixed(a, b):
         return None if a % b else a // b
     terms = divide_exactly(terms_of(a), terms_of(b))
@@ -85,10 +107,12 @@ def quotient(a: int, b: int) -> int | None:
 
 
 def is_multiple(size: int, factor: int) -> bool:
-    """For a faster path, so it may be False of a multiple.
+    """Return whether a size is known to be a multiple.
 
-    Each guard on a remainder can double a graph's plans. So there are none but those on whether
-    the few sizes that the trace has as `alignable` are whole quads.
+    It may miss one, so use it only to choose a faster path.
+
+    Each guard on a remainder can double a graph's plans. So there are none but those on whether the
+    few sizes that the trace has as `alignable` are whole vec4s.
     """
     if quotient(size, factor) is not None:
         return True
@@ -98,7 +122,7 @@ def is_multiple(size: int, factor: int) -> bool:
 
 
 def apply(function: Callable[..., Any], *arguments: Any, limits: Bounds = UNBOUNDED) -> int:
-    """Any function of sizes. It must be hashable, and must not raise whatever they are."""
+    """Return a function of sizes as a size. The function must be hashable, and must never raise."""
     size = next((argument for argument in arguments if isinstance(argument, Size)), None)
     return function(*arguments) if size is None else size.sizing.apply(function, arguments, limits)
 

@@ -33,7 +33,7 @@ def leading(terms: Terms) -> Monomial:
 
 
 def divide_exactly(dividend: Terms, divisor: Terms) -> Terms | None:
-    """The quotient, if long division leaves nothing over."""
+    """Return the quotient, if long division leaves nothing over."""
     quotient: Terms = {}
     first = leading(divisor)
     while dividend:
@@ -51,7 +51,7 @@ def divide_exactly(dividend: Terms, divisor: Terms) -> Terms | None:
 
 
 def common_factor(terms: Terms) -> int:
-    """Of all but the constant term."""
+    """Return the greatest common divisor of the coefficients, other than the constant term."""
     return math.gcd(*(factor for monomial, factor in terms.items() if monomial))
 
 
@@ -65,7 +65,10 @@ def evaluate(terms: Terms, values: Sequence[int] | Mapping[int, int]) -> int:
 
 
 def bounds(terms: Terms, limits: Sequence[Bounds]) -> Bounds:
-    """Each term is bounded by itself, so the true range may be narrower."""
+    """Return bounds on a polynomial.
+
+    Each term is bounded by itself, so the true range may be narrower.
+    """
     low: float = 0
     high: float = 0
     for monomial, factor in terms.items():

@@ -1,10 +1,13 @@
-"""Many sizes, of which few differ. A model's layers repeat them, and each token evaluates them."""
+"""Evaluates many sizes of which few differ.
+
+A model's layers repeat them, and each token needs them all.
+"""
 
 from collections.abc import Hashable, Mapping
 from typing import Generic, TypeVar
 
 from webnn_server.ops.sizes.size import Size
-from webnn_server.ops.sizes.sizing import Evaluation
+from webnn_server.ops.sizes.trace import Evaluation
 
 Key = TypeVar("Key")
 
@@ -31,7 +34,9 @@ class SizeTable(Generic[Key]):
 
 
 def shape_key(shape: tuple[int, ...]) -> Hashable:
-    """Equal only for shapes that are the same at every size, since equal sizes are one object.
+    """Return a key that is equal only for shapes that are the same at every size.
+
+    Equal sizes are one object.
 
     Comparing it records no guard.
     """

@@ -1,4 +1,5 @@
-{# A team of threads takes `tile_rows` queries through some keys, and keeps each one's weighted
+{# Computes softmax(query · key) · value in one pass over the keys.
+   A team of threads takes `tile_rows` queries through some keys, and keeps each one's weighted
    mean of the values in registers. Rows count on through a group of heads that share their keys,
    so a decoder's step reads its cache once.
 
@@ -9,22 +10,22 @@
    Every load or store in the source costs a software driver much compile time. So the rows come
    in and go out through loops that shift the registers. #}
 {% extends "kernels/frame.wgsl" %}
-{% set depths = range((depth_quads + team - 1) // team) %}
-{% set widths = range((width_quads + team - 1) // team) %}
+{% set depths = range((depth_vec4s + team - 1) // team) %}
+{% set widths = range((width_vec4s + team - 1) // team) %}
 {% set bands = range(tile_rows // band) %}
-{% set turn = range(turn_keys) %}
+{% set iteration = range(keys_at_once) %}
 {% set member = "lane" if team > 1 else "0u" %}
-{% macro quad_of(j, quads) -%}
-{{ "min(%du + %s, %du)" % (j * team, member, quads - 1) }}
+{% macro vec4_of(j, vec4s) -%}
+{{ "min(%du + %s, %du)" % (j * team, member, vec4s - 1) }}
 {%- endmacro %}
 {# Past the end of the head, a thread must add nothing to a score. #}
-{% macro within_head(j, quad) -%}
-{{ "select(vec4f(), %s, %du + lane < %du)" % (quad, j * team, depth_quads) if (j + 1) * team > depth_quads else quad }}
+{% macro within_head(j, value) -%}
+{{ "select(vec4f(), %s, %du + lane < %du)" % (value, j * team, depth_vec4s) if (j + 1) * team > depth_vec4s else value }}
 {%- endmacro %}
 {% macro swapped(name, i) -%}
 {{ "subgroupShuffleXor(%s, %du)" % (name, i) if i else name }}
 {%- endmacro %}
-{# Past the last row, key or quad, a thread repeats that one. Storing it again is harmless. #}
+{# Past the last row, key or vec4, a thread repeats that one. Storing it again is harmless. #}
 {% macro row_in(register) -%}
 min(first_row + ({{ register }} ^ ({{ member }} % {{ band }}u)), params.rows - 1u)
 {%- endmacro %}
@@ -54,7 +55,7 @@ min(first_row + ({{ register }} ^ ({{ member }} % {{ band }}u)), params.rows - 1
         {% for i in range(1, tile_rows) %}
         q{{ i - 1 }}_{{ j }} = q{{ i }}_{{ j }};
         {% endfor %}
-        q{{ tile_rows - 1 }}_{{ j }} = {{ within_head(j, "query(outer, head, row / params.length, row %% params.length, %s)" % quad_of(j, depth_quads)) }};
+        q{{ tile_rows - 1 }}_{{ j }} = {{ within_head(j, "query(outer, head, row / params.length, row %% params.length, %s)" % vec4_of(j, depth_vec4s)) }};
         {% endfor %}
     }
     {% for b in bands %}
@@ -65,21 +66,21 @@ min(first_row + ({{ register }} ^ ({{ member }} % {{ band }}u)), params.rows - 1
     {% endfor %}
 
     loop {
-        {% for u in turn %}
+        {% for u in iteration %}
         let at{{ u }} = min(at + {{ u }}u, last_key);
         {% for j in depths %}
-        let k{{ u }}_{{ j }} = {{ within_head(j, "key(outer, head, 0u, at%d, %s)" % (u, quad_of(j, depth_quads))) }};
+        let k{{ u }}_{{ j }} = {{ within_head(j, "key(outer, head, 0u, at%d, %s)" % (u, vec4_of(j, depth_vec4s))) }};
         {% endfor %}
         {% for j in widths %}
-        let v{{ u }}_{{ j }} = value(outer, head, 0u, at{{ u }}, {{ quad_of(j, width_quads) }});
+        let v{{ u }}_{{ j }} = value(outer, head, 0u, at{{ u }}, {{ vec4_of(j, width_vec4s) }});
         {% endfor %}
         {% endfor %}
-        // The copies of the last key divide its weight. One of 0 would turn an infinity into NaN.
-        let each = rough_divide(1.0, f32(i32(at + {{ turn_keys }}u - at{{ turn_keys - 1 }})));
-        let weights = vec4f({% for u in range(4) %}{{ "select(1.0, each, at%d == last_key)" % u if u in turn else "0.0" }}, {% endfor %});
+        // The copies of the last key divide its weight. One of 0 would change an infinity into NaN.
+        let each = rough_divide(1.0, f32(i32(at + {{ keys_at_once }}u - at{{ keys_at_once - 1 }})));
+        let weights = vec4f({% for u in range(4) %}{{ "select(1.0, each, at%d == last_key)" % u if u in iteration else "0.0" }}, {% endfor %});
         {% for b in bands %}
         {
-            {% for u in turn %}
+            {% for u in iteration %}
             {% for i in range(band) %}
             var dot{{ u }}_{{ i }} = 0.0;
             {% for j in depths %}
@@ -94,33 +95,33 @@ min(first_row + ({{ register }} ^ ({{ member }} % {{ band }}u)), params.rows - 1
             {% endfor %}
             let score{{ u }} = score(outer, head, in_group{{ b }}, token{{ b }}, at{{ u }}, dot{{ u }}_0);
             {% endfor %}
-            let blend = admit(tally{{ b }}, vec4f({% for u in range(4) %}score{{ u % turn_keys }}, {% endfor %}), weights);
+            let blend = admit(tally{{ b }}, vec4f({% for u in range(4) %}score{{ u % keys_at_once }}, {% endfor %}), weights);
             tally{{ b }} = blend.tally;
             {% for i in range(band) %}
             let kept{{ i }} = {{ swapped("blend.kept", i) }};
-            {% for u in turn %}
+            {% for u in iteration %}
             let share{{ u }}_{{ i }} = vec4f({{ swapped("blend.shares[%d]" % u, i) }});
             {% endfor %}
             {% for j in widths %}
             {% set mean = "mean%d_%d" % (b * band + i, j) %}
-            {{ mean }} = {% for u in turn %}fma(v{{ u }}_{{ j }}, share{{ u }}_{{ i }}, {% endfor %}{{ mean }} * kept{{ i }}{{ ")" * turn_keys }};
+            {{ mean }} = {% for u in iteration %}fma(v{{ u }}_{{ j }}, share{{ u }}_{{ i }}, {% endfor %}{{ mean }} * kept{{ i }}{{ ")" * keys_at_once }};
             {% endfor %}
             {% endfor %}
         }
         {% endfor %}
-        at += {{ turn_keys }}u;
+        at += {{ keys_at_once }}u;
         continuing { break if at > last_key; }
     }
 
-    {% set line = width_quads + is_split %}
+    {% set line = width_vec4s + is_split %}
     {% for b in bands %}
     {% if is_split %}
     store((part * params.rows + row{{ b }} + 1u) * {{ line }}u - 1u, weight_of(tally{{ b }}).xyxy);
     {% else %}
-    let verdict{{ b }} = verdict_on(tally{{ b }}, {{ zeroes_nan | lower }});
+    let row_scale{{ b }} = final_row_scale(tally{{ b }}, {{ zeroes_nan | lower }});
     {% for i in range(band) %}
     {% for j in widths %}
-    mean{{ b * band + i }}_{{ j }} *= {{ swapped("verdict%d" % b, i) }};
+    mean{{ b * band + i }}_{{ j }} *= {{ swapped("row_scale%d" % b, i) }};
     {% endfor %}
     {% endfor %}
     {% endif %}
@@ -128,7 +129,7 @@ min(first_row + ({{ register }} ^ ({{ member }} % {{ band }}u)), params.rows - 1
     for (var i = 0u; i < {{ tile_rows }}u; i++) {
         let start = (part * params.rows + {{ row_in("i") }}) * {{ line }}u;
         {% for j in widths %}
-        store(start + {{ quad_of(j, width_quads) }}, mean0_{{ j }});
+        store(start + {{ vec4_of(j, width_vec4s) }}, mean0_{{ j }});
         {% for i in range(1, tile_rows) %}
         mean{{ i - 1 }}_{{ j }} = mean{{ i }}_{{ j }};
         {% endfor %}

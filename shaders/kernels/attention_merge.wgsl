@@ -1,4 +1,4 @@
-{# Blends what each split of the keys gave. A row's last quad has that split's peak and total. #}
+{# Blends what each split of the keys gave. A row's last vec4 has that split's peak and total. #}
 {% extends "kernels/frame.wgsl" %}
 {% block body %}
     let row = thread / params.width;
@@ -12,5 +12,5 @@
         tally = blend.tally;
         mean = mean * blend.kept + partial(start + thread % params.width) * blend.shares.x;
     }
-    store(thread, mean * verdict_on(tally, {{ zeroes_nan | lower }}));
+    store(thread, mean * final_row_scale(tally, {{ zeroes_nan | lower }}));
 {% endblock %}

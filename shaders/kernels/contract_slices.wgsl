@@ -1,14 +1,14 @@
-{# For a few rows on a hardware GPU. Several slices of threads take turns along the depth of one
+{# A matrix product of a few rows, for hardware GPUs. Slices of threads alternate along the depth of one
    panel, so a workgroup reads one stretch of b. They add up their sums in workgroup memory. #}
 {% extends "kernels/contraction.wgsl" %}
-{% set slices = workgroup_size // tile_quads %}
+{% set slices = workgroup_size // tile_vec4s %}
 {% set per_word = 32 // decoding.bits if decoding else 1 %}
 {% block shared %}
 var<workgroup> partial_sums: array<vec4f, {{ tile_rows * workgroup_size }}>;
 {% endblock %}
 {% block product %}
-    let x = lane % {{ tile_quads }}u;
-    let slice = lane / {{ tile_quads }}u;
+    let x = lane % {{ tile_vec4s }}u;
+    let slice = lane / {{ tile_vec4s }}u;
     let column = min(first_column + x, params.columns - 1u);
     let b_first = b_start + b_column(column);
     {% if decoding %}
@@ -48,7 +48,7 @@ var<workgroup> partial_sums: array<vec4f, {{ tile_rows * workgroup_size }}>;
     if (slice < min({{ tile_rows }}u, params.rows - first_row) && first_column + x < params.columns) {
         var total = vec4f();
         for (var other = 0u; other < {{ slices }}u; other++) {
-            total += partial_sums[slice * {{ workgroup_size }}u + other * {{ tile_quads }}u + x];
+            total += partial_sums[slice * {{ workgroup_size }}u + other * {{ tile_vec4s }}u + x];
         }
         store(out_start + (first_row + slice) * params.columns + column, total);
     }

@@ -1,11 +1,11 @@
 {# What the contraction kernels share: out[split, batch, row, column] = sum of a * b over the
    split's share of the depth. Both operands are read in place through strides, which makes a
    convolution a matrix product whose rows and depth have several dimensions. All addresses
-   count quads, and all sizes are parameters, so like layers share one shader.
+   count vec4s, and all sizes are parameters, so like layers share one shader.
 
-   With a `decoding`, a quad of b is one word for each of four columns, and a word holds several
+   With a `decoding`, a vec4 of b is one word for each of four columns, and a word holds several
    steps of depth. Integers are unsigned, and have a zero point for each block, and maybe a scale
-   and an offset. A quad of those is for four columns or, where blocks run `across`, for four
+   and an offset. A vec4 of those is for four columns or, where blocks run `across`, for four
    steps of depth. #}
 {% extends "kernels/frame.wgsl" %}
 {% macro offset_function(name, group, stride, rank) %}
@@ -27,7 +27,7 @@ fn {{ name }}(index: u32) -> u32 {
 {{ offset_function("a_row", "row", "a_row_stride", row_rank) }}
 {{ offset_function("a_depth", "depth", "a_depth_stride", 3) }}
 fn b_column(column: u32) -> u32 {
-    return column / params.b_panel_quads * params.b_panel_stride + column % params.b_panel_quads;
+    return column / params.b_panel_vec4s * params.b_panel_stride + column % params.b_panel_vec4s;
 }
 fn add_products(sum: vec4f, a: vec4f, b0: vec4f, b1: vec4f, b2: vec4f, b3: vec4f) -> vec4f {
     {% if fuses %}
@@ -98,7 +98,7 @@ fn decode(words: vec4u, place: u32, block: Block) -> vec4f {
     let end_k = min(first_k + params.split_depth, params.depth);
     let a_start = params.a_offset + a_batch(batch);
     let b_start = params.b_offset + b_batch(batch);
-    let first_column = panel * {{ tile_quads }}u;
+    let first_column = panel * {{ tile_vec4s }}u;
     let out_start = matrix * params.rows * params.columns;
 {% block product %}{% endblock %}
 {% endblock %}

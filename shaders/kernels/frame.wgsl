@@ -60,10 +60,10 @@ fn main(
 ) {
     hidden_zero = group_id.z;
     let group = params.first_group + group_id.y * grid.x + group_id.x;
-{% if "turns" in parameters %}
-    // Starting an invocation is costly on a software driver, so each plays several threads.
-    let first = group * params.turns * {{ workgroup_size }}u + lane / 8u * params.turns * 8u + lane % 8u;
-    let last = min(first + params.turns * 8u, params.threads);
+{% if "threads_each" in parameters %}
+    // Starting an invocation is costly on a software driver, so each does the work of several threads.
+    let first = group * params.threads_each * {{ workgroup_size }}u + lane / 8u * params.threads_each * 8u + lane % 8u;
+    let last = min(first + params.threads_each * 8u, params.threads);
     for (var thread = first; thread < last; thread += 8u) {
 {{ self.body() }}
     }

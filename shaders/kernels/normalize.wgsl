@@ -8,7 +8,7 @@
     var power = 0;
     var center = 0.0;
     var squares = 0.0;
-    for (var turn = 0u; turn < 4u; turn++) {
+    for (var iteration = 0u; iteration < 4u; iteration++) {
         let factor = power_of_two(-power);
         var sums = {{ floats }}();
         var sums_of_squares = {{ floats }}();
@@ -18,7 +18,7 @@
             sums_of_squares += gap * gap;
         }
         let totals = sum_across(lane, vec2f(sum_within(sums), sum_within(sums_of_squares)));
-        if (turn == 0u && excess_power(totals.y) != 0) {
+        if (iteration == 0u && excess_power(totals.y) != 0) {
             power = excess_power(totals.y);
             continue;
         }

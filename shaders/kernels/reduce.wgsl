@@ -17,10 +17,10 @@
         total0 = {{ combine }}(total0, element(base + i * params.inner));
     }
 {% else %}
-    var totals = {{ format.quad }}(identity, identity, identity, identity);
+    var totals = {{ format.vec4 }}(identity, identity, identity, identity);
     for (var i = first; i < end; i += params.step) {
         let v = element(base + i * params.inner);
-        totals = {{ format.quad }}({% for k in range(4) %}{{ combine }}(totals[{{ k }}], v[{{ k }}]), {% endfor %});
+        totals = {{ format.vec4 }}({% for k in range(4) %}{{ combine }}(totals[{{ k }}], v[{{ k }}]), {% endfor %});
     }
     {% if lanes == "inner" %}
     {% for k in range(4) %}
@@ -40,6 +40,6 @@
     store(thread * 2u, vec4u(total0, total1));
     store(thread * 2u + 1u, vec4u(total2, total3));
 {% else %}
-    store(thread, {{ result.quad }}({% for k in range(4) %}{{ finish }}(total{{ k }}{% for name in arguments %}, {{ name }}_here[{{ k }}]{% endfor %}), {% endfor %}));
+    store(thread, {{ result.vec4 }}({% for k in range(4) %}{{ finish }}(total{{ k }}{% for name in arguments %}, {{ name }}_here[{{ k }}]{% endfor %}), {% endfor %}));
 {% endif %}
 {% endblock %}

@@ -1,4 +1,5 @@
-{# Four channels of one bin of a box. A pass takes `span` of the bin's samples after those `done`. #}
+{# Computes roiAlign, with a thread for four channels of one bin of a box.
+   A pass takes `span` of the bin's samples after those `done`. #}
 {% extends "kernels/frame.wgsl" %}
 {% block declarations %}
 // Of a bin's `count` samples along an axis, all but `near` from `first` on are outside the image.
@@ -33,13 +34,13 @@ fn tap_of(samples: Samples, at: u32) -> Tap {
 }
 {% endblock %}
 {% block body %}
-    let bin = thread / params.quads;
+    let bin = thread / params.vec4s;
     let number = bin / {{ output_height * output_width }}u;
     let corners = box(number);
     let rows = samples_of(corners.y, corners.w, bin / {{ output_width }}u % {{ output_height }}u, {{ output_height }}.0, params.height);
     let columns = samples_of(corners.x, corners.z, bin % {{ output_width }}u, {{ output_width }}.0, params.width);
-    let line = params.width * params.quads;
-    let base = image(number) * params.height * line + (thread - bin * params.quads);
+    let line = params.width * params.vec4s;
+    let base = image(number) * params.height * line + (thread - bin * params.vec4s);
     let all_near = rows.near * columns.near;
 {% if mode == "max" %}
     var total = {{ "earlier(thread)" if continues else "vec4f(select(0.0, -0x1.fffffep127f, all_near > 0u))" }};
@@ -53,7 +54,7 @@ fn tap_of(samples: Samples, at: u32) -> Tap {
         let x = tap_of(columns, column);
 {% for y in ("low", "high") %}{% set down = loop.index0 %}
     {% for x in ("low", "high") %}
-        let {{ y }}_{{ x }} = y.weights[{{ down }}] * x.weights[{{ loop.index0 }}] * pixel(base + y.{{ y }} * line + x.{{ x }} * params.quads);
+        let {{ y }}_{{ x }} = y.weights[{{ down }}] * x.weights[{{ loop.index0 }}] * pixel(base + y.{{ y }} * line + x.{{ x }} * params.vec4s);
     {% endfor %}
 {% endfor %}
 {% if mode == "max" %}

@@ -1,8 +1,8 @@
 {# What the kernels share that take a row through its statistics to its result. A row belongs to
-   one thread or, with `is_shared`, to a workgroup. With `quads`, its length is counted in fours. #}
+   one thread or, with `is_shared`, to a workgroup. With `as_vec4`, its length is counted in fours. #}
 {% extends "kernels/frame.wgsl" %}
-{% set floats = "vec4f" if quads else "f32" %}
-{% set elements = [".x", ".y", ".z", ".w"] if quads else [""] %}
+{% set floats = "vec4f" if as_vec4 else "f32" %}
+{% set elements = [".x", ".y", ".z", ".w"] if as_vec4 else [""] %}
 {% set along_row = "var i = lane; i < params.length; i += %du" % workgroup_size if is_shared else "var i = 0u; i < params.length; i++" %}
 {% block declarations %}
 {% if is_shared %}
@@ -11,7 +11,7 @@ var<workgroup> by_eight: array<vec2f, 8>;
 {% endif %}
 {% for name, pair in [("sum", "%s + %s"), ("max", "max(%s, %s)")] %}
 fn {{ name }}_within(v: {{ floats }}) -> f32 {
-    return {{ pair % ("(%s)" % (pair % ("v.x", "v.y")), "(%s)" % (pair % ("v.z", "v.w"))) if quads else "v" }};
+    return {{ pair % ("(%s)" % (pair % ("v.x", "v.y")), "(%s)" % (pair % ("v.z", "v.w"))) if as_vec4 else "v" }};
 }
 fn {{ name }}_across(lane: u32, own: vec2f) -> vec2f {
     var total = own;

@@ -1,4 +1,5 @@
-{# One pass finds the peak and the total together: the total shrinks whenever the peak rises. #}
+{# Computes the softmax of each row.
+   One pass finds the peak and the total together: the total shrinks whenever the peak rises. #}
 {% extends "kernels/rows.wgsl" %}
 {% block body %}
     var highest = from_bits(0xff7fffffu);

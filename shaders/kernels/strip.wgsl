@@ -1,4 +1,4 @@
-{# What the strip kernels share. Threads count [image, band of rows, strip of columns, quad of
+{# What the strip kernels share. Threads count [image, band of rows, strip of columns, vec4 of
    channels]. A band or a strip takes every `step`th output, so that even dilated windows overlap.
    Without `swizzles` there are no weights, and the sums are maxima of ordinals. #}
 {% extends "kernels/frame.wgsl" %}
@@ -15,7 +15,7 @@
         {% for i in range(length) %}
         if ({{ i }}u < strip_length) {
             let at = (image * params.y_outputs + {{ row }}) * params.x_outputs + x + {{ i }}u * params.x_step;
-            store(at * params.quads + channel, finished({{ name }}{{ i }}, channel, last_bias));
+            store(at * params.vec4s + channel, finished({{ name }}{{ i }}, channel, last_bias));
         }
         {% endfor %}
 {%- endmacro %}
@@ -35,7 +35,7 @@ fn {{ name }}(given: vec4f, bias: vec4f) -> vec4f {
 // A place before the image has wrapped to one past it.
 fn padded(start: u32, row: u32, column: u32, bias: vec4f) -> {{ sum_type }} {
     let is_inside = (row < params.y_size) & (column < params.x_size);
-    var value = pixel(start + select(0u, row * params.x_size + column, is_inside) * params.pixel_quads);
+    var value = pixel(start + select(0u, row * params.x_size + column, is_inside) * params.pixel_vec4s);
     {% if "prologue_low" in parameters %}
     value = prologue(value, bias);
     {% endif %}
@@ -55,10 +55,10 @@ fn finished(sum: {{ sum_type }}, channel: u32, bias: vec4f) -> vec4f {
 }
 {% endblock %}
 {% block body %}
-    let channel = thread % params.quads;
-    let strip = thread / params.quads % params.x_pieces;
-    let band = thread / params.quads / params.x_pieces % params.y_pieces;
-    let image = thread / params.quads / params.x_pieces / params.y_pieces;
+    let channel = thread % params.vec4s;
+    let strip = thread / params.vec4s % params.x_pieces;
+    let band = thread / params.vec4s / params.x_pieces % params.y_pieces;
+    let image = thread / params.vec4s / params.x_pieces / params.y_pieces;
     let x = strip % params.x_phases + strip / params.x_phases * {{ length }}u * params.x_step;
     let y = band % params.y_phases + band / params.y_phases * params.y_length * params.y_step;
     if (x >= params.x_outputs || y >= params.y_outputs) { return; }
@@ -66,9 +66,9 @@ fn finished(sum: {{ sum_type }}, channel: u32, bias: vec4f) -> vec4f {
     let left = x * params.x_stride - params.x_before;
     let top = y * params.y_stride - params.y_before;
     let pitch = params.x_step * params.x_stride;
-    let first_quad = channel / params.group_outputs * params.group_inputs;
-    let start = image * params.y_size * params.x_size * params.pixel_quads + first_quad;
-    let own_bias = {{ "prologue_bias(first_quad)" if "prologue" in biased else "vec4f()" }};
+    let first_vec4 = channel / params.group_outputs * params.group_inputs;
+    let start = image * params.y_size * params.x_size * params.pixel_vec4s + first_vec4;
+    let own_bias = {{ "prologue_bias(first_vec4)" if "prologue" in biased else "vec4f()" }};
     let last_bias = {{ "epilogue_bias(channel)" if "epilogue" in biased else "vec4f()" }};
 {% block windows %}{% endblock %}
 {% endblock %}

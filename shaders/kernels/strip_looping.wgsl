@@ -1,5 +1,6 @@
-{# For a filter too large to keep: one strip a thread, looping over the window's rows, over runs
-   of `taps` in each row, and over the quads of the group's input channels. #}
+{# A sliding window whose filter is too large for registers.
+   It takes one strip a thread, looping over the window's rows, over runs
+   of `taps` in each row, and over the vec4s of the group's input channels. #}
 {% extends "kernels/strip.wgsl" %}
 {% block windows %}
     {% for i in range(length) %}
@@ -7,16 +8,16 @@
     {% endfor %}
     let inputs = params.group_inputs * {{ swizzles | length }}u;
     let runs = (params.x_window + {{ taps - 1 }}u) / {{ taps }}u;
-    for (var turn = 0u; turn < params.y_window * runs; turn++) {
-        let row = top + turn / runs * params.y_dilation;
-        let tap = turn % runs * {{ taps }}u;
+    for (var iteration = 0u; iteration < params.y_window * runs; iteration++) {
+        let row = top + iteration / runs * params.y_dilation;
+        let tap = iteration % runs * {{ taps }}u;
         let column = left + tap * params.x_dilation;
-        for (var quad = 0u; quad < params.group_inputs; quad++) {
-{{ load_row("pixel", "row", "column", "start + quad") | indent(4, first=true) }}
+        for (var input = 0u; input < params.group_inputs; input++) {
+{{ load_row("pixel", "row", "column", "start + input") | indent(4, first=true) }}
             {% for j in range(taps) %}
-            let first{{ j }} = (turn / runs * params.x_window + min(tap + {{ j }}u, params.x_window - 1u)) * inputs + quad * 4u;
+            let first{{ j }} = (iteration / runs * params.x_window + min(tap + {{ j }}u, params.x_window - 1u)) * inputs + input * 4u;
             {% for _ in swizzles %}
-            let weight{{ j }}_{{ loop.index0 }} = weight((first{{ j }} + {{ loop.index0 }}u) * params.quads + channel);
+            let weight{{ j }}_{{ loop.index0 }} = weight((first{{ j }} + {{ loop.index0 }}u) * params.vec4s + channel);
             {% endfor %}
             {% for i in range(length) %}
             {% set added = "sum%d" % i ~ products("pixel%d" % (i * fresh + j), "weight%d" % j) %}

@@ -1,11 +1,12 @@
-{# A thread keeps the filter and goes down a band of rows. It loads each row of pixels once, and
-   adds it to all the rows of outputs that are open. Each turn opens one and closes one. #}
+{# A sliding window whose filter fits in registers.
+   A thread keeps the filter and goes down a band of rows. It loads each row of pixels once, and
+   adds it to all the rows of outputs that are open. Each iteration opens one and closes one. #}
 {% extends "kernels/strip.wgsl" %}
 {% block windows %}
     {% set open = (rows + fresh_rows - 1) // fresh_rows %}
     {% for tap in range(rows * taps) %}
     {% for _ in swizzles or () %}
-    let weight{{ tap }}_{{ loop.index0 }} = weight({{ tap * loop.length + loop.index0 }}u * params.quads + channel);
+    let weight{{ tap }}_{{ loop.index0 }} = weight({{ tap * loop.length + loop.index0 }}u * params.vec4s + channel);
     {% endfor %}
     {% endfor %}
     {% for age in range(1, open) %}
@@ -14,9 +15,9 @@
     {% endfor %}
     {% endfor %}
     let band_length = min(params.y_length, (params.y_outputs - 1u - y) / params.y_step + 1u);
-    for (var turn = 0u; turn < band_length + {{ open - 1 }}u; turn++) {
+    for (var iteration = 0u; iteration < band_length + {{ open - 1 }}u; iteration++) {
         {% for p in range(fresh_rows) %}
-        let row{{ p }} = top + turn * params.y_step * params.y_stride + {{ p }}u * params.y_dilation;
+        let row{{ p }} = top + iteration * params.y_step * params.y_stride + {{ p }}u * params.y_dilation;
 {{ load_row("pixel%d_" % p, "row%d" % p, "left", "start") }}
         {% endfor %}
         {% for age in range(open) %}
@@ -39,7 +40,7 @@
         held{{ age }}_{{ i }} = sum{{ age - 1 }}_{{ i }};
         {% endfor %}
         {% endfor %}
-        if (turn + 1u < {{ open }}u) { continue; }
-{{ store_row("sum%d_" % (open - 1), "y + (turn - %du) * params.y_step" % (open - 1)) }}
+        if (iteration + 1u < {{ open }}u) { continue; }
+{{ store_row("sum%d_" % (open - 1), "y + (iteration - %du) * params.y_step" % (open - 1)) }}
     }
 {% endblock %}

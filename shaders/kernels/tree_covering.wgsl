@@ -1,4 +1,4 @@
-{# The least value on the way from a leaf to the root. #}
+{# Finds the least value in a segment tree on the way from a leaf to the root. #}
 {% extends "kernels/frame.wgsl" %}
 {% block body %}
     var least = 0xffffffffu;

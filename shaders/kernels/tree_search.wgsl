@@ -1,4 +1,4 @@
-{# The value of the first leaf, from `low` on, that is at most the thread's number. #}
+{# Finds in a segment tree the value of the first leaf, from `low` on, that is at most the thread's number. #}
 {% extends "kernels/frame.wgsl" %}
 {% block body %}
     var node = params.leaves + low(thread);

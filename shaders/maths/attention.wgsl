@@ -1,6 +1,7 @@
 // A softmax that meets its scores four by four, and blends each value into a running mean.
 // A mean cannot overflow where a sum that is divided at the end could.
 
+// The state of a running softmax.
 // `total` is the sum of e^(score - peak), so it is 0, or about 1 or more. NaN and +infinity spoil it.
 struct Tally { peak: f32, total: f32, is_spoiled: bool }
 struct Blend { tally: Tally, kept: f32, shares: vec4f }
@@ -12,6 +13,7 @@ fn add_dot(sum: f32, a: vec4f, b: vec4f) -> f32 {
 
 fn fall_to(level: f32, peak: f32) -> f32 { return quick_exp(max(level - peak, -88.0), 0.0); }
 
+// Adds four scores to a running softmax, and gives the factors that update its mean of the values.
 // Each score counts `weights` times. The old mean keeps what they leave, so errors do not add up.
 fn admit(tally: Tally, scores: vec4f, weights: vec4f) -> Blend {
     let bits = bitcast<vec4u>(scores);
@@ -33,8 +35,9 @@ fn weight_of(tally: Tally) -> vec2f {
     return vec2f(select(tally.peak, not_a_number(), tally.is_spoiled), tally.total);
 }
 
-// What to multiply the mean by. Where every score is -infinity, a softmax is NaN too.
-fn verdict_on(tally: Tally, zeroes_nan: bool) -> f32 {
+// The last factor of a row's mean: 1, or NaN or 0 for a softmax that is undefined.
+// Where every score is -infinity, a softmax is NaN too.
+fn final_row_scale(tally: Tally, zeroes_nan: bool) -> f32 {
     let otherwise = select(not_a_number(), from_bits(0u), zeroes_nan);
     return select(1.0, otherwise, tally.is_spoiled | (tally.total == 0.0));
 }

@@ -2,7 +2,8 @@
 
 fn f16_to_f32(bits: u32) -> f32 { return unpack2x16float(bits).x; }
 
-// In integers, because WGSL leaves pack2x16float's rounding direction and overflow open.
+// Rounds to the nearest float16, and gives its bits.
+// It works in integers, because WGSL leaves pack2x16float's rounding direction and overflow open.
 fn f32_to_f16(x: f32) -> u32 {
     let m = magnitude(x);
     let normal = min(shift_right_to_even(m - 0x38000000u, 13u), 0x7c00u);
@@ -45,7 +46,7 @@ fn f32_to_i64(x: f32) -> vec2u {
 }
 
 fn i32_to_f32(x: i32) -> f32 { return opaque(f32(x)); }
-// Both halves convert exactly, so the sum is the only rounding.
+// Converts to the nearest float. Both halves convert exactly, so the sum is the only rounding.
 fn u32_to_f32(x: u32) -> f32 { return opaque(f32(i32(x >> 16u)) * 65536.0 + f32(i32(x & 0xffffu))); }
 fn u64_to_f32(x: vec2u) -> f32 {
     let zeros = countLeadingZeros(x.y) & 31u;

@@ -1,13 +1,13 @@
 // Division and square roots. WGSL lets both be a few ULP off, and GPUs divide as a * (1 / b), so
 // that n / n may be below 1. No other code may divide floats with `/`.
 
-// Within 2.5 ULP, and only for a |b| from 2^-126 to 2^126.
+// Divides within 2.5 ULP, and only for a |b| from 2^-126 to 2^126.
 fn rough_divide(a: f32, b: f32) -> f32 { return a / b; }
 
 fn reciprocal_f32(x: f32) -> f32 { return div_f32(1.0, x); }
 
 {% if rounds_correctly %}
-// Correctly rounded, but subnormals may be flushed.
+// Divides with correct rounding, but subnormals may be flushed.
 fn divide(a: f32, b: f32) -> f32 { return a / b; }
 
 fn div_f32(a: f32, b: f32) -> f32 {

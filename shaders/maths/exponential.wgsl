@@ -35,7 +35,7 @@ fn quick_exp(x: f32, power: f32) -> f32 {
     return opaque(series * bitcast<f32>(bitcast<u32>(shifted) << 23u));
 }
 
-// For x <= 0 inside a sum, where a subnormal result may be flushed.
+// e^x for x <= 0 inside a sum, where a subnormal result may be flushed.
 fn plain_exp_f32(x: f32) -> f32 { return keep_nan(x, quick_exp(max(x, -88.0), 0.0)); }
 
 // e^x / total, where e^x is a term of that total. It is found 2^80 times too large. Adding the

@@ -26,7 +26,7 @@ fn pow_u32(base: u32, exponent: u32) -> u32 {
     }
     return result;
 }
-// A negative power truncates to 0, unless the base is 1 or -1.
+// Raises to a power. A negative one truncates to 0, unless the base is 1 or -1.
 fn pow_i32(base: i32, exponent: i32) -> i32 {
     return select(i32(pow_u32(u32(base), u32(exponent))), 0, (exponent < 0) & (abs(base) != 1));
 }

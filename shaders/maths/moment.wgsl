@@ -13,6 +13,7 @@ fn plain_or_shrunk(sum: f32, shrunk_sum: f32, power: i32) -> vec2u {
     return select(scaled(shrunk_sum, power + SHRINKING), scaled(sum, power), is_finite(sum));
 }
 
+// Rescales a scaled number to a higher power of two.
 // The factor is never 0, which would turn an infinity into NaN.
 fn at_higher_power(s: vec2u, power: i32) -> f32 {
     let factor = power_of_two(max((power_of(s) - power) >> 1u, -126));
@@ -47,7 +48,7 @@ fn root_of_scaled(sum: vec2u) -> f32 {
     return select(root, scale(root, power_of(sum) >> 1u), is_finite_nonzero(root));
 }
 
-// The difference of two numbers may overflow, but never its half.
+// Half of a - b. The difference of two numbers may overflow, but never its half.
 fn half_gap_f32(a: f32, b: f32) -> f32 { return opaque(a * 0.5 - opaque(b * 0.5)); }
 fn twice_plus_f32(half: f32, addend: f32) -> f32 { return opaque(half + addend * 0.5) * 2.0; }
 

@@ -2,7 +2,7 @@
 
 fn modulus_truncate_u32(a: u32, b: u32) -> u32 { return a % b; }
 fn modulus_floor_u32(a: u32, b: u32) -> u32 { return a % b; }
-// Through the magnitudes: drivers differ on % of negative numbers.
+// The remainder with the sign of a, found through the magnitudes: drivers differ on % of negative numbers.
 fn modulus_truncate_i32(a: i32, b: i32) -> i32 {
     let size = i32(u32(abs(a)) % u32(abs(b)));
     return select(size, 0 - size, a < 0);
@@ -23,7 +23,7 @@ fn modulus_floor_i64(a: vec2u, b: vec2u) -> vec2u {
     return select(rest, add_i64(rest, b), ((rest.x | rest.y) != 0u) & below_zero(a ^ b));
 }
 
-// Exact: long division of the significands, eight bits at a time.
+// The exact remainder with the sign of a, by long division of the significands, eight bits at a time.
 fn modulus_truncate_f32(a: f32, b: f32) -> f32 {
     if ((magnitude(a) >= 0x7f800000u) | is_nan(b) | (magnitude(b) == 0u)) {
         return not_a_number();

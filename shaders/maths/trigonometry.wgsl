@@ -3,7 +3,8 @@
 // The sine and cosine of what remains of an angle after `quadrant` quarter turns.
 struct Reduced { sine: f32, cosine: f32, quadrant: u32 }
 
-// pi/2 in 16-bit pieces, whose products with at most 255 quarter turns are exact.
+// Reduces a small angle. It takes pi/2 in 16-bit pieces,
+// whose products with at most 255 quarter turns are exact.
 fn reduce_small_angle(a: f32) -> Reduced {
     let quarter_turns = nearest_whole(a * 0.6366197723675814);
     let k = quarter_turns.number;
@@ -32,7 +33,8 @@ fn fixed_mul(a: u32, b: u32) -> u32 {
     return product.y + (product.x >> 31u);
 }
 
-// Multiplies by the 96 bits of 2/pi that matter at this exponent, then sums both series
+// Reduces a large angle.
+// It multiplies by the 96 bits of 2/pi that matter at this exponent, then sums both series
 // in 32-bit fixed point, so that the only float rounding is the last one.
 fn reduce_large_angle(a: f32) -> Reduced {
     let p = parts(a);
@@ -81,6 +83,7 @@ fn tan_f32(x: f32) -> f32 {
     return odd_function(x, divide(sine_after(r, 0u), sine_after(r, 1u)));
 }
 
+// The arctangent.
 // The angle is 0, 1 or 2 eighth turns, plus one whose tangent is at most 1/2 in size.
 fn atan_f32(x: f32) -> f32 {
     let a = min(abs(x), 0x1p60f);

@@ -12,6 +12,7 @@ from webnn_server.ops.sizes import (
     Trace,
     UnknownSizeError,
     apply,
+    assume_equal,
     bounds,
     larger,
     quotient,
@@ -74,7 +75,8 @@ def test_without_values_only_what_no_size_meets_is_false():
     a, b = map(Sizing().named, "ab")
     assert [4 * a == 6, a + 2 == 1, a + 2 <= 1, a + b < a] == [False] * 4
     assert a <= 1 and a >= 5 and a != b
-    assert a == 3 and not a == 4  # noqa: SIM201
+    assert a == 3 and a == 4  # a comparison records nothing
+    assert assume_equal(a, 3) and not assume_equal(a, 4)
     with pytest.raises(UnknownSizeError):
         int(b)
 

@@ -1,4 +1,6 @@
-"""Two products around a softmax, with any element-wise scaling and masking of the scores."""
+"""Matches attention: two products around a softmax, with element-wise scaling and masking of the
+scores.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -25,7 +27,10 @@ _MOST_MASKS = 4  # each takes a binding
 
 @dataclass(frozen=True)
 class _Route:
-    """From the first product's result, through `steps`, to the softmax; and the last result."""
+    """The path of attention's scores from the first product, through `steps`, to the softmax.
+
+    `result` names the output of the second product.
+    """
 
     scores: str
     steps: tuple[Node, ...]
@@ -34,12 +39,15 @@ class _Route:
 
     @property
     def masks(self) -> tuple[str, ...]:
-        """The steps' other operands, scalars too."""
+        """The other operands of the steps, including scalars."""
         own = {self.scores, *(step.outputs[0] for step in self.steps)}
         return tuple({x: None for step in self.steps for x in step.operand_names if x not in own})
 
     def adjust(self, target: Target, masks: list[Value], products: Value) -> Value:
-        """Each step is rounded as ever, since that decides what a row that is all masked gives."""
+        """Apply the steps to the first product.
+
+        Each is rounded to its type as usual, since that decides what a fully masked row gives.
+        """
         latest = cast(products, self.descriptors[self.scores].data_type)
         values = {self.scores: latest, **dict(zip(self.masks, masks, strict=True))}
         for step in self.steps:
@@ -71,14 +79,14 @@ class Attention(StandIn):
 
 
 def _has_same_places(flow: Dataflow, a: str, b: str) -> bool:
-    """Whether they are floats in as many matrices of one shape."""
+    """Return whether two operands are floats with the same number of matrices of the same shape."""
     first, second = flow.descriptors[a], flow.descriptors[b]
     is_like = same(first.size, second.size) and same_shape(first.shape[-2:], second.shape[-2:])
     return is_like and flow.is_float(a) and flow.is_float(b)
 
 
 def _routes_back(flow: Dataflow, name: str, steps: tuple[Node, ...]) -> Iterator[tuple[Node, ...]]:
-    """A product, and the steps from it to the softmax."""
+    """Yield each matmul that leads to an operand, followed by the steps from it to the softmax."""
     if product := flow.maker(name, "matmul"):
         yield product, *steps
     elif len(steps) < _MOST_STEPS and (step := flow.maker(name, *_ON_SCORES, *RESHAPES)):
@@ -96,7 +104,10 @@ def _past_casts(flow: Dataflow, shares: str) -> str:
 
 
 def _past_zeroing(flow: Dataflow, shares: str) -> str | None:
-    """PyTorch replaces NaN by 0 after the softmax, for the sake of rows that are all masked."""
+    """Return the operand that is `shares` with NaN replaced by 0, if there is one.
+
+    PyTorch exports that for the sake of fully masked rows.
+    """
     for reader in (flow.nodes[at] for at in flow.readers[shares]):
         if reader.operator.name == "where" and operand(reader, "falseValue") == shares:
             test = flow.maker(operand(reader, "condition"), "isNaN")
@@ -107,6 +118,7 @@ def _past_zeroing(flow: Dataflow, shares: str) -> str | None:
 
 
 def around_softmax(flow: Dataflow, softmax: Node) -> Iterator[Node]:
+    """Yield the attention nodes that could replace a softmax and the products around it."""
     assert isinstance(softmax.operator, Softmax)
     shares = _past_casts(flow, softmax.outputs[0])
     zeroed = _past_zeroing(flow, shares)

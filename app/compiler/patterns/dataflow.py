@@ -1,4 +1,4 @@
-"""Who makes and who reads each operand, for the matchers."""
+"""An index of which node makes each operand and which nodes read it, for the pattern matchers."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -28,7 +28,7 @@ def operand(node: Node, parameter: str) -> str:
 
 
 def other_operand(node: Node, known: str) -> str:
-    """Of an operator with two."""
+    """Return the operand of a binary operator that is not `known`."""
     a, b = node.operand_names
     return b if a == known else a
 
@@ -54,7 +54,7 @@ class Dataflow:
         return self.descriptors[name].data_type.is_float
 
     def maker(self, name: str, *kinds: str) -> Node | None:
-        """The node that gives an operand, if its operator is one of these."""
+        """Return the node that gives an operand, if its operator is one of these."""
         node = self.nodes[self.places[name]] if name in self.places else None
         return node if node and node.operator.name in kinds else None
 
@@ -65,7 +65,7 @@ class Dataflow:
         return node if node.operator.name in kinds else None
 
     def scalar(self, name: str, route: int = _LONGEST_ROUTE) -> float | None:
-        """The one number that a constant of floats has everywhere."""
+        """Return the one number that a constant of floats has everywhere."""
         if not self.is_float(name):
             return None
         if tensor := self._constants.get(name):
@@ -75,7 +75,7 @@ class Dataflow:
         return None if number is None else float(self.descriptors[name].data_type.convert(number))
 
     def replaced_by(self, stand_in: Node) -> frozenset[int] | None:
-        """The nodes between its operands and its first output, unless others need their results."""
+        """Return the nodes that a stand-in would replace, or None if others need their results."""
         result, given = stand_in.outputs[0], set(stand_in.operand_names)
         inner: set[int] = set()
         pending = [result]

@@ -1,4 +1,4 @@
-"""gelu in its spellings and SiLU: x times an S-shaped curve of x."""
+"""Matches SiLU and the spellings of gelu, which are x times an S-shaped curve of x."""
 
 import math
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ _LEAST_CONSTANT, _GREATEST_CONSTANT = 2**-8, 2**4
 
 
 class Gate(StandIn):
-    """`function` is the maths library's, and takes the graph's own constants."""
+    """A fused gelu or SiLU: the library's `function`, called with the graph's own constants."""
 
     name = "gate"
 
@@ -57,7 +57,10 @@ def _polynomial(flow: Dataflow, name: str, x: str, depth: int = _DEEPEST) -> Pol
 
 
 def _scaled_on(flow: Dataflow, name: str) -> tuple[str, float]:
-    """The operand that follows, and by what factor, if all that happens to this one is scaling."""
+    """Follow an operand through a scaling by a constant, if that is its only use.
+
+    Return the operand reached and the factor.
+    """
     node = flow.sole_reader(name, "mul", "div")
     number = node and _constant(flow, other_operand(node, name))
     if node and number and node.operator.name == "mul":
@@ -68,7 +71,10 @@ def _scaled_on(flow: Dataflow, name: str) -> tuple[str, float]:
 
 
 def _gate(kind: str, argument: Polynomial, factor: float) -> Gate | None:
-    """1 + erf(u) is twice the normal distribution at u sqrt(2); 1 + tanh(u) is 2 sigmoid(2u)."""
+    """Return the gate for a curve of this kind and argument, or None if the library has none.
+
+    1 + erf(u) is twice the normal distribution at u sqrt(2), and 1 + tanh(u) is 2 sigmoid(2u).
+    """
     offset, slope, square, bend, *higher = *map(float, argument.coef), 0.0, 0.0, 0.0
     if offset or square or any(higher) or not slope or (bend and kind == "erf"):
         return None
@@ -79,6 +85,7 @@ def _gate(kind: str, argument: Polynomial, factor: float) -> Gate | None:
 
 
 def around_curve(flow: Dataflow, curve: Node) -> Iterator[Node]:
+    """Yield the gates that could replace an erf, sigmoid or tanh and the operators around it."""
     kind, (level,) = curve.operator.name, curve.outputs
     if kind != "sigmoid":
         raised = flow.sole_reader(level, "add")

@@ -1,4 +1,4 @@
-"""Layer norms and root-mean-square norms, with the sum that feeds them."""
+"""Matches layer norms and root-mean-square norms, with the sum that feeds them."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,10 @@ from webnn_server.shaders.target import Target
 
 
 class Norm(StandIn):
-    """In float32 throughout. A second output stands for the input from here on."""
+    """A fused norm, computed in float32.
+
+    With `keeps_input`, a second output replaces the input for later readers.
+    """
 
     name = "norm"
 
@@ -81,7 +84,10 @@ def _with_parameters(flow: Dataflow, result: str, axes: Shape) -> tuple[str, dic
 def _stand_in(
     flow: Dataflow, norm: Norm, operands: dict[str, str], result: str, first: int
 ) -> Node:
-    """A sum that later operators read too is stored by the norm, which reads it at `first`."""
+    """Return the node for a norm that first reads its input at node `first`.
+
+    If that input is a sum which later operators read too, the norm also stores it.
+    """
     x = operands["input"]
     readers, last = flow.readers[x], flow.places[result]
     if (
@@ -95,6 +101,7 @@ def _stand_in(
 
 
 def around_mean_square(flow: Dataflow, mean: Node) -> Iterator[Node]:
+    """Yield the norms that could replace a mean of squares and the operators around it."""
     axes, squares = _mean_axes(flow, mean), operand(mean, "input")
     x, variance, epsilon = _squared(flow, squares), mean.outputs[0], 0.0
     if total := flow.sole_reader(variance, "add"):
@@ -117,6 +124,7 @@ def around_mean_square(flow: Dataflow, mean: Node) -> Iterator[Node]:
 
 
 def with_residual(flow: Dataflow, node: Node) -> Iterator[Node]:
+    """Yield a `layerNormalization` as a fused norm, which can also store the sum that feeds it."""
     assert isinstance(node.operator, LayerNormalization)
     (result,), rank = node.outputs, len(flow.shape(node.outputs[0]))
     axes = node.operator.parameter_axes(rank)

@@ -1,4 +1,4 @@
-"""Merging the operators that compute the same thing, such as the mask that every layer builds."""
+"""Merges operators that compute the same thing, such as the mask that every layer builds."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
@@ -14,14 +14,17 @@ _MAY_DO_NOTHING = ("cast", "expand", "identity", *RESHAPES)
 
 
 def _exactly(field: object) -> Hashable:
-    """Comparing sizes would record guards, and comparing numbers would take -0.0 for 0.0."""
+    """Return a key that is equal only for identical fields.
+
+    Comparing sizes would record guards, and comparing numbers would take -0.0 for 0.0.
+    """
     if isinstance(field, tuple):
         return tuple(map(_exactly, field))
     return id(field) if isinstance(field, Size) else repr(field)
 
 
 def _first_constants(graph: Graph) -> dict[str, str]:
-    """For each small constant, the first that equals it."""
+    """Map each small constant to the first one that equals it."""
     first: dict[Hashable, str] = {}
     names = {}
     for name, tensor in graph.constants.items():
@@ -44,7 +47,7 @@ def _does_nothing(graph: Graph, node: Node) -> bool:
 
 
 def without_repeats(graph: Graph, check_wanted: Callable[[], None]) -> list[tuple[int, Node]]:
-    """The live nodes, each reading the first of equal operands."""
+    """Return the live nodes, each reading the first of equal operands."""
     names, nodes = _first_constants(graph), []
     first: dict[Hashable, tuple[str, ...]] = {}
     for index, given in graph.live_nodes():

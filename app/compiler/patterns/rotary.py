@@ -1,4 +1,7 @@
-"""The turn in a rotary embedding. As a view it needs no kernel, and the rest then fuses."""
+"""Matches the swap of halves in a rotary embedding.
+
+As a view it needs no kernel, and the rest then fuses.
+"""
 
 import math
 from collections.abc import Iterator
@@ -31,7 +34,9 @@ class SwapHalves(StandIn):
 
 
 def _cut_from(flow: Dataflow, name: str, axis: int, which: int) -> str | None:
-    """The operand of which this is the first half along an axis, or the second."""
+    """Return the operand of which `name` is the first half (`which` is 0) or the second along an
+    axis.
+    """
     if not (node := flow.maker(name, "slice", "split")):
         return None
     whole, shape = operand(node, "input"), flow.shape(name)
@@ -47,6 +52,7 @@ def _cut_from(flow: Dataflow, name: str, axis: int, which: int) -> str | None:
 
 
 def swapped_halves(flow: Dataflow, concat: Node) -> Iterator[Node]:
+    """Yield a view that could replace a concat of one operand's halves in swapped order."""
     assert isinstance(concat.operator, Concat)
     if len(concat.operand_names) != 2 or not flow.is_float(concat.outputs[0]):
         return
