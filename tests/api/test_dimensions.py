@@ -246,7 +246,6 @@ def test_wrong_sizes_are_refused_with_the_operator_and_every_dimension(client):
     [
         ([60_000, 2], [2, 60_000], "at most 2147483647 elements"),
         ([40_000, 2], [2, 40_000], "maxTensorByteLength"),
-        ([9000, 9000], [9000, 9000], "operations"),
     ],
 )
 def test_a_size_past_a_limit_is_refused_and_the_graph_stays_usable(client, a, b, limit):
@@ -256,6 +255,15 @@ def test_a_size_past_a_limit_is_refused_and_the_graph_stays_usable(client, a, b,
     assert response.status_code in (413, 422)
     assert limit in response.json()["detail"] and f"rows = {a[0]}" in response.json()["detail"]
     assert compute(client, path, **small).json() == {"outputs": {"y": tensor(X @ X.T)}}
+
+
+def test_a_size_of_hopeless_work_is_refused_and_the_graph_stays_usable(client):
+    steps = [call("matmul", f"x{i + 1}", a=f"x{i}", b="x0") for i in range(10)]
+    path = create(client, document({"x0": operand("float32", ["rows", "rows"])}, *steps))
+    response = compute(client, path, x0=operand("float32", [9000, 9000], 1))
+    assert response.status_code == 413
+    assert "operations" in response.json()["detail"] and "rows = 9000" in response.json()["detail"]
+    assert compute(client, path, x0=[[2]]).json()["outputs"]["x10"]["data"] == [2048]
 
 
 @pytest.mark.parametrize(
