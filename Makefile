@@ -72,6 +72,7 @@ lint-python: .venv/installed-lint .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 lint-javascript: node_modules
 	npm run --silent lint

@@ -40,8 +40,12 @@ class ServiceError(Exception):
         self.detail = detail
         self.path = path
 
+    def without_traceback(self) -> "ServiceError":
+        """Return a copy to keep or to raise again. A traceback would keep a whole graph alive."""
+        return type(self)(self.detail)
+
     def to_problem(self) -> dict[str, Any]:
-        """An RFC 9457 problem document."""
+        """Describe the error as an RFC 9457 problem document."""
         return {
             "type": "about:blank",
             "title": self.title,

@@ -3,8 +3,8 @@
 import logging
 
 from webnn_server.app.api.application import create_app
-from webnn_server.app.cli.options import read_settings
 from webnn_server.app.service.logs import configure_logging
+from webnn_server.app.settings import read_settings
 
 _settings = read_settings()
 configure_logging(_settings)

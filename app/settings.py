@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, Self
 from urllib.parse import urlsplit
 
 from platformdirs import user_cache_path, user_data_path
@@ -18,18 +18,26 @@ from pydantic import (
     ConfigDict,
     Field,
     SecretStr,
+    ValidationError,
     model_validator,
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from webnn_server.app.errors import InvalidError, TooLargeError
 from webnn_server.app.errors import Path as RequestPath
-from webnn_server.app.errors import TooLargeError
+from webnn_server.app.machine import total_memory
 from webnn_server.app.store.names import NAME, NAME_RULE
 from webnn_server.shaders.target import Variants
 
 Size = Annotated[ByteSize, Field(gt=0)]
 Count = Annotated[int, Field(gt=0)]
 Amount = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+# The supervisor, an idle worker with its driver, and room for a compile.
+_PROCESS_BYTES = 384 << 20
+SHADER_BYTES = 1_300_000  # about what a driver keeps for one
+SOFTWARE_MAX_WORK = 1e13
+GPU_MAX_WORK = 1e15
 
 FilePath = Annotated[Path, AfterValidator(Path.expanduser)]
 
@@ -50,11 +58,29 @@ def _setting(default: Any, description: str) -> Any:
     return Field(default, description=description)
 
 
+def _shared_memory(total: int) -> int:
+    """Return the memory that the limits divide, which is what the processes themselves leave."""
+    return max(total - _PROCESS_BYTES, total // 4)
+
+
+def _by_memory(rule: Callable[[int], int], description: str) -> Any:
+    """Declare a limit whose default follows from the shared memory."""
+    return Field(
+        default_factory=lambda given: rule(_shared_memory(given.get("max_memory_bytes", 1 << 30))),
+        description=description,
+    )
+
+
 class Limits(BaseModel):
     """How much clients may ask for."""
 
     model_config = ConfigDict(validate_default=True)
 
+    max_memory_bytes: Size = Field(
+        default_factory=lambda: ByteSize(total_memory()),
+        description="The server's memory in all, from which the defaults of the other limits on "
+        "memory follow. Default: the machine's, or the container's.",
+    )
     max_body_bytes: Size = _setting("4GiB", "Any request body.")
     max_json_bytes: Size = _setting("512MiB", "A JSON request body.")
     max_json_values: Count = _setting(
@@ -69,22 +95,42 @@ class Limits(BaseModel):
         "Estimated scalar operations of one compute. "
         "Default: 1e13 on a software adapter, 1e15 on a GPU.",
     )
-    max_device_bytes: Size = _setting("8GiB", "Device memory in all.")
-    max_context_bytes: Size = _setting("4GiB", "Device memory of one context or one graph.")
-    max_host_bytes: Size = _setting("8GiB", "Host memory for requests in progress and contexts.")
+    max_device_bytes: Size | None = _setting(
+        None, "Device memory in all. Default: 2/5 of the memory; 8GiB on a graphics card."
+    )
+    max_context_bytes: Size | None = _setting(
+        None, "Device memory of one context or one graph. Default: half of all, and 4GiB if it can."
+    )
+    max_host_bytes: Size = _by_memory(
+        lambda memory: memory // 5,
+        "Host memory for requests in progress and contexts. Default: 1/5 of the memory.",
+    )
     max_contexts: Count = _setting(256, "Open contexts.")
     max_queue: Count = _setting(256, "HTTP requests in progress or waiting for the device.")
     max_loaded_graphs: Count = _setting(256, "Stored graphs that are kept compiled.")
-    max_pipelines: Count = _setting(2048, "Compiled shaders, in all and of one graph.")
+    max_pipelines: Count = _by_memory(
+        lambda memory: min(max(memory // 10 // SHADER_BYTES, 128), 2048),
+        "Compiled shaders, in all and of one graph. Default: by the memory, from 128 to 2048.",
+    )
     max_store_bytes: Size = _setting("64GiB", "All the bundles in the store.")
     max_imports: Count = _setting(2, "ONNX imports that run at once. The others wait.")
     max_import_seconds: Amount = _setting(600, "The time of one ONNX import.")
-    max_import_bytes: Size = _setting("8GiB", "The memory of one ONNX import.")
+    max_import_bytes: Size = _by_memory(
+        lambda memory: memory // 2, "The memory of one ONNX import. Default: 1/2 of the memory."
+    )
 
-    def may_cache(self, host_bytes: Sequence[int]) -> bool:
-        """Whether stored graphs with plans of these sizes may all stay compiled."""
-        fits = len(host_bytes) == 1 or sum(host_bytes) <= self.max_host_bytes // 4
-        return fits and len(host_bytes) <= self.max_loaded_graphs
+    def for_adapter(self, adapter_type: str) -> Self:
+        """Fill in the defaults that depend on the kind of adapter."""
+        device = _shared_memory(self.max_memory_bytes) * 2 // 5
+        # wgpu cannot tell a card's own memory.
+        device = self.max_device_bytes or (8 << 30 if adapter_type == "DiscreteGPU" else device)
+        work = SOFTWARE_MAX_WORK if adapter_type == "CPU" else GPU_MAX_WORK
+        defaults = {
+            "max_device_bytes": device,
+            "max_context_bytes": self.max_context_bytes or max(device // 2, min(device, 4 << 30)),
+            "max_work": self.max_work or work,
+        }
+        return self.model_copy(update=defaults)
 
     def require(self, limit: str, amount: float, what: str, path: RequestPath = ()) -> None:
         """Refuse an `amount` past the setting named `limit`. `what` has a {} for the amount."""
@@ -196,7 +242,7 @@ class Settings(BaseSettings, Limits):
         _setting([], "A name that the Host header may have, besides loopback, or * for all.")
     )
 
-    deadline_seconds: Amount = _setting(300, "The worker restarts if one device job takes longer.")
+    deadline_seconds: Amount = _setting(3600, "A job that takes longer on the device is stopped.")
     stall_seconds: Amount = _setting(60, "How long a client may pause within a body or a reply.")
     drain_seconds: Count = _setting(30, "How long requests in progress get after SIGTERM.")
     log_format: Literal["text", "json"] | None = _setting(
@@ -205,6 +251,11 @@ class Settings(BaseSettings, Limits):
     log_level: Literal["debug", "info", "warning", "error"] = _setting(
         "info", "`debug`, `info`, `warning` or `error`. Requests are logged at info."
     )
+
+    @property
+    def hang_seconds(self) -> float:
+        """How long one slice of a job may take before the worker is restarted."""
+        return min(max(self.deadline_seconds, 30), 300)
 
     @property
     def lacks_token(self) -> bool:
@@ -221,3 +272,17 @@ class Settings(BaseSettings, Limits):
         if self.tls_key and not self.tls_cert:
             raise ValueError("--tls-key is set, but --tls-cert is not")
         return self
+
+
+def read_settings(**flags: Any) -> Settings:
+    """A flag that was given wins over its WEBNN_* variable."""
+    try:
+        return Settings(**{name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        reason = problem["msg"].removeprefix("Value error, ")
+        if not problem["loc"]:
+            raise InvalidError(reason) from None
+        name = str(problem["loc"][0])
+        value = "not usable" if name == "token" else repr(problem["input"])
+        raise InvalidError(f"{flag(name)} or WEBNN_{name.upper()} is {value}: {reason}") from None

@@ -7,7 +7,6 @@ import math
 import statistics
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +14,6 @@ import numpy as np
 
 from benchmarks.graphs import call, operand
 from webnn_server.app.engine.engine import Engine
-from webnn_server.app.engine.loaded import LoadedGraph
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor
@@ -108,8 +106,8 @@ def picoseconds(engine: Engine, layer: Layer) -> float:
     """On the device, for each operation."""
     graph = layer.graph()
     feeds = {"input": _noise(graph.inputs["input"].shape)}
-    with closing(LoadedGraph(engine, graph)) as loaded:
-        runs = [[time for _, time in loaded.profile(feeds)] for _ in range(ROUNDS)]
+    with engine.holding(graph) as model:
+        runs = [[time for _, time in engine.profile(model, feeds)] for _ in range(ROUNDS)]
     return float(np.min(runs, axis=0).sum()) * 1e9 / layer.operations(graph)
 
 

@@ -78,8 +78,8 @@ def as_tensors(arrays: Arrays) -> dict[str, Tensor]:
 
 def in_process() -> Callable[[Job], Compute]:
     # Imported here to keep wgpu out of the peer's process.
+
     from webnn_server.app.engine.engine import Engine
-    from webnn_server.app.engine.loaded import LoadedGraph
     from webnn_server.app.graph.bundle import read_bundle
     from webnn_server.app.store import map_file
 
@@ -87,10 +87,10 @@ def in_process() -> Callable[[Job], Compute]:
 
     def build(job: Job) -> Compute:
         with job.bundle.open("rb") as file:
-            loaded = LoadedGraph(engine, read_bundle(map_file(file)))
+            model = engine.hold(read_bundle(map_file(file)))
 
         def compute(feeds: Arrays) -> Arrays:
-            outputs = loaded.compute(as_tensors(feeds))
+            outputs = engine.compute(model, as_tensors(feeds))
             return {name: tensor.array for name, tensor in outputs.items()}
 
         return compute

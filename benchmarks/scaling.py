@@ -14,7 +14,6 @@ from fastapi import FastAPI, Response
 from benchmarks.contenders import Client, listening, our_server
 from benchmarks.graphs import Json, call, document, operand
 from webnn_server.app.engine.engine import Engine
-from webnn_server.app.engine.loaded import LoadedGraph
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.ops.tensor import DataType
@@ -110,11 +109,11 @@ def request_overhead(engine: Engine) -> str:
 def _unique_tasks(engine: Engine, count: int) -> dict[str, Callable[[], object]]:
     names = ["values", "indices", "inverse", "counts"]
     graph = document({"x": operand("int32", count)}, call("unique", names, input="x"))
-    loaded = LoadedGraph(engine, check_graph(graph))
+    model = engine.hold(check_graph(graph))
     x = np.random.default_rng(0).integers(-count, count, count, np.int32)
 
     def ours() -> dict[str, Tensor]:
-        return loaded.compute({"x": Tensor(DataType.INT32, x)})
+        return engine.compute(model, {"x": Tensor(DataType.INT32, x)})
 
     for got, expected in zip(ours().values(), np.unique_all(x), strict=True):
         np.testing.assert_array_equal(got.array, expected)
@@ -152,9 +151,7 @@ def compile_growth(engine: Engine) -> str:
 
         def load() -> None:
             for _ in range(times):
-                loaded = LoadedGraph(engine, check_graph(graph))
-                loaded.plan({})
-                loaded.close()
+                engine.prepare(engine.new_model(check_graph(graph)), {})
 
         return load
 

@@ -16,8 +16,9 @@ from benchmarks.models import Model
 from benchmarks.scaling import interleaved
 from benchmarks.tables import table
 from webnn_server.app.engine.engine import Engine
-from webnn_server.app.engine.loaded import LoadedGraph
+from webnn_server.app.engine.model import Model as LoadedModel
 from webnn_server.app.graph.bundle import read_bundle, write_bundle
+from webnn_server.app.graph.model import Graph
 from webnn_server.app.importer.choices import Choices
 from webnn_server.app.importer.model import import_file
 
@@ -48,9 +49,9 @@ SUBJECTS = (
 )
 
 
-def _imported(engine: Engine, model: Model, dimensions: Mapping[str, int]) -> LoadedGraph:
+def _imported(model: Model, dimensions: Mapping[str, int]) -> Graph:
     graph = import_file(model.path, Choices(dimensions))
-    return LoadedGraph(engine, read_bundle(b"".join(write_bundle(graph))))
+    return read_bundle(b"".join(write_bundle(graph)))
 
 
 def _distinct_sizes(subject: Subject) -> Iterator[Sizes]:
@@ -68,12 +69,12 @@ def _seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def _new_sizes(engine: Engine, subject: Subject, named: LoadedGraph) -> list[str]:
+def _new_sizes(engine: Engine, subject: Subject, named: LoadedModel) -> list[str]:
     ratios, without_shader = [], []
     # Made beforehand, or only the first call of each pair would find the processor's caches cold.
     trials = itertools.islice(_distinct_sizes(subject), SEEN + UNSEEN)
     for feeds in [as_tensors(subject.make(*sizes).inputs) for sizes in trials]:
-        compute = partial(named.compute, feeds)
+        compute = partial(engine.compute, named, feeds)
         before = len(engine.device.pipelines)
         ratios.append(_seconds(compute) / _seconds(compute))
         without_shader.append(len(engine.device.pipelines) == before)
@@ -84,11 +85,14 @@ def _new_sizes(engine: Engine, subject: Subject, named: LoadedGraph) -> list[str
     ]
 
 
-def _against_twin(engine: Engine, subject: Subject, named: LoadedGraph, sizes: Sizes) -> str:
+def _against_twin(engine: Engine, subject: Subject, named: LoadedModel, sizes: Sizes) -> str:
     model = subject.make(*sizes)
     feeds = as_tensors(model.inputs)
-    with closing(_imported(engine, model, model.dimensions)) as fixed:
-        tasks = {"named": partial(named.compute, feeds), "fixed": partial(fixed.compute, feeds)}
+    with engine.holding(_imported(model, model.dimensions)) as fixed:
+        tasks = {
+            "named": partial(engine.compute, named, feeds),
+            "fixed": partial(engine.compute, fixed, feeds),
+        }
         ms = interleaved(tasks, ROUNDS)
     return f"{ms['named'] / ms['fixed']:.2f}× at {'×'.join(map(str, sizes))}"
 
@@ -97,7 +101,7 @@ def row(subject: Subject) -> list[str]:
     """On a device of its own, which has compiled no shader yet."""
     with (
         closing(Engine()) as engine,
-        closing(_imported(engine, subject.make(), {})) as named,
+        engine.holding(_imported(subject.make(), {})) as named,
     ):
         new = _new_sizes(engine, subject, named)
         twins = (_against_twin(engine, subject, named, sizes) for sizes in subject.twins)
@@ -106,9 +110,9 @@ def row(subject: Subject) -> list[str]:
 
 def decoder_plans(engine: Engine) -> str:
     model = models.distilgpt2_cached()
-    with closing(_imported(engine, model, {})) as named:
+    with engine.holding(_imported(model, {})) as named:
         for cached in range(1, LONGEST_CACHE + 1):
-            named.plan(model.dimensions | {"cached_tokens": cached})
+            engine.prepare(named, model.dimensions | {"cached_tokens": cached})
         count = len(named.plans)
     return f"distilgpt2 goes from 1 to {LONGEST_CACHE} cached tokens with {count} plans."
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from contextlib import ExitStack
 
 from starlette.datastructures import Headers
@@ -14,6 +15,7 @@ from webnn_server.app.api.paths import is_open_inference, route_path
 from webnn_server.app.api.problems import problem_response
 from webnn_server.app.api.services import Services
 from webnn_server.app.api.stalls import StallTimeout
+from webnn_server.app.engine.accounts import Cost
 from webnn_server.app.engine.callers import CALLER
 from webnn_server.app.errors import BusyError, ServiceError, StalledError
 
@@ -33,9 +35,15 @@ async def require_connected(request: Request) -> None:
     caller = CALLER.get()
     for _ in range(_ITERATIONS_TO_SEE_A_CLOSE):
         if await request.is_disconnected():
-            caller.is_gone = True
+            caller.cancel()
         caller.require_present()
         await asyncio.sleep(0)
+
+
+def connection_check(request: Request) -> Callable[[], None]:
+    """Return `require_connected` for this request, as a function for a worker thread."""
+    loop = asyncio.get_running_loop()
+    return lambda: asyncio.run_coroutine_threadsafe(require_connected(request), loop).result()
 
 
 def _is_read_as_json(scope: Scope, headers: Headers) -> bool:
@@ -63,7 +71,7 @@ class _Exchange:
         self._sending = StallTimeout(services.settings.stall_seconds)
 
     def admit(self) -> None:
-        self.caller.holdings.enter_context(self._services.requests.hold())
+        self.caller.on_exit.enter_context(self._services.ledger.hold(Cost(requests=1)))
         length = int(self._headers.get("content-length", 0))
         self._admit_body(length)
         if not length and "transfer-encoding" not in self._headers:
@@ -106,7 +114,7 @@ class _Exchange:
             with self._sending:
                 await self._send(message)
         except TimeoutError:
-            self.caller.is_gone = True
+            self.caller.cancel()
         if self.caller.is_gone:
             raise ConnectionAbortedError
         return None
@@ -120,8 +128,7 @@ class _Exchange:
     async def _watch(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":
             pass
-        self.caller.is_gone = True
-        self._services.engine.thread.drop(self.caller)
+        self.caller.cancel()
 
     def stop_watching(self) -> None:
         self._receiving.close()
@@ -149,11 +156,12 @@ class Admission:
         if scope["type"] != "http" or is_public(path := route_path(scope)) or path == "/metrics":
             return await self._app(scope, receive, send)
         exchange = _Exchange(self._services, scope, receive, send)
-        with ExitStack() as exchange.caller.holdings:
+        with ExitStack() as exchange.caller.on_exit:
             try:
                 exchange.admit()
                 await self._app(scope, exchange.receive, exchange.send)
             except asyncio.CancelledError:
+                exchange.caller.cancel()  # or the server would wait for its threads
                 if exchange.has_replied:
                     raise
                 stopping = BusyError("the server stopped before this was done (--drain-seconds)")

@@ -16,13 +16,12 @@ from webnn_server.app.api.problems import install_handlers
 from webnn_server.app.api.queries import refuse_unknown_query_keys
 from webnn_server.app.api.services import Services
 from webnn_server.app.conformance.formats import BUILT_IN, find_suites
-from webnn_server.app.context.holdings import Memory
+from webnn_server.app.context.host import ContextHost
 from webnn_server.app.discovery import exported
 from webnn_server.app.engine.catalog import Catalog
 from webnn_server.app.engine.engine import Engine
 from webnn_server.app.engine.imports import Importer
-from webnn_server.app.engine.model_files import serve_files
-from webnn_server.app.engine.quotas import Share
+from webnn_server.app.engine.model_files import store_files, warm_names
 from webnn_server.app.errors import UnauthorizedError
 from webnn_server.app.settings import Settings
 from webnn_server.app.store import open_store
@@ -30,38 +29,34 @@ from webnn_server.app.store import open_store
 
 def _create_services(settings: Settings, engine: Engine | None) -> Services:
     store = open_store(settings.store, settings.max_store_bytes)
-    engine = engine or Engine(settings.adapter, settings.variants, settings, tuning=settings.tuning)
-    memory = Memory.within(settings)
-    services = Services(
-        settings,
-        engine,
-        Catalog(engine, store),
-        Importer(settings, store),
-        find_suites([BUILT_IN, *settings.fixtures]),
-        Share("open contexts", "max_contexts", settings.max_contexts),
-        Share("requests in progress", "max_queue", settings.max_queue),
-        memory.host,
-        memory.device,
-        memory.remembered,
+    engine = engine or Engine(
+        settings.adapter, settings.variants, settings, settings.tuning, settings.deadline_seconds
     )
-    gauge = engine.metrics.gauge
-    gauge("contexts", "Open contexts.", lambda: services.contexts.total)
-    gauge("requests_in_progress", "Admitted HTTP requests.", lambda: services.requests.total)
-    gauge("imports", "Imports that are running or waiting.", services.importer.turns.__len__)
-    gauge("host_bytes", "Memory set aside for requests.", lambda: services.host_bytes.total)
-    gauge(
-        "remembered_bytes", "Constants kept for asking.", lambda: services.remembered.recent_bytes
-    )
-    return services
+    catalog, importer = Catalog(engine, store), Importer(settings, store, engine.headroom)
+    contexts = ContextHost(engine, settings, catalog, importer)
+    gauge, ledger, constants = engine.metrics.gauge, contexts.ledger, contexts.constants
+    gauge("contexts", "Open contexts.", lambda: ledger.total.contexts)
+    gauge("requests_in_progress", "Admitted HTTP requests.", lambda: ledger.total.requests)
+    gauge("imports", "Imports that are running or waiting.", importer.slots.__len__)
+    gauge("host_bytes", "Memory set aside for requests.", lambda: ledger.total.host_bytes)
+    gauge("remembered_bytes", "Constants kept for asking.", lambda: constants.recent.currsize)
+    suites = find_suites([BUILT_IN, *settings.fixtures])
+    return Services(settings, engine, catalog, importer, contexts, suites)
 
 
-def create_app(settings: Settings, engine: Engine | None = None) -> FastAPI:
-    """Raises a `ServiceError` if the settings cannot work, so that the server never half starts."""
+def create_app(
+    settings: Settings, engine: Engine | None = None, *, is_restart: bool = False
+) -> FastAPI:
+    """Build the application, or raise a `ServiceError`, so that the server never half starts.
+
+    A restart leaves the `--model` files alone: they may be gone, or their names moved since.
+    """
     if settings.lacks_token:
         raise UnauthorizedError(f"{settings.host} is not loopback: set WEBNN_TOKEN, or --no-auth")
     services = _create_services(settings, engine)
-    most = services.engine.max_tensor_bytes
-    serve_files(settings.model, services.catalog, services.importer, most)
+    if not is_restart:
+        store_files(settings.model, services.engine, services.catalog, services.importer)
+    warm_names(settings.model, services.engine, services.catalog)
     # Swagger UI from another host would fail offline, and could read the console's token.
     app = FastAPIOffline(
         static_url="/docs/static",

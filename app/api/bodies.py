@@ -93,7 +93,7 @@ async def _keep_evicting_pages(mapping: mmap.mmap) -> None:
 def evict_pages_during_request(content: Content) -> None:
     """Keep a mapped bundle out of resident memory until the current request ends."""
     if isinstance(content, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-        CALLER.get().holdings.callback(asyncio.create_task(_keep_evicting_pages(content)).cancel)
+        CALLER.get().on_exit.callback(asyncio.create_task(_keep_evicting_pages(content)).cancel)
 
 
 async def spooled_body(request: Request, store: Store) -> Any:

@@ -1,14 +1,14 @@
 """Routes that compile and compute graphs."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 
 from webnn_server.app.api.access import is_guest, refuse_guest
-from webnn_server.app.api.admission import require_connected
+from webnn_server.app.api.admission import connection_check
 from webnn_server.app.api.bodies import (
     BINARY,
     JSON_SWELLING,
@@ -35,10 +35,8 @@ from webnn_server.app.api.openapi import (
     takes,
 )
 from webnn_server.app.api.services import Provided, Services
-from webnn_server.app.compiler.plan import Plan
-from webnn_server.app.compiler.plans import Plans
-from webnn_server.app.engine.callers import require_caller
-from webnn_server.app.engine.computation import Computation
+from webnn_server.app.engine.call import Call
+from webnn_server.app.errors import ForbiddenError, InvalidError
 from webnn_server.app.graph import safetensors, strict_json
 from webnn_server.app.graph.bundle import open_bundle, refuse_onnx
 from webnn_server.app.graph.check import check_counts, check_graph
@@ -49,6 +47,7 @@ from webnn_server.app.graph.documents import (
     read_document,
 )
 from webnn_server.app.graph.feeds import (
+    chosen_outputs,
     feeds_from_binary,
     feeds_from_graph,
     feeds_from_json,
@@ -56,11 +55,16 @@ from webnn_server.app.graph.feeds import (
 )
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor
+from webnn_server.app.store.base import StillNamedError
+from webnn_server.ops.tensor import Descriptor
 
 router = APIRouter(prefix="/v1", tags=["graphs"])
 IdOrName = Annotated[str, Path(alias="id", description="An id or a name.", examples=[EXAMPLE_ID])]
 Dimensions = Annotated[
     tuple[str, ...], Query(description="NAME=SIZE, once for each named dimension of the graph.")
+]
+Outputs = Annotated[
+    tuple[str, ...], Query(description="An output to give; repeatable. By default, all of them.")
 ]
 WithPlans = Annotated[
     bool, Query(alias="plans", description="Add to the profile the plan of each part that ran.")
@@ -69,10 +73,25 @@ WithPlans = Annotated[
 
 async def _resolved(id_or_name: IdOrName, services: Provided) -> str:
     """Resolve the URL's id or name. A request does so once, and so keeps to one graph."""
-    return await services.catalog.resolve(id_or_name)
+    return await services.resolve(id_or_name)
 
 
 GraphId = Annotated[str, Depends(_resolved)]
+
+
+def _forbidden(verb: str) -> ForbiddenError:
+    return ForbiddenError(f"a page from another origin may not {verb} a named graph")
+
+
+async def _refuse_guest_if_named(
+    graph_id: str, request: Request, services: Services, verb: str
+) -> None:
+    """Keep a named graph's content from guests. A name can be guessed, and leads to the id."""
+    if not is_guest(request.scope):
+        return
+    names: list[str] = await asyncio.to_thread(services.catalog.store.names.of, graph_id)
+    if names:
+        raise _forbidden(verb)
 
 
 async def _inspected(graph_id: GraphId, request: Request, services: Provided) -> str:
@@ -80,8 +99,7 @@ async def _inspected(graph_id: GraphId, request: Request, services: Provided) ->
 
     Kernels reveal a graph's structure, as its bundle does.
     """
-    if is_guest(request.scope):
-        await services.catalog.refuse_if_named(graph_id, "inspect")
+    await _refuse_guest_if_named(graph_id, request, services, "inspect")
     return graph_id
 
 
@@ -109,14 +127,14 @@ async def check_body(body: Any, services: Services, *, binary: bool) -> tuple[An
         _admit_header(body, services)
 
     def read() -> tuple[Any, Graph]:
-        with engine.slots.hold():
+        with engine.planner.slot():
             if binary:
                 document, attached = open_bundle(body, services.settings)
             else:
                 document, attached = strict_json.loads(body, services.settings), None
             check_counts(document, services.settings)
             return document, check_graph(
-                document, attached, engine.max_tensor_bytes, check_wanted=require_caller
+                document, attached, engine.max_tensor_bytes, check_wanted=engine.planner.checkpoint
             )
 
     return await asyncio.to_thread(read)
@@ -125,7 +143,9 @@ async def check_body(body: Any, services: Services, *, binary: bool) -> tuple[An
 async def store_graph(
     graph: Graph, names: Sequence[str], request: Request, services: Services
 ) -> Response:
-    description = await services.catalog.add(graph, names, partial(require_connected, request))
+    description = await asyncio.to_thread(
+        services.catalog.add, graph, names, connection_check(request)
+    )
     response = json_response(_as_shown(description, request), 201)
     response.headers["location"] = f"/v1/graphs/{description['id']}"
     return response
@@ -136,34 +156,32 @@ def _as_shown(description: dict[str, Any], request: Request) -> dict[str, Any]:
     return description | {"names": []} if is_guest(request.scope) else description
 
 
-async def _read_feeds(request: Request, services: Services, graph: Graph) -> dict[str, Tensor]:
+async def _read_inputs(
+    request: Request, services: Services, graph: Graph
+) -> tuple[dict[str, Tensor], list[str] | None]:
+    """Read a compute's body: its input tensors, and the outputs that it names, if any."""
     inputs, limits = graph.inputs, services.settings
     if is_binary(request.headers):
         data = await binary_body(request)
         _admit_header(data, services)
         return await off_loop(
             safetensors.header_length(data),
-            lambda: feeds_from_binary(safetensors.read(data, limits)[0], inputs),
+            lambda: (feeds_from_binary(safetensors.read(data, limits)[0], inputs), None),
         )
     text = await request.body()
-    return await off_loop(
-        len(text), lambda: feeds_from_json(strict_json.loads(text, limits), inputs)
-    )
+
+    def read() -> tuple[dict[str, Tensor], list[str] | None]:
+        document = strict_json.loads(text, limits)
+        return feeds_from_json(document, inputs), document.get("outputs")
+
+    return await off_loop(len(text), read)
 
 
-async def _read_call(
-    graph_id: str, request: Request, services: Services, *, is_profiled: bool = False
-) -> tuple[Plans, Computation]:
-    plans = await services.catalog.plans(graph_id)
-    feeds = await _read_feeds(request, services, plans.outline)
-    return plans, Computation.of(services.engine, plans.outline, feeds, is_profiled=is_profiled)
-
-
-def _admit_reply(request: Request, services: Services, plan: Plan) -> None:
-    outputs = plan.results.values()
+def _admit_reply(request: Request, services: Services, fetched: Mapping[str, Descriptor]) -> None:
+    outputs = fetched.values()
     if not wants_binary(request):
         values = sum(descriptor.size for descriptor in outputs)
-        what = f"the reply has {{}} values, so ask for it with `Accept: {BINARY}`"
+        what = f"the reply has {{}} values, so choose `outputs`, or send `Accept: {BINARY}`"
         services.settings.require("max_json_values", values, what)
     services.hold_memory(sum(descriptor.byte_length for descriptor in outputs))
 
@@ -173,11 +191,22 @@ def _admit_reply(request: Request, services: Services, plan: Plan) -> None:
     responses=GIVES_TENSORS,
     openapi_extra=takes(ComputeDocument, EXAMPLE_INPUTS),
 )
-async def compute(graph_id: GraphId, request: Request, services: Provided) -> Response:
+async def compute(
+    graph_id: GraphId, request: Request, services: Provided, outputs: Outputs = ()
+) -> Response:
     """Run a stored graph. `Content-Type` and `Accept` choose JSON or safetensors."""
-    plans, call = await _read_call(graph_id, request, services)
-    await services.catalog.call(graph_id, plans, call, partial(_admit_reply, request, services))
-    return tensors_response(request, call.results)
+    model = await services.open(graph_id)
+    feeds, named = await _read_inputs(request, services, model.graph)
+    if outputs and named is not None:
+        raise InvalidError("outputs are named both in the query and in the body", ("outputs",))
+    call = Call.from_feeds(
+        model,
+        feeds,
+        fetched=chosen_outputs(model.graph.outputs, outputs or named),
+        name=services.model_name(),
+        admit_reply=partial(_admit_reply, request, services),
+    )
+    return tensors_response(request, (await services.engine.run(call)).results)
 
 
 @router.post("/compute", responses=GIVES_TENSORS, openapi_extra=takes(GraphDocument, EXAMPLE_GRAPH))
@@ -186,11 +215,12 @@ async def compute_once(request: Request, services: Provided) -> Response:
     document, graph = await read_graph(request, services)
     engine = services.engine
 
-    def run() -> dict[str, Tensor]:
-        call = Computation.of(engine, graph, feeds_from_graph(document, graph))
-        return engine.call_once(graph, call, partial(_admit_reply, request, services)).results
+    def make_call() -> Call:
+        feeds, admit = feeds_from_graph(document, graph), partial(_admit_reply, request, services)
+        return Call.from_feeds(engine.new_model(graph), feeds, admit_reply=admit)
 
-    return tensors_response(request, await asyncio.to_thread(run))
+    call = await engine.run(await asyncio.to_thread(make_call))
+    return tensors_response(request, call.results)
 
 
 @router.post(
@@ -208,18 +238,20 @@ async def create_graph(names: NewNames, request: Request, services: Provided) ->
 @router.get("/graphs", response_model=GraphList)
 async def list_graphs(request: Request, services: Provided) -> Response:
     refuse_guest(request.scope, "list graphs, only use their ids")
-    return json_response({"graphs": await services.catalog.describe_all()})
+    return json_response({"graphs": await asyncio.to_thread(services.catalog.descriptions.of_all)})
 
 
 @router.get("/graphs/{id}", response_model=GraphDescription)
 async def describe_graph(graph_id: GraphId, request: Request, services: Provided) -> Response:
-    return json_response(_as_shown(await services.catalog.describe(graph_id), request))
+    description = await asyncio.to_thread(services.catalog.descriptions.of, graph_id)
+    return json_response(_as_shown(description, request))
 
 
 @router.get("/graphs/{id}/bundle", response_class=Response, responses=GIVES_BUNDLE)
 async def download_bundle(graph_id: GraphId, request: Request, services: Provided) -> Response:
     """Download the bundle as it is stored. Its SHA-256 is the id."""
-    bundle = await services.catalog.bundle(graph_id, is_guest=is_guest(request.scope))
+    await _refuse_guest_if_named(graph_id, request, services, "download")
+    bundle = await asyncio.to_thread(services.catalog.store.get, graph_id)
     return bundle_response(request, graph_id, bundle)
 
 
@@ -235,7 +267,13 @@ async def delete_graph(
 
     Equal graphs share an id, so another name may be someone else's model.
     """
-    await services.catalog.delete(graph_id, {id_or_name, *name}, is_guest=is_guest(request.scope))
+    mentioned = () if is_guest(request.scope) else (id_or_name, *name)
+    try:
+        await asyncio.to_thread(services.catalog.delete, graph_id, mentioned)
+    except StillNamedError:
+        if is_guest(request.scope):  # who must not learn the names
+            raise _forbidden("delete") from None
+        raise
 
 
 @router.post(
@@ -243,12 +281,13 @@ async def delete_graph(
 )
 async def compute_shapes(graph_id: GraphId, request: Request, services: Provided) -> Response:
     """The shapes that a compute would give for inputs of these shapes. Nothing runs."""
-    plans, text = await services.catalog.plans(graph_id), await request.body()
+    plans, text = (await services.open(graph_id)).plans, await request.body()
+    planner = services.engine.planner
 
     def infer() -> Response:
         given = read_document(ShapesDocument, strict_json.loads(text, services.settings)).inputs
-        with services.engine.slots.hold():
-            shapes = plans.output_shapes(given, services.engine.max_tensor_bytes, require_caller)
+        with planner.slot():
+            shapes = plans.output_shapes(given, planner.max_tensor_bytes, planner.checkpoint)
         return json_response({"outputs": shapes})
 
     return await asyncio.to_thread(infer)
@@ -257,9 +296,9 @@ async def compute_shapes(graph_id: GraphId, request: Request, services: Provided
 @router.get("/graphs/{id}/plan")
 async def show_plan(graph_id: InspectedId, services: Provided, dim: Dimensions = ()) -> Response:
     """The kernels in order, with their WGSL and the operators fused into each, and the memory."""
-    plans = await services.catalog.plans(graph_id)
-    plan = await services.catalog.plan(graph_id, plans, sizes_from_settings(dim, plans.outline))
-    return await asyncio.to_thread(lambda: json_response(plan.to_json()))
+    model = await services.open(graph_id)
+    prepare = partial(services.engine.prepare, model, sizes_from_settings(dim, model.graph))
+    return await asyncio.to_thread(lambda: json_response(prepare().to_json()))
 
 
 @router.post("/graphs/{id}/profile", openapi_extra=takes(ComputeDocument, EXAMPLE_INPUTS))
@@ -267,8 +306,10 @@ async def profile(
     graph_id: InspectedId, request: Request, services: Provided, with_plans: WithPlans = False
 ) -> Response:
     """Run a stored graph as `compute` does, and give each kernel's time instead of the outputs."""
-    plans, call = await _read_call(graph_id, request, services, is_profiled=True)
-    await services.catalog.call(graph_id, plans, call)
+    model = await services.open(graph_id)
+    feeds, _ = await _read_inputs(request, services, model.graph)
+    call = Call.from_feeds(model, feeds, name=services.model_name(), is_profiled=True)
+    await services.engine.run(call)
     return await asyncio.to_thread(
         lambda: json_response(call.profile_to_json(with_plans=with_plans))
     )

@@ -1,6 +1,7 @@
 """The route that turns an ONNX model into a stored graph."""
 
 import asyncio
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -10,13 +11,28 @@ from webnn_server.app.api.forms import receive_form
 from webnn_server.app.api.graphs import check_body, store_graph
 from webnn_server.app.api.names import NewNames
 from webnn_server.app.api.openapi import TAKES_MODEL, GraphDescription
-from webnn_server.app.api.services import Provided
+from webnn_server.app.api.services import Provided, Services
 from webnn_server.app.engine.callers import CALLER
-from webnn_server.app.engine.imports import require_onnx
+from webnn_server.app.engine.imports import ImportKey, Upload, require_onnx
+from webnn_server.app.errors import NotFoundError
 from webnn_server.app.importer.choices import Choices
+from webnn_server.app.store.base import CorruptBundleError
+from webnn_server.app.store.files import Content
 
 router = APIRouter(prefix="/v1", tags=["graphs"])
 Texts = tuple[str, ...]
+
+
+def _bundle_of(upload: Upload, choices: Choices, services: Services) -> Content:
+    """Import a model, unless this client has done so before and its graph is still stored."""
+    key = ImportKey.of_upload(CALLER.get().owner, upload.digests(), list(upload.data), choices)
+    if report := services.importer.cached(key):
+        report.require_success()
+        with suppress(NotFoundError, CorruptBundleError):
+            return services.catalog.store.get(report.graph_id)
+    report, bundle = services.importer.run(key, upload, choices)
+    report.require_success()
+    return bundle
 
 
 @router.post(
@@ -37,11 +53,7 @@ async def import_model(
     choices, caller = Choices.read(dim, sets, result), CALLER.get()
     with spooling(services.catalog.store, "the model") as file:
         upload = await receive_form(request, file, services.settings)
-        try:
-            bundle = (await asyncio.to_thread(services.importer.run, upload, choices)).bundle
-        except asyncio.CancelledError:  # the server is stopping, and would wait for the thread
-            caller.is_gone = True
-            raise
+        bundle = await asyncio.to_thread(_bundle_of, upload, choices, services)
     services.hold_memory(max(len(bundle) - caller.host_bytes, 0))
     evict_pages_during_request(bundle)
     _, graph = await check_body(bundle, services, binary=True)

@@ -10,7 +10,7 @@ from webnn_server.app.api.bodies import json_response
 from webnn_server.app.api.graphs import Dimensions, WithPlans, read_graph
 from webnn_server.app.api.openapi import EXAMPLE_GRAPH, takes
 from webnn_server.app.api.services import Provided
-from webnn_server.app.engine.computation import Computation
+from webnn_server.app.engine.call import Call
 from webnn_server.app.engine.engine import Engine
 from webnn_server.app.errors import InvalidError
 from webnn_server.app.graph.documents import GraphDocument
@@ -63,15 +63,15 @@ def _planned(
         if settings and not sizes.items() >= sizes_from_settings(settings, graph).items():
             raise InvalidError(f"dim disagrees with the inputs' data{spell_sizes(sizes)}")
     elif graph.dimensions and not settings:
-        engine.check_length(graph)
+        engine.planner.check_length(graph)
         return {"plan": None}
     else:
         sizes = sizes_from_settings(settings, graph)
     if not is_profiled:
         return {"plan": engine.plan(graph, sizes).to_json()}
-    call = engine.call_once(graph, Computation(engine, sizes, feeds, is_profiled=True))
+    call = engine.start(Call(engine.new_model(graph), sizes, feeds, is_profiled=True)).result()
     return {
-        "plan": call.timed[0][0].to_json(),
+        "plan": call.parts[0][0].to_json(),
         "profile": call.profile_to_json(with_plans=with_plans),
     }
 

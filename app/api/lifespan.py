@@ -18,13 +18,13 @@ _FAREWELL_SECONDS = 1
 
 
 async def _watch_device(services: Services) -> None:
-    """Neither a lost device nor a running kernel can be undone, except by a new process."""
-    thread = services.engine.thread
-    while not thread.lost:
+    """Exit once the device is lost or hangs. Only a new process can undo either."""
+    scheduler = services.engine.scheduler
+    while not scheduler.lost:
         await asyncio.sleep(_TICK_SECONDS)
-        thread.enforce_deadline(services.settings.deadline_seconds)
+        scheduler.check_for_hang(services.settings.hang_seconds)
         services.engine.free_idle_scratch()
-    logger.error("Exiting, to be restarted: %s", thread.lost)
+    logger.error("Exiting, to be restarted: %s", scheduler.lost)
     await asyncio.sleep(_FAREWELL_SECONDS)
     os._exit(1)
 

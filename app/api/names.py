@@ -1,12 +1,12 @@
 """Routes that name graphs."""
 
-from functools import partial
+import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 
 from webnn_server.app.api.access import refuse_guest
-from webnn_server.app.api.admission import require_connected
+from webnn_server.app.api.admission import connection_check
 from webnn_server.app.api.bodies import json_response, off_loop
 from webnn_server.app.api.openapi import EXAMPLE_ID, GraphDescription, NameDocument, NameList, takes
 from webnn_server.app.api.services import Provided
@@ -39,7 +39,7 @@ NewNames = Annotated[tuple[str, ...], Depends(_new_names)]
 
 @router.get("/names", response_model=NameList)
 async def list_names(services: Provided) -> Response:
-    return json_response({"names": await services.catalog.names()})
+    return json_response({"names": await asyncio.to_thread(services.catalog.store.live_names)})
 
 
 # As a path, a name with a slash is told the rule, and not that there is no such route.
@@ -55,12 +55,14 @@ async def set_name(name: Name, request: Request, services: Provided) -> Response
     document = await off_loop(
         len(text), lambda: read_document(NameDocument, strict_json.loads(text, services.settings))
     )
-    graph_id = await catalog.resolve(document.id)
-    description = await catalog.set_name(name, graph_id, partial(require_connected, request))
+    graph_id = await services.resolve(document.id)
+    description = await asyncio.to_thread(
+        catalog.set_name, name, graph_id, connection_check(request)
+    )
     return json_response(description)
 
 
 @router.delete("/names/{name:path}", status_code=204)
 async def remove_name(name: Name, services: Provided) -> None:
     """Remove a name. Its graph stays in the store."""
-    await services.catalog.remove_name(name)
+    await asyncio.to_thread(services.catalog.remove_name, name)

@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from webnn_server.app.api.access import PROBES
 from webnn_server.app.api.paths import route_path
-from webnn_server.app.engine.callers import CALLER, Caller
+from webnn_server.app.engine.callers import CALLER, Caller, Client
 from webnn_server.app.engine.metrics import Metrics
 from webnn_server.app.errors import GoneError
 
@@ -21,12 +21,12 @@ _REPLY_STARTS = {"http.response.start", "websocket.http.response.start", "websoc
 
 
 def _new_caller(scope: Scope) -> Caller:
-    """A client is an address and an origin, so that pages in one browser take turns too."""
+    """Identify a request by its address and its origin, so that a browser's pages take turns."""
     headers = Headers(scope=scope)
     address = (scope.get("client") or ("",))[0]
     given = headers.get("x-request-id", "")
     return Caller(
-        f"{address} {headers.get('origin', '')[:256]}".strip(),
+        Client(address, headers.get("origin", "")[:256]),
         given if _REQUEST_ID.fullmatch(given) else f"{random.getrandbits(64):016x}",
     )
 
@@ -73,7 +73,7 @@ class Observation:
             "method": method,
             "path": scope["path"][:256],
             "status": status,
-            "client": caller.client,
+            "client": str(caller.client),
             "ms": round(1e3 * seconds, 2),
             **{f"{name}_ms": round(1e3 * s, 2) for name, s in tuple(caller.seconds.items())},
         }

@@ -2,6 +2,7 @@
 
 import asyncio
 import zlib
+from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, Any
 
@@ -19,15 +20,15 @@ from webnn_server.app.api.bodies import (
 from webnn_server.app.api.openapi import EXAMPLE_ID, EXAMPLE_INFERENCE, INFERENCE_ERRORS, takes
 from webnn_server.app.api.services import Provided, Services
 from webnn_server.app.api.status import readiness
-from webnn_server.app.compiler.plan import Plan
+from webnn_server.app.engine.call import Call
 from webnn_server.app.engine.callers import require_caller
-from webnn_server.app.engine.computation import Computation
 from webnn_server.app.errors import NotFoundError, UnreadableError, shown
 from webnn_server.app.graph import oip, strict_json
 from webnn_server.app.graph.documents import read_document
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.oip import VERSION, InferenceRequest
 from webnn_server.app.graph.tensors import Tensor
+from webnn_server.ops.tensor import Descriptor
 
 router = APIRouter(prefix="/v2", tags=["open inference"], responses=INFERENCE_ERRORS)
 Name = Annotated[str, Path(description="A graph's name or id.", examples=[EXAMPLE_ID])]
@@ -36,7 +37,7 @@ _JSON_VALUE_BYTES = 24
 
 
 async def _resolved(name: Name, request: Request, services: Provided) -> str:
-    graph_id = await services.catalog.resolve(name)
+    graph_id = await services.resolve(name)
     if (version := request.path_params.get("version", VERSION)) != VERSION:
         raise NotFoundError(f"there is no version {shown(version)}; the only one is '{VERSION}'")
     return graph_id
@@ -72,7 +73,8 @@ async def model_metadata(name: Name, graph_id: GraphId, services: Provided) -> R
 
     These routes may have `/versions/1` after the name.
     """
-    return json_response(oip.metadata(name, await services.catalog.describe(graph_id)))
+    description = await asyncio.to_thread(services.catalog.descriptions.of, graph_id)
+    return json_response(oip.metadata(name, description))
 
 
 @router.get("/models/{name}/versions/{version}/ready", include_in_schema=False)
@@ -80,7 +82,7 @@ async def model_metadata(name: Name, graph_id: GraphId, services: Provided) -> R
 async def model_ready(name: Name, graph_id: GraphId, services: Provided) -> Response:
     """The graph is stored and readable. One with fixed sizes is compiled by this."""
     await readiness(services)
-    await services.catalog.plans(graph_id)
+    await services.open(graph_id)
     return json_response({"name": name, "ready": True})
 
 
@@ -123,11 +125,13 @@ async def _read_body(request: Request, services: Services) -> tuple[memoryview, 
     return body[:length], body[length:]
 
 
-def _admit_reply(services: Services, is_binary: dict[str, bool], plan: Plan) -> None:
-    values = sum(plan.results[name].size for name, binary in is_binary.items() if not binary)
+def _admit_reply(
+    services: Services, is_binary: dict[str, bool], outputs: Mapping[str, Descriptor]
+) -> None:
+    values = sum(outputs[name].size for name, binary in is_binary.items() if not binary)
     what = "the reply has {} values in JSON, so ask for them with the parameter binary_data"
     services.settings.require("max_json_values", values, what)
-    size = sum(descriptor.byte_length for descriptor in plan.results.values())
+    size = sum(descriptor.byte_length for descriptor in outputs.values())
     services.hold_memory(size + values * _JSON_VALUE_BYTES)
 
 
@@ -142,13 +146,16 @@ def _read_request(
 @router.post("/models/{name}/infer", openapi_extra=takes(InferenceRequest, EXAMPLE_INFERENCE))
 async def infer(name: Name, graph_id: GraphId, request: Request, services: Provided) -> Response:
     """Run a stored graph. With `Inference-Header-Content-Length`, bytes follow the JSON."""
-    plans = await services.catalog.plans(graph_id)
+    model = await services.open(graph_id)
     text, data = await _read_body(request, services)
-    graph = plans.outline
+    graph = model.graph
     asked, feeds = await off_loop(len(text), partial(_read_request, text, data, graph, services))
     is_binary = asked.wanted(graph.outputs)
-    call = Computation.of(services.engine, graph, feeds)
-    await services.catalog.call(graph_id, plans, call, partial(_admit_reply, services, is_binary))
+    admit = partial(_admit_reply, services, is_binary)
+    call = Call.from_feeds(
+        model, feeds, fetched=is_binary, name=services.model_name(), admit_reply=admit
+    )
+    await services.engine.run(call)
 
     heading: dict[str, Any] = {"model_name": name, "model_version": VERSION}
     heading |= {} if asked.id is None else {"id": asked.id}

@@ -1,5 +1,7 @@
 """What the server supports, and whether it is well."""
 
+import asyncio
+
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
@@ -21,9 +23,12 @@ async def limits(services: Provided) -> Response:
 
 @router.get("/v1/usage")
 async def usage(request: Request, services: Provided) -> Response:
-    """What each stored graph takes in the store, and holds on the device at present."""
+    """What each stored graph takes in the store and on the device, and what each context holds."""
     refuse_guest(request.scope, "list graphs, only use their ids")
-    return json_response({"graphs": await services.catalog.usage()})
+    graphs = await asyncio.to_thread(services.catalog.usage)
+    reports = list(services.contexts.usage_reports)
+    described = services.engine.submit(lambda: [report() for report in reports])
+    return json_response({"graphs": graphs, "contexts": await asyncio.wrap_future(described)})
 
 
 @router.head("/healthz", include_in_schema=False)
@@ -37,7 +42,7 @@ async def health() -> Response:
 @router.get("/readyz")
 async def readiness(services: Provided) -> Response:
     """The device is open, and which adapter it is on. 503 once the device is lost."""
-    if reason := services.engine.thread.lost:
+    if reason := services.engine.scheduler.lost:
         raise DeviceLostError(f"the worker is restarting: {reason}")
     return json_response({"status": "ready", "adapter": services.engine.device.adapter.to_json()})
 

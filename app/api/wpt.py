@@ -104,7 +104,7 @@ async def run_suite(
     for case in (await _load(services, suite, version)).matching(text):
         CALLER.get().require_present()
         verdicts.append(await asyncio.to_thread(run_case, case, engine))
-        if reason := services.engine.thread.lost:  # the cases did not fail: they could not run
+        if reason := services.engine.scheduler.lost:  # the cases did not fail: they could not run
             raise DeviceLostError(f"the worker is restarting: {reason}")
     return _subtests(verdicts)
 

@@ -1,13 +1,10 @@
 """`webnn-server import`."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.progress import Progress
 
 from webnn_server.app.cli.options import console
 from webnn_server.app.engine.imports import require_onnx
@@ -15,22 +12,8 @@ from webnn_server.app.errors import InvalidError, StorageError
 from webnn_server.app.graph.bundle import write_bundle
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.importer.choices import Choices
+from webnn_server.app.importer.progress import shown_progress
 from webnn_server.app.store import write_atomically
-
-
-@contextmanager
-def shown_progress() -> Iterator[Callable[[str, int, int], None]]:
-    """Yield a progress callback that draws a bar for each step, if stderr is a terminal."""
-    errors, tasks = Console(stderr=True), {}
-    with Progress(console=errors, transient=True, disable=not errors.is_terminal) as bars:
-        errors.show_cursor()  # a process that is killed would leave it hidden
-
-        def report(step: str, done: int, total: int) -> None:
-            if step not in tasks:
-                tasks[step] = bars.add_task(step, total=total)
-            bars.update(tasks[step], completed=done)
-
-        yield report
 
 
 def _write(graph: Graph, output: Path, progress: Callable[[str, int, int], None]) -> None:

@@ -7,11 +7,11 @@ from webnn_server.app.cli.options import (
     TuningOption,
     VariantsOption,
     console,
-    read_settings,
 )
 from webnn_server.app.engine.engine import Engine
+from webnn_server.app.engine.tuning_cache import TuningCache
 from webnn_server.app.runtime.adapters import choose_adapter, list_adapters
-from webnn_server.app.tuning.cache import TuningCache
+from webnn_server.app.settings import read_settings
 
 
 def info(
@@ -34,7 +34,13 @@ def info(
     limits.add_row("Largest tensor", f"{engine.max_tensor_bytes:,} bytes")
     limits.add_row("Largest binding", f"{target.max_binding_bytes:,} bytes")
     limits.add_row("Bindings in a kernel", str(target.max_bindings))
-    limits.add_row("Most work in a compute", f"{engine.max_work:.3g} operations")
+    limits.add_row("Most work in a compute", f"{engine.limits.max_work:.3g} operations")
+    for what, size in (
+        ("Memory", settings.max_memory_bytes),
+        ("Limit on device memory", engine.limits.max_device_bytes),
+        ("Limit on host memory", settings.max_host_bytes),
+    ):
+        limits.add_row(what, f"{size:,} bytes")
     limits.add_row("Store", settings.store)
     console.print(adapters, "", limits)
 

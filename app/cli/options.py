@@ -6,16 +6,14 @@ from pathlib import Path
 from typing import Annotated, Any, get_origin
 
 import typer
-from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 from rich.console import Console
 
-from webnn_server.app.errors import InvalidError
 from webnn_server.app.graph import strict_json
 from webnn_server.app.graph.bundle import read_bundle
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.model import Graph
-from webnn_server.app.settings import Limits, Settings, flag
+from webnn_server.app.settings import Limits, Settings, flag, read_settings
 from webnn_server.app.store import map_file
 
 # Names in graphs and fixtures are users' text, so nothing printed is read as markup.
@@ -35,20 +33,6 @@ DimOption = Annotated[
     typer.Option(metavar="NAME=SIZE", help="The size of a named dimension. Repeatable."),
 ]
 _METAVARS = {"tuning": "FOLDER", "model": "NAME=PATH", "tls_cert": "FILE", "tls_key": "FILE"}
-
-
-def read_settings(**flags: Any) -> Settings:
-    """A flag that was given wins over its WEBNN_* variable."""
-    try:
-        return Settings(**{name: value for name, value in flags.items() if value is not None})
-    except ValidationError as error:
-        problem = error.errors()[0]
-        reason = problem["msg"].removeprefix("Value error, ")
-        if not problem["loc"]:
-            raise InvalidError(reason) from None
-        name = str(problem["loc"][0])
-        value = "not usable" if name == "token" else repr(problem["input"])
-        raise InvalidError(f"{flag(name)} or WEBNN_{name.upper()} is {value}: {reason}") from None
 
 
 def read_graph(path: Path, max_tensor_bytes: int) -> Graph:

@@ -14,13 +14,12 @@ from webnn_server.app.cli.options import (
     VariantsOption,
     console,
     read_graph,
-    read_settings,
 )
 from webnn_server.app.compiler.plan import Step
 from webnn_server.app.engine.engine import Engine
-from webnn_server.app.engine.loaded import LoadedGraph
 from webnn_server.app.graph.feeds import sizes_from_settings
 from webnn_server.app.graph.samples import sample_feeds
+from webnn_server.app.settings import read_settings
 
 RUNS = 5
 
@@ -42,11 +41,11 @@ def profile(
     settings = read_settings(adapter=adapter, variants=variants)
     engine = Engine(settings.adapter, settings.variants, tuning=settings.tuning)
     checked = read_graph(graph, engine.target.max_tensor_bytes)
-    loaded = LoadedGraph(engine, checked)
     sizes = sizes_from_settings(dim or (), checked)
-    loaded.plan(sizes)  # sizes past a limit are refused before inputs are made
-    feeds = sample_feeds(checked, sizes)
-    runs = [loaded.profile(feeds) for _ in range(RUNS)]
+    with engine.holding(checked) as model:
+        engine.prepare(model, sizes)  # sizes past a limit are refused before inputs are made
+        feeds = sample_feeds(checked, sizes)
+        runs = [engine.profile(model, feeds) for _ in range(RUNS)]
     medians = np.median([[time for _, time in run] for run in runs], axis=0)
     timed = sorted(zip(medians, (step for step, _ in runs[0]), strict=True), key=lambda x: -x[0])
     total = sum(time for time, _ in timed) or 1

@@ -16,14 +16,14 @@ from webnn_server.app.cli.options import (
     VariantsOption,
     console,
     read_graph,
-    read_settings,
 )
 from webnn_server.app.engine.engine import Engine
+from webnn_server.app.engine.tuning_cache import TuningCache
 from webnn_server.app.errors import InvalidError, ServiceError, shown
 from webnn_server.app.graph.assignments import split_assignment
 from webnn_server.app.graph.feeds import sizes_from_settings
 from webnn_server.app.graph.model import Graph
-from webnn_server.app.tuning.cache import TuningCache
+from webnn_server.app.settings import read_settings
 from webnn_server.app.tuning.probes import HARDWARE_SCALE, PROBES, SOFTWARE_SCALE, probe
 from webnn_server.app.tuning.search import Result, Search, mean_gain
 from webnn_server.app.tuning.trials import Trials

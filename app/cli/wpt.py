@@ -12,7 +12,7 @@ import typer
 from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Column, Table
 
-from webnn_server.app.cli.options import AdapterOption, VariantsOption, console, read_settings
+from webnn_server.app.cli.options import AdapterOption, VariantsOption, console
 from webnn_server.app.conformance.browser import list_pages, run_pages
 from webnn_server.app.conformance.cases import Case, Suite
 from webnn_server.app.conformance.formats import BUILT_IN, read_suites
@@ -28,6 +28,7 @@ from webnn_server.app.conformance.reports import (
 from webnn_server.app.conformance.runner import Implementation, run_case
 from webnn_server.app.engine.engine import Engine
 from webnn_server.app.errors import InvalidError, NotFoundError, shown
+from webnn_server.app.settings import read_settings
 
 REQUEST_SECONDS = 600
 T = TypeVar("T")

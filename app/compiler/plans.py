@@ -3,86 +3,85 @@
 import sys
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
+
+from cachetools import LRUCache
 
 from webnn_server.app.compiler.plan import Plan
 from webnn_server.app.graph.feeds import sizes_from_shapes
 from webnn_server.app.graph.inference import with_sizes
 from webnn_server.app.graph.model import Graph
-from webnn_server.app.graph.tensors import Tensor
 from webnn_server.ops.sizes import Sizes, Trace, foreseen
 from webnn_server.ops.tensor import Shape
 
 MAX_PLANS = 16  # for each part of a graph
 _MOST_IN_ALL = 8 * MAX_PLANS
 _REMEMBERED_SIZES = 32
-_NODE_BYTES = 2048
-
-
-def _outline(graph: Graph) -> Graph:
-    """All that checking a call takes. It must not keep a mapped bundle open."""
-    if not graph.is_open:
-        return replace(graph, constants={}, nodes=(), descriptors={})
-    small = {name: graph.constants[name] for name in graph.shape_constants}
-    return replace(
-        graph, constants={n: Tensor(x.data_type, x.array.copy()) for n, x in small.items()}
-    )
-
-
-def one_too_many(traces: Sequence[Trace]) -> Trace | None:
-    """The plan that gives way to the last of these, which are in the order of their use."""
-    of_this_part = [trace for trace in traces if len(trace.sizes) == len(traces[-1].sizes)]
-    if len(of_this_part) > MAX_PLANS:
-        return of_this_part[0]
-    return traces[0] if len(traces) > _MOST_IN_ALL else None
+_OPERAND_BYTES = 1024
 
 
 class Plans:
+    """The cache of a graph's plans. Any thread may use it."""
+
     def __init__(self, graph: Graph) -> None:
-        self.outline = _outline(graph)
-        texts = (*self.outline.descriptors, *(node.operator.label for node in self.outline.nodes))
-        self._outline_bytes = sum(_NODE_BYTES // 2 + sys.getsizeof(text) for text in texts)
-        self._outline_bytes += sum(x.array.nbytes for x in self.outline.constants.values())
-        self._plans: OrderedDict[Trace, Plan] = OrderedDict()
-        self._by_sizes: OrderedDict[frozenset[tuple[str, int]], Plan] = OrderedDict()
+        self.graph = graph
+        texts = (*graph.descriptors, *(node.operator.label for node in graph.nodes))
+        self._graph_bytes = sum(_OPERAND_BYTES + sys.getsizeof(text) for text in texts)
+        self._plans: OrderedDict[Trace, Plan] = OrderedDict()  # the last used comes last
+        self._by_sizes: LRUCache[frozenset[tuple[str, int]], Plan] = LRUCache(_REMEMBERED_SIZES)
         self._lock = threading.Lock()
+        self.host_bytes = self._graph_bytes  # an estimate, without the constants
 
     def __len__(self) -> int:
         return len(self._plans)
 
-    @property
-    def host_bytes(self) -> int:
+    def __contains__(self, trace: object) -> bool:
+        return trace in self._plans
+
+    def compiled_sizes(self) -> list[Sizes]:
+        """List the sizes that each plan was compiled at."""
         with self._lock:
-            return self._outline_bytes + sum(plan.host_bytes for plan in self._plans.values())
+            return [trace.sizes for trace in self._plans]
+
+    def keep_only_ports(self) -> None:
+        """Forget the operators and constants of a graph that will need no further plan."""
+        self.graph = replace(self.graph, constants={}, nodes=(), descriptors={})
+        self.host_bytes -= self._graph_bytes
+        self._graph_bytes = 0
 
     def find(self, sizes: Sizes) -> Plan | None:
-        """It is quick. The graph's rules hold wherever some plan's guards do."""
-        key = frozenset(sizes.items())
+        """Return a cached plan whose guards accept these sizes. The graph's rules then hold."""
+        key, read_names = frozenset(sizes.items()), self.graph.read_names.keys()
         with self._lock:
-            plan = self._by_sizes.pop(key, None)
-            if plan is None or plan.trace not in self._plans:
-                read = sizes.keys() & self.outline.read_names.keys()
+            if (plan := self._by_sizes.get(key)) is None:
+                read = sizes.keys() & read_names
                 fitting = (
                     each.at(sizes)
                     for trace, each in reversed(self._plans.items())
-                    if read == trace.sizes.keys() & self.outline.read_names.keys()
+                    if read == trace.sizes.keys() & read_names
                 )
-                plan = next(filter(None, fitting), None)
-            if plan:
-                self._plans.move_to_end(plan.trace)
+                if (plan := next(filter(None, fitting), None)) is None:
+                    return None
                 self._by_sizes[key] = plan
-                if len(self._by_sizes) > _REMEMBERED_SIZES:
-                    self._by_sizes.popitem(last=False)
+            self._plans.move_to_end(plan.trace)
             return plan
 
     def add(self, plan: Plan) -> None:
         with self._lock:
             self._plans[plan.trace] = plan
-            if spare := one_too_many(list(self._plans)):
-                del self._plans[spare]
+            if evicted := self._plan_to_evict(plan.trace):
+                del self._plans[evicted]
                 self._by_sizes.clear()
+            self.host_bytes = self._graph_bytes + sum(x.host_bytes for x in self._plans.values())
+
+    def _plan_to_evict(self, newest: Trace) -> Trace | None:
+        """Return the least recently used plan, if the newest's part or the graph has too many."""
+        of_this_part = [trace for trace in self._plans if len(trace.sizes) == len(newest.sizes)]
+        if len(of_this_part) > MAX_PLANS:
+            return of_this_part[0]
+        return next(iter(self._plans)) if len(self._plans) > _MOST_IN_ALL else None
 
     def output_shapes(
         self,
@@ -90,11 +89,11 @@ class Plans:
         max_tensor_bytes: int,
         check_wanted: Callable[[], None] = lambda: None,
     ) -> dict[str, Any]:
-        """As JSON, for inputs of these shapes, without compiling. The data decides what is null."""
-        sizes = sizes_from_shapes(shapes, self.outline.inputs)
+        """Give the outputs' shapes as JSON, without compiling. A size from the data is null."""
+        sizes = sizes_from_shapes(shapes, self.graph.inputs)
         if (plan := self.find(sizes)) and not plan.cut:
             return {name: x.to_json()["shape"] for name, x in plan.results.items()}
-        part = with_sizes(self.outline, sizes, max_tensor_bytes, check_wanted)
+        part = with_sizes(self.graph, sizes, max_tensor_bytes, check_wanted)
         known = part.cut.described if part.cut else part.outputs
         return {
             name: known[name].to_json()["shape"]
@@ -103,5 +102,5 @@ class Plans:
                 None if axis == output.counted_axis else foreseen(size, sizes)
                 for axis, size in enumerate(output.shape)
             ]
-            for name, output in self.outline.outputs.items()
+            for name, output in self.graph.outputs.items()
         }

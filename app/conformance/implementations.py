@@ -5,22 +5,19 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import httpx
 from pydantic import BaseModel
 
-from webnn_server.app.compiler.plans import Plans
 from webnn_server.app.conformance.runner import Built, RefusedError
-from webnn_server.app.engine.computation import Computation
 from webnn_server.app.engine.engine import Engine
+from webnn_server.app.engine.model import Model
 from webnn_server.app.errors import ServiceError
 from webnn_server.app.graph import safetensors, strict_json
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.documents import DescriptorDocument, TensorDocument, read_document
 from webnn_server.app.graph.feeds import feeds_from_graph, feeds_from_json
-from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor
 
 # Larger results are fetched as safetensors.
@@ -42,29 +39,23 @@ def input_shapes(run: dict[str, Any]) -> dict[str, Any]:
     return {name: x["descriptor"]["shape"] for name, x in run["inputs"].items()}
 
 
-class _Planned:
-    """As in a server, one plan serves all the sizes that meet its guards."""
+class _BuiltHere:
+    """A model in this process. As in a server, one plan serves all sizes that meet its guards."""
 
-    def __init__(self, engine: Engine, graph: Graph) -> None:
-        self._engine, self._graph, self._plans = engine, graph, Plans(graph)
+    def __init__(self, engine: Engine, model: Model) -> None:
+        self._engine, self._model = engine, model
 
     def describe(self, run: dict[str, Any]) -> dict[str, Any]:
         shapes = {name: tuple(map(int, shape)) for name, shape in input_shapes(run).items()}
         with _as_refusal():
-            results = self._plans.output_shapes(shapes, self._engine.max_tensor_bytes)
-        outputs = self._graph.outputs
+            results = self._model.plans.output_shapes(shapes, self._engine.max_tensor_bytes)
+        outputs = self._model.graph.outputs
         return {name: x.to_json() | {"shape": results[name]} for name, x in outputs.items()}
 
     def compute(self, run: dict[str, Any]) -> dict[str, Tensor]:
-        engine, graph, plans = self._engine, self._graph, self._plans
         with _as_refusal():
-            feeds = feeds_from_json({"inputs": run["inputs"]}, graph.inputs)
-            with Computation.of(engine, graph, feeds) as call:
-                while not call.is_done:
-                    sizes = call.sizes
-                    plan = engine.find_plan(plans, sizes) or engine.add_plan(plans, graph, sizes)
-                    engine.run_once(graph, plan, partial(call.advance, plan))
-            return call.results
+            feeds = feeds_from_json({"inputs": run["inputs"]}, self._model.graph.inputs)
+            return self._engine.compute(self._model, feeds)
 
 
 class InProcess:
@@ -87,7 +78,8 @@ class InProcess:
     def build(self, graph: dict[str, Any]) -> Iterator[Built]:
         with _as_refusal():
             checked = check_graph(graph, max_tensor_bytes=self._engine.max_tensor_bytes)
-        yield _Planned(self._engine, checked)
+        with self._engine.holding(checked) as model:
+            yield _BuiltHere(self._engine, model)
 
 
 class _Problem(BaseModel):

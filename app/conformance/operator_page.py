@@ -9,6 +9,7 @@ from pydantic.fields import FieldInfo
 
 from webnn_server.app.graph.calls import option_names
 from webnn_server.app.graph.tensors import spell_number
+from webnn_server.app.markdown import markdown_table
 from webnn_server.ops import OPERATORS
 from webnn_server.ops.operator import ANY, FLOATS, INDICES, SIGNED, SUMMABLE, Operand, Operator
 from webnn_server.ops.tensor import MAX_RANK
@@ -52,12 +53,6 @@ The proposal leaves the following open:
 
 """,
 }
-
-
-def markdown_table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
-    names = list(header)
-    lines = [names, ["---"] * len(names), *rows]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
 def _limits(own_name: str, operand: Operand) -> str:

@@ -1,92 +1,82 @@
-"""The bytes of contexts' constants on the host: held once, and remembered by their digest."""
+"""The bytes of contexts' constants on the host: held once, and found again by their digest."""
 
 import hashlib
 import threading
-from collections import OrderedDict
+from collections import deque
+from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
 import numpy as np
+from cachetools import LRUCache
 
-from webnn_server.app.graph.safetensors import RawTensor
+from webnn_server.app.runtime.weights import REMEMBERED_OWNERS
 from webnn_server.ops.tensor import Descriptor
 
 # Asking for a smaller one would save a client next to nothing.
-SMALLEST_REMEMBERED = 4 << 10
-_REMEMBERED_SENDERS = 64
+SMALLEST_CACHED = 4 << 10
 
 
 @dataclass(eq=False)
-class Content:
-    """Once it has a digest, which only the server works out, it is never written again."""
+class Blob:
+    """Bytes from a client. Once the server has worked out their digest, they never change."""
 
     data: memoryview
     digest: bytes | None = None
-    senders: list[str] = field(default_factory=list)
-
-    @property
-    def size(self) -> int:
-        return len(self.data)
+    owners: deque[Hashable] = field(default_factory=lambda: deque(maxlen=REMEMBERED_OWNERS))
 
     def freeze(self) -> bytes:
-        """Its digest. It hashes the bytes, so call it from a worker thread."""
+        """Return the digest. It hashes the bytes, so call it from a worker thread."""
         self.digest = self.digest or hashlib.sha256(self.data).digest()
         return self.digest
 
 
-class Remembered:
-    """What is in use, and up to `most_bytes` of what was used last."""
+class ConstantCache:
+    """Finds the blobs that are in use, and up to `most_bytes` of those used last."""
 
     def __init__(self, most_bytes: int) -> None:
-        self.recent_bytes = 0
-        self._most_bytes = most_bytes
-        self._all: WeakValueDictionary[bytes, Content] = WeakValueDictionary()
-        self._recent: OrderedDict[Content, None] = OrderedDict()
+        self._all: WeakValueDictionary[bytes, Blob] = WeakValueDictionary()
+        self.recent: LRUCache[bytes, Blob] = LRUCache(most_bytes, lambda blob: len(blob.data))
         self._lock = threading.Lock()
 
-    def find(self, client: str, digest: bytes) -> Content | None:
-        """Only what this client has sent itself, so that it learns nothing of the others."""
+    def find(self, owner: Hashable, digest: bytes) -> Blob | None:
+        """Return a blob that this owner has sent itself; see `Caller.owner`."""
         with self._lock:
-            content = self._all.get(digest)
-            return self._touch(content) if content and client in content.senders else None
+            blob = self._all.get(digest)
+            return self._touch(blob) if blob and owner in blob.owners else None
 
-    def seal(self, client: str, content: Content) -> Content:
-        """The one copy of these bytes. It hashes them, so call it from a worker thread."""
-        content.freeze()
-        return content if content.size < SMALLEST_REMEMBERED else self.keep(client, content)
-
-    def keep(self, client: str, content: Content) -> Content:
+    def add(self, owner: Hashable, blob: Blob) -> Blob:
+        """Return the one copy of these bytes. It hashes them, so call it from a worker thread."""
+        digest = blob.freeze()
         with self._lock:
-            content = self._all.setdefault(content.freeze(), content)
-            # Unrelated pages share the origin "null".
-            if client not in content.senders and not client.endswith(" null"):
-                content.senders = [*content.senders[1 - _REMEMBERED_SENDERS :], client]
-            return self._touch(content)
+            blob = self._all.setdefault(digest, blob)
+            if owner not in blob.owners:
+                blob.owners.append(owner)
+            return self._touch(blob)
 
-    def _touch(self, content: Content) -> Content:
-        if content not in self._recent:
-            self._recent[content] = None
-            self.recent_bytes += content.size
-        self._recent.move_to_end(content)
-        while self.recent_bytes > self._most_bytes:
-            self.recent_bytes -= self._recent.popitem(last=False)[0].size
-        return content
+    def _touch(self, blob: Blob) -> Blob:
+        with suppress(ValueError):  # it is larger than the whole cache
+            self.recent[blob.freeze()] = blob
+        return blob
 
 
 class Constant:
-    """It stays on the host, because only a graph tells how to pack it for the device."""
+    """A context's constant. It stays on the host, since only a graph tells how to pack it."""
 
-    def __init__(self, descriptor: Descriptor, content: Content | None) -> None:
+    def __init__(self, descriptor: Descriptor, blob: Blob | None) -> None:
         self.descriptor = descriptor
         # The zeros take no memory until they are written.
-        self.content = content or Content(np.zeros(descriptor.byte_length, np.uint8).data)
+        self.blob = blob or Blob(np.zeros(descriptor.byte_length, np.uint8).data)
 
     def write(self, data: memoryview, offset: int) -> None:
-        if self.content.digest:
-            self.content = Content(np.array(self.content.data).data)
-        self.content.data[offset : offset + len(data)] = data
+        if self.blob.digest:
+            self.blob = Blob(np.array(self.blob.data).data)
+        self.blob.data[offset : offset + len(data)] = data
 
-    def share(self, client: str, remembered: Remembered) -> tuple[RawTensor, Content]:
-        """For a graph, which no later write reaches."""
-        self.content = content = remembered.seal(client, self.content)
-        return RawTensor.of(self.descriptor, content.data, content.digest), content
+    def seal(self, owner: Hashable, cache: ConstantCache) -> Blob:
+        """Return its bytes for a graph, where no later write reaches them."""
+        self.blob.freeze()
+        if len(self.blob.data) >= SMALLEST_CACHED:
+            self.blob = cache.add(owner, self.blob)
+        return self.blob

@@ -1,207 +1,169 @@
-"""A context's requests about graphs: building, shapes and dispatch."""
+"""The three ways to get a graph into a context: `build`, `load` and `import`.
 
-from collections.abc import Collection, Iterable, Mapping
+Each is part of a job on the device thread, and gives its slow half to a worker thread.
+"""
+
+import hashlib
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
-from webnn_server.app.compiler.plan import Plan
 from webnn_server.app.context import frames
-from webnn_server.app.context.built import BuiltGraph
-from webnn_server.app.context.constants import Constant, Content, Remembered
+from webnn_server.app.context.constants import Blob, Constant
 from webnn_server.app.context.frames import ProtocolError
-from webnn_server.app.context.holdings import Cost, Holdings
-from webnn_server.app.engine.callers import CALLER, require_caller
-from webnn_server.app.engine.computation import Computation
-from webnn_server.app.engine.engine import Engine
-from webnn_server.app.errors import InvalidError, ServiceError, shown
+from webnn_server.app.context.handles import ContextGraph, Handles
+from webnn_server.app.context.host import ContextHost
+from webnn_server.app.engine.accounts import Cost
+from webnn_server.app.engine.callers import CALLER
+from webnn_server.app.engine.imports import Importer, ImportKey, Report
+from webnn_server.app.engine.model import Model, StoredModel
+from webnn_server.app.errors import MissingExtraError, NotFoundError, ServiceError
 from webnn_server.app.graph import strict_json
 from webnn_server.app.graph.bundle import open_bundle
 from webnn_server.app.graph.check import check_counts, check_graph
-from webnn_server.app.graph.feeds import sizes_from_shapes
-from webnn_server.app.graph.inference import spell_sizes
+from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.safetensors import RawTensor
-from webnn_server.app.runtime.tensor_buffer import TensorBuffer
-from webnn_server.ops.sizes import Sizes
+from webnn_server.app.importer.choices import Choices
+from webnn_server.app.runtime.slices import Slices
 from webnn_server.ops.tensor import Descriptor
+
+Unchecked = tuple[Any, Mapping[str, RawTensor]]  # a graph's JSON and its constants
 
 
 def _described(ports: Mapping[str, Descriptor]) -> dict[str, Any]:
     return {name: descriptor.to_json() for name, descriptor in ports.items()}
 
 
-class Graphs:
-    """The slow half of a request is for a worker thread, and the other for the device thread."""
+def _ports(graph: Graph) -> dict[str, Any]:
+    return {"inputs": _described(graph.inputs), "outputs": _described(graph.outputs)}
 
-    def __init__(
-        self, engine: Engine, holdings: Holdings, remembered: Remembered, max_tensor_bytes: int
-    ) -> None:
-        # The outputs of refused dispatches, and why. Nobody waits for a dispatch, so a read tells.
-        self.spoiled: WeakKeyDictionary[TensorBuffer, ServiceError] = WeakKeyDictionary()
-        self._engine, self._holdings, self._remembered = engine, holdings, remembered
-        self._max_tensor_bytes = max_tensor_bytes
-        self._client = CALLER.get().client
-        self.dispatches = self.multiplications = 0
 
-    def compile(self, request: frames.Build, text: memoryview) -> BuiltGraph:
-        """The slow half of a build."""
-        attached, contents = {}, []
-        for name, handle in request.constants.items():
-            constant = self._holdings.get_as(Constant, handle, is_fatal=False)
-            attached[name], content = constant.share(self._client, self._remembered)
-            contents.append(content)
-        return self._compile(
-            strict_json.loads(bytes(text), self._engine.limits), attached, contents
-        )
+class GraphLoader:
+    """Each method holds a graph under the request's handle, and returns the reply's members."""
 
-    def compile_bundle(self, bundle: Any) -> BuiltGraph:
-        """The slow half of a load. A `Content` can be found for as long as the graph needs it."""
-        if isinstance(bundle, Content):
-            return self._compile(*open_bundle(bundle.data), [bundle])
-        return self._compile(*open_bundle(bundle), ())
+    def __init__(self, host: ContextHost, handles: Handles) -> None:
+        self._host, self._engine, self._handles = host, host.engine, handles
+        self._caller = CALLER.get()
+        self._off_device = host.engine.scheduler.off_device
 
-    def _compile(
-        self, document: Any, attached: Mapping[str, RawTensor], contents: Collection[Content]
-    ) -> BuiltGraph:
-        engine = self._engine
-        check_counts(document, engine.limits)
-        graph = check_graph(
-            document,
-            attached,
-            self._max_tensor_bytes,
-            counts_outputs=True,
-            check_wanted=require_caller,
-        )
-        built = BuiltGraph(graph, contents, engine.residency.new_program())
-        if not graph.is_open:
-            engine.add_plan(built.plans, graph, {})
-        return built
+    def build(self, request: frames.Build, text: memoryview) -> Slices[dict[str, Any]]:
+        constants = {
+            name: self._handles.get_as(Constant, handle, is_fatal=False)
+            for name, handle in request.constants.items()
+        }
+        attached: dict[str, RawTensor] = {}
 
-    def build(self, handle: int, built: BuiltGraph, *, is_known: bool) -> dict[str, Any]:
-        """Gives the descriptors that the client, if the graph `is_known` to it, cannot work out."""
-        graph, plan = built.graph, None if built.graph.is_open else built.plans.find({})
+        def seal() -> bytes:
+            """Freeze the constants, and return a digest of the whole graph."""
+            for name, constant in constants.items():
+                blob = constant.seal(self._caller.owner, self._host.constants)
+                attached[name] = RawTensor.of(constant.descriptor, blob.data, blob.digest)
+            listed = [(name, x.dtype, x.shape, x.digest) for name, x in attached.items()]
+            return hashlib.sha256(text).digest() + hashlib.sha256(ascii(listed).encode()).digest()
 
-        def load() -> BuiltGraph:
-            if plan:
-                built.load(plan, self._client)
-                built.drop_constants()
-            return built
+        def read() -> Unchecked:
+            return strict_json.loads(bytes(text), self._engine.limits), attached
 
-        if plan:
-            constants = plan.sizes_by_role["constant"].keys()
-            self._holdings.require_room(Cost(device_bytes=plan.bytes_to_make(constants)))
-        self._holdings.add(handle, self._cost(built, plan), load)
-        if not is_known:
-            return {"inputs": _described(graph.inputs), "outputs": _described(graph.outputs)}
-        is_plain = not (graph.is_open or any(node.twin for node in graph.nodes))
-        return {} if is_plain else {"outputs": _described(graph.outputs)}
+        digest = yield from self._off_device(seal)
+        model = yield from self._private_model(digest, read, [x.blob for x in constants.values()])
+        yield from self._hold(request.graph, ContextGraph(model))
+        # The client has worked out the plain shapes itself.
+        return {"outputs": _described(model.graph.outputs)} if model.has_computed_shapes else {}
 
-    def shapes(self, request: frames.Shapes) -> dict[str, Any]:
-        """For a worker thread."""
-        plans = self._holdings.get_as(BuiltGraph, request.graph, is_fatal=False).plans
-        shapes = plans.output_shapes(request.inputs, self._max_tensor_bytes, require_caller)
-        return {"outputs": shapes}
+    def load(self, request: frames.Load) -> Slices[dict[str, Any]]:
+        if not (catalog := self._host.catalog):
+            raise NotFoundError("only a server has names and ids")
+        stored = yield from self._off_device(lambda: catalog.open(catalog.resolve(request.stored)))
+        name = catalog.name_of(request.stored)
+        self._caller.model = name or stored.id
+        model: Model = stored
+        if any(x.counted_axis is not None for x in stored.graph.outputs.values()):
+            # A context's tensor has no padding, so such an output needs plans of another kind.
+            read = partial(open_bundle, stored.bundle)
+            model = yield from self._private_model(stored.id, read, ())
+        yield from self._hold(request.graph, ContextGraph(model, name))
+        return _ports(model.graph)
 
-    def _cost(self, built: BuiltGraph, plan: Plan | None) -> Cost:
-        return Cost(built.device_bytes(plan) if plan else 0, built.host_bytes, built.operators)
+    def import_model(
+        self, request: frames.Import, findings: dict[str, Any]
+    ) -> Slices[dict[str, Any]]:
+        """`findings` gets what the importer found, which a refusal reports too."""
+        if not (importer := self._host.importer):
+            raise MissingExtraError("only a server imports through a context")
+        report, bundle = yield from self._off_device(partial(self._import, importer, request))
+        findings |= report.findings
+        report.require_success()
+        assert bundle
+        read = partial(open_bundle, bundle.data)
+        model = yield from self._private_model(report.graph_id, read, [bundle])
+        yield from self._hold(request.graph, ContextGraph(model))
+        return _ports(model.graph)
 
-    def _tensors(
-        self, handles: Mapping[str, int], ports: Mapping[str, Descriptor]
-    ) -> dict[str, TensorBuffer]:
-        if handles.keys() != ports.keys():
-            raise ProtocolError(f"a dispatch names {shown(list(handles))} for {shown(list(ports))}")
-        return {name: self._holdings.get_as(TensorBuffer, handles[name]) for name in ports}
+    def _import(self, importer: Importer, request: frames.Import) -> tuple[Report, Blob | None]:
+        owner, cache, limits = self._caller.owner, self._host.constants, self._engine.limits
+        named = [request.model, *request.data.values()]
+        if len({type(file) for file in named}) > 1:
+            raise ProtocolError("an import names some files by handle, and some by digest")
+        choices = Choices.read(request.dim, request.set, request.result)
+        choices = replace(choices, ranks=request.rank)
+        limits.require("max_operators", len(request.data), "the import has {} data files")
+        handles = [file for file in named if isinstance(file, int)]
+        files = [self._handles.get_as(Constant, handle, is_fatal=False) for handle in handles]
+        size = sum(len(file.blob.data) for file in files)
+        limits.require("max_body_bytes", size, "the model's files have {} bytes")
+        digests = [file.blob.freeze().hex() for file in files] or [str(x).lower() for x in named]
+        key = ImportKey.of_upload(owner, digests, list(request.data), choices)
 
-    def require_sound(self, inputs: Iterable[TensorBuffer]) -> None:
-        for tensor in inputs if self.spoiled else ():
-            if error := self.spoiled.get(tensor):
-                raise type(error)(error.detail)
+        report = importer.cached(key)
+        bundle = cache.find(owner, bytes.fromhex(report.graph_id)) if report else None
+        if not (report and (bundle or report.needs_choices)):
+            if not files:
+                raise NotFoundError("this client has not had the model imported; send its files")
+            model, *data = (file.blob.data for file in files)
+            with importer.spooled(model, dict(zip(request.data, data, strict=True))) as upload:
+                report, mapped = importer.run(key, upload, choices)
+            limits.require("max_host_bytes", len(mapped), "this needs {} bytes of host memory")
+            # A copy, since a mapping would hold a file descriptor for as long as it is cached.
+            with self._host.ledger.hold(Cost(host_bytes=len(mapped))):
+                digest = bytes.fromhex(report.graph_id)
+                bundle = cache.add(owner, Blob(memoryview(mapped[:]), digest)) if mapped else None
+        if report.needs_choices:
+            for file in files:  # the client will be back, with its choices
+                file.seal(owner, cache)
+        return report, bundle
 
-    def unspoil(self, overwritten: Iterable[TensorBuffer]) -> None:
-        for tensor in overwritten if self.spoiled else ():
-            self.spoiled.pop(tensor, None)
+    def _private_model(
+        self, digest: Hashable, read: Callable[[], Unchecked], sources: Sequence[Blob]
+    ) -> Slices[Model]:
+        """Return the model that one of this owner's contexts holds already, or check a new one."""
+        key, models = (self._caller.owner, digest), self._host.private_models
+        if not ((model := models.get(key)) and model.holders):
+            graph = yield from self._off_device(lambda: self._check(*read()))
+            if not ((model := models.get(key)) and model.holders):
+                model = self._engine.new_model(graph)
+                model.sources, models[key] = sources, model
+        return model
 
-    def _sizes(self, request: frames.Dispatch, built: BuiltGraph) -> Sizes:
-        inputs = self._tensors(request.inputs, built.graph.inputs)
-        self.require_sound(inputs.values())
-        if not built.graph.is_open:
-            return {}
-        shapes = {name: tensor.descriptor.shape for name, tensor in inputs.items()}
-        return sizes_from_shapes(shapes, built.graph.inputs)
+    def _check(self, document: Any, attached: Mapping[str, RawTensor]) -> Graph:
+        planner, most = self._engine.planner, self._host.max_tensor_bytes
+        check_counts(document, self._engine.limits)
+        with planner.slot():
+            return check_graph(
+                document, attached, most, counts_outputs=True, check_wanted=planner.checkpoint
+            )
 
-    def find_plan(self, request: frames.Dispatch) -> Plan | None:
-        """One that is ready to run, and gives the outputs."""
-        built = self._holdings.get_as(BuiltGraph, request.graph)
-        plan = self.ready_plan(built, self._sizes(request, built))
-        return plan if plan and not plan.cut else None
-
-    def ready_plan(self, built: BuiltGraph, sizes: Sizes) -> Plan | None:
-        plan = self._engine.find_plan(built.plans, sizes)
-        return plan if plan and self._engine.has_shaders(plan) else None
-
-    def new_plan(self, request: frames.Dispatch, call: Computation) -> Plan:
-        """The slow half of a dispatch that has no plan ready."""
-        built = self._holdings.get_as(BuiltGraph, request.graph)
-        return self.compiled_plan(built, call.sizes or self._sizes(request, built))
-
-    def compiled_plan(self, built: BuiltGraph, sizes: Sizes) -> Plan:
-        """For a worker thread. A new one is kept once charged for."""
-        plan = self._engine.find_plan(built.plans, sizes) or self._engine.plan(built.graph, sizes)
-        self._engine.compile_shaders(plan)
-        return plan
-
-    def dispatch(
-        self, request: frames.Dispatch, plan: Plan | ServiceError, call: Computation
-    ) -> None:
-        """One part of the call. A refusal is raised, once it has spoiled the outputs."""
-        built = self._holdings.get_as(BuiltGraph, request.graph)
-        handles = [*request.inputs.values(), *request.outputs.values()]
-        if len(set(handles)) < len(handles):
-            raise ProtocolError("a dispatch names one tensor twice")
-        outputs = self._tensors(request.outputs, built.graph.outputs)
+    def _hold(self, handle: int, graph: ContextGraph) -> Slices[None]:
+        """Hold a graph. One with fixed sizes is compiled and loaded now, or else refused."""
+        model = graph.model
+        self._handles.add_graph(handle, graph)
+        if model.graph.is_open:
+            return
         try:
-            if isinstance(plan, ServiceError):
-                raise plan
-            self._run(request, built, plan, outputs, call)
-        except ServiceError as error:
-            # A copy, since the traceback would keep a whole graph alive.
-            self.spoiled.update(dict.fromkeys(outputs.values(), type(error)(error.detail)))
+            admit = partial(self._handles.admit_plan, graph)
+            yield from self._engine.runner.prepare(model, {}, admit)
+        except ServiceError:
+            self._handles.destroy(handle)
             raise
-        self.unspoil(outputs.values())
-
-    def _run(
-        self,
-        request: frames.Dispatch,
-        built: BuiltGraph,
-        plan: Plan,
-        outputs: Mapping[str, TensorBuffer],
-        call: Computation,
-    ) -> None:
-        inputs = self._tensors(request.inputs, built.graph.inputs)
-        tensors = inputs if plan.cut else {**inputs, **outputs}
-        for name, wanted in plan.ports.items():
-            if name in tensors and (given := tensors[name].descriptor) != wanted:
-                # Only with open sizes may a client be unable to tell.
-                refusal = InvalidError if built.graph.is_open else ProtocolError
-                sizes = spell_sizes(plan.evaluate.sizes)
-                raise refusal(f"{shown(name)} is {given}, not {wanted}{sizes}")
-        self.advance(request.graph, plan, tensors, call)
-
-    def advance(
-        self, handle: int, plan: Plan, tensors: Mapping[str, TensorBuffer], call: Computation
-    ) -> None:
-        built = self._holdings.get_as(BuiltGraph, handle)
-        if plan is not built.charged_for:
-            self._recharge(handle, built, plan, call)
-        call.advance(plan, built.program, {name: x.buffer for name, x in tensors.items()})
-        self.dispatches += call.is_done
-        self.multiplications += plan.multiplications
-
-    def _recharge(self, handle: int, built: BuiltGraph, plan: Plan, call: Computation) -> None:
-        cost = self._cost(built, plan)
-        held = call.held_bytes + (plan.bytes_of("output") if plan.cut else 0)
-        cost = cost._replace(device_bytes=cost.device_bytes + held)
-        if plan not in built.program:
-            cost = cost._replace(host_bytes=cost.host_bytes + plan.host_bytes)
-        self._holdings.recharge(handle, cost)
-        built.load(plan, self._client)
-        built.plans.add(plan)
+        if not isinstance(model, StoredModel):
+            model.drop_constants()

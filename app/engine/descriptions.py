@@ -2,11 +2,13 @@
 
 import json
 import threading
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
+
+from cachetools import LRUCache
 
 from webnn_server.app.errors import InvalidError, NotFoundError, ServiceError, UnreadableError
 from webnn_server.app.graph import strict_json
@@ -29,7 +31,7 @@ def describe(graph_id: str, graph: Graph) -> dict[str, Any]:
 
 
 def _heading(entry: Entry) -> bytes:
-    """A note holds for one state of the file, as one release describes it."""
+    """Return a note's first line, which ties it to one state of the file and one release."""
     return f"{_RELEASE} {entry.version}\n".encode()
 
 
@@ -41,12 +43,11 @@ def _description_in(note: bytes, entry: Entry) -> dict[str, Any] | None:
 
 
 class Descriptions:
-    """Describing a bundle checks every operator, so the result is noted: here, and in the store."""
+    """Describes stored graphs. That checks every operator, so it is cached here and in notes."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._notes: OrderedDict[str, bytes] = OrderedDict()
-        self._bytes = 0
+        self._notes: LRUCache[str, bytes] = LRUCache(REMEMBERED_BYTES, len)
         self._lock = threading.Lock()
 
     def of_upload(self, graph_id: str, graph: Graph, names: Sequence[str] = ()) -> dict[str, Any]:
@@ -77,7 +78,7 @@ class Descriptions:
         return [description | {"names": names[description["id"]]} for description in described]
 
     def _of_entry(self, graph_id: str, entry: Entry) -> dict[str, Any]:
-        if description := _description_in(self._notes.get(graph_id, b""), entry):
+        if description := _description_in(self._recall(graph_id), entry):
             return description
         if description := _description_in(note := self._store.note(graph_id), entry):
             self._remember(graph_id, note)
@@ -93,13 +94,14 @@ class Descriptions:
 
     def _note(self, graph_id: str, entry: Entry, description: dict[str, Any]) -> None:
         note = _heading(entry) + strict_json.dumps(description)
-        if note != self._notes.get(graph_id):
+        if note != self._recall(graph_id):
             self._store.keep_note(graph_id, note)
             self._remember(graph_id, note)
 
-    def _remember(self, graph_id: str, note: bytes) -> None:
+    def _recall(self, graph_id: str) -> bytes:
         with self._lock:
-            self._bytes += len(note) - len(self._notes.pop(graph_id, b""))
+            return self._notes.get(graph_id, b"")
+
+    def _remember(self, graph_id: str, note: bytes) -> None:
+        with self._lock, suppress(ValueError):  # it is larger than the whole cache
             self._notes[graph_id] = note
-            while self._bytes > REMEMBERED_BYTES:
-                self._bytes -= len(self._notes.popitem(last=False)[1])

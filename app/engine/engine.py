@@ -1,199 +1,145 @@
-"""Graphs onto the device, within the limits. All calls of wgpu are queued through here."""
+"""The engine: one device, and the parts that turn models and calls into work for it."""
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import Future
+from contextlib import contextmanager
+from contextvars import Context
 from dataclasses import replace
-from functools import partial
-from itertools import zip_longest
 from pathlib import Path
-from time import monotonic
 from typing import TypeVar
 
-from webnn_server.app.compiler.compile import compile_graph
-from webnn_server.app.compiler.plan import Plan
-from webnn_server.app.compiler.plans import Plans
+from webnn_server.app.compiler.plan import Plan, Step
+from webnn_server.app.engine.call import Call
 from webnn_server.app.engine.callers import CALLER
-from webnn_server.app.engine.computation import Computation
-from webnn_server.app.engine.device_thread import DeviceThread
+from webnn_server.app.engine.headroom import Headroom
 from webnn_server.app.engine.metrics import Metrics
-from webnn_server.app.engine.quotas import Slots
+from webnn_server.app.engine.model import Model
+from webnn_server.app.engine.planner import Planner
 from webnn_server.app.engine.residency import Residency
-from webnn_server.app.graph.inference import spell_sizes
+from webnn_server.app.engine.runner import Runner
+from webnn_server.app.engine.scheduler import Scheduler
+from webnn_server.app.engine.tuning_cache import TuningCache
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.runtime.adapters import choose_adapter, list_adapters
-from webnn_server.app.runtime.bindings import Buffers
 from webnn_server.app.runtime.device import Device
-from webnn_server.app.runtime.precompile import precompile
-from webnn_server.app.runtime.program import Program, Tensors
-from webnn_server.app.runtime.scratch import IDLE_SECONDS
+from webnn_server.app.runtime.slices import Slices
 from webnn_server.app.settings import Limits
-from webnn_server.app.tuning.cache import TuningCache
 from webnn_server.ops.sizes import Sizes
-from webnn_server.shaders.target import Variants
+from webnn_server.shaders.target import Target, Variants
 
 T = TypeVar("T")
 logger = logging.getLogger("webnn")
-SOFTWARE_MAX_WORK = 1e13
-GPU_MAX_WORK = 1e15
-_COMPILES_PER_CLIENT = 4
-# Dispatches are waited for once they add up to this part of the most work allowed.
-_UNAWAITED_PART = 1e-4
 
 
 class Engine:
+    """Any thread but the device's may use it. The methods that return no future block."""
+
     def __init__(
         self,
         adapter: str | None = None,
         variants: Variants | None = None,
         limits: Limits | None = None,
         tuning: Path | None = None,
+        deadline: float | None = None,
     ) -> None:
         """`tuning` is the folder of what `tune` has found. Without it, the defaults hold."""
-        self.metrics = Metrics()
-        self.thread = DeviceThread(self.metrics)
-        limits = limits or Limits()
-        self.device = self.submit(
+        limits, self.metrics = limits or Limits(), Metrics()
+        self.scheduler = Scheduler(self.metrics, deadline)
+        self.device = device = self.submit(
             lambda: Device(choose_adapter(list_adapters(), adapter), variants, limits.max_pipelines)
         ).result()
-        self.target = self.device.target
+        target = device.target
         if tuning:
-            tuned = TuningCache(tuning, self.device.adapter, self.target.variants).load()
-            self.target = replace(self.target, tuned=tuned)
-        bindable = self.target.max_tensor_bytes
-        self.max_tensor_bytes = min(int(limits.max_tensor_bytes or bindable), bindable)
-        is_software = self.device.adapter.is_software
-        self.max_work = limits.max_work or (SOFTWARE_MAX_WORK if is_software else GPU_MAX_WORK)
-        self.limits = limits.model_copy(update={"max_work": self.max_work})
-        self.residency = Residency(self.device, self.thread, self.limits, self.metrics)
-        self.slots = Slots(_COMPILES_PER_CLIENT)
-        self._unawaited_work = 0
-        self.metrics.gauge("pipelines", "Cached pipelines.", self.device.pipelines.__len__)
-        kernels = f"{self.target.variants} kernels{', tuned' if self.target.tuned else ''}"
-        logger.info("Adapter: %s, with the %s", self.device.adapter, kernels)
+            tuned = TuningCache(tuning, device.adapter, target.variants).load()
+            target = replace(target, tuned=tuned)
+        self.limits = limits.for_adapter(device.adapter.kind)
+        self.headroom = headroom = Headroom(limits.max_memory_bytes)
+        stages = not device.shares_host_memory
+        self.planner = Planner(target, self.limits, headroom, self.metrics, stages_outputs=stages)
+        self.max_tensor_bytes = self.planner.max_tensor_bytes
+        self.residency = Residency(device, self.limits, headroom, self.metrics)
+        self.runner = Runner(device, self.planner, self.residency, self.scheduler, self.metrics)
+        self.metrics.gauge("pipelines", "Cached pipelines.", device.pipelines.__len__)
+        kernels = f"{target.variants} kernels{', tuned' if target.tuned else ''}"
+        logger.info("Adapter: %s, with the %s", device.adapter, kernels)
 
-    def submit(self, job: Callable[[], T]) -> Future[T]:
-        """Jobs run one at a time, but long ones pause. Each caller's jobs keep their order."""
-        return self.thread.submit(job)
+    @property
+    def target(self) -> Target:
+        return self.planner.target
 
-    async def run(self, job: Callable[[], T]) -> T:
-        return await asyncio.wrap_future(self.submit(job))
+    @target.setter
+    def target(self, target: Target) -> None:
+        self.planner.target = target
 
-    def check_length(self, graph: Graph) -> None:
-        count, path = len(graph.nodes), ("operators",)
-        self.limits.require("max_operators", count, "the graph has {} operators", path)
+    def submit(self, work: Callable[[], T]) -> Future[T]:
+        """Queue a short function for the device thread."""
+        return self.scheduler.submit(work)
+
+    def start_cleanup(self, slices: Slices[T]) -> Future[T]:
+        """Queue a job that belongs to no caller, and so cannot be cancelled."""
+        return Context().run(self.scheduler.start, slices)
+
+    def new_model(self, graph: Graph) -> Model:
+        """Wrap a graph as a model of the present caller's own."""
+        return Model(graph, self.residency.new_program(), CALLER.get().owner)
+
+    def hold(self, graph: Graph) -> Model:
+        """Create a model that stays on the device, once loaded, until `release`."""
+        model = self.new_model(graph)
+        model.holders.add(self)
+        return model
+
+    def release(self, model: Model, holder: Hashable = None) -> Future[None]:
+        """End a hold on a model, by default that of `hold`. The last one unloads it."""
+        return Context().run(self.submit, lambda: self.runner.release(model, holder or self))
+
+    @contextmanager
+    def holding(self, graph: Graph) -> Iterator[Model]:
+        """Give a model that stays on the device for the length of a `with` block."""
+        model = self.hold(graph)
+        try:
+            yield model
+        finally:
+            self.release(model).result()
+
+    def start(self, call: Call) -> Future[Call]:
+        return self.scheduler.start(self.runner.run(call))
+
+    async def run(self, call: Call) -> Call:
+        return await asyncio.wrap_future(self.start(call))
 
     def plan(self, graph: Graph, sizes: Sizes | None = None) -> Plan:
-        """Compile a graph, unless it is past a limit. It is slow: call it from a worker thread."""
-        caller, started = CALLER.get(), monotonic()
-        self.check_length(graph)
-        with self.slots.hold():
-            plan = compile_graph(
-                graph,
-                self.target,
-                sizes,
-                max_values=self.limits.max_primitives,
-                max_tensor_bytes=self.max_tensor_bytes,
-                check_wanted=caller.require_present,
-            )
-        caller.seconds["compile"] += monotonic() - started
-        self.metrics.compile_seconds.observe(monotonic() - started)
-        work = sum(step.work for step in plan.setup)
-        self.limits.require("max_work", work, "folding the constants takes about {} operations")
-        self.limits.require("max_pipelines", len(plan.shaders), "the graph needs {} shaders")
-        self._require_bytes(plan.bytes_to_make(plan.sizes_by_role["constant"].keys()))
-        return self._admitted(plan)
+        """Compile a graph within the limits, and keep nothing."""
+        return self.planner.compile(graph, sizes)
 
-    def add_plan(self, plans: Plans, graph: Graph, sizes: Sizes) -> Plan:
-        """Compile one more, with its shaders. It blocks."""
-        plan = self.plan(graph, sizes)
-        self.compile_shaders(plan)
-        plans.add(plan)
-        return plan
+    def prepare(self, model: Model, sizes: Sizes) -> Plan:
+        """Compile and load what a call at these sizes needs."""
+        return self.scheduler.start(self.runner.prepare(model, sizes)).result()
 
-    def find_plan(self, plans: Plans, sizes: Sizes) -> Plan | None:
-        """One that is compiled already, unless these sizes are past a limit. It is quick."""
-        plan = plans.find(sizes)
-        return self._admitted(plan) if plan and sizes else plan
+    def compute(self, model: Model, feeds: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return self.start(Call.from_feeds(model, feeds)).result().results
 
-    def _admitted(self, plan: Plan) -> Plan:
-        call = spell_sizes(plan.evaluate.sizes)
-        self.limits.require("max_work", plan.work, f"one compute{call} takes about {{}} operations")
-        self.limits.require(
-            "max_primitives", plan.dispatches, f"one compute{call} runs {{}} kernels"
-        )
-        staging = 0 if self.device.shares_host_memory else plan.bytes_of("output")
-        self._require_bytes(
-            plan.bytes_of("constant", "intermediate", "input", "output") + staging, call
-        )
-        return plan
+    def compute_once(self, graph: Graph, feeds: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Compile and run a graph, and keep nothing."""
+        return self.compute(self.new_model(graph), feeds)
 
-    def _require_bytes(self, size: int, call: str = "") -> None:
-        for limit in ("max_context_bytes", "max_device_bytes"):
-            self.limits.require(limit, size, f"the graph{call} needs {{}} bytes of device memory")
-
-    def compile_shaders(self, plan: Plan) -> None:
-        """One job a shader, so that other callers get their turns meanwhile. It blocks."""
-        caller, missing = CALLER.get(), self.device.pipelines.missing(plan.shaders)
-        self.metrics.cache.labels("pipelines", "hit").inc(len(plan.shaders) - len(missing))
-        for kernel, following in zip_longest(missing, missing[1:]):
-            caller.require_present()
-            self.metrics.cache.labels("pipelines", "miss").inc()
-            self.submit(partial(precompile, self.device, kernel, following)).result()
-        caller.require_present()
-
-    def has_shaders(self, plan: Plan) -> bool:
-        """A job would compile any that have given way itself, holding up everyone else."""
-        return not self.device.pipelines.missing(plan.shaders)
-
-    def run_once(self, graph: Graph, plan: Plan, action: Callable[[Program], T]) -> T:
-        """Load, act and keep nothing. It blocks, so call it from a worker thread."""
-        self.compile_shaders(plan)
-        client = CALLER.get().client
-
-        def job() -> T:
-            program = self.residency.new_program()
-            try:
-                program.load(plan, graph.constants, client, keep=False)
-                return action(program)
-            finally:
-                program.destroy()
-
-        return self.submit(job).result()
-
-    def call_once(
-        self, graph: Graph, call: Computation, admit: Callable[[Plan], None] = lambda plan: None
-    ) -> Computation:
-        """`admit` may refuse the plan that gives the outputs."""
-        with call:
-            while not call.is_done:
-                plan = self.plan(graph, call.sizes)
-                if not plan.cut:
-                    admit(plan)
-                self.run_once(graph, plan, partial(call.advance, plan))
-        return call
-
-    def compute_once(self, graph: Graph, feeds: Tensors) -> dict[str, Tensor]:
-        return self.call_once(graph, Computation.of(self, graph, feeds)).results
-
-    def dispatch(self, program: Program, plan: Plan, feeds: Tensors, ports: Buffers) -> None:
-        """For the device thread. It waits for all but slight work, which would otherwise pile up
-        in the driver, out of the fair queue's reach and against the next job's deadline."""
-        program.run(plan, feeds, ports)
-        self.metrics.dispatches.inc()
-        self._unawaited_work += plan.work
-        if self._unawaited_work > self.max_work * _UNAWAITED_PART:
-            self.device.wait()
-            self._unawaited_work = 0
+    def profile(self, model: Model, feeds: Mapping[str, Tensor]) -> list[tuple[Step, float]]:
+        """Run a model, and return each step with its milliseconds."""
+        parts = self.start(Call.from_feeds(model, feeds, is_profiled=True)).result().parts
+        return [each for plan, times in parts for each in zip(plan.steps, times, strict=True)]
 
     def free_idle_scratch(self) -> None:
-        scratch = self.residency.scratch
-        if scratch.total_bytes and monotonic() - scratch.oldest_use > IDLE_SECONDS:
-            scratch.oldest_use = monotonic()  # or it would be queued again and again
-            self.submit(scratch.forget_idle)
-            self.submit(self.device.wait)  # the driver gives memory back only when polled
+        """Queue the freeing of scratch that has lain unused. Call it every so often."""
+
+        def free() -> None:
+            self.residency.scratch.forget_idle()
+            self.device.wait()  # the driver gives memory back only when polled
+
+        if self.residency.scratch.is_due_for_sweep():
+            self.submit(free)
 
     def close(self) -> None:
-        self.thread.close()
+        self.scheduler.close()

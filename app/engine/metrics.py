@@ -21,6 +21,8 @@ class Metrics:
         self.compile_seconds = self._histogram("compile", "From checked graph to plan.")
         self.dropped_jobs = self._counter("dropped_jobs", "Jobs whose client had gone.")
         self.dispatches = self._counter("dispatches", "Graphs dispatched by contexts.")
+        self._model_calls = self._counter("model_calls", "Finished calls.", "model")
+        self._model_seconds = self._histogram("model", "From a call to its results.", "model")
         self.cache = self._counter("cache", "Hits, misses and evictions.", "cache", "event")
 
     def gauge(self, name: str, meaning: str, read: Callable[[], float]) -> None:
@@ -29,9 +31,17 @@ class Metrics:
             self._gauges[name] = Gauge(f"webnn_{name}", meaning, registry=self.registry)
         self._gauges[name].set_function(read)
 
+    def count_call(self, model: str, seconds: float) -> None:
+        self._model_calls.labels(model).inc()
+        self._model_seconds.labels(model).observe(seconds)
+
     def for_guests(self) -> Collector:
-        """Without memory in use, whose growth would tell whether others held a weight already."""
-        families = [each for each in self.registry.collect() if not each.name.endswith("_bytes")]
+        """Leave out models' names, and memory, whose growth tells whether others hold a weight."""
+        families = [
+            each
+            for each in self.registry.collect()
+            if not (each.name.endswith("_bytes") or each.name.startswith("webnn_model_"))
+        ]
         return SimpleNamespace(collect=lambda: families)
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:

@@ -1,119 +1,125 @@
-"""The device's memory budget, and what gives way to it. For the device thread only."""
+"""The budget of device memory, and what is evicted to keep it. For the device thread only."""
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
 
-from webnn_server.app.compiler.plan import Plan
-from webnn_server.app.engine.device_thread import DeviceThread
+from webnn_server.app.engine.headroom import Headroom
 from webnn_server.app.engine.metrics import Metrics
-from webnn_server.app.engine.turns import TurnTaking
 from webnn_server.app.errors import BusyError
 from webnn_server.app.runtime.device import Device
 from webnn_server.app.runtime.program import Program
 from webnn_server.app.runtime.scratch import Scratch
+from webnn_server.app.runtime.slices import Slices
 from webnn_server.app.runtime.weights import Weights
-from webnn_server.app.settings import Limits, flag
+from webnn_server.app.settings import Limits
 
 
 class Residency:
-    """Unused weights give way first, then the scratch, then stored graphs by their last use."""
+    """Evicts unused weights first, then idle scratch, then stored models by their last use.
+
+    If that is not enough, a job waits for the long jobs under way, which will free their memory.
+    """
 
     def __init__(
-        self, device: Device, thread: DeviceThread, limits: Limits, metrics: Metrics
+        self, device: Device, limits: Limits, headroom: Headroom, metrics: Metrics
     ) -> None:
-        self._turns = TurnTaking(thread, self._fits)
-        self.weights = Weights(device, self._turns, self.make_room, limits.max_device_bytes // 4)
-        self.scratch = Scratch(device, self._make_room_now)
-        self._device, self._limits = device, limits
-        self._programs: OrderedDict[str, Program] = OrderedDict()
-        self._hits, self._misses, self._evictions = (
-            metrics.cache.labels("graphs", event) for event in ("hit", "miss", "eviction")
-        )
+        self._limit = int(limits.max_device_bytes or 0)
+        self.weights, self.scratch = Weights(device, self, self._limit // 4), Scratch(device, self)
+        self._device, self._limits, self._headroom = device, limits, headroom
+        self._stored: OrderedDict[Program, None] = OrderedDict()
+        self._long_jobs = self._reserved_bytes = 0
+        self._waiting: list[object] = []
+        self._changed: Future[None] = Future()
+        self._evictions = metrics.cache.labels("graphs", "eviction")
         gauge = metrics.gauge
         gauge("device_bytes", "Live device memory.", lambda: device.live_bytes)
         gauge("weight_bytes", "Device memory of weights.", lambda: self.weights.total_bytes)
         gauge("unused_weight_bytes", "Weights that no graph uses.", lambda: self.weights.idle_bytes)
         gauge("scratch_bytes", "Device memory of intermediates.", lambda: self.scratch.total_bytes)
-        gauge("loaded_graphs", "Stored graphs on the device.", self._programs.__len__)
-
-    def __contains__(self, key: str) -> bool:
-        return key in self._programs
-
-    def has(self, key: str, plan: Plan) -> bool:
-        """Any thread may ask."""
-        return plan in self._programs.get(key, ())
-
-    def bytes_by_graph(self) -> dict[str, int]:
-        """Weights that several graphs share count for each of them, and the scratch for none."""
-        return {
-            key: each.own_bytes + sum(weight.buffer.size for weight in set(each.weights))
-            for key, each in self._programs.items()
-        }
+        gauge("loaded_graphs", "Stored graphs on the device.", self._stored.__len__)
 
     def new_program(self) -> Program:
-        """It never gives way, and its holder must destroy it."""
-        return Program(self._device, self.weights, self.scratch, self._turns)
+        """Create an empty program. It is exempt from eviction until `mark_used` is told of it."""
+        return Program(self._device, self.weights, self.scratch)
 
-    def get(self, key: str, plan: Plan) -> Program | None:
-        if not self.has(key, plan):
-            return None
-        self._programs.move_to_end(key)
-        self._hits.inc()
-        return self._programs[key]
+    def mark_used(self, program: Program) -> None:
+        """Make a stored model's program the last one to be evicted."""
+        self._stored[program] = None
+        self._stored.move_to_end(program)
 
-    def get_or_load(self, key: str, plan: Plan, load: Callable[[Program], None]) -> Program:
-        if program := self.get(key, plan):
-            return program
-        self._misses.inc()
-        program = self._programs.get(key) or self.new_program()
-        load(program)
-        if self._programs.get(key, program) is not program:  # loaded while this one had paused
-            self.discard(key)
-        self._programs[key] = program
-        self._programs.move_to_end(key)
-        while not self._limits.may_cache([each.host_bytes for each in self._programs.values()]):
-            self._evict(next(iter(self._programs)))
-        return program
+    def unload(self, program: Program) -> None:
+        self._stored.pop(program, None)
+        program.unload()
+        self.scratch.forget(program)
 
-    def discard(self, key: str) -> None:
-        if program := self._programs.pop(key, None):
-            program.destroy()
+    def has_room(self, size: int, *, is_long: bool = False) -> bool:
+        """Tell whether `size` bytes may be allocated now, dropping only unused weights for it."""
+        if self._shortfall(size) > self.weights.idle_bytes or (is_long and self._waiting):
+            return False
+        self._evict_for(size)
+        return True
 
-    def make_room(self, size: int) -> None:
-        """Call before allocating `size` bytes. Other jobs may run meanwhile."""
-        self._turns.await_room(size)
-        self._make_room_now(size)
-
-    def _make_room_now(self, size: int) -> None:
-        """Nothing is evicted unless that will suffice."""
+    def make_room(self, size: int, *, is_long: bool = False) -> Slices[None]:
+        """Free `size` bytes, or raise and evict nothing. Allocate them before the next `yield`."""
         self._limits.require("max_device_bytes", size, "this needs {} bytes of device memory")
-        if not self._fits(size):
+        self._waiting.append(ticket := object())
+        try:
+            # Long jobs enter in order, or a stream of them could keep a larger one out for ever.
+            while self._long_jobs and (
+                not self._can_free(size) or (is_long and self._waiting[0] is not ticket)
+            ):
+                yield self._changed
+        finally:
+            self._waiting.remove(ticket)
+            self._wake_waiting()
+        if not self._can_free(size):
             raise BusyError(
                 f"this needs {size:,} bytes of device memory, and open contexts hold too much of "
-                f"the {self._limits.max_device_bytes:,} that there are ({flag('max_device_bytes')})"
+                f"the {self._limit:,} that there are (--max-device-bytes)"
             )
-        if self._lacking(size) > self.weights.idle_bytes:
-            self.scratch.clear()
-            for key in self._evictable():
-                if self._lacking(size) > self.weights.idle_bytes:
-                    self._evict(key)
-        self.weights.drop_idle(self._lacking(size))
+        self._evict_for(size)
 
-    def _lacking(self, size: int) -> int:
-        held = self._device.live_bytes + self._turns.promised_bytes
-        return held + size - self._limits.max_device_bytes
+    @contextmanager
+    def long_job(self, reserved_bytes: int = 0) -> Iterator[None]:
+        """Mark work that holds memory across its slices, and keep `reserved_bytes` free for it."""
+        self._long_jobs += 1
+        self._reserved_bytes += reserved_bytes
+        try:
+            yield
+        finally:
+            self._long_jobs -= 1
+            self._reserved_bytes -= reserved_bytes
+            self._wake_waiting()
 
-    def _evictable(self) -> dict[str, Program]:
-        return {key: each for key, each in self._programs.items() if not each.is_in_use}
+    def _wake_waiting(self) -> None:
+        if self._waiting:
+            changed, self._changed = self._changed, Future()
+            changed.set_result(None)
 
-    def _fits(self, size: int) -> bool:
-        lacking = self._lacking(size) - self.weights.idle_bytes - self.scratch.total_bytes
-        if lacking <= 0:
+    def _shortfall(self, size: int) -> int:
+        return self._device.live_bytes + self._reserved_bytes + size - self._limit
+
+    def _evictable(self) -> list[Program]:
+        return [program for program in self._stored if not program.is_in_use]
+
+    def _can_free(self, size: int) -> bool:
+        shortfall = self._shortfall(size) - self.weights.idle_bytes - self.scratch.idle_bytes
+        if shortfall <= 0:
             return True
-        stored = self._evictable().values()
+        stored = self._evictable()
         weights = self.weights.held_only_by(weight for each in stored for weight in each.weights)
-        return lacking <= weights + sum(each.own_bytes for each in stored)
+        return shortfall <= weights + sum(each.own_bytes for each in stored)
 
-    def _evict(self, key: str) -> None:
-        self.discard(key)
-        self._evictions.inc()
+    def _evict_for(self, size: int) -> None:
+        if self._shortfall(size) > self.weights.idle_bytes:
+            self.scratch.clear()
+            for program in self._evictable():
+                if self._shortfall(size) > self.weights.idle_bytes:
+                    self.unload(program)
+                    self._evictions.inc()
+        self.weights.drop_idle(self._shortfall(size))
+        if self._device.adapter.uses_host_memory:
+            self._device.reclaim()
+            self._headroom.require_if_large(size)

@@ -73,6 +73,7 @@ class GraphDocument(Document):
 
 class ComputeDocument(Document):
     inputs: dict[str, Any] = Field(description="By name: `{descriptor, data}`, or bare data.")
+    outputs: list[str] | None = Field(None, description="The outputs to give; by default all.")
 
 
 class ShapesDocument(Document):

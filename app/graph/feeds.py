@@ -234,3 +234,13 @@ def feeds_from_binary(given: Mapping[str, RawTensor], inputs: Inputs) -> dict[st
             dimensions.read_shape(name, given[name].shape)
     dimensions.read_counts(counts)
     return {name: given[name].to_tensor(name, dimensions.descriptor(name)) for name in inputs}
+
+
+def chosen_outputs(outputs: Collection[str], names: Sequence[str] | None) -> list[str]:
+    """Return the outputs that a call asks for, in the graph's order. No names means all."""
+    for name in names or ():
+        if name not in outputs:
+            message = f"the graph has no output {shown(name)}; it has {shown(list(outputs))}"
+            raise InvalidError(message + lookalike_hint(name, outputs), ("outputs",))
+    wanted = set(outputs if names is None else names)
+    return [name for name in outputs if name in wanted]

@@ -1,10 +1,12 @@
 """Made-up inputs, for timing a graph."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor
-from webnn_server.ops.sizes import Sizes, is_fixed
+from webnn_server.ops.sizes import Size, Sizes, foreseen, is_fixed
 
 
 def sample_feeds(graph: Graph, sizes: Sizes, seed: int = 0) -> dict[str, Tensor]:
@@ -23,3 +25,17 @@ def sample_feeds(graph: Graph, sizes: Sizes, seed: int = 0) -> dict[str, Tensor]
             array.flat[at] = sizes.get(element, array.flat[at])
         feeds[name] = Tensor(data_type, array)
     return feeds
+
+
+def plausible_sizes(graph: Graph) -> Iterator[Sizes]:
+    """Guess sizes that the graph may accept: a batch of 1, with short, long or single rows.
+
+    Where checking the graph has tied a dimension to others, it gets the value that follows.
+    """
+    shapes = [descriptor.shape for descriptor in graph.inputs.values()]
+    named = {repr(n): n for shape in shapes for n in shape if isinstance(n, Size)}
+    batches = {repr(shape[0]) for shape in shapes if len(shape) > 1}
+    for length in 16, 224, 1:
+        free = {name: 1 if name in batches else length for name in named}
+        tied = {name: foreseen(n.sizing.simplified(n), free) for name, n in named.items()}
+        yield {name: free[name] if size is None else max(size, 0) for name, size in tied.items()}

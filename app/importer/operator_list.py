@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import onnx
 
-from webnn_server.app.conformance.operator_page import markdown_table
 from webnn_server.app.importer.converters import CONVERTERS
 from webnn_server.app.importer.table import CONTRIB, EXPANDED
+from webnn_server.app.markdown import markdown_table
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -45,8 +45,12 @@ class Adapter:
         return self.kind == "CPU"
 
     @property
+    def uses_host_memory(self) -> bool:
+        return self.kind != "DiscreteGPU"
+
+    @property
     def max_bindings(self) -> int:
-        """The storage buffers of one kernel."""
+        """The most storage buffers that one kernel may bind."""
         most = _METAL_STORAGE_BUFFERS if self.backend == "Metal" else _MOST_STORAGE_BUFFERS
         return min(int(self.handle.limits["max-storage-buffers-per-shader-stage"]), most)
 
@@ -67,7 +71,7 @@ class Adapter:
 
 
 def list_adapters() -> list[Adapter]:
-    """The best first."""
+    """List the machine's adapters, the best first."""
     # Without this variable, Mesa prints an alarming but harmless error on a headless machine.
     os.environ.setdefault("XDG_RUNTIME_DIR", "/")
     adapters = map(Adapter.of, wgpu.gpu.enumerate_adapters_sync())
@@ -76,9 +80,9 @@ def list_adapters() -> list[Adapter]:
 
 
 def assigned_gpu(adapters: list[Adapter], number: int) -> str:
-    """What to ask for, to get a GPU by the number that its maker's compute interface gives it.
+    """Return the `--adapter` that selects a GPU by its number in CUDA or its like.
 
-    Those count one maker's GPUs, and each once. The list may have it for several back ends.
+    Such an interface counts one maker's GPUs, each once. Our list may have one for each back end.
     """
     gpus = [each for each in adapters if not each.is_software and each.backend != "OpenGL"]
     gpus = [each for each in gpus if each.matches("nvidia")] or gpus
@@ -90,7 +94,7 @@ def assigned_gpu(adapters: list[Adapter], number: int) -> str:
 
 
 def choose_adapter(adapters: list[Adapter], wanted: str | None = None) -> Adapter:
-    """`wanted` is any part of an adapter's description or vendor, or "#0" for the first.
+    """Pick the first adapter that `wanted` names: part of its description or vendor, or "#0".
 
     OpenGL must be asked for by that name or by its number.
     """

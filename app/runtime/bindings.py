@@ -1,12 +1,13 @@
 """Bind groups, and the dispatches that use them. For the device thread only."""
 
 import os
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
 import wgpu
+from cachetools import LRUCache
 
 from webnn_server.app.runtime.device import Device
 from webnn_server.app.runtime.native import Dispatch, bind_group, encode
@@ -15,8 +16,9 @@ from webnn_server.shaders.counting import round_up
 from webnn_server.shaders.kernel import Entropy, Kernel, grid
 
 Buffers = Mapping[int, wgpu.GPUBuffer]
+_BufferSet = tuple[wgpu.GPUBuffer, ...]
 _UNIFORM_ALIGNMENT_WORDS = 64
-# Enough for a caller that takes turns between sets of tensors, as a decoder does with its caches.
+# Enough for a caller that alternates between sets of tensors, as a decoder does with its caches.
 _REMEMBERED_SETS = 4
 
 
@@ -39,8 +41,8 @@ class Parameters:
         lengths = [round_up(len(k.parameters), _UNIFORM_ALIGNMENT_WORDS) for k in kernels]
         self._starts = np.cumsum([0, *lengths]).tolist()
         self._words = np.zeros(max(self._starts[-1], 4), np.uint32)
-        self._open: dict[int, int] = {}  # each expression, and its turn among them
-        places, turns = [], []
+        self._open: dict[int, int] = {}  # each expression, and its index among them
+        places, indices = [], []
         self._drawn: list[int] = []
         for start, kernel in zip(self._starts, kernels, strict=False):
             for place, number in enumerate(kernel.parameters, start):
@@ -50,8 +52,8 @@ class Parameters:
                     self._words[place] = number & 0xFFFFFFFF
                 else:
                     places.append(place)
-                    turns.append(self._open.setdefault(number, len(self._open)))
-        self._open_places, self._open_turns = np.array(places, int), np.array(turns, int)
+                    indices.append(self._open.setdefault(number, len(self._open)))
+        self._open_places, self._open_indices = np.array(places, int), np.array(indices, int)
         usage = wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST
         self.buffer = device.allocate(self._words.nbytes, usage)
         self._evaluated: Evaluation | None = None
@@ -61,7 +63,7 @@ class Parameters:
             return
         self._words[self._drawn] = np.frombuffer(os.urandom(4 * len(self._drawn)), np.uint32)
         numbers = np.array([evaluate(size) & 0xFFFFFFFF for size in self._open], np.uint32)
-        self._words[self._open_places] = numbers[self._open_turns]
+        self._words[self._open_places] = numbers[self._open_indices]
         self._device.write(self.buffer, self._words.data.cast("B"))
         for groups, kernels in self._open_grids.items():
             laid_out = grid(evaluate(groups))
@@ -71,7 +73,7 @@ class Parameters:
 
     @contextmanager
     def starting_at(self, at: int, group: int) -> Iterator[None]:
-        """In what is submitted meanwhile, this kernel numbers its workgroups from `group`."""
+        """Make a kernel number its workgroups from `group`, in what the block submits."""
         offset = 4 * (self._starts[at] + len(self._kernels[at].parameters) - 1)
         self._device.write(self.buffer, group.to_bytes(4, "little"), offset)
         try:
@@ -80,7 +82,7 @@ class Parameters:
             self._device.write(self.buffer, bytes(4), offset)
 
     def bind(self, at: int, buffers: Buffers) -> wgpu.GPUBindGroup:
-        """As much of each buffer as a binding holds, so that the group serves every size."""
+        """Make a kernel's bind group. It binds all that it can, so that it serves every size."""
         kernel, (start, end) = self._kernels[at], self._starts[at : at + 2]
         ranges = [(self.buffer, 4 * start, 4 * (end - start))]
         for number, offset, most in kernel.writes + kernel.reads:
@@ -102,28 +104,26 @@ class Bindings:
         for at, kernel in enumerate(kernels):
             for number in {b.buffer for b in kernel.writes + kernel.reads} - lasting.keys():
                 self._users[number].append(at)
-        self._groups: OrderedDict[tuple[wgpu.GPUBuffer, ...], list[wgpu.GPUBindGroup]]
-        self._groups = OrderedDict()
+        self._groups: LRUCache[_BufferSet, list[wgpu.GPUBindGroup]] = LRUCache(_REMEMBERED_SETS)
+        self._last: tuple[_BufferSet, list[wgpu.GPUBindGroup]] | None = None
         self.parameters = Parameters(device, kernels)
 
     def dispatches(self, varying: Buffers, evaluate: Evaluation) -> list[Dispatch]:
         self.parameters.set_sizes(evaluate)
         key = tuple(varying[number] for number in self._users)
-        if key not in self._groups:
-            self._groups[key] = self._rebind(key, {**self._lasting, **varying})
-        self._groups.move_to_end(key)
-        if len(self._groups) > _REMEMBERED_SETS:
-            self._groups.popitem(last=False)
+        if (groups := self._groups.get(key)) is None:
+            groups = self._groups[key] = self._rebind(key, {**self._lasting, **varying})
+        self._last = key, groups
         pipelines = {source: self._pipelines.get(each) for source, each in self._shaders.items()}
         by_kernel = [pipelines[kernel.source] for kernel in self._kernels]
-        return list(zip(by_kernel, self._groups[key], self.parameters.grids, strict=True))
+        return list(zip(by_kernel, groups, self.parameters.grids, strict=True))
 
-    def _rebind(self, key: tuple[wgpu.GPUBuffer, ...], buffers: Buffers) -> list[wgpu.GPUBindGroup]:
-        """Only the kernels whose buffers differ from the last call's get new groups."""
+    def _rebind(self, key: _BufferSet, buffers: Buffers) -> list[wgpu.GPUBindGroup]:
+        """Make new groups for the kernels whose buffers differ from the last call's."""
         bind = self.parameters.bind
-        if not self._groups:
+        if not self._last:
             return [bind(at, buffers) for at in range(len(self._kernels))]
-        last, groups = next(reversed(self._groups.items()))
+        last, groups = self._last
         changes = zip(self._users.values(), last, key, strict=True)
         stale = {at for users, old, new in changes if old is not new for at in users}
         return [bind(at, buffers) if at in stale else group for at, group in enumerate(groups)]

@@ -13,6 +13,7 @@ import wgpu
 from numpy.typing import NDArray
 from wgpu.backends.wgpu_native import lib
 
+from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.runtime.adapters import Adapter
 from webnn_server.app.runtime.copying import copy_bytes
 from webnn_server.app.runtime.host_memory import host_buffer
@@ -25,6 +26,9 @@ SMALLEST_MAPPED_WRITE = 1 << 16
 # The driver holds a copy of each queued write until it is done, in memory that no limit counts.
 MOST_STAGED_BYTES = 16 << 20
 _STAGING_OVERHEAD = 4096
+# Submitted work is waited for once it adds up to this much: a few milliseconds on either kind.
+_MOST_BACKLOG = {"software": 5e7, "hardware": 5e9}
+_MOST_UNRECLAIMED_BYTES = 16 << 20
 _OPTIONAL_FEATURES = ("subgroup", "timestamp-query", "shader-int64")
 _SHARED_MEMORY = "mappable-primary-buffers"
 _OLDER_MESA = re.compile(r"Mesa 2[0-4]\.")
@@ -43,7 +47,7 @@ class Device:
         self.adapter = adapter
         self.live_bytes = 0
         self._has_queued_writes = False
-        self._staged_bytes = 0
+        self._staged_bytes = self._backlog = self._unreclaimed_bytes = 0
         variants = variants or ("cpu" if adapter.is_software else "gpu")
         offered, limits = adapter.handle.features, adapter.handle.limits
         self.shares_host_memory = (
@@ -68,9 +72,9 @@ class Device:
         )
 
     def _subgroup_size(self) -> int | None:
-        """Adapters report a range, so ask a shader. Sizes that no tile suits give None.
+        """Measure the subgroup size with a shader, or return None if no tile suits it.
 
-        Hardware may pick another size for each shader.
+        Adapters report only a range, and hardware may pick another size for each shader.
         """
         module = self.handle.create_shader_module(
             code=ENVIRONMENT.get_template("kernels/subgroup_size.wgsl").render()
@@ -92,14 +96,14 @@ class Device:
 
     @contextmanager
     def commands(self) -> Iterator[wgpu.GPUCommandEncoder]:
-        """An encoder that is submitted on leaving."""
+        """Give a command encoder, and submit it when the block ends."""
         encoder = self.handle.create_command_encoder()
         yield encoder
         self.handle.queue.submit([encoder.finish()])
         self._has_queued_writes = False
 
     def _submit_writes(self) -> None:
-        """No mapping waits for queued writes, and one for a destroyed buffer aborts the process."""
+        """Flush queued writes: no mapping waits for them, and a destroyed target would abort."""
         if self._has_queued_writes:
             self.handle.queue.submit([])
             self._has_queued_writes = False
@@ -107,10 +111,24 @@ class Device:
     def wait(self) -> None:
         self._submit_writes()
         self.handle._poll_wait()  # the public promise costs a thread hop
-        self._staged_bytes = 0
+        self._staged_bytes = self._backlog = self._unreclaimed_bytes = 0
+
+    def limit_backlog(self, work: int) -> None:
+        """Count work that nobody waits for, and wait once there is more than a little of it.
+
+        Otherwise it would pile up in the driver, out of the scheduler's reach.
+        """
+        self._backlog += work
+        if self._backlog > _MOST_BACKLOG["software" if self.adapter.is_software else "hardware"]:
+            self.wait()
+
+    def reclaim(self) -> None:
+        """Have the driver free destroyed buffers, if they are many. It does so only when polled."""
+        if self._unreclaimed_bytes > _MOST_UNRECLAIMED_BYTES:
+            self.wait()
 
     def timestamp_period(self) -> float:
-        """Nanoseconds a tick. wgpu-py has no wrapper for this."""
+        """Return the nanoseconds in a tick. wgpu-py has no wrapper for this."""
         return float(lib.wgpuQueueGetTimestampPeriod(self.handle.queue._internal))
 
     def allocate(self, size: int, usage: int) -> wgpu.GPUBuffer:
@@ -119,7 +137,7 @@ class Device:
         return buffer
 
     def create_buffer(self, size: int, host_access: Access = "device") -> wgpu.GPUBuffer:
-        """A storage buffer, which the host maps directly where that costs no speed."""
+        """Create a storage buffer, which the host maps directly where that costs no speed."""
         if host_access == "staging":
             return self.allocate(size, _Usage.MAP_READ | _Usage.COPY_DST)
         usage = _Usage.STORAGE | _Usage.COPY_SRC | _Usage.COPY_DST
@@ -128,10 +146,22 @@ class Device:
         return self.allocate(size, usage)
 
     def destroy_buffer(self, buffer: wgpu.GPUBuffer) -> None:
-        """Any later use of the buffer aborts the process, so drop every reference to it."""
+        """Free a buffer. Any later use of it aborts the process, so drop every reference."""
         self._submit_writes()
         buffer.destroy()
         self.live_bytes -= buffer.size
+        self._unreclaimed_bytes += buffer.size
+
+    def write_tensor(self, buffer: wgpu.GPUBuffer, tensor: Tensor) -> None:
+        """Write a host tensor. A large one that repeats one value is never expanded whole."""
+        size, bits = tensor.descriptor.byte_length, tensor.data_type.bits
+        if size <= MOST_STAGED_BYTES or not tensor.is_filled:
+            self.write(buffer, tensor.to_bytes())
+            return
+        values = np.broadcast_to(tensor.array.flat[:1], MOST_STAGED_BYTES * 8 // bits)
+        piece = Tensor(tensor.data_type, values).to_bytes()
+        for offset in range(0, size, len(piece)):
+            self.write(buffer, piece[: size - offset], offset)
 
     def write(self, buffer: wgpu.GPUBuffer, data: bytes | memoryview, offset: int = 0) -> None:
         """Write at a multiple of 8, padding the data with zeros to a whole word."""
@@ -158,7 +188,7 @@ class Device:
             self._staged_bytes += len(data) + _STAGING_OVERHEAD
 
     def read(self, parts: Sequence[tuple[wgpu.GPUBuffer, int]]) -> list[NDArray[np.uint8]]:
-        """Copies of so many bytes of mappable buffers, once all submitted work is done."""
+        """Copy the first bytes of mappable buffers, once all submitted work is done."""
         self._submit_writes()
         # "READ" alone would submit an empty command buffer for each.
         mappings = [buffer.map_async("READ_NOSYNC", 0, size) for buffer, size in parts]

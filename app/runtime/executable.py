@@ -7,18 +7,17 @@ from webnn_server.app.runtime.bindings import Bindings, Buffers
 from webnn_server.app.runtime.device import Access, Device
 from webnn_server.app.runtime.native import Dispatch
 from webnn_server.app.runtime.scratch import Slot
-from webnn_server.app.runtime.slices import Pace
+from webnn_server.app.runtime.slices import SubmitSlicer
 from webnn_server.app.runtime.weights import Weight
 
 _ACCESS: dict[Role, Access] = {"intermediate": "device", "input": "write", "output": "read"}
 
 
 class Executable:
-    """It owns parameters and bind groups. Weights are pooled, and all other buffers are lent."""
+    """A plan's parameters and bind groups. Its weights are pooled, and its other buffers lent."""
 
     def __init__(self, device: Device, plan: Plan, weights: Mapping[int, Weight]) -> None:
-        self.weights, self.host_bytes = weights, plan.host_bytes
-        self._device = device
+        self.weights, self._device = weights, device
         # Largest with largest, so that graphs which share the scratch waste the least.
         self.slots: dict[int, Slot] = {}
         for role, access in _ACCESS.items():
@@ -27,7 +26,7 @@ class Executable:
             self.slots |= {number: (access, rank) for rank, number in ranked}
         lasting = {number: weight.buffer for number, weight in weights.items()}
         self._bindings = Bindings(device, [step.kernel for step in plan.steps], lasting)
-        self.pace = Pace(device, self._bindings.parameters)
+        self.slicer = SubmitSlicer(device, self._bindings.parameters)
 
     @property
     def own_bytes(self) -> int:

@@ -8,7 +8,7 @@ from webnn_server.app.compiler.plan import Plan
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.runtime.bindings import Buffers, Parameters, submit
 from webnn_server.app.runtime.device import Device
-from webnn_server.app.runtime.slices import Pace, Task, Turns
+from webnn_server.app.runtime.slices import Slices, SubmitSlicer, Task
 
 # Wait for the device whenever this much is waiting to be freed.
 _BATCH_BYTES = 16 << 20
@@ -16,12 +16,11 @@ _BATCH_BYTES = 16 << 20
 
 def fold(
     device: Device,
-    turns: Turns,
     plan: Plan,
     wanted: Collection[int],
     given: Buffers,
     data: Mapping[str, Tensor],
-) -> dict[int, wgpu.GPUBuffer]:
+) -> Slices[dict[int, wgpu.GPUBuffer]]:
     """Make the `wanted` constants, holding each raw one on the device only while it is needed."""
     steps = plan.setup_for(wanted)
     last_use = {number: at for at, step in enumerate(steps) for number in step.buffers}
@@ -32,16 +31,12 @@ def fold(
             size, name = plan.buffers[number].size, plan.buffers[number].constant
             made[number] = device.create_buffer(size, "device" if name is None else "write")
             if name is not None:
-                device.write(made[number], data[name].to_bytes())
+                device.write_tensor(made[number], data[name])
         return made[number]
 
-    def between() -> None:
-        if turns.should_pause():
-            turns.pause(promised=plan.bytes_to_make(wanted) - sum(x.size for x in made.values()))
-
     parameters = Parameters(device, [step.kernel for step in steps])
-    pace = Pace(device, parameters)
-    slight_work = pace.most_in_one_submit
+    slicer = SubmitSlicer(device, parameters)
+    slight_work = slicer.most_in_one_submit
     try:
         parameters.set_sizes(plan.evaluate)
         freed = work = 0
@@ -51,7 +46,7 @@ def fold(
             dispatches = [(pipeline, group, parameters.grids[at])]
             task = Task.of(at, step, plan.evaluate)
             if task.work > slight_work:
-                pace.run([task], dispatches, between)
+                yield from slicer.run([task], dispatches)
             else:
                 submit(device, dispatches)
             work += task.work
@@ -62,7 +57,7 @@ def fold(
             if freed > _BATCH_BYTES or work > slight_work:
                 device.wait()
                 freed = work = 0
-                between()
+                yield None
         for number in wanted:
             create(number)
         return {number: made.pop(number) for number in wanted}

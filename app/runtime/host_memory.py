@@ -44,7 +44,7 @@ def _take(size: int) -> NDArray[np.uint8]:
 
 
 def host_buffer(size: int) -> NDArray[np.uint8]:
-    """Like `np.empty`, it holds old data: hand on only what you have written."""
+    """Allocate bytes, which hold old data as with `np.empty`: hand on only what you write."""
     if size < SMALLEST_KEPT:
         return np.empty(size, np.uint8)
     block = _take(size)

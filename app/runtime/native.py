@@ -9,14 +9,14 @@ import wgpu
 from wgpu.backends.wgpu_native import GPUBindGroup, ffi, lib
 from wgpu.backends.wgpu_native._api import libf
 
-# With its grid. A plain tuple, since a step makes one for each kernel.
+# A pipeline, its bind group and its grid. A plain tuple, since a call makes one for each kernel.
 Dispatch = tuple[wgpu.GPUComputePipeline, wgpu.GPUBindGroup, tuple[int, int]]
 
 
 def encode(
     encoder: wgpu.GPUCommandEncoder, dispatches: Iterable[Dispatch], **options: object
 ) -> None:
-    """wgpu reports what is wrong with them when the encoder is finished."""
+    """Encode dispatches as one pass. wgpu reports their faults when the encoder is finished."""
     compute = encoder.begin_compute_pass(**options)
     native, no_offsets, current = compute._internal, ffi.NULL, None
     set_group = lib.wgpuComputePassEncoderSetBindGroup
@@ -34,7 +34,7 @@ def bind_group(
     layout: wgpu.GPUBindGroupLayout,
     ranges: Sequence[tuple[wgpu.GPUBuffer, int, int]],
 ) -> wgpu.GPUBindGroup:
-    """A buffer, an offset and a size for each binding in turn."""
+    """Create a bind group from a buffer, an offset and a size for each binding."""
     entries = ffi.new("WGPUBindGroupEntry[]", len(ranges))
     for slot, (buffer, offset, size) in enumerate(ranges):
         entry = entries[slot]

@@ -9,10 +9,10 @@ _STAND_IN_BYTES = 256
 
 
 def precompile(device: Device, kernel: Kernel, following: Kernel | None = None) -> None:
-    """Software drivers compile at the first dispatch, so dispatch with every parameter zero:
-    then there are no threads, and small stand-ins will do for the buffers.
+    """Compile a kernel's shader, and meanwhile create the pipeline of the `following` one.
 
-    That takes one core. Meanwhile another makes the pipeline of the kernel that is `following`.
+    Software drivers compile at the first dispatch, so this dispatches with every parameter zero:
+    then there are no threads, and small stand-ins will do for the buffers.
     """
     if not device.pipelines.missing([kernel]):
         return

@@ -4,9 +4,11 @@ A driver's watchdog resets a GPU that one submit holds for about 2 s, which ends
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from time import perf_counter
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from webnn_server.app.compiler.plan import Step
 from webnn_server.app.runtime.bindings import Parameters, submit
@@ -24,19 +26,27 @@ FIRST_RATE = 2e9
 _MOST_GROWTH = 8
 
 
-class Turns(Protocol):
-    """How a long job shares the device. Each method raises once nobody wants the job's result."""
+T = TypeVar("T")
+# Work that lets other jobs run wherever it yields. To yield a future is to wait for it.
+Slices = Generator[Future[Any] | None, None, T]
 
-    def should_pause(self) -> bool: ...
 
-    def pause(self, promised: int = 0) -> None:
-        """Let other jobs run. They leave `promised` bytes of device memory for this one."""
+class MemoryBudget(Protocol):
+    """What grants device memory. `is_long` marks a job that will hold it across slices."""
 
-    def await_room(self, size: int) -> None:
-        """Let paused jobs go on, while what they hold leaves no room for `size` bytes."""
+    def has_room(self, size: int, *, is_long: bool = False) -> bool:
+        """Tell whether `size` bytes may be allocated with no wait, and no eviction that costs."""
+
+    def make_room(self, size: int, *, is_long: bool = False) -> Slices[None]:
+        """Wait or evict until `size` bytes may be allocated, or raise."""
+
+    def long_job(self, reserved_bytes: int = 0) -> AbstractContextManager[None]:
+        """Mark work that holds memory across its slices, and keep `reserved_bytes` free for it."""
 
 
 class Task(NamedTuple):
+    """One dispatch, with the numbers that decide how it is cut into slices."""
+
     step: int  # its place in the parameters
     shader: str
     work: int
@@ -54,8 +64,8 @@ class _Slice(NamedTuple):
     groups: range | None = None
 
 
-class Pace:
-    """What has been measured of some kernels' speed. Each rate is one that was really reached."""
+class SubmitSlicer:
+    """Cuts a plan's dispatches into short submits, by the measured speed of each shader."""
 
     def __init__(self, device: Device, parameters: Parameters) -> None:
         self.most_in_one_submit = FIRST_RATE * ONE_SUBMIT_SECONDS
@@ -66,14 +76,13 @@ class Pace:
         self,
         tasks: Sequence[Task],
         dispatches: Sequence[Dispatch],
-        between: Callable[[], None],
         times: list[float] | None = None,
-    ) -> None:
-        """The device is idle during `between`. Each step's milliseconds are added to `times`."""
+    ) -> Iterator[None]:
+        """Run the tasks, and yield between slices. Each step's milliseconds go into `times`."""
         total = 0.0
         for places, groups in self._slices(tasks):
             if total:
-                between()
+                yield
             self._device.wait()  # or earlier work would be timed too
             started, part, share = perf_counter(), tasks[places], 1.0
             if groups is None:
@@ -106,7 +115,7 @@ class Pace:
         return task.work / self._rates[task.shader]
 
     def _slices(self, tasks: Sequence[Task]) -> Iterator[_Slice]:
-        """Each is chosen once the one before has been measured."""
+        """Choose the slices one by one, each after the one before has been measured."""
         at = 0
         while at < len(tasks):
             end, seconds = at, 0.0

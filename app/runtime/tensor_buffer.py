@@ -10,7 +10,7 @@ def device_bytes(descriptor: Descriptor) -> int:
 
 
 class TensorBuffer:
-    """It starts as zeros. With `capacity`, its buffer can serve a larger tensor later."""
+    """A device tensor, at first all zeros. With `capacity`, its buffer has room to grow."""
 
     def __init__(
         self,

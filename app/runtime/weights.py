@@ -1,7 +1,7 @@
 """Packed constants, held once however many graphs use them. For the device thread only."""
 
-from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter, OrderedDict, deque
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 import wgpu
@@ -10,11 +10,11 @@ from webnn_server.app.compiler.plan import Plan
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.runtime.device import Device
 from webnn_server.app.runtime.folding import fold
-from webnn_server.app.runtime.slices import Turns
+from webnn_server.app.runtime.slices import MemoryBudget, Slices
 
 # Making a smaller one again costs less than the driver's bookkeeping for keeping it.
 SMALLEST_KEPT = 16 << 10
-_REMEMBERED_OWNERS = 64
+REMEMBERED_OWNERS = 64
 
 
 @dataclass(eq=False)
@@ -22,30 +22,28 @@ class Weight:
     content: bytes
     buffer: wgpu.GPUBuffer
     holders: int = 0
-    owners: list[str] = field(default_factory=list)  # those who have made it themselves
+    # Those who have made it themselves.
+    owners: deque[Hashable] = field(default_factory=lambda: deque(maxlen=REMEMBERED_OWNERS))
     is_kept: bool = False  # when nothing holds it
 
 
 class Weights:
-    """An owner is spared the work of making a weight only if it has made that weight before.
+    """The pool of weights, by content.
 
-    Anyone else makes a copy, which is then dropped. So neither the time that a load takes nor
-    its refusal tells what other owners hold.
+    An owner is spared the work of making a weight only if it has made that weight before. Anyone
+    else makes a copy, which is then dropped. So a load tells nothing of what other owners hold.
     """
 
-    def __init__(
-        self, device: Device, turns: Turns, make_room: Callable[[int], None], most_idle: int
-    ) -> None:
-        self._turns = turns
+    def __init__(self, device: Device, budget: MemoryBudget, most_idle: int) -> None:
         self.total_bytes = self.idle_bytes = 0
-        self._device, self._make_room, self._most_idle = device, make_room, most_idle
+        self._device, self._budget, self._most_idle = device, budget, most_idle
         self._all: dict[bytes, Weight] = {}
         self._idle: OrderedDict[bytes, Weight] = OrderedDict()
 
     def acquire(
-        self, plan: Plan, data: Mapping[str, Tensor], owner: str, *, keep: bool
-    ) -> dict[int, Weight]:
-        """The plan's constants, each to be released. With `keep` they may outlast their holders."""
+        self, plan: Plan, data: Mapping[str, Tensor], owner: Hashable, *, keep: bool
+    ) -> Slices[dict[int, Weight]]:
+        """Hold the plan's constants, until `release`. With `keep` they stay cached after that."""
         contents = {n: plan.buffers[n].content for n in plan.sizes_by_role["constant"]}
         held = {
             number: self._hold(weight)
@@ -54,9 +52,10 @@ class Weights:
         }
         try:
             if wanted := contents.keys() - held.keys():
-                self._make_room(plan.bytes_to_make(wanted))
+                yield from self._budget.make_room(peak := plan.bytes_to_make(wanted))
                 given = {number: weight.buffer for number, weight in held.items()}
-                made = fold(self._device, self._turns, plan, wanted, given, data)
+                with self._budget.long_job(peak):
+                    made = yield from fold(self._device, plan, wanted, given, data)
                 for number, buffer in made.items():
                     held[number] = self._hold(self._adopt(contents[number], buffer, owner))
         except BaseException:
@@ -88,7 +87,7 @@ class Weights:
 
     @staticmethod
     def held_only_by(holdings: Iterable[Weight]) -> int:
-        """The bytes that releasing all these would leave unused."""
+        """Add up the bytes that releasing all these would leave unused."""
         return sum(w.buffer.size for w, count in Counter(holdings).items() if count == w.holders)
 
     def _hold(self, weight: Weight) -> Weight:
@@ -97,14 +96,14 @@ class Weights:
         weight.holders += 1
         return weight
 
-    def _adopt(self, content: bytes, buffer: wgpu.GPUBuffer, owner: str) -> Weight:
+    def _adopt(self, content: bytes, buffer: wgpu.GPUBuffer, owner: Hashable) -> Weight:
         if content in self._all:
             self._device.destroy_buffer(buffer)
         else:
             self._all[content] = Weight(content, buffer)
             self.total_bytes += buffer.size
         weight = self._all[content]
-        weight.owners = [*weight.owners[1 - _REMEMBERED_OWNERS :], owner]
+        weight.owners.append(owner)
         return weight
 
     def _destroy(self, weight: Weight) -> None:

@@ -10,7 +10,7 @@ from webnn_server.app.settings import Settings
 
 
 class LineFormatter(logging.Formatter):
-    """Values are written as JSON in both forms, so a client's text cannot start a line."""
+    """Writes a record as one line. Values are always JSON, so a client cannot start a line."""
 
     def __init__(self, as_json: bool) -> None:
         super().__init__()
@@ -20,8 +20,9 @@ class LineFormatter(logging.Formatter):
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         level, message = record.levelname.lower(), record.getMessage().strip()
         fields = dict(getattr(record, "fields", {}))
-        if request_id := CALLER.get().request_id:
-            fields["request_id"] = request_id
+        caller = CALLER.get()
+        about = {"model": caller.model, "request_id": caller.request_id}
+        fields |= {name: value for name, value in about.items() if value}
         trace = self.formatException(record.exc_info) if record.exc_info else ""
         if self._as_json:
             fields |= {"exception": trace} if trace else {}

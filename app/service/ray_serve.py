@@ -9,11 +9,10 @@ from pydantic import NonNegativeInt, TypeAdapter, ValidationError
 from ray import serve
 
 from webnn_server.app.api.application import create_app
-from webnn_server.app.cli.options import read_settings
 from webnn_server.app.errors import InvalidError, UnauthorizedError, shown
 from webnn_server.app.runtime.adapters import assigned_gpu, list_adapters
 from webnn_server.app.service.logs import configure_logging
-from webnn_server.app.settings import Settings
+from webnn_server.app.settings import Settings, read_settings
 
 logger = logging.getLogger("webnn")
 

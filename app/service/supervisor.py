@@ -40,7 +40,9 @@ def _pulse(supervisor: Connection) -> None:
     os._exit(1)
 
 
-def _work(settings: Settings, listener: socket.socket, supervisor: Connection) -> None:
+def _work(
+    settings: Settings, listener: socket.socket, supervisor: Connection, is_restart: bool
+) -> None:
     threading.Thread(target=_pulse, args=(supervisor,), daemon=True).start()
     if hasattr(signal, "SIGHUP"):  # the supervisor gets it too, and lets requests finish
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
@@ -49,7 +51,7 @@ def _work(settings: Settings, listener: socket.socket, supervisor: Connection) -
     configure_logging(settings)
     sys.setswitchinterval(_SWITCH_SECONDS)
     try:
-        app = create_app(settings)
+        app = create_app(settings, is_restart=is_restart)
     except ServiceError as error:
         sys.exit(f"webnn-server: {error.detail}")
     except KeyboardInterrupt:  # importing a --model can take minutes
@@ -63,7 +65,7 @@ def _work(settings: Settings, listener: socket.socket, supervisor: Connection) -
         log_config=None,
         access_log=False,
         ws_per_message_deflate=False,  # compressing tensors costs far more than sending them
-        ws_ping_timeout=settings.deadline_seconds,  # a socket is not read while its jobs wait
+        ws_ping_timeout=settings.hang_seconds,  # a socket is not read while its jobs wait
         timeout_graceful_shutdown=settings.drain_seconds,
     )
     config.load()
@@ -83,19 +85,19 @@ def _serve(server: uvicorn.Server, listener: socket.socket) -> None:
 
 
 class _Worker:
-    def __init__(self, settings: Settings, listener: socket.socket) -> None:
+    def __init__(self, settings: Settings, listener: socket.socket, *, is_restart: bool) -> None:
         self.has_started = False
-        self._patience = max(settings.deadline_seconds, _LEAST_PATIENCE)
+        self._patience = max(settings.hang_seconds, _LEAST_PATIENCE)
         self._pipe, theirs = multiprocessing.Pipe()
         self.process = multiprocessing.get_context("spawn").Process(
-            target=_work, args=(settings, listener, theirs)
+            target=_work, args=(settings, listener, theirs, is_restart)
         )
         self.process.start()
         theirs.close()
         self._heard_at = monotonic()
 
     def is_well(self) -> bool:
-        """Waits a moment for a sign of life."""
+        """Wait a moment for a sign of life, and tell whether there has been one lately."""
         try:
             if self._pipe.poll(_PULSE_SECONDS):
                 self.has_started |= self._pipe.recv()
@@ -112,7 +114,7 @@ class _Worker:
 
 
 def listen(settings: Settings) -> socket.socket:
-    """The supervisor holds the port, so connections made during a restart wait their turn."""
+    """Open the port. The supervisor holds it, so connections made during a restart wait."""
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         bound = socket.create_server((settings.host, settings.port), family=family)
@@ -136,7 +138,7 @@ def supervise(settings: Settings, listener: socket.socket) -> bool:
         numbers.append(signal.SIGHUP)  # the terminal has closed, and nohup did not start us
     for number in numbers:
         signal.signal(number, lambda number, _: stop_signals.append(number))
-    worker, has_served = _Worker(settings, listener), False
+    worker, has_served = _Worker(settings, listener, is_restart=False), False
     while not stop_signals:
         if worker.is_well() or stop_signals:
             continue
@@ -149,8 +151,7 @@ def supervise(settings: Settings, listener: socket.socket) -> bool:
         logger.error("Restarting the worker", extra=cause)
         if not worker.has_started:  # one has run, so the store or the adapter may return
             sleep(_RETRY_SECONDS)
-        # The files may be gone by now, or their names pointed elsewhere.
-        worker = _Worker(settings.model_copy(update={"model": []}), listener)
+        worker = _Worker(settings, listener, is_restart=True)
     listener.close()  # while this copy is open, new connections wait instead of being refused
     worker.process.terminate()
     while worker.is_well():

@@ -27,6 +27,7 @@ from webnn_server.app.store.usage import Tally
 # What is in this folder only saves time: it may be missing, stale or impossible to write.
 NOTES = ".notes"
 USAGE = f"{NOTES}/usage"
+SIZES_NOTE = ".sizes"  # the kind of note that lists the sizes which a graph has served
 _SUFFIX = ".safetensors"
 _FILE_NAME = re.compile(r"[0-9a-f]{64}\.safetensors")
 _RESOURCE_ERRORS = (errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOSPC)
@@ -125,11 +126,11 @@ class Store(ABC):
             return True
         return False
 
-    def get(self, graph_id: str) -> Content:
-        """Read a bundle, and check its SHA-256 against its id."""
+    def get(self, graph_id: str, *, is_checked: bool = True) -> Content:
+        """Read a bundle. Its SHA-256 is checked against its id, unless `is_checked` is off."""
         with self._file_of(graph_id) as name:
             content = self._read(name)
-        if hashlib.sha256(content).hexdigest() != graph_id:
+        if is_checked and hashlib.sha256(content).hexdigest() != graph_id:
             raise _corrupt(graph_id)
         return content
 
@@ -216,8 +217,9 @@ class Store(ABC):
                 raise StorageError(f"{name} could not be deleted: {error.strerror}") from None
             if usage:
                 self._replace_tally(usage.after_deletion(size), version)
-        with suppress(OSError):
-            self._remove(_note_name(graph_id))
+        for kind in "", SIZES_NOTE:
+            with suppress(OSError):
+                self._remove(_note_name(graph_id) + kind)
 
     def set_name(self, name: str, graph_id: str) -> None:
         """Point a name at a stored graph. If the graph is gone, the name stays as it was."""
@@ -246,16 +248,16 @@ class Store(ABC):
         """
         return tempfile.TemporaryFile()
 
-    def note(self, graph_id: str) -> bytes:
+    def note(self, graph_id: str, kind: str = "") -> bytes:
         """Read what `keep_note` saved for this SHA-256. It may be cut short or empty."""
         with suppress(OSError):
-            return self._read_note(_note_name(graph_id))
+            return self._read_note(_note_name(graph_id) + kind)
         return b""
 
-    def keep_note(self, graph_id: str, note: bytes) -> None:
+    def keep_note(self, graph_id: str, note: bytes, kind: str = "") -> None:
         """Save a cached result under a SHA-256, if the store can be written."""
         with suppress(OSError):
-            self._write_note(_note_name(graph_id), note)
+            self._write_note(_note_name(graph_id) + kind, note)
 
     @contextmanager
     def _file_of(self, graph_id: str) -> Iterator[str]:

@@ -8,7 +8,7 @@ from time import monotonic
 
 from webnn_server.app.compiler.plan import Plan, Step
 from webnn_server.app.engine.engine import Engine
-from webnn_server.app.engine.loaded import LoadedGraph
+from webnn_server.app.engine.model import Model
 from webnn_server.app.errors import DeviceLostError
 from webnn_server.app.tuning.workload import Workload
 from webnn_server.shaders.tuning import Tuning
@@ -23,7 +23,8 @@ class Trial:
     """A workload on the device."""
 
     workload: Workload
-    loaded: LoadedGraph
+    engine: Engine
+    model: Model
     kernels: Hashable = field(default_factory=object)  # the same for trials that run the same
     traffic: int = 0  # the bytes of its inputs, weights and outputs
     fault: str | None = None
@@ -50,7 +51,7 @@ class Duel:
             if done >= FEWEST_ROUNDS and monotonic() > end:
                 break
             for trial in dict.fromkeys(self._trials):
-                timed = trial.loaded.profile(trial.workload.timed_feeds)
+                timed = trial.engine.profile(trial.model, trial.workload.timed_feeds)
                 self._kernels[trial] = [_identity(step) for step, _ in timed]
                 for kernel, (_, time) in zip(self._kernels[trial], timed, strict=True):
                     if time > 0:  # a GPU's counter may be reset between two timestamps
@@ -81,7 +82,7 @@ class Trials:
         return self._loaded[workload, tuning]
 
     def _load(self, workload: Workload) -> Trial:
-        trial = Trial(workload, LoadedGraph(self._engine, workload.graph))
+        trial = Trial(workload, self._engine, self._engine.hold(workload.graph))
         with _noting_faults(trial):
             plan = self._engine.plan(workload.graph, workload.sizes)
             if not plan.cut:  # or its later parts may differ
@@ -94,24 +95,23 @@ class Trials:
         return trial
 
     def _check(self, trial: Trial, plan: Plan) -> None:
-        workload, loaded = trial.workload, trial.loaded
-        self._engine.compile_shaders(plan)
-        loaded.plans.add(plan)
-        outputs = loaded.compute(workload.checked_feeds)
+        workload, model, engine = trial.workload, trial.model, self._engine
+        model.plans.add(plan)
+        outputs = engine.compute(model, workload.checked_feeds)
         if workload.expected is None:
             # A user's graph is held to its first results, but for those that chance decides.
             workload.expected = {x: y for x, y in outputs.items() if y.data_type.is_float}
-            for name in workload.wrong_outputs(loaded.compute(workload.checked_feeds)):
+            for name in workload.wrong_outputs(engine.compute(model, workload.checked_feeds)):
                 del workload.expected[name]
         if workload.wrong_outputs(outputs):
             trial.fault = "the result is wrong"
-        loaded.profile(workload.timed_feeds)
+        engine.profile(model, workload.timed_feeds)
 
     def keep_only(self, tunings: Collection[Tuning]) -> None:
         before = set(self._loaded.values())
         self._loaded = {key: trial for key, trial in self._loaded.items() if key[1] in tunings}
         for trial in before - set(self._loaded.values()):
-            trial.loaded.close()
+            self._engine.release(trial.model).result()
 
     def close(self) -> None:
         self.keep_only(())

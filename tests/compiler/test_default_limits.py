@@ -6,10 +6,9 @@ import pytest
 
 from tests.graphs import call, document, operand
 from webnn_server.app.compiler.compile import compile_graph
-from webnn_server.app.engine.engine import GPU_MAX_WORK, SOFTWARE_MAX_WORK
 from webnn_server.app.errors import InvalidError
 from webnn_server.app.graph.check import check_graph
-from webnn_server.app.settings import Limits
+from webnn_server.app.settings import GPU_MAX_WORK, SOFTWARE_MAX_WORK, Limits
 from webnn_server.shaders.target import Target
 
 MESA = {"max_bindings": 32, "max_buffer_bytes": 2**31 - 1, "has_subgroups": True}
@@ -82,7 +81,10 @@ def plan_for(target, graph, sizes=None):
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("name", ["SmolLM2", "MiniLM", "product"])
 def test_ordinary_work_passes_every_limit(name, target):
-    plan, limits = plan_for(TARGETS[target], *ordinary_work()[name]), Limits()
+    plan, limits = (
+        plan_for(TARGETS[target], *ordinary_work()[name]),
+        Limits(max_memory_bytes="16GiB"),
+    )
     assert 1e12 < plan.work < SOFTWARE_MAX_WORK / 2 < GPU_MAX_WORK
     assert plan.dispatches <= limits.max_primitives and len(plan.shaders) <= limits.max_pipelines
     staged = plan.bytes_of("output")

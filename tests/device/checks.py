@@ -63,7 +63,9 @@ def run(engine, graph, feeds, *, target=None, fuse=True, plan=None):
     feeds = {name: feeds[name] for name in graph.inputs}
     sizes = sizes_from_feeds(feeds, graph)
     plan = plan or compile_graph(graph, target or engine.target, sizes, fuse=fuse)
-    return engine.run_once(graph, plan, lambda program: program.compute(plan, feeds))
+    model = engine.new_model(graph)
+    model.plans.add(plan)
+    return engine.compute(model, feeds)
 
 
 def assert_close(outputs, expected, tolerance):

@@ -144,7 +144,8 @@ def soil_scratch(engine):
     """Fill it with NaN, which is also -1 and the largest index."""
 
     def soil():
-        for (access, _), buffer in engine.residency.scratch.buffers.items():
+        workspaces = engine.residency.scratch.workspaces
+        for (access, _), buffer in (x for each in workspaces for x in each.buffers.items()):
             if access != "staging":
                 engine.device.write(buffer, b"\xff" * buffer.size)
 

@@ -1,13 +1,10 @@
 """Branches, and sizes that are read from the data."""
 
-from contextlib import closing
-
 import numpy as np
 import pytest
 
 from tests.device.named_graphs import soil_scratch
 from tests.graphs import call, document, operand
-from webnn_server.app.engine.loaded import LoadedGraph
 from webnn_server.app.errors import InvalidError, TooLargeError
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.parts import MAX_PARTS
@@ -38,24 +35,24 @@ def feeds_for(graph, values):
 @pytest.fixture
 def load(engine):
     """Gives a function of a graph's inputs, which also holds the device to the reference."""
-    graphs = []
+    models = []
 
     def start(graph):
-        graphs.append(loaded := LoadedGraph(engine, graph))
+        models.append(model := engine.hold(graph))
 
         def compute(**values):
             soil_scratch(engine)
             feeds = feeds_for(graph, values)
-            outputs = {name: x.array.tolist() for name, x in loaded.compute(feeds).items()}
+            outputs = {name: x.array.tolist() for name, x in engine.compute(model, feeds).items()}
             assert outputs == {name: x.array.tolist() for name, x in evaluate(graph, feeds).items()}
             return outputs
 
-        compute.plans = loaded.plans
+        compute.plans = model.plans
         return compute
 
     yield start
-    for loaded in graphs:
-        loaded.close()
+    for model in models:
+        engine.release(model).result()
 
 
 def by_rate():
@@ -230,13 +227,13 @@ def test_a_call_holds_no_memory_afterwards_even_if_a_later_part_is_refused(engin
     def held():
         return engine.device.live_bytes - engine.residency.scratch.total_bytes
 
-    with closing(LoadedGraph(engine, graph)) as loaded:
+    with engine.holding(graph) as model:
         ones, twos = ({"x": Tensor(DataType.INT32, np.full(1000, n, np.int32))} for n in (1, 2))
-        assert loaded.compute(ones)["y"].array.tolist() == list(range(1, 2000, 2))
+        assert engine.compute(model, ones)["y"].array.tolist() == list(range(1, 2000, 2))
         before = engine.submit(held).result()
-        loaded.compute(ones)
+        engine.compute(model, ones)
         with pytest.raises(InvalidError, match=r"add: .*total = 2000"):
-            loaded.compute(twos)
+            engine.compute(model, twos)
         assert engine.submit(held).result() == before
 
 

@@ -1,14 +1,11 @@
 """Work far past the 65,535 iterations after which Mesa 22 silently ends an invocation's loops."""
 
-from contextlib import closing
-
 import numpy as np
 import pytest
 
 from tests.device.checks import assert_close, assert_matches_reference, ulp, within
 from tests.graphs import call, graph_on
 from webnn_server.app.compiler.compile import compile_graph
-from webnn_server.app.engine.loaded import LoadedGraph
 from webnn_server.app.graph.bundle import open_bundle, write_bundle
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.reference import evaluate
@@ -129,11 +126,11 @@ def test_the_count_of_steps_may_be_a_named_dimension(either_engine, name):
     document["inputs"]["input"]["descriptor"]["shape"][0] = "time"
     document["operators"][0]["arguments"]["steps"] = "time"
     graph = check_graph(document)
-    with closing(LoadedGraph(either_engine, graph)) as loaded:
+    with either_engine.holding(graph) as model:
         for steps in (9, 50, 13, 1):
             twin, feeds = recurrent_graph(name, steps)
-            assert_close(loaded.compute(feeds), evaluate(twin, feeds), within(1e-5))
-        assert len(loaded.plans) == 2
+            assert_close(either_engine.compute(model, feeds), evaluate(twin, feeds), within(1e-5))
+        assert len(model.plans) == 2
         nothing = Tensor(feeds["input"].data_type, feeds["input"].array[:0])
-        outputs = loaded.compute(feeds | {"input": nothing})
+        outputs = either_engine.compute(model, feeds | {"input": nothing})
     assert outputs["sequence"].array.shape == (0, 2, 2, 5) and not outputs["cell"].array.any()

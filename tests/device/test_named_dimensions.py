@@ -1,7 +1,5 @@
 """One graph at many sizes, against the reference and against the graph compiled for each."""
 
-from contextlib import closing
-
 import numpy as np
 import pytest
 from hypothesis import given, note
@@ -24,7 +22,6 @@ from webnn_server.app.compiler.compile import compile_graph
 from webnn_server.app.conformance.formats import BUILT_IN, read_suite
 from webnn_server.app.conformance.implementations import InProcess
 from webnn_server.app.conformance.runner import run_case
-from webnn_server.app.engine.loaded import LoadedGraph
 from webnn_server.app.errors import InvalidError
 from webnn_server.app.graph.inference import with_sizes
 from webnn_server.app.graph.reference import evaluate
@@ -38,14 +35,14 @@ WITH_FIXED_INPUT = {"expand", "expandDynamic", "range", "requireSize", "reshape"
 
 def check_trials(engine, named, tolerance, twins_compiled):
     graph, twins = named.checked(), named.fixed()
-    with closing(LoadedGraph(engine, graph)) as loaded:
+    with engine.holding(graph) as model:
         for at, (sizes, twin) in enumerate(zip(named.trials, twins, strict=True)):
             if twin is None:
                 continue
             feeds = named.feeds(twin)
             soil_scratch(engine)
             try:
-                outputs = loaded.compute(feeds)
+                outputs = engine.compute(model, feeds)
                 assert_close(outputs, evaluate(twin, feeds), tolerance(twin))
                 if at in twins_compiled:
                     assert_close(outputs, run(engine, twin, feeds), tolerance(twin))
@@ -133,12 +130,12 @@ def test_networks_are_right_on_both_sides_of_every_guard(
         for trial in across_guards(graph, either_engine.target, sizes, name, most)
     ]
     trials += [dict.fromkeys(sizes, n) for n in (4, 7)]
-    with closing(LoadedGraph(either_engine, graph)) as loaded:
+    with either_engine.holding(graph) as model:
         for trial in (*trials, *reversed(trials)):
             twin = with_sizes(graph, trial)
             feeds = feeds_for(twin, random)
             soil_scratch(either_engine)
-            outputs = loaded.compute(feeds)
+            outputs = either_engine.compute(model, feeds)
             assert_close(outputs, evaluate(twin, feeds), within(1e-5, 1e-4))
         assert_close(outputs, run(either_engine, twin, feeds), within(1e-5, 1e-4))
 

@@ -1,4 +1,3 @@
-from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +9,6 @@ from tests.device.planted import FLAWS, PATTERNS, gate
 from tests.device.writer import Writer
 from webnn_server.app.compiler.compile import compile_graph
 from webnn_server.app.compiler.patterns import recognise
-from webnn_server.app.engine.loaded import LoadedGraph
 from webnn_server.app.graph.reference import evaluate
 from webnn_server.ops import OPERATORS
 from webnn_server.shaders.target import Target
@@ -154,8 +152,8 @@ def test_a_constant_that_equals_one_on_a_side_not_taken(engine):
     taken = w.mul(a=x, b=w.add(a=w.erf(input=x), b=w.scalar(1)))
     sides = {"trueValue": unused, "falseValue": taken}
     graph = w.finish(w.branch(condition=condition, options=sides), extensions=True)
-    with closing(LoadedGraph(engine, graph)) as loaded:
-        assert_close(loaded.compute(w.feeds), evaluate(graph, w.feeds), within(1e-5))
+    with engine.holding(graph) as model:
+        assert_close(engine.compute(model, w.feeds), evaluate(graph, w.feeds), within(1e-5))
 
 
 def with_small_buffers(target):

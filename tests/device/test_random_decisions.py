@@ -1,7 +1,6 @@
 """Random graphs full of decisions, against the same steps taken one by one in NumPy."""
 
 import random
-from contextlib import closing
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ from tests.device.named_graphs import soil_scratch
 from tests.device.test_decisions import branch, constant, extended, feeds_for
 from tests.graphs import call, operand
 from webnn_server.app.compiler.plans import Plans
-from webnn_server.app.engine.loaded import LoadedGraph
 from webnn_server.app.graph.inference import NO_BYTE_LIMIT
 from webnn_server.app.graph.reference import evaluate
 
@@ -111,7 +109,7 @@ def test_the_parts_and_the_foreseen_shapes_agree_with_numpy():
 @pytest.mark.parametrize("seed", range(2 * EFFORT))
 def test_the_device_agrees_with_numpy_as_plans_are_reused(engine, seed):
     graph, calls = random_program(seed)
-    with closing(LoadedGraph(engine, graph)) as loaded:
+    with engine.holding(graph) as model:
         for feeds, expected in calls:
             soil_scratch(engine)
-            assert listed(loaded.compute(feeds)) == expected
+            assert listed(engine.compute(model, feeds)) == expected

@@ -63,7 +63,7 @@ def degraded_and_in_pieces(engines, patch):
 
     patch.setattr(slices, "ONE_SUBMIT_SECONDS", 0)
     patch.setattr(slices, "SLICE_SECONDS", 0)
-    patch.setattr(slices.Pace, "_pieces", halves)
+    patch.setattr(slices.SubmitSlicer, "_pieces", halves)
     cpu, gpu = map(degrade, engines)
     gpu.target = replace(gpu.target, tuned=GPU.but(thin_tile="4 slices"))  # in neither default
     run_larger_graphs([cpu, gpu])

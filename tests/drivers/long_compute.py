@@ -76,7 +76,7 @@ def timed_submits(device):
 
 
 def measure(client, graph, submits):
-    thread = client.services.engine.thread
+    ledger = client.services.ledger
     small, long = upload(client, adder(1)), upload(client, graph)
     body, waits = json.dumps({"inputs": dict.fromkeys(graph["inputs"], 0)}).encode(), []
     compute(client, small)
@@ -88,9 +88,9 @@ def measure(client, graph, submits):
             assert compute(client, small) == [2] * 4
             waits.append(monotonic() - started)
             sleep(0.2)
-        assert thread._job_age() or thread.has_waiting, "the work ended early on this device"
+        assert ledger.total.requests, "the work ended early on this device"
     left = monotonic()
-    wait_until(lambda: not thread._job_age() and not thread.has_waiting)
+    wait_until(lambda: not ledger.total.requests)
     return max(submits), max(waits), monotonic() - left
 
 

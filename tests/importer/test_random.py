@@ -1,13 +1,11 @@
 """The Random… family, on the device."""
 
 import math
-from contextlib import closing
 
 import numpy as np
 import pytest
 
 from tests.importer.models import computed, from_text, imported, noise, one_node
-from webnn_server.app.engine.loaded import LoadedGraph
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.ops.random import threefry
 from webnn_server.ops.tensor import DataType
@@ -48,8 +46,8 @@ def test_only_a_seed_repeats(engine, size):
             again = RandomNormalLike<seed = 1.0>(x)
             two = RandomNormalLike<seed = 1.5>(x)
         }}""")
-    with closing(LoadedGraph(engine, imported(model))) as loaded:
-        runs = [loaded.compute({"x": Tensor(DataType.FLOAT32, noise(64))}) for _ in range(2)]
+    with engine.holding(imported(model)) as held:
+        runs = [engine.compute(held, {"x": Tensor(DataType.FLOAT32, noise(64))}) for _ in range(2)]
     first, second = ({name: x.array.tobytes() for name, x in run.items()} for run in runs)
     assert first["one"] == first["again"] == second["one"]
     assert len({*first.values(), *second.values()}) == 6

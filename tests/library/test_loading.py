@@ -116,15 +116,15 @@ def reached(engine, tmp_path):
 
 
 def test_what_nothing_refers_to_is_freed_with_no_further_call(reached):
-    held, context = reached.services.context_bytes, ml.create_context(str(reached.base_url))
+    ledger, context = reached.services.ledger, ml.create_context(str(reached.base_url))
     first, second, last = (context.create_tensor("int8", [1024]) for _ in range(3))
-    assert held.total == 3072
+    assert ledger.total.device_bytes == 3072
     first.destroy()
     del second, context
-    wait_until(lambda: held.total == 1024)
+    wait_until(lambda: ledger.total.device_bytes == 1024)
     del first, last
     gc.collect()
-    wait_until(lambda: held.total == reached.services.contexts.total == 0)
+    wait_until(lambda: ledger.total.device_bytes == ledger.total.contexts == 0)
 
 
 def test_a_decoders_step_is_one_message_and_binds_nothing_anew(reached, monkeypatch):

@@ -58,9 +58,9 @@ def digest(array):
 class Page:
     """A context that does as the polyfill does."""
 
-    def __init__(self, context):
+    def __init__(self, context, first_handle=1):
         self.context = context
-        self._handles = itertools.count(1)
+        self._handles = itertools.count(first_handle)
 
     def _create(self, op, shape, **members):
         handle, descriptor = next(self._handles), {"dataType": "float32", "shape": list(shape)}

@@ -5,6 +5,7 @@ import socket
 import threading
 import time
 from contextlib import contextmanager
+from contextvars import copy_context
 from http.client import HTTPResponse
 
 import httpx
@@ -13,6 +14,7 @@ import safetensors.numpy
 import uvicorn
 
 from tests.graphs import call, document, operand
+from webnn_server.app.engine.callers import CALLER, Caller, Client
 
 BINARY = {"content-type": "application/octet-stream"}
 PATIENCE_SECONDS = 120
@@ -122,3 +124,28 @@ def device_held(engine):
         yield
     finally:
         release.set()
+
+
+def as_caller(caller, action, *arguments):
+    """Do an action as that caller, or as a new one of the client with that address and origin."""
+
+    def act():
+        CALLER.set(caller if isinstance(caller, Caller) else Caller(Client(*caller.split())))
+        return action(*arguments)
+
+    return copy_context().run(act)
+
+
+def sample(client, name, **labels):
+    """Read one metric of a server in this process."""
+    return client.services.engine.metrics.registry.get_sample_value(name, labels) or 0
+
+
+def make_room(engine, size):
+    return engine.scheduler.start(engine.residency.make_room(size))
+
+
+def on_device(client, *graph_ids):
+    """Tell which of these stored graphs are loaded."""
+    usage = client.get("/v1/usage").json()["graphs"]
+    return [usage[graph_id]["deviceBytes"] > 0 for graph_id in graph_ids]

@@ -14,7 +14,7 @@ from tests.service.support import (
     upload,
     wait_until,
 )
-from webnn_server.app.engine import engine as engine_module
+from webnn_server.app.engine import planner, runner
 from webnn_server.app.engine.callers import CALLER
 from webnn_server.ops.unary import Unary
 
@@ -47,11 +47,13 @@ def test_a_graph_never_evicts_its_own_shaders_and_one_with_too_many_is_refused(s
 
 
 @pytest.mark.parametrize("path", ["/v1/compute", "/v1/graphs"])
-@pytest.mark.parametrize(("phase", "shaders"), [("compile_graph", 0), ("precompile", 1)])
-def test_a_compile_stops_when_its_client_has_gone(serve, monkeypatch, path, phase, shaders):
+@pytest.mark.parametrize(
+    ("module", "phase", "shaders"), [(planner, "compile_graph", 0), (runner, "precompile", 1)]
+)
+def test_a_compile_stops_when_its_client_has_gone(serve, monkeypatch, path, module, phase, shaders):
     client, callers = serve(), []
-    engine, work = client.services.engine, getattr(engine_module, phase)
-    plan, started, ended = engine.plan, threading.Event(), threading.Event()
+    engine, work = client.services.engine, getattr(module, phase)
+    plan, started, ended = engine.planner.compile, threading.Event(), threading.Event()
     before, plans = len(engine.device.pipelines), []
 
     def noting_caller(*arguments):
@@ -67,12 +69,12 @@ def test_a_compile_stops_when_its_client_has_gone(serve, monkeypatch, path, phas
         finally:
             ended.set()
 
-    monkeypatch.setattr(engine, "plan", noting_caller)
-    monkeypatch.setattr(engine_module, phase, once_gone)
+    monkeypatch.setattr(engine.planner, "compile", noting_caller)
+    monkeypatch.setattr(module, phase, once_gone)
     body = json.dumps(with_shaders(8)).encode()
     with begin_post(client.base_url, path, len(body), body):
         wait_until(started.is_set)
-    wait_until(lambda: ended.is_set() and not client.services.requests.total)
+    wait_until(lambda: ended.is_set() and not client.services.ledger.total.requests)
     monkeypatch.undo()
     assert len(plans) == shaders
     assert compute(client, upload(client, adder(1))) == [2] * 4
@@ -100,5 +102,5 @@ def test_a_check_stops_when_its_client_has_gone(serve, monkeypatch, route, passe
     monkeypatch.setattr(Unary, "infer", once_gone)
     with begin_post(client.base_url, path, len(body), body):
         wait_until(lambda: len(inferred) > passes * length)
-    wait_until(lambda: not client.services.requests.total)
+    wait_until(lambda: not client.services.ledger.total.requests)
     assert len(inferred) == passes * length + 1

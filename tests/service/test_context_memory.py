@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tests.polyfill.sockets import raw_context
-from tests.service.support import adder, compute, upload, wait_until
-from webnn_server.app.context import holdings
+from tests.service.support import adder, compute, on_device, upload, wait_until
+from webnn_server.app.context import handles
 
 MIB = 1 << 20
 
@@ -35,13 +35,15 @@ def labelled(label, amount=1):
 def test_a_built_graph_counts_against_host_memory(serve, engine):
     client = serve(engine, max_host_bytes=4 * MIB)
     with raw_context(client) as context:
-        refusals = [build(context, handle, labelled("x" * MIB)) for handle in range(4)]
+        refusals = [
+            build(context, handle, labelled("x" * (MIB // 2), handle)) for handle in range(4)
+        ]
         assert refusals[:3] == [None] * 3 and "--max-host-bytes" in refusals[3]
-    wait_until(lambda: client.services.host_bytes.total == 0)
+    wait_until(lambda: client.services.ledger.total.host_bytes == 0)
 
 
 def test_refusals_are_short_and_counted(serve, engine, monkeypatch):
-    monkeypatch.setattr(holdings, "MAX_REFUSED_HANDLES", 2)
+    monkeypatch.setattr(handles, "MAX_REFUSED_HANDLES", 2)
     invalid = labelled("x" * MIB)
     invalid["operators"][0]["arguments"]["b"] = "missing"
     with raw_context(serve(engine)) as context:
@@ -54,9 +56,8 @@ def test_refusals_are_short_and_counted(serve, engine, monkeypatch):
 
 def test_the_plans_of_stored_graphs_give_way_by_size(serve):
     client = serve(max_host_bytes=10 * MIB)
-    ids = [upload(client, labelled("x" * MIB, amount)) for amount in range(4)]
-    residency = client.services.engine.residency
-    assert [graph_id in residency for graph_id in ids] == [False, False, True, True]
+    ids = [upload(client, labelled("x" * (MIB // 2), amount)) for amount in range(4)]
+    assert on_device(client, *ids) == [False, False, True, True]
     assert compute(client, ids[0]) == [1] * 4
 
 
@@ -70,7 +71,7 @@ def test_one_clients_contexts_leave_device_memory_for_others(serve):
         with raw_context(client, "http://localhost:1") as other:
             assert create(other, 1, MIB // 4) is None
         assert compute(client, upload(client, adder(1))) == [2] * 4
-    wait_until(lambda: client.services.context_bytes.total == 0)
+    wait_until(lambda: client.services.ledger.total.device_bytes == 0)
 
 
 @pytest.mark.parametrize(("limit", "fits"), [(3.5 * MIB, True), (2.5 * MIB, False)])

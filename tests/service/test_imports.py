@@ -26,8 +26,8 @@ from tests.service.support import (
     wait_until,
 )
 from webnn_server.app.engine import imports
-from webnn_server.app.engine.callers import CALLER, Caller
-from webnn_server.app.engine.quotas import Turns
+from webnn_server.app.engine.callers import CALLER, Caller, Client
+from webnn_server.app.engine.slots import Slots
 from webnn_server.app.errors import ServiceError
 
 AFFINE = "g (float[n, 4] x, float[1] k) => (z) { a = Mul(x, w)  y = Add(a, k)  z = Relu(y) }"
@@ -146,35 +146,35 @@ def test_the_importer_is_not_given_the_servers_secrets(serve, engine, monkeypatc
 
 def test_imports_wait_their_turn_and_end_with_their_clients(serve, engine, stuck):
     client = serve(engine, max_imports=1)
-    turns = client.services.importer.turns
+    slots = client.services.importer.slots
     with begin_import(client) as running:
         wait_until(stuck)
         first = stuck()
         with begin_import(client):
             with begin_import(client):
-                wait_until(lambda: len(turns) == 3)
-            wait_until(lambda: len(turns) == 2)
+                wait_until(lambda: len(slots) == 3)
+            wait_until(lambda: len(slots) == 2)
             assert stuck() == first
             running.close()
             wait_until(lambda: stuck() not in ([], first))
             assert len(stuck()) == 1
-    wait_until(lambda: len(turns) == 0)
+    wait_until(lambda: len(slots) == 0)
     assert stuck() == []
 
 
 def test_a_client_with_many_waiting_does_not_hold_up_another():
-    turns, order, threads = Turns(1), [], []
+    slots, order, threads = Slots(1), [], []
 
     def work(client):
-        CALLER.set(Caller(client))
-        with turns.hold():
+        CALLER.set(Caller(Client(client)))
+        with slots.hold():
             order.append(client)
 
-    with turns.hold():
+    with slots.hold():
         for client in "aaab":
             threads.append(threading.Thread(target=work, args=(client,)))
             threads[-1].start()
-            wait_until(lambda: len(turns) == len(threads) + 1)
+            wait_until(lambda: len(slots) == len(threads) + 1)
     for thread in threads:
         thread.join()
     assert order == list("abaa")

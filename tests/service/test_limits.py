@@ -62,7 +62,7 @@ def capped_server(store, *flags):
 
 @pytest.fixture(scope="module")
 def usual(tmp_path_factory):
-    with capped_server(tmp_path_factory.mktemp("store")) as server:
+    with capped_server(tmp_path_factory.mktemp("store"), "--max-memory-bytes=24GiB") as server:
         yield server
 
 
@@ -109,7 +109,9 @@ def recurrent(steps):
 def test_the_defaults_refuse_a_small_request_for_a_great_deal(usual, graph, status, limit):
     body = json.dumps(graph())
     for path in ("/v1/compute", "/v1/graphs"):
+        held = usual.held_bytes()
         assert_problem(usual.client.post(path, content=body), status, limit)
+        assert usual.held_bytes() == held
 
 
 @pytest.mark.parametrize(
@@ -197,8 +199,9 @@ def test_a_reply_counts_against_host_memory(tight):
 
 def test_a_full_store_refuses_until_a_graph_is_deleted(tight):
     first, second = (adder_bundle(ramp(1 << 19, start)) for start in (0, 1))
-    graph_id = upload(tight.client, first)
+    before, graph_id = tight.held_bytes(), upload(tight.client, first)
     loaded = tight.held_bytes()
+    assert loaded - before >= 4 << 19  # or the refusal below would have nothing to keep out
     refused = tight.client.post("/v1/graphs", content=second, headers=BINARY)
     assert_problem(refused, 413, "--max-store-bytes")
     assert tight.held_bytes() == loaded
@@ -242,7 +245,8 @@ def test_a_reply_that_is_never_read_gives_up_its_place(tight):
     body = json.dumps(chain("relu", 1, 11 << 18)).encode()
     accept = {"accept": BINARY["content-type"]}
     with begin_post(tight.url, "/v1/compute", len(body), body, accept) as connection:
-        connection.recv(1)
+        assert connection.recv(12) == b"HTTP/1.1 200"
+        assert tight.metric("webnn_host_bytes") >= 11 << 20
         wait_until(lambda: tight.metric("webnn_host_bytes") == 0)
 
 

@@ -2,8 +2,6 @@
 
 import json
 from contextlib import closing, nullcontext
-from contextvars import copy_context
-from functools import partial
 
 import numpy as np
 import pytest
@@ -12,6 +10,7 @@ from tests.graphs import call, document, operand
 from tests.service.support import (
     adder,
     adder_bundle,
+    as_caller,
     begin_post,
     compute,
     device_held,
@@ -19,11 +18,10 @@ from tests.service.support import (
     upload,
     wait_until,
 )
-from webnn_server.app.engine import turns
-from webnn_server.app.engine.callers import CALLER, Caller
-from webnn_server.app.engine.computation import Computation
+from webnn_server.app.engine import scheduler
+from webnn_server.app.engine.call import Call
+from webnn_server.app.engine.callers import Caller, Client
 from webnn_server.app.engine.engine import Engine
-from webnn_server.app.engine.loaded import LoadedGraph
 from webnn_server.app.errors import GoneError
 from webnn_server.app.graph.bundle import read_bundle
 from webnn_server.app.graph.check import check_graph
@@ -86,7 +84,7 @@ def test_no_submit_is_long_however_the_speeds_of_kernels_differ(monkeypatch, spe
     ]
     simulated = SimulatedDevice(monkeypatch, tasks, rates)
     dispatches = [(task.step, None, grid(task.groups)) for task in tasks]
-    slices.Pace(simulated, simulated).run(tasks, dispatches, lambda: None)
+    list(slices.SubmitSlicer(simulated, simulated).run(tasks, dispatches))
     assert simulated.done == [task.groups for task in tasks]
     assert max(simulated.submits) < 0.5 and len(simulated.submits) < 500
 
@@ -94,123 +92,133 @@ def test_no_submit_is_long_however_the_speeds_of_kernels_differ(monkeypatch, spe
 def test_work_that_proves_short_is_one_submit_from_then_on(monkeypatch):
     tasks = [slices.Task(at, str(at % 20), 10**7, 9) for at in range(400)]
     simulated = SimulatedDevice(monkeypatch, tasks, {task.shader: 2e10 for task in tasks})
-    pace = slices.Pace(simulated, simulated)
-    assert pace.most_in_one_submit < 4e9
-    pace.run(tasks, [(task.step, None, (9, 1)) for task in tasks], lambda: None)
-    assert pace.most_in_one_submit > 4e9
+    slicer = slices.SubmitSlicer(simulated, simulated)
+    assert slicer.most_in_one_submit < 4e9
+    list(slicer.run(tasks, [(task.step, None, (9, 1)) for task in tasks]))
+    assert slicer.most_in_one_submit > 4e9
 
 
 @pytest.fixture
 def all_work_is_long(monkeypatch):
     monkeypatch.setattr(slices, "ONE_SUBMIT_SECONDS", 0)
     monkeypatch.setattr(slices, "SLICE_SECONDS", 0)
-    monkeypatch.setattr(turns, "FIRST_TURN_SECONDS", 0)
-
-
-def as_caller(caller, action):
-    def act():
-        CALLER.set(caller)
-        return action()
-
-    return copy_context().run(act)
+    monkeypatch.setattr(scheduler, "FIRST_TURN_SECONDS", 0)
 
 
 class Products:
-    """Calls of one program, each by a caller of its own."""
+    """Calls of one model, each by a client of its own. `finished` lists their row counts."""
 
     def __init__(self, engine):
-        self.engine, self.graph, self.finished = engine, check_graph(TWO_PRODUCTS), []
-        self.loaded = LoadedGraph(engine, self.graph)
+        self.engine, self.finished = engine, []
+        self.model = engine.hold(check_graph(TWO_PRODUCTS))
 
-    def prepare(self, rows, caller=None):
+    def job(self, rows):
         x = (np.arange(rows * 64, dtype=np.float32).reshape(rows, 64) + rows) % 5
-        call = Computation.of(self.engine, self.graph, {"x": Tensor(FLOAT, x)})
-        plan = self.loaded.plan(call.sizes)
+        call = Call.from_feeds(self.model, {"x": Tensor(FLOAT, x)})
+        self.engine.prepare(self.model, call.sizes)
 
-        def job():
-            call.advance(plan, self.loaded._program)
+        def slices():
+            yield from self.engine.runner.run(call)
             np.testing.assert_array_equal(call.results["y"].array, x @ SQUARE @ SQUARE)
             self.finished.append(rows)
 
-        return caller or Caller(str(rows)), job
+        return slices()
 
-    def run(self, *jobs):
+    def start(self, *jobs, callers=None):
+        """Queue the jobs at one moment."""
+        callers = callers or map(str, range(len(jobs)))
+        start = self.engine.scheduler.start
         with device_held(self.engine):
-            return [as_caller(caller, partial(self.engine.submit, job)) for caller, job in jobs]
+            return [as_caller(who, start, job) for who, job in zip(callers, jobs, strict=True)]
+
+
+def one_slice(action):
+    yield from ()
+    action()
 
 
 def test_long_calls_of_one_graph_take_turns_and_keep_their_own_sizes(
     either_engine, all_work_is_long
 ):
-    products, caller = Products(either_engine), Caller("long")
-    long, short = products.prepare(2048, caller), products.prepare(1024)
-    assert len(products.loaded._program._executables) == 1
-    later = caller, lambda: products.finished.append("later")
-    for future in products.run(long, later, short):
+    products = Products(either_engine)
+    long, short = products.job(2048), products.job(1024)
+    assert len(products.model.plans) == 1
+    for future in products.start(long, short):
         future.result()
-    assert products.finished == [1024, 2048, "later"]
-    products.loaded.close()
+    assert products.finished == [1024, 2048]
+    either_engine.release(products.model).result()
 
 
-def test_a_paused_call_outlasts_its_graph_and_leaves_nothing(engine, all_work_is_long):
+def test_a_paused_call_outlasts_its_model_and_leaves_nothing(engine, all_work_is_long):
     def held():
-        return engine.submit(
-            lambda: engine.device.live_bytes - engine.residency.weights.idle_bytes
-        ).result()
+        engine.residency.scratch.clear()
+        return engine.device.live_bytes - engine.residency.weights.idle_bytes
 
-    engine.submit(engine.residency.scratch.clear).result()
-    before, products = held(), Products(engine)
-    deleting = Caller("other"), products.loaded._program.destroy
-    products.run(products.prepare(2048), deleting)[0].result()
-    assert held() == before
+    before, products = engine.submit(held).result(), Products(engine)
+    deleting = one_slice(lambda: engine.runner.release(products.model, engine))
+    products.start(products.job(2048), deleting)[0].result()
+    assert engine.submit(held).result() == before
 
 
 def test_a_paused_call_ends_when_its_client_goes(engine, all_work_is_long):
-    products, caller = Products(engine), Caller("leaving")
-
-    def leave():
-        caller.is_gone = True
-        engine.thread.drop(caller)
-
-    doomed, _, other = products.run(
-        products.prepare(2048, caller), (Caller(), leave), products.prepare(1024)
-    )
+    products, leaving = Products(engine), Caller(Client("a"))
+    jobs = products.job(2048), one_slice(leaving.cancel), products.job(1024)
+    doomed, _, other = products.start(*jobs, callers=[leaving, "b", "c"])
     assert isinstance(doomed.exception(), GoneError) and other.exception() is None
-    products.loaded.close()
+    engine.release(products.model).result()
 
 
 def test_a_call_waits_for_the_memory_that_a_paused_one_holds(all_work_is_long):
     with closing(Engine(variants="cpu", limits=Limits(max_device_bytes=2 << 20))) as engine:
         products = Products(engine)
-        for future in products.run(products.prepare(2048), products.prepare(1024)):
+        for future in products.start(products.job(2048), products.job(1024), products.job(1025)):
             future.result()
-        assert products.finished == [2048, 1024]
+        assert products.finished == [2048, 1024, 1025]
+
+
+def test_paused_calls_hold_what_they_need_and_not_what_a_larger_one_left(
+    all_work_is_long, monkeypatch
+):
+    with closing(Engine(variants="cpu")) as engine:
+        large = document({"x": operand("float32", [8 << 20], 1)}, call("neg", "y", input="x"))
+        with monkeypatch.context() as patch:
+            patch.setattr(slices, "SLICE_SECONDS", 1)
+            filled = Tensor(FLOAT, np.broadcast_to(np.float32(1), 8 << 20))
+            results = engine.compute(engine.hold(check_graph(large)), {"x": filled})
+        assert (results["y"].array == -1).all()
+        products, before, peaks = Products(engine), engine.device.live_bytes, []
+        jobs = [products.job(1024 + n) for n in range(8)]
+        watch = one_slice(lambda: peaks.append(engine.device.live_bytes))
+        for future in products.start(*jobs, watch):
+            future.result()
+        # Each has an input, an intermediate and an output of 256 KiB, and all were under way.
+        assert 6 * (768 << 10) < peaks[0] - before < 8 * (1 << 20)
 
 
 def test_folding_takes_turns_too(engine, all_work_is_long):
-    graph = check_graph(TWO_PRODUCTS)
-    plan, program, order = engine.plan(graph, {"rows": 64}), engine.residency.new_program(), []
+    graph, order = check_graph(TWO_PRODUCTS), []
+    model = as_caller("newcomer", engine.hold, graph)
+    engine.scheduler.start(engine.runner.compile(model, {"rows": 64})).result()
     with device_held(engine):
-        loading = engine.submit(
-            lambda: (program.load(plan, graph.constants, "a"), order.append("load"))
-        )
-        as_caller(Caller("b"), partial(engine.submit, lambda: order.append("other")))
-    loading.result()
+        loading = engine.scheduler.start(engine.runner.prepare(model, {"rows": 64}))
+        loading.add_done_callback(lambda _: order.append("load"))
+        as_caller("b", engine.submit, lambda: order.append("other"))
+    outputs = engine.compute(model, {"x": Tensor(FLOAT, SQUARE)})
     assert order == ["other", "load"]
-    outputs = engine.submit(lambda: program.compute(plan, {"x": Tensor(FLOAT, SQUARE)})).result()
     np.testing.assert_array_equal(outputs["y"].array, SQUARE @ SQUARE @ SQUARE)
-    engine.submit(program.destroy).result()
+    engine.release(model).result()
 
 
 def test_a_small_request_passes_an_endless_one_which_ends_with_its_client(serve):
     client = serve(max_work=1e15)
-    thread = client.services.engine.thread
+    running_seconds = client.services.engine.scheduler.running_seconds
     small, endless = upload(client, adder(1)), upload(client, matmul_chain(2048, 500))
     body = json.dumps({"inputs": {"m0": 0}}).encode()
     with begin_post(client.base_url, f"/v1/graphs/{endless}/compute", len(body), body):
-        wait_until(lambda: thread._job_age() > 0.1)
+        wait_until(lambda: running_seconds() > 0.1)
         assert compute(client, small) == [2] * 4
-    wait_until(lambda: not thread._job_age() and not thread.has_waiting)
+    wait_until(lambda: not client.services.ledger.total.requests)
+    assert not running_seconds()
 
 
 def test_the_driver_stages_only_so_much_of_what_is_written(monkeypatch):

@@ -116,7 +116,7 @@ def test_no_name_moves_for_a_client_that_has_gone(client, route, monkeypatch):
     target = request.url.raw_path.decode()
     connection.request(request.method, target, request.read(), request.headers)
     is_sent.set()
-    wait_until(lambda: has_left.is_set() and not client.services.requests.total)
+    wait_until(lambda: has_left.is_set() and not client.services.ledger.total.requests)
     assert names(client) == {"prod": live}
 
 
@@ -152,8 +152,8 @@ def test_replicas_agree_at_once(client, serve, engine):
 def test_a_request_under_way_finishes_on_the_old_graph(client, monkeypatch):
     named(client, "m", adder(1))
     catalog, begun = client.services.catalog, []
-    plans, body = catalog.plans, json.dumps({"inputs": {"x": 1}}).encode()
-    monkeypatch.setattr(catalog, "plans", lambda key: (begun.append(key), plans(key))[1])
+    find, body = catalog.find, json.dumps({"inputs": {"x": 1}}).encode()
+    monkeypatch.setattr(catalog, "find", lambda key: (begun.append(key), find(key))[1])
     with begin_post(client.base_url, "/v1/graphs/m/compute", len(body), body[:5]) as connection:
         wait_until(lambda: begun)
         named(client, "m", adder(10))

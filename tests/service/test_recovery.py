@@ -10,9 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import httpx
+import numpy as np
 import pytest
 
+from tests.polyfill.sockets import raw_context
 from tests.servers import run_command, running_server
+from tests.service.holders import Page, expected
 from tests.service.support import (
     BINARY,
     adder,
@@ -25,6 +28,7 @@ from tests.service.support import (
     post_compute,
     ramp,
     read_reply,
+    sample,
     upload,
     wait_until,
 )
@@ -93,29 +97,37 @@ def test_a_kill_during_an_upload_leaves_the_store_whole(tmp_path, phase):
         assert survivors - {retried} == {graph_id}
 
 
-def test_a_kernel_past_its_deadline_restarts_the_worker(tmp_path):
-    flags = NO_WORK_LIMIT, "--deadline-seconds=8"
-    with running_server(tmp_path, *flags) as server, ThreadPoolExecutor() as pool:
-        client, worker = server.client, server.worker_pid
-        graph_id, endless = upload(client, adder(1)), upload(client, ENDLESS)
-        overdue = pool.submit(
-            client.post, f"/v1/graphs/{endless}/compute", json={"inputs": {"m0": 0}}
-        )
-        wait_until(lambda: server.metric("webnn_running_job_seconds") > 0.2)
-        assert compute(client, graph_id) == [2] * 4
-        assert_problem(overdue.result(), 413, "--deadline-seconds")
-        wait_for_new_worker(server, worker)
-        assert compute(client, graph_id) == [2] * 4
+def test_a_job_past_its_deadline_is_stopped_and_nothing_else_is(tmp_path):
+    flags = NO_WORK_LIMIT, "--deadline-seconds=2"
+    with (
+        running_server(tmp_path, *flags) as server,
+        raw_context(server.client) as bystander,
+        raw_context(server.client) as offender,
+    ):
+        client, worker, page = server.client, server.worker_pid, Page(bystander)
+        graph, endless = page.build(0, 2), upload(client, ENDLESS)
+        overdue = client.post(f"/v1/graphs/{endless}/compute", json={"inputs": {"m0": 0}})
+        assert_problem(overdue, 413, "--deadline-seconds")
+
+        offender.ask("load", graph=1, stored=endless)
+        zeros = {"m0": {"dataType": "float32", "shape": [2048, 2048], "repeated": True}}
+        reply, _ = offender.ask("compute", bytes(4), graph=1, inputs=zeros, keep={"y": 2})
+        assert "--deadline-seconds" in reply["error"]["message"]
+        for each in Page(offender, first_handle=2), page:
+            np.testing.assert_array_equal(each.run(each.build(0, 2), 2), expected(0, 2))
+        np.testing.assert_array_equal(page.run(graph, 2), expected(0, 2))
+        assert server.worker_pid == worker
 
 
-def test_those_who_wait_for_an_overdue_job_may_retry(serve):
+def test_a_slice_that_does_not_return_gives_the_device_up(serve):
     client = serve()
     engine, graph_id = client.services.engine, upload(client, adder(1))
     with device_held(engine), ThreadPoolExecutor() as pool:
         waiting = pool.submit(post_compute, client, graph_id)
-        wait_until(lambda: engine.thread.has_waiting)
-        engine.thread.enforce_deadline(0)
-        assert_problem(waiting.result(), 503, "--deadline-seconds")
+        wait_until(lambda: sample(client, "webnn_queue_length"))
+        engine.scheduler.check_for_hang(0)
+        assert_problem(waiting.result(), 503, "without a pause")
+        assert_problem(client.get("/readyz"), 503, "restarting")
 
 
 def test_what_breaks_after_the_start_does_not_end_the_server(tmp_path):

@@ -3,94 +3,82 @@
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
-from contextvars import copy_context
+from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
 from tests.service.support import (
     adder,
     adder_bundle,
+    as_caller,
     assert_problem,
     begin_post,
     compute,
     device_held,
+    make_room,
+    on_device,
     post_compute,
     ramp,
+    sample,
     served_in_process,
     upload,
     wait_until,
 )
 from webnn_server.app.api import graphs
 from webnn_server.app.api.application import create_app
-from webnn_server.app.engine import catalog
-from webnn_server.app.engine import engine as engine_module
-from webnn_server.app.engine.callers import CALLER, Caller
-from webnn_server.app.engine.quotas import Share
+from webnn_server.app.engine import catalog, planner
+from webnn_server.app.engine.accounts import Quota
+from webnn_server.app.engine.callers import CALLER, Client
 from webnn_server.app.errors import BusyError
-from webnn_server.app.settings import Settings
+from webnn_server.app.settings import Limits, Settings
 
 MIB = 1 << 20
 
 
-def sample(client, name, **labels):
-    return client.services.engine.metrics.registry.get_sample_value(name, labels) or 0
-
-
-def test_clients_take_turns_and_each_caller_keeps_its_order(engine):
+def order_of_turns(engine, *jobs):
+    """Queue a job for each client and label, and return the labels as they ran."""
     ran = []
-
-    def submit(client, *names):
-        CALLER.set(Caller(client))
-        return [engine.submit(lambda name=name: ran.append(name)) for name in names]
-
     with device_held(engine):
-        callers = [("a", "a1", "a2", "a3"), ("a", "A1"), ("b", "b1", "b2"), ("c", "c1")]
-        futures = [future for each in callers for future in copy_context().run(submit, *each)]
+        futures = [as_caller(who, engine.submit, partial(ran.append, label)) for who, label in jobs]
     for future in futures:
         future.result()
-    assert ran == ["a1", "b1", "c1", "A1", "b2", "a2", "a3"]
+    return ran
 
 
-def test_a_client_that_takes_everything_cannot_lock_out_the_others():
-    share = Share("places", "max_queue", 4)
-
-    def takes(client):
-        count = 0
-        with pytest.raises(BusyError, match="--max-queue"):
-            while True:
-                share.take(client)
-                count += 1
-        return count
-
-    assert [takes(client) for client in "abcde"] == [4, 2, 1, 1, 0]
-    share.give_back("a", 4)
-    share.give_back("b", 2)
-    assert takes("e") == 2
+def test_clients_take_turns_and_each_keeps_its_order(engine):
+    jobs = [(label[0], label) for label in ("a1", "a2", "a3", "b1", "b2", "c1")]
+    assert order_of_turns(engine, *jobs) == ["a1", "b1", "c1", "a2", "b2", "a3"]
 
 
 def test_many_origins_give_an_address_no_more_turns(engine):
-    ran = []
+    jobs = [(client, client) for client in ("a 1", "a 2", "a 3", "b 1")]
+    assert order_of_turns(engine, *jobs) == ["a 1", "b 1", "a 2", "a 3"]
 
-    def submit(client):
-        CALLER.set(Caller(client))
-        return engine.submit(lambda: ran.append(client))
 
-    with device_held(engine):
-        futures = [copy_context().run(submit, each) for each in ("a 1", "a 2", "a 3", "b 1")]
-    for future in futures:
-        future.result()
-    assert ran == ["a 1", "b 1", "a 2", "a 3"]
+def take_all(quota, client):
+    """Take from a quota until it refuses, and return how much that was."""
+    count = 0
+    with pytest.raises(BusyError, match="--max-queue"):
+        while True:
+            quota.require(client, 1)
+            quota.add(client, 1)
+            count += 1
+    return count
+
+
+def test_a_client_that_takes_everything_cannot_lock_out_the_others():
+    quota = Quota("places", "max_queue", Limits(max_queue=4))
+    assert [take_all(quota, Client(address)) for address in "abcde"] == [4, 2, 1, 1, 0]
+    quota.add(Client("a"), -4)
+    quota.add(Client("b"), -2)
+    assert take_all(quota, Client("e")) == 2
 
 
 def test_many_origins_cannot_lock_out_another_address():
-    share = Share("places", "max_queue", 16)
-    for origin in range(100):
-        with suppress(BusyError):
-            while True:
-                share.take(f"a {origin}")
-    assert share.total == 24
-    share.take("b", 8)
+    quota = Quota("places", "max_queue", Limits(max_queue=16))
+    assert sum(take_all(quota, Client("a", str(origin))) for origin in range(100)) == 24
+    assert take_all(quota, Client("b")) == 8
 
 
 def test_a_full_queue_says_to_retry_and_probes_still_answer(serve, engine):
@@ -111,9 +99,9 @@ def test_bodies_in_progress_share_the_host_memory(serve, engine):
     client = serve(engine, max_host_bytes="1MB")
     padded = json.dumps(adder(1, data=1)).ljust(100_000)
     with begin_post(client.base_url, "/v1/compute", len(padded)):
-        wait_until(lambda: client.services.host_bytes.total)
+        wait_until(lambda: client.services.ledger.total.host_bytes)
         assert_problem(client.post("/v1/compute", content=padded), 503, "--max-host-bytes")
-    wait_until(lambda: not client.services.host_bytes.total)
+    wait_until(lambda: not client.services.ledger.total.host_bytes)
     assert client.post("/v1/compute", content=padded).is_success
 
 
@@ -127,7 +115,7 @@ def test_work_whose_client_has_gone_is_dropped(serve, engine, is_stored):
     with device_held(engine):
         with begin_post(client.base_url, path, len(body), body):
             wait_until(lambda: sample(client, "webnn_queue_length") == 1)
-        wait_until(lambda: client.services.requests.total == 0)
+        wait_until(lambda: client.services.ledger.total.requests == 0)
         assert sample(client, "webnn_queue_length") == 0
     assert sample(client, "webnn_dropped_jobs_total") == dropped + 1
 
@@ -147,7 +135,7 @@ def test_a_client_that_leaves_while_its_body_is_parsed_gets_no_turn(serve, engin
     with device_held(engine):
         with begin_post(client.base_url, path, len(body), body):
             parsing.wait()
-        wait_until(lambda: client.services.requests.total == 0)
+        wait_until(lambda: client.services.ledger.total.requests == 0)
         assert sample(client, "webnn_queue_length") == 0
 
 
@@ -155,7 +143,7 @@ def test_a_slow_compile_holds_up_no_other_graph(serve, engine, monkeypatch):
     client = serve(engine)
     stored = upload(client, adder(1))
     compile_graph, started, release = (
-        engine_module.compile_graph,
+        planner.compile_graph,
         *(threading.Event() for _ in "12"),
     )
 
@@ -165,7 +153,7 @@ def test_a_slow_compile_holds_up_no_other_graph(serve, engine, monkeypatch):
             release.wait()
         return compile_graph(*arguments, **options)
 
-    monkeypatch.setattr(engine_module, "compile_graph", slow_once)
+    monkeypatch.setattr(planner, "compile_graph", slow_once)
     with ThreadPoolExecutor() as pool, ExitStack() as stack:
         stack.callback(release.set)
         slow = pool.submit(upload, client, adder(2))
@@ -187,8 +175,8 @@ def test_the_least_recently_used_graph_leaves_and_comes_back_on_demand(serve, li
     ids = [upload(client, bundle) for bundle in bundles[:2]]
     compute(client, ids[0])
     ids.append(upload(client, bundles[2]))
-    engine.submit(lambda: engine.residency.make_room(2 * MIB)).result()
-    assert [graph_id in engine.residency for graph_id in ids] == [True, False, True]
+    make_room(engine, 2 * MIB).result()
+    assert on_device(client, *ids) == [True, False, True]
     with ThreadPoolExecutor(6) as pool:
         answers = pool.map(lambda n: compute(client, ids[n % 3])[:2], range(6))
         assert list(answers) == [[1, 2], [2, 3], [3, 4]] * 2
@@ -206,7 +194,7 @@ def test_memory_that_contexts_hold_makes_the_server_busy_not_broken(serve):
     held = engine.submit(lambda: engine.device.create_buffer(7 * MIB)).result()
     large = upload(client, adder(1, MIB // 4))
     assert_problem(post_compute(client, large), 503, "--max-device-bytes")
-    assert small in engine.residency
+    assert on_device(client, small) == [True]
     engine.submit(lambda: engine.device.destroy_buffer(held)).result()
     assert set(compute(client, large)) == {2}
     assert_problem(client.post("/v1/graphs", json=adder(1, 2 * MIB)), 413, "--max-device-bytes")

@@ -8,7 +8,6 @@ from tests.polyfill.sockets import raw_context
 from tests.service.holders import COLUMNS, DEPTH, Page, bundle, compute_stored, expected
 from tests.service.support import assert_problem, compute, upload, wait_until
 from webnn_server.app.compiler.plans import MAX_PLANS
-from webnn_server.app.engine import engine as engine_module
 from webnn_server.app.runtime import scratch
 from webnn_server.ops.movement import Triangular
 
@@ -66,8 +65,7 @@ def test_a_large_call_gives_its_scratch_back_to_a_small_one_or_after_a_while(ser
     assert filled(client, graph_id, 2048, 1).is_success
     engine.free_idle_scratch()
     assert engine.submit(lambda: engine.device.live_bytes).result() > 16 * MIB
-    for module in (scratch, engine_module):
-        monkeypatch.setattr(module, "IDLE_SECONDS", 0)
+    monkeypatch.setattr(scratch, "IDLE_SECONDS", 0)
     engine.free_idle_scratch()
     wait_until(lambda: engine.device.live_bytes < MIB)
     assert filled(client, graph_id, 2048, 1).json()["outputs"]["y"]["data"] == [1]
@@ -116,17 +114,16 @@ def test_a_refused_dispatch_spoils_its_outputs_and_spares_the_context(serve, eng
         assert context.ask("read", tensor=later) == ({"id": 7}, bytes(3 * COLUMNS * 4))
 
 
-def test_a_context_is_charged_for_the_sizes_in_use(serve):
+def test_a_context_is_charged_for_its_weights_and_each_call_is_held_to_the_limit(serve):
     client = serve(max_context_bytes=4 * MIB)
     with raw_context(client) as context:
-        page = Page(context)
-        graph, charged = page.build(0, "rows"), client.services.context_bytes
+        page, ledger = Page(context), client.services.ledger
+        graph = page.build(0, "rows")
         for rows in (1000, 10):
             np.testing.assert_array_equal(page.run(graph, rows), expected(0, rows))
-            wait_until(lambda rows=rows: charged.total == (DEPTH + rows) * COLUMNS * 4)
-        page.tensor(MIB // 2)
+            wait_until(lambda: ledger.total.device_bytes == DEPTH * COLUMNS * 4)
         with pytest.raises(AssertionError, match="--max-context-bytes"):
-            page.run(graph, 1000)
+            page.run(graph, 2000)
         np.testing.assert_array_equal(page.run(graph, 10), expected(0, 10))
 
 

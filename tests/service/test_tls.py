@@ -16,9 +16,9 @@ from cryptography.hazmat.primitives import serialization
 
 import webnn_server as ml
 from tests.servers import COMMAND
-from webnn_server.app.cli.options import read_settings
 from webnn_server.app.errors import InvalidError
 from webnn_server.app.service.tls import check_tls
+from webnn_server.app.settings import read_settings
 
 
 @pytest.fixture(scope="module")

@@ -18,7 +18,7 @@ from tests.device.checks import EFFORT
 from tests.polyfill.sockets import raw_context
 from tests.service import holders
 from tests.service.holders import Page, bundle, compute_stored, digest, expected, weight
-from tests.service.support import upload, wait_until
+from tests.service.support import make_room, upload, wait_until
 from webnn_server.app.errors import BusyError
 from webnn_server.app.runtime import weights
 from webnn_server.app.runtime.device import Device
@@ -40,7 +40,7 @@ def test_stored_graphs_and_contexts_share_one_copy_and_each_is_charged(serve):
         for rows, graph_id in ids.items():
             np.testing.assert_array_equal(compute_stored(client, graph_id, rows), expected(0, rows))
         assert pool(client).total_bytes == WEIGHT_BYTES
-        assert client.services.context_bytes.total >= 2 * WEIGHT_BYTES
+        assert client.services.ledger.total.device_bytes >= 2 * WEIGHT_BYTES
 
 
 def test_an_unused_weight_stays_until_memory_is_wanted(serve):
@@ -49,7 +49,7 @@ def test_an_unused_weight_stays_until_memory_is_wanted(serve):
     for seed in range(3):
         client.delete(f"/v1/graphs/{upload(client, bundle(seed, 1))}")
     assert engine.device.live_bytes == pool(client).idle_bytes == 2 * WEIGHT_BYTES  # a quarter
-    engine.submit(lambda: engine.residency.make_room(7 * WEIGHT_BYTES)).result()
+    make_room(engine, 7 * WEIGHT_BYTES).result()
     assert engine.device.live_bytes == WEIGHT_BYTES
 
 
@@ -176,7 +176,7 @@ class Holders(RuleBasedStateMachine):
         self._page(origin)
         self.pages.pop(origin)[1].close()
         self.built = [each for each in self.built if each[0] != origin]
-        wait_until(lambda: self.client.services.contexts.total == len(self.pages))
+        wait_until(lambda: self.client.services.ledger.total.contexts == len(self.pages))
 
     @rule(seed=seeds)
     def compute_once(self, seed):
@@ -187,7 +187,7 @@ class Holders(RuleBasedStateMachine):
 
     @rule(weights=st.integers(4, 12))
     def want_memory(self, weights):
-        wanted = self.engine.submit(lambda: self.engine.residency.make_room(weights * WEIGHT_BYTES))
+        wanted = make_room(self.engine, weights * WEIGHT_BYTES)
         assert wanted.exception() is None or (
             isinstance(wanted.exception(), BusyError) and self.built
         )
@@ -214,8 +214,8 @@ class Holders(RuleBasedStateMachine):
         for graph_id in self.stored:
             self.client.delete(f"/v1/graphs/{graph_id}")
         services = self.client.services
-        wait_until(lambda: services.contexts.total == services.host_bytes.total == 0)
-        assert services.context_bytes.total == 0
+        wait_until(lambda: services.ledger.total.contexts == services.ledger.total.host_bytes == 0)
+        assert services.ledger.total.device_bytes == 0
         assert self.engine.device.live_bytes == pool(self.client).idle_bytes
 
 

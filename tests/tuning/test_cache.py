@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
+from webnn_server.app.engine.tuning_cache import TuningCache
 from webnn_server.app.errors import StorageError
 from webnn_server.app.runtime.adapters import Adapter
-from webnn_server.app.tuning.cache import TuningCache
 from webnn_server.shaders.tuning import GPU
 
 CARD = Adapter("Radeon ../RX (NAVI21)", "Mesa 25.0", "DiscreteGPU", "Vulkan", None)

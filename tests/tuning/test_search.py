@@ -28,8 +28,8 @@ class SimulatedTrials:
         def running(workload, time):
             kernel = SimpleNamespace(source=str(time), parameters=(), groups=1)
             step = SimpleNamespace(kernel=kernel)
-            loaded = SimpleNamespace(profile=lambda _: [(step, time * noise())])
-            return Trial(workload, loaded, fault=None if time else "the result is wrong")
+            engine = SimpleNamespace(profile=lambda *_: [(step, time * noise())])
+            return Trial(workload, engine, None, fault=None if time else "the result is wrong")
 
         self.of = lambda workload, tuning: running(workload, workload.milliseconds(tuning))
         self.keep_only = lambda tunings: None

@@ -13,9 +13,9 @@ from tests.graphs import call, document, operand
 from tests.servers import run_command, running_server
 from webnn_server.app.cli import tune as command
 from webnn_server.app.cli.info import info
+from webnn_server.app.engine.tuning_cache import TuningCache
 from webnn_server.app.errors import InvalidError
 from webnn_server.app.library import local
-from webnn_server.app.tuning.cache import TuningCache
 from webnn_server.app.tuning.probes import probe
 from webnn_server.app.tuning.search import Search
 from webnn_server.app.tuning.trials import Trials

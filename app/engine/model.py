@@ -1,0 +1,72 @@
+"""A checked graph, with all that has been compiled and loaded for it."""
+
+import mmap
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from time import monotonic
+
+from webnn_server.app.compiler.plans import Plans
+from webnn_server.app.engine.scheduler import JobLock
+from webnn_server.app.graph import safetensors
+from webnn_server.app.graph.model import Graph
+from webnn_server.app.runtime.program import Program
+from webnn_server.app.store.files import Content
+
+
+class Model:
+    """One graph, its plans and its program, shared by all who may use it.
+
+    It stays on the device while it has `holders`: the catalog, contexts and running calls. A call
+    loads whatever is missing, so a model that nothing holds can still be called.
+    """
+
+    def __init__(self, graph: Graph, program: Program, owner: Hashable) -> None:
+        self.plans, self.program = Plans(graph), program
+        self.owner = owner  # of its packed weights; see `Caller.owner`
+        self.operators = len(graph.nodes)
+        self.has_computed_shapes = graph.is_open or any(node.twin for node in graph.nodes)
+        self.holders: set[Hashable] = set()
+        self.planning, self.loading = JobLock(), JobLock()  # so that each is done only once
+        self.sources: Sequence[object] = ()  # kept alive for as long as its constants are
+
+    @property
+    def graph(self) -> Graph:
+        return self.plans.graph
+
+    def drop_constants(self) -> None:
+        """Free the host's copy of a graph with fixed sizes, whose only plan is loaded for good."""
+        self.plans.keep_only_ports()
+        self.sources = ()
+
+
+class StoredModel(Model):
+    """The model of a stored graph. It may be evicted from the device even while it is held.
+
+    Its constants are views of the mapped bundle, so a new plan or a reload needs no store.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        program: Program,
+        graph_id: str,
+        on_new_plan: Callable[["StoredModel"], None],
+    ) -> None:
+        super().__init__(graph, program, owner=graph_id)
+        self.id, self.on_new_plan = graph_id, on_new_plan
+        self.bundle: Content = b""
+        self.version = ""  # of the store's file
+        self.confirmed_at = monotonic()  # when the store was last seen to have that version
+
+    def move_constants_to(self, bundle: Content) -> None:
+        """Read the constants from the stored file from now on, and no longer from an upload."""
+        constants = dict(self.graph.constants)
+        for name, raw in safetensors.read(bundle)[0].items():
+            known = replace(raw, digest=vars(constants[name]).get("digest"))
+            constants[name] = known.to_tensor(name, constants[name].descriptor)
+        self.bundle, self.plans.graph = bundle, replace(self.graph, constants=constants)
+
+    def shed_pages(self) -> None:
+        """Take the bundle's pages out of resident memory. They return if a plan needs them."""
+        if isinstance(self.bundle, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            self.bundle.madvise(mmap.MADV_DONTNEED)
