@@ -54,8 +54,8 @@ class Branches:
         A side that ONNX finds invalid is left out, since no runtime could take it.
         """
         label = self._draft.label
-        if_true, first = self._convert_side(lambda: convert_side(True))
-        if_false, last = self._convert_side(lambda: convert_side(False))
+        if_true, first = self._convert_side(condition, True, convert_side)
+        if_false, last = self._convert_side(condition, False, convert_side)
         self._draft.label = label
         if first.has_invalid_node != last.has_invalid_node:
             self._problems.merge(last if first.has_invalid_node else first)
@@ -90,10 +90,16 @@ class Branches:
 
         return self.convert(fork.condition, convert_side)
 
-    def _convert_side(self, convert: Callable[[], NodeValues]) -> tuple[Side, Problems]:
-        with self._problems.collected_apart() as own:
+    def _convert_side(
+        self, condition: OnnxValue, is_true: bool, convert: Callable[[bool], NodeValues]
+    ) -> tuple[Side, Problems]:
+        side: Side
+        with self._problems.collected_apart() as own, self._draft.rules.collected_apart() as rules:
             try:
                 with self._draft.on_one_side():
-                    return [x and self._draft.with_operand(x) for x in convert()], own
+                    side = [x and self._draft.with_operand(x) for x in convert(is_true)]
             except ForkError as fork:
-                return fork, own
+                side = fork
+        if not own.has_invalid_node:
+            self._draft.rules.add_conditional(rules, condition, is_true)
+        return side, own

@@ -14,9 +14,11 @@ from webnn_server.app.graph.documents import OperatorDocument
 from webnn_server.app.graph.model import Graph, Node
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.importer.dimensions import StrictSizing, names_in, require_fixed
+from webnn_server.app.importer.rules import Rules
 from webnn_server.app.importer.size_operands import SizeOperands
 from webnn_server.app.importer.values import (
     SHARED_CONSTANT_SIZE,
+    Emitter,
     OnnxValue,
     UnsupportedError,
     emit,
@@ -32,13 +34,14 @@ from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
 _MOST_SIZES = 64
 
 
-class Draft:
+class Draft(Emitter):
     """A graph under construction. Its own names avoid the `reserved` ones."""
 
     def __init__(self, reserved: Iterable[str]) -> None:
         self.sizing = StrictSizing()
         self._builder = GraphBuilder(extensions=True, sizing=self.sizing)
         self._size_operands = SizeOperands(self)
+        self.rules = Rules(self)
         # The operands that no input's data reaches, with the open dimensions that decide each.
         self._deciders: dict[str, set[str]] = {}
         self._shared_calls: dict[str, list[OnnxValue]] = {}
@@ -46,7 +49,7 @@ class Draft:
         self._names = (name for n in itertools.count() if (name := f"%{n}") not in taken)
         self._shared: dict[tuple[DataType, Shape, bytes], str] = {}
         self._is_sharing = False
-        self.label = ""  # of the operators that are added next
+        self.label = ""
 
     def input(self, name: str, dtype: np.dtype[Any], shape: Shape) -> OnnxValue:
         with self.sizing.checking():
@@ -64,7 +67,6 @@ class Draft:
         return OnnxValue(self, array.dtype, array.shape, array=array)
 
     def packed(self, data_type: DataType, shape: Shape, data: Array) -> OnnxValue:
-        """A constant from its bytes, which are never unpacked. Equal ones are one operand."""
         tensor = Tensor.from_bytes(Descriptor(data_type, shape), np.ascontiguousarray(data))
         key = data_type, shape, tensor.digest
         if key not in self._shared:
@@ -88,7 +90,6 @@ class Draft:
         return self.constant(np.asarray(element)).expand(shape)
 
     def sizes(self, sizes: int | Sequence[int] | Array) -> OnnxValue:
-        """An int64 tensor of sizes, which may be open."""
         array = np.array(sizes, object)
         if is_fixed(*array.flat):
             return self.constant(array.astype(np.int64))
@@ -161,7 +162,6 @@ class Draft:
         self._size_operands.note(value, None if value.data_type.is_float else value.sizes)
 
     def read(self, value: OnnxValue) -> Array:
-        """Its elements, as sizes that each call reads."""
         require_fixed(*value.shape)
         name, builder = self.operand(value), self._builder
         try:
@@ -220,6 +220,7 @@ class Draft:
             return new_names.get(name, name)
 
         needed, nodes = {self.operand(value) for value in outputs.values()}, []
+        needed.update(builder.rule_outputs)
         for node in reversed(builder.nodes):
             if needed.intersection(node.outputs):
                 needed.update(node.operand_names, node.outputs)

@@ -63,7 +63,7 @@ These {len(CONTRIB)} are spelled in WebNN's operators, with open dimensions, and
 Runtime's CPU
 provider does. Norms, activations, products and attention work in float32 and round once. Quantized
 weights stay narrow on the device. An attribute, input or output that is not honoured is refused.
-A token or a position outside its table, which ONNX Runtime refuses, is clamped as by `gather`.
+So is [a call](onnx.md#when-a-call-is-refused) with a token, a position or a length out of range.
 
 {markdown_table(("Operator", "Note"), contrib)}"""
 

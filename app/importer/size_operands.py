@@ -5,25 +5,21 @@ import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from webnn_server.app.importer.dimensions import OpenDimensionError, names_in
-from webnn_server.app.importer.values import OnnxValue, concat, emit, where
+from webnn_server.app.importer.values import Emitter, OnnxValue, concat, emit, where
 from webnn_server.ops.shapes import other_than_one
 from webnn_server.ops.sizes import Size, bounds, is_fixed
 from webnn_server.ops.sizes.size import floor_divide
 from webnn_server.ops.tensor import Array, DataType, Shape
 
-if TYPE_CHECKING:
-    from webnn_server.app.importer.draft import Draft
-
 
 class SizeOperands:
     """They are all int64, as in ONNX, and a single size is a vector of one."""
 
-    def __init__(self, draft: "Draft") -> None:
+    def __init__(self, draft: Emitter) -> None:
         self._draft = draft
         # Where each size was first seen: as an axis of a tensor, or else as an element of one.
         self._sources: dict[int, tuple[OnnxValue, int, bool]] = {}

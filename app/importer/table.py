@@ -1,7 +1,8 @@
 """The table of converters, one for each ONNX operator."""
 
 import inspect
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, wraps
 from types import NoneType
@@ -41,6 +42,19 @@ class Site:
             require_fixed(*self.input_sizes)
             raise UnsupportedError("ONNX cannot infer its output's shape")
         return self.shapes[0]
+
+    @contextmanager
+    def errors_as_refusals(self) -> Iterator[None]:
+        """Turn the errors that a malformed node causes into a refusal of that node."""
+        try:
+            yield
+        except ArgumentError as error:
+            raise UnsupportedError(str(error)) from None
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            # NumPy fails on an open size where it needs a number; `--dim` would mend that.
+            require_fixed(*self.input_sizes)
+            # ONNX checks types and the names of attributes, but few of their values.
+            raise UnsupportedError(f"its inputs and attributes do not fit ({error!r})") from error
 
 
 def _is_of_type(value: object, annotation: Any) -> bool:
@@ -121,15 +135,8 @@ class Converter:
             value.array if value and at in self.fixed_places else value
             for at, value in enumerate(inputs)
         ]
-        try:
+        with site.errors_as_refusals():
             return self.function(site, *arguments, **attributes)
-        except ArgumentError as error:
-            raise UnsupportedError(str(error)) from None
-        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-            # NumPy takes no open size for a number.
-            require_fixed(*site.input_sizes)
-            # ONNX checks types and the names of attributes, but few of their values.
-            raise UnsupportedError(f"its inputs and attributes do not fit ({error!r})") from error
 
 
 CONVERTERS: dict[str, Converter] = {}

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from pydantic.alias_generators import to_camel
@@ -14,9 +14,6 @@ from webnn_server.app.importer.dimensions import require_fixed
 from webnn_server.ops import OPERATORS
 from webnn_server.ops.sizes import is_fixed, same, same_shape
 from webnn_server.ops.tensor import Array, DataType, Shape
-
-if TYPE_CHECKING:
-    from webnn_server.app.importer.draft import Draft
 
 # Equal constants up to this many elements become one operand.
 SHARED_CONSTANT_SIZE = 2**16
@@ -51,6 +48,33 @@ def webnn_type(dtype: np.dtype[Any]) -> DataType:
     return DataType(name)
 
 
+class Emitter(Protocol):
+    """The graph under construction, as its values use it. `Draft` implements this."""
+
+    label: str  # of the operators that are added next
+
+    def constant(self, array: Array) -> "OnnxValue":
+        """Return a constant. It joins the graph only once an operator uses it."""
+
+    def packed(self, data_type: DataType, shape: Shape, data: Array) -> "OnnxValue":
+        """Return a constant from its bytes, which are never unpacked. Equal ones are shared."""
+
+    def filled(self, element: Array, shape: Sequence[int]) -> "OnnxValue":
+        """Return a tensor with one element everywhere. Its shape may be open."""
+
+    def sizes(self, sizes: int | Sequence[int] | Array) -> "OnnxValue":
+        """Return an int64 tensor of sizes, which may be open."""
+
+    def operand(self, value: "OnnxValue") -> str:
+        """Return the name of a value's operand, adding it to the graph if it has none yet."""
+
+    def call(self, operator: str, arguments: dict[str, Any], count: int) -> list["OnnxValue"]:
+        """Add a WebNN operator with these JSON arguments, and return its `count` results."""
+
+    def read(self, value: "OnnxValue") -> Array:
+        """Return a value's elements as sizes, which each call reads back if it must."""
+
+
 @dataclass(eq=False)
 class OnnxValue:
     """A tensor with its ONNX type. One that is known on import has its `array`.
@@ -58,7 +82,7 @@ class OnnxValue:
     One that is arithmetic on open sizes has `sizes`, an array of numbers and expressions.
     """
 
-    draft: "Draft"
+    draft: Emitter
     dtype: np.dtype[Any]
     shape: Shape
     operand: str | None = None  # a constant has none until an operator uses it

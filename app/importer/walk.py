@@ -22,6 +22,7 @@ from webnn_server.app.importer.draft import Draft
 from webnn_server.app.importer.files import TensorReader
 from webnn_server.app.importer.folding import is_folded
 from webnn_server.app.importer.origins import Origins
+from webnn_server.app.importer.preconditions import state_preconditions
 from webnn_server.app.importer.problems import DATA_DEPENDENT, UNSUPPORTED, Problems
 from webnn_server.app.importer.standard import NodeValues, Opsets
 from webnn_server.app.importer.table import CONTRIB, EXPANDED, Converter, Site
@@ -314,6 +315,8 @@ class Walk:
             inputs = [signal.reshape(*signal.shape, 1), *inputs[1:]]  # as PyTorch exports it
         sizes = tuple(size for value in inputs if value for size in value.shape)
         site = Site(self.draft, *standard.infer(schema, node, inputs, opsets), sizes)
+        attributes = self._attributes(node)
+        state_preconditions(site, node.op_type, inputs, attributes)
         if is_constant and is_folded(node.op_type, inputs, site):
             arrays = standard.evaluate(node, inputs, opsets)
             return [
@@ -330,7 +333,7 @@ class Walk:
             is_addressable = math.prod(filter(None, site.shape)) <= MAX_DIMENSION
             require(is_addressable, f"its output's shape {list(site.shape)} is too large")
             return [self.draft.constant(np.zeros(site.shape, site.dtype))]
-        results = CONVERTERS[node.op_type](site, inputs, self._attributes(node))
+        results = CONVERTERS[node.op_type](site, inputs, attributes)
         return self._check_results(node, as_list(results), site)
 
     def _convert_if(

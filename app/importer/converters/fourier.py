@@ -11,9 +11,8 @@ import numpy as np
 
 from webnn_server.app.importer.converters.indexing import positions
 from webnn_server.app.importer.converters.movement import pad_with
-from webnn_server.app.importer.draft import Draft
 from webnn_server.app.importer.table import Site, converts
-from webnn_server.app.importer.values import OnnxValue, concat, emit, require, where
+from webnn_server.app.importer.values import Emitter, OnnxValue, concat, emit, require, where
 from webnn_server.ops.shapes import replace_axis
 from webnn_server.ops.sizes import is_fixed, larger, same, smaller
 from webnn_server.ops.tensor import Array, DataType
@@ -27,7 +26,7 @@ _OPEN_FACTORS = (16, 32)
 _LEAN = -(2.0**-40)  # far below float32's rounding of the real part
 
 
-def _counting(draft: Draft, count: int) -> OnnxValue:
+def _counting(draft: Emitter, count: int) -> OnnxValue:
     if is_fixed(count) and count <= _LONGEST_PRODUCT:
         return draft.sizes(np.arange(count))
     return emit("range", 0, draft.sizes(count), 1)
@@ -46,7 +45,7 @@ def _roots(a: OnnxValue, b: OnnxValue, period: int) -> OnnxValue:
     return concat([emit("cos", angles), emit("sin", angles)], angles.rank - 1)
 
 
-def _table(draft: Draft, rows: int, columns: int, period: int) -> OnnxValue:
+def _table(draft: Emitter, rows: int, columns: int, period: int) -> OnnxValue:
     """The root for each row times each column."""
     a, b = (_counting(draft, count) for count in (rows, columns))
     return _roots(a.reshape(rows, 1, 1), b.reshape(columns, 1), period)

@@ -1,14 +1,16 @@
 """Gathers, scatters and Unique."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from webnn_server.app.importer.dimensions import require_fixed
+from webnn_server.app.importer.rules import outside
 from webnn_server.app.importer.table import Site, converts
-from webnn_server.app.importer.values import OnnxValue, concat, emit, emit_many, require, where
+from webnn_server.app.importer.values import OnnxValue, concat, emit, emit_many, where
 from webnn_server.ops.shapes import along_axis, replace_axis
-from webnn_server.ops.sizes import is_fixed, same_shape
+from webnn_server.ops.sizes import MAX_DIMENSION, is_fixed, same_shape
 from webnn_server.ops.tensor import DataType, Shape
 
 
@@ -31,10 +33,9 @@ def gather(site: Site, x: OnnxValue, indices: OnnxValue, *, axis: int = 0) -> On
     axis %= x.rank
     if indices.array is not None and indices.size == 1:  # a slice is a view, and costs nothing
         index, length = indices.array.item(), x.shape[axis]
-        is_inside = not is_fixed(length) or -length <= index < length
-        require(is_inside, f"the index {index} is outside an axis of {length}")
-        one = x.narrow(axis, index + length if index < 0 else index, 1)
-        return one.reshape(*replace_axis(x.shape, axis, *indices.shape))
+        if not is_fixed(length) or -length <= index < length:
+            one = x.narrow(axis, index + length if index < 0 else index, 1)
+            return one.reshape(*replace_axis(x.shape, axis, *indices.shape))
     return emit("gather", x, indices, axis=axis)
 
 
@@ -50,6 +51,12 @@ def gather_elements(site: Site, x: OnnxValue, indices: OnnxValue, *, axis: int =
 def gather_nd(site: Site, x: OnnxValue, indices: OnnxValue, *, batch_dims: int = 0) -> OnnxValue:
     require_fixed(indices.shape[-1])
     column = (*indices.shape[:-1], 1)
+    if not same_shape(x.shape[:batch_dims], indices.shape[:batch_dims]):
+        # ONNX Runtime shares the slices out among the batches in order, whatever their axes.
+        count, slices = math.prod(x.shape[:batch_dims]), math.prod(column)
+        batch = positions(indices, (slices,), 0) / (slices // count)
+        indices = concat([batch.reshape(*column), indices], indices.rank - 1)
+        return emit("gatherND", x.reshape(count, *x.shape[batch_dims:]), indices)
     batches = [positions(indices, column, axis).expand(column) for axis in range(batch_dims)]
     return emit("gatherND", x, concat([*batches, indices], indices.rank - 1))
 
@@ -139,8 +146,10 @@ def one_hot(
     site: Site, indices: OnnxValue, depth: OnnxValue, values: OnnxValue, *, axis: int = -1
 ) -> OnnxValue:
     [count] = depth.elements() if depth.array is not None else depth.cast(DataType.INT64).elements()
+    count = int(count) if is_fixed(count) else count
+    site.draft.rules.require_size(count, 1, MAX_DIMENSION, outside("depth"))
     axis %= indices.rank + 1
-    shape = (*indices.shape[:axis], int(count) if is_fixed(count) else count, *indices.shape[axis:])
+    shape = (*indices.shape[:axis], count, *indices.shape[axis:])
     indices = indices.cast(DataType.INT64).reshape(*shape[:axis], 1, *shape[axis + 1 :])
     indices = where(indices < 0, indices + shape[axis], indices)
     is_hot = emit("equal", indices, positions(indices, shape, axis))

@@ -22,16 +22,20 @@ from webnn_server.ops.sizes import (
     same,
     smaller,
 )
-from webnn_server.ops.tensor import Array
+from webnn_server.ops.tensor import Array, DataType
 from webnn_server.shaders.counting import ceil_div
 
 
-def _reshape_as_read(x: OnnxValue, shape: OnnxValue, *, copies_zeros: bool) -> OnnxValue:
+def _reshape_as_read(
+    site: Site, x: OnnxValue, shape: OnnxValue, *, copies_zeros: bool
+) -> OnnxValue:
     """Any of these sizes may turn out to be 0 or -1."""
     if copies_zeros:
         own = (*x.shape, *[0] * shape.size)[: shape.size]
         shape = where(emit("equal", shape, 0), x.draft.sizes(own), shape)
     is_rest = emit("equal", shape, -1)
+    rests = sum(is_rest.cast(DataType.INT64).elements())
+    site.draft.rules.require_size(rests, 0, 1, "shape has {value} sizes of -1; allowed: one")
     others = math.prod(where(is_rest, shape.like(1), shape).elements())
     rest = x.draft.sizes(x.size // larger(others, 1))
     return emit("reshapeDynamic", x, where(is_rest, rest, shape))
@@ -41,7 +45,7 @@ def _reshape_as_read(x: OnnxValue, shape: OnnxValue, *, copies_zeros: bool) -> O
 def reshape(site: Site, x: OnnxValue, shape: OnnxValue, *, allowzero: int = 0) -> OnnxValue:
     """An open size that turns out to be 0 means 0, as exporters intend, and copies nothing."""
     if any(depends_on_data(size) and bounds(size)[0] < 0 for size in shape.elements()):
-        return _reshape_as_read(x, shape, copies_zeros=not allowzero)
+        return _reshape_as_read(site, x, shape, copies_zeros=not allowzero)
     sizes = enumerate(shape.elements())
     return x.reshape(*(x.shape[at] if same(n, 0) and not allowzero else n for at, n in sizes))
 

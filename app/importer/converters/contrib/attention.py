@@ -1,6 +1,7 @@
 """Attention and MultiHeadAttention, and the steps that all attention shares, in float32."""
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,9 +9,10 @@ import numpy as np
 from webnn_server.app.importer.converters.contrib.normalization import wide_sum
 from webnn_server.app.importer.converters.indexing import positions
 from webnn_server.app.importer.dimensions import require_fixed
+from webnn_server.app.importer.rules import Rules, outside
 from webnn_server.app.importer.table import Flag, Site, converts_contrib
 from webnn_server.app.importer.values import OnnxValue, concat, emit, require, where
-from webnn_server.ops.sizes import is_fixed, same
+from webnn_server.ops.sizes import MAX_DIMENSION, same
 from webnn_server.ops.tensor import DataType, Shape
 
 _WIDE = DataType.FLOAT32
@@ -49,15 +51,16 @@ def joined(heads: OnnxValue) -> OnnxValue:
     return by_head(heads).reshape(batch, length, count * size)
 
 
-def _is_visible(mask: OnnxValue, shape: Shape) -> OnnxValue:
+def _is_visible(rules: Rules, mask: OnnxValue, shape: Shape) -> OnnxValue:
     """From any of the forms of mask, shaped to broadcast to the scores' `shape`."""
     batch, _, length, total = shape
     if mask.rank > 1:
         return mask.reshape(mask.shape[0], 1, length if mask.rank == 3 else 1, mask.shape[-1]) > 0
     # Where each sequence ends. Then may come where each starts, or offsets that say no more.
-    if is_fixed(mask.size, batch):
-        is_known = mask.size in (batch, 2 * batch, 3 * batch + 2)
-        require(is_known, f"a mask of {mask.size} numbers does not fit a batch of {batch}")
+    misfit = math.prod(mask.size - size for size in (batch, 2 * batch, 3 * batch + 2))
+    rules.require_size(
+        misfit, 0, 0, "a mask of one axis must have B, 2B or 3B+2 numbers for a batch of B"
+    )
     keys = positions(mask, (1, 1, 1, total), 3)
     is_visible = keys < mask.narrow(0, 0, batch).reshape(batch, 1, 1, 1)
     if same(mask.size, batch):
@@ -68,6 +71,7 @@ def _is_visible(mask: OnnxValue, shape: Shape) -> OnnxValue:
 
 
 def _attend(
+    rules: Rules,
     heads: Sequence[OnnxValue],
     cached: int,
     mask: OnnxValue | None,
@@ -81,8 +85,8 @@ def _attend(
     query, key, value = heads
     scores = scaled_scores(query, key, scale)
     *_, length, total = scores.shape
-    filler = np.array(max(mask_filter_value, HIDDEN), np.float32)
-    penalty = mask and where(_is_visible(mask, scores.shape), scores.like(0), scores.like(filler))
+    is_visible = mask and _is_visible(rules, mask, scores.shape)
+    penalty = is_visible and where(is_visible, scores.like(0), scores.like(mask_filter_value))
     if unidirectional:
         rows, keys = (positions(scores.draft.sizes(0), (length, total), axis) for axis in (0, 1))
         # The last query sees every key, even where the keys are of another sequence.
@@ -120,6 +124,9 @@ def attention(
         not past_present_share_buffer, "the attribute past_present_share_buffer is not supported"
     )
     require(len(qkv_hidden_sizes) in (0, 3), "qkv_hidden_sizes must have 3 numbers")
+    if mask and mask.rank == 1:
+        ends = mask.narrow(0, 0, x.shape[0])
+        site.draft.rules.require_range(ends, 0, MAX_DIMENSION, outside("an end in mask_index"))
     projected = wide_sum(emit("matmul", x.cast(_WIDE), weights.cast(_WIDE)), bias)
     parts = cut(projected, 2, qkv_hidden_sizes or [weights.shape[1] // 3] * 3)
     query, *fresh = (by_head(in_heads(part, num_heads)) for part in parts)
@@ -127,7 +134,7 @@ def attention(
         halves = (half.reshape(*past.shape[1:]).cast(_WIDE) for half in cut(past, 0, [1, 1]))
         fresh = [concat(pair, 2) for pair in zip(halves, fresh, strict=True)]
     y, _ = _attend(
-        [query, *fresh], past.shape[3] if past else 0, mask, attention_bias,
+        site.draft.rules, [query, *fresh], past.shape[3] if past else 0, mask, attention_bias,
         scale=scale, unidirectional=unidirectional, mask_filter_value=mask_filter_value,
     )  # fmt: skip
     if fresh[0].shape[3] != fresh[1].shape[3]:  # they would not make one tensor
@@ -189,7 +196,7 @@ def multi_head_attention(
         for at, past in (1, past_key), (2, past_value):
             heads[at] = concat([past, heads[at].cast(past.data_type)], 2)
     y, scores = _attend(
-        heads, past_key.shape[2] if past_key else 0, mask, attention_bias,
+        site.draft.rules, heads, past_key.shape[2] if past_key else 0, mask, attention_bias,
         scale=scale, unidirectional=unidirectional, mask_filter_value=mask_filter_value,
     )  # fmt: skip
     return [x.cast(query.data_type) for x in (y, *heads[1:], scores)]

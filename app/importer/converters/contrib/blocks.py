@@ -7,9 +7,15 @@ import numpy as np
 from webnn_server.app.importer.converters.contrib.normalization import wide_sum
 from webnn_server.app.importer.converters.matrix import matmul
 from webnn_server.app.importer.converters.movement import pad_with
-from webnn_server.app.importer.draft import Draft
 from webnn_server.app.importer.table import Flag, Site, converts_contrib
-from webnn_server.app.importer.values import OnnxValue, UnsupportedError, emit, require, where
+from webnn_server.app.importer.values import (
+    Emitter,
+    OnnxValue,
+    UnsupportedError,
+    emit,
+    require,
+    where,
+)
 from webnn_server.ops.shapes import replace_axis
 from webnn_server.ops.sizes import is_fixed
 from webnn_server.ops.tensor import Array, DataType, Shape
@@ -66,7 +72,7 @@ def _narrow_type(bits: int) -> DataType:
     return DataType.UINT8 if bits == 8 else DataType.UINT4
 
 
-def _from_levels(draft: Draft, data_type: DataType, levels: Array) -> OnnxValue:
+def _from_levels(draft: Emitter, data_type: DataType, levels: Array) -> OnnxValue:
     """`levels` has a byte for each."""
     flat: Array = levels.astype(data_type.numpy).view(np.uint8).ravel()
     if data_type.bits == 4:
@@ -75,7 +81,7 @@ def _from_levels(draft: Draft, data_type: DataType, levels: Array) -> OnnxValue:
     return draft.packed(data_type, levels.shape, flat)
 
 
-def _from_bytes(draft: Draft, packed: Array, bits: int, shape: Shape) -> OnnxValue:
+def _from_bytes(draft: Emitter, packed: Array, bits: int, shape: Shape) -> OnnxValue:
     if bits == 2:  # WebNN has nothing narrower than 4 bits
         return _from_levels(draft, DataType.UINT4, _unpacked(packed, bits).reshape(shape))
     return draft.packed(_narrow_type(bits), shape, packed)

@@ -14,6 +14,7 @@ from webnn_server.app.importer.converters.contrib.normalization import rms_norm
 from webnn_server.app.importer.converters.contrib.rotary import rotated
 from webnn_server.app.importer.converters.indexing import positions
 from webnn_server.app.importer.converters.movement import pad_with
+from webnn_server.app.importer.rules import Rules, outside
 from webnn_server.app.importer.table import Flag, Site, converts_contrib
 from webnn_server.app.importer.values import (
     OnnxValue,
@@ -23,7 +24,7 @@ from webnn_server.app.importer.values import (
     require,
     where,
 )
-from webnn_server.ops.sizes import larger, same
+from webnn_server.ops.sizes import larger, same, smaller
 from webnn_server.ops.tensor import DataType
 
 _WIDE = DataType.FLOAT32
@@ -44,8 +45,8 @@ class _Step:
 
     @property
     def places(self) -> OnnxValue:
-        """Of the new tokens, [batch, token]. A total that is less than their number is refused."""
-        return self.first + self.counted(self.total).narrow(1, 0, self.length)
+        """The position of each new token in its sequence, as [batch, token]."""
+        return self.first + self.counted(self.length)
 
     def cached(self, past: OnnxValue | None, new: OnnxValue) -> OnnxValue:
         """The cache with `new`, which is [batch, token, head, size], and then zeros."""
@@ -81,12 +82,30 @@ def _step(query: OnnxValue, last: OnnxValue, total: OnnxValue, counts: OnnxValue
     return _Step(length, longest, emit("max", last + 1 - written, 0), last, written)
 
 
+def _require_consistent(rules: Rules, step: _Step, cached: int) -> None:
+    """Refuse lengths that disagree with each other, or with a cache of `cached` rows."""
+    rules.require_size(
+        step.total,
+        larger(step.length, 1),
+        cached + step.length,
+        "total_sequence_length is {value}; the new tokens and the cache allow {min} to {max}",
+    )
+    least_last = 0
+    if isinstance(step.written, OnnxValue):
+        rules.require_range(step.written, 0, step.length, outside("query_seqlens"))
+        earlier = step.last + 1 - step.written
+        rules.require_range(earlier, 0, cached, outside("seqlens_k + 1 - query_seqlens"))
+    else:  # only a first prompt may have padding
+        least_last = (step.length - 1) * smaller(step.total - step.length, 1)
+    rules.require_range(step.last, least_last, step.total - 1, outside("seqlens_k"))
+
+
 def _given_places(step: _Step, position_ids: OnnxValue) -> OnnxValue:
     """A first prompt counts on from the very first of them, unless it is one of several chunks."""
-    given = position_ids.narrow(1, 0, step.length).cast(DataType.INT32)
-    if isinstance(step.written, OnnxValue):
-        return given
-    counted = given.narrow(0, 0, 1).narrow(1, 0, 1) + step.counted(step.length)
+    given = position_ids.narrow(1, 0, step.length)
+    if isinstance(step.written, OnnxValue):  # padding may have any position
+        return where(step.counted(step.length) < step.written, given, 0)
+    counted = given.narrow(0, 0, 1).narrow(1, 0, 1) + positions(given, given.shape, 1)
     return where(emit("equal", given.like(step.length), step.total), counted, given)
 
 
@@ -164,6 +183,8 @@ def group_query_attention(
     require(bool(past_key) == bool(past_value), "it has only one of past_key and past_value")
 
     step, data_type = _step(query, seqlens_k, total_sequence_length, query_seqlens), query.data_type
+    rules = site.draft.rules
+    _require_consistent(rules, step, cached=past_key.shape[2] if past_key else 0)
     counts = num_heads, kv_num_heads, kv_num_heads
     if key and value:
         q, k, v = map(in_heads, (query, key, value), counts)
@@ -176,14 +197,15 @@ def group_query_attention(
     if do_rotary:
         if not (cos_cache and sin_cache):
             raise UnsupportedError("do_rotary needs cos_cache and sin_cache")
+        too_long = "total_sequence_length is {value}, and the rotary tables have {max} rows"
+        rules.require_size(step.total, 0, smaller(cos_cache.shape[0], sin_cache.shape[0]), too_long)
+        places = _given_places(step, position_ids) if position_ids else step.places
         if position_ids:
-            places, cos, sin = _given_places(step, position_ids), cos_cache, sin_cache
-        else:  # cut, the tables refuse a sequence that outgrows them
-            places, cos, sin = (
-                step.places,
-                *(x.narrow(0, 0, step.total) for x in (cos_cache, sin_cache)),
-            )
-        q, k = (rotated(x.cast(_WIDE), places, cos, sin, bool(rotary_interleaved)) for x in (q, k))
+            rules.require_rows(places, cos_cache, "a position")
+        q, k = (
+            rotated(x.cast(_WIDE), places, cos_cache, sin_cache, bool(rotary_interleaved))
+            for x in (q, k)
+        )
 
     present = [step.cached(past_key, k.cast(data_type)), step.cached(past_value, v)]
     keys, values = (

@@ -110,7 +110,14 @@ def embed_layer_norm(
         bool(segment_ids) == bool(segment_embedding),
         "it has only one of segment_ids and segment_embedding",
     )
-    batch, length = input_ids.shape
+    rules, (batch, length) = site.draft.rules, input_ids.shape
+    rules.require_rows(input_ids, word_embedding, "a token")
+    if position_ids:
+        rules.require_equal(position_ids.shape[1], length, "the length of position_ids")
+        rules.require_rows(position_ids, position_embedding, "a position")
+    if segment_ids and segment_embedding:
+        rules.require_equal(segment_ids.size, input_ids.size, "the size of segment_ids")
+        rules.require_rows(segment_ids, segment_embedding, "a segment")
     total = wide_sum(
         emit("gather", word_embedding, input_ids),
         emit("gather", position_embedding, position_ids)

@@ -60,6 +60,9 @@ def rotary_embedding(
         heads = in_heads(x, num_heads or x.shape[2] // (2 * cos_cache.shape[1]))
     if position_ids.rank < 2:  # where the sequence starts
         position_ids = position_ids.reshape(1, 1) + positions(position_ids, heads.shape[:2], 1)
+    rules = site.draft.rules
+    rules.require_equal(position_ids.shape[1], heads.shape[1], "the length of position_ids")
+    rules.require_rows(position_ids, cos_cache, "a position")
     half = (rotary_embedding_dim or heads.shape[3]) // 2
     for table in cos_cache, sin_cache:
         require(table.shape[1] == half, f"a table has {table.shape[1]} angles a row, not {half}")
