@@ -11,10 +11,11 @@ import numpy as np
 
 from webnn_server.app.importer.converters.indexing import positions
 from webnn_server.app.importer.converters.movement import pad_with
+from webnn_server.app.importer.rules import outside
 from webnn_server.app.importer.table import Site, converts
 from webnn_server.app.importer.values import Emitter, OnnxValue, concat, emit, require, where
 from webnn_server.ops.shapes import replace_axis
-from webnn_server.ops.sizes import is_fixed, larger, same, smaller
+from webnn_server.ops.sizes import MAX_DIMENSION, is_fixed, larger, same, smaller
 from webnn_server.ops.tensor import Array, DataType
 from webnn_server.shaders.counting import ceil_div
 
@@ -175,7 +176,8 @@ def dft(
     y = lines.reshape(math.prod(lines.shape[:-2]), *lines.shape[-2:])
     length = larger(2 * (y.shape[1] - 1), 0) if inverse and onesided else y.shape[1]
     [length] = dft_length.elements() if dft_length else [length]
-    require(not is_fixed(length) or length > 0, f"its length is {length}")
+    if dft_length or is_fixed(length):
+        site.draft.rules.require_size(length, 1, MAX_DIMENSION, outside("its length"))
     if not inverse:
         y = _transform(_resized(y, length), onesided)
     elif onesided:
@@ -215,8 +217,8 @@ def stft(
     _check_parts(x)
     (batch, samples, parts), [step] = x.shape, frame_step.elements()
     [length] = frame_length.elements() if frame_length else window.shape if window else [samples]
-    require(not is_fixed(step) or step > 0, f"frame_step is {step}")
-    require(not is_fixed(length) or length > 0, f"its frames have a length of {length}")
+    site.draft.rules.require_size(step, 1, MAX_DIMENSION, outside("frame_step"))
+    site.draft.rules.require_size(length, 1, samples, outside("the length of a frame"))
     count = (samples - length) // step + 1
     starts, taps = (_counting(site.draft, n).cast(DataType.INT32) for n in (count, length))
     frames = emit("gather", x, starts.reshape(count, 1) * step + taps, axis=1)

@@ -5,6 +5,7 @@ import pytest
 from onnx import TensorProto
 
 from tests.importer.contrib.nodes import HALF, Fed, Node, drawn
+from tests.importer.models import computed, imported, in_onnxruntime
 
 X = Fed("batch", "tokens", 8)
 PROJECTION = drawn(8, 24) / 2, drawn(24)
@@ -50,6 +51,18 @@ def test_attention(mask, unidirectional):
     Node("Attention", X, *PROJECTION, MASKS[mask], **options).check(UNCACHED)
     past = Fed(2, "batch", 2, "past", 4)
     Node("Attention", X, *PROJECTION, MASKS[mask], past, outputs="yp", **options).check(CACHED)
+
+
+@pytest.mark.parametrize("on_device", [False, True])
+@pytest.mark.parametrize("unidirectional", [0, 1])
+def test_a_mask_filter_value_of_minus_infinity(engine, on_device, unidirectional):
+    """A query with no key left gets NaN, or its later keys, whose penalty is only finite."""
+    mask = Fed(3, 3, dtype="i4", values=lambda **_: [[1, 1, 0], [0, 1, 1], [0, 0, 0]])
+    options = {"num_heads": 2, "unidirectional": unidirectional, "mask_filter_value": -np.inf}
+    node = Node("Attention", Fed(3, 3, 8), *PROJECTION, mask, **options)
+    actual = computed(engine if on_device else None, imported(node.model), node.feeds({}))
+    expected = in_onnxruntime(node.model, node.feeds({}))
+    np.testing.assert_allclose(actual["y"], expected["y"], atol=1e-5)
 
 
 def test_attention_with_a_bias_and_wider_values():
