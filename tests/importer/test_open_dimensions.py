@@ -104,7 +104,8 @@ WITHOUT_EMPTY = [
 def test_shape_arithmetic_agrees_at_every_size(body):
     model = model_of(body)
     graph, expected = imported(model), onnxruntime_of(model, fuses=False)
-    assert graph.dimensions == ("rows", "columns", "length") and not graph.extensions
+    assert graph.dimensions == ("rows", "columns", "length") and not graph.has_decisions
+    assert graph.extensions == bool(graph.rules)
     lengths = [0, 1, 2, 5, 7][body in WITHOUT_EMPTY :]
     for sizes in itertools.product([lengths[0], 3], lengths, lengths):
         arrays = feeds(*sizes)

@@ -258,6 +258,21 @@ def test_a_rule_applies_only_on_the_side_that_a_call_takes(engine, on_device):
         run(True, False, 0)
 
 
+def test_a_rule_after_sides_of_different_ranks_sees_its_own_side():
+    text = """g (bool flag, int64[1] at, float[3, 2] x) => (y) {
+      table = If(flag) <
+        then_branch = a () => (flat) { flat = Reshape(x, six) },
+        else_branch = b () => (same) { same = Identity(x) }
+      >
+      picked = Gather(table, at)
+      y = ReduceSum<keepdims = 0>(picked)
+    }"""
+    graph = imported(from_text(text, six=ints(6)))
+    assert computed(None, graph, {"flag": True, "at": [5], "x": X})["y"] == X[2, 1]
+    with pytest.raises(InvalidError, match="is 5; allowed: -3 to 2"):
+        computed(None, graph, {"flag": False, "at": [5], "x": X})
+
+
 def test_a_side_that_no_call_may_take_does_not_refuse_the_import():
     text = """g (bool flag, int64[1] x) => (y) {
       y = If(flag) <
