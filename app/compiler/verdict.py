@@ -6,7 +6,7 @@ over all elements finds both, and rules on tensors of one size share a kernel.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -42,13 +42,16 @@ def _codes(rule: DataRule, checked: Value, rank: int) -> Value:
     return choose(is_outside, add(reported, rank * _CODES_PER_RULE + _LARGEST_REPORTED), 0)
 
 
+def _greatest(values: Iterable[Value]) -> Value:
+    return reduce(partial(call, "max"), values)
+
+
 def lower_verdict(target: Target, rules: Sequence[tuple[PlannedRule, Value]]) -> Value:
     """Return the verdict on these rules, each of which comes with the tensor that it checks."""
-    greatest = partial(reduce, partial(call, "max"))
     by_size: dict[int, list[Value]] = defaultdict(list)
     for at, (rule, checked) in enumerate(rules):
         by_size[checked.size].append(_codes(rule.operator, checked, rank=len(rules) - at))
-    return greatest(reduce_axes(target, "max", greatest(x), [0]) for x in by_size.values())
+    return _greatest(reduce_axes(target, "max", _greatest(x), [0]) for x in by_size.values())
 
 
 def refusal_for(verdict: int, rules: Sequence[PlannedRule], evaluate: Evaluation) -> InvalidError:

@@ -1,4 +1,4 @@
-"""A graph's JSON to a `Graph`, checked against the specification."""
+"""Checks a graph's JSON against the specification, and turns it into a `Graph`."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -32,7 +32,7 @@ MAX_NAMED_DIMENSIONS = 256
 def descriptor_fault(
     descriptor: Descriptor, *, extensions: bool, max_bytes: int, may_be_empty: bool = False
 ) -> str | None:
-    """What is wrong with a descriptor, as the rest of a sentence about it."""
+    """Return what is wrong with a descriptor, if anything, as the end of a sentence."""
     if not extensions and descriptor.data_type in EXTENSION_TYPES:
         return f"is {descriptor.data_type}, which WebNN lacks; {EXTENSION_HINT}"
     if not (extensions or may_be_empty) and descriptor.is_always_empty:
@@ -182,7 +182,7 @@ def _add_operand(
 
 
 def check_counts(document: Any, limits: Limits) -> None:
-    """Quick, for use before `check_graph`, which takes time for each of them."""
+    """Refuse a graph with too many operators or inputs, before `check_graph` spends time."""
     for member in ("operators", "inputs"):
         if isinstance(document, dict) and isinstance(document.get(member), list | dict):
             count = len(document[member])
@@ -197,10 +197,11 @@ def check_graph(
     counts_outputs: bool = False,
     check_wanted: Callable[[], None] = lambda: None,
 ) -> Graph:
-    """`attached` holds a bundle's tensors. The data of runtime inputs is left unread.
+    """Return the checked graph for a JSON document, or raise `InvalidError`.
 
-    With `counts_outputs`, even a counted output has its size read before it is written.
-    `check_wanted` is called all along, and stops the work by raising.
+    `attached` holds a bundle's tensors. The data of runtime inputs is left unread. With
+    `counts_outputs`, an output whose size the data decides has that size read back before it is
+    written. `check_wanted` is called often, and cancels the work by raising.
     """
     graph, attached = read_document(GraphDocument, document), attached or {}
     for name in attached:

@@ -1,4 +1,4 @@
-"""The shapes of a graph's operands: for all sizes as it is checked, and for one call's sizes."""
+"""Infers a graph's shapes, both for all sizes while it is checked and for one call's sizes."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -17,7 +17,7 @@ NO_BYTE_LIMIT = 8 * MAX_DIMENSION
 
 
 def size_fault(descriptor: Descriptor, max_bytes: float) -> str | None:
-    """What is too large in a descriptor, as the rest of a sentence about it."""
+    """Return what is too large in a descriptor, if anything, as the end of a sentence."""
     if descriptor.rank > MAX_RANK:
         return f"has rank {descriptor.rank}; allowed: 0 to {MAX_RANK}"
     # An empty tensor's other dimensions must still be addressable.
@@ -35,7 +35,10 @@ def size_fault(descriptor: Descriptor, max_bytes: float) -> str | None:
 def infer_node(
     node: Node, descriptors: Mapping[str, Descriptor], values: ShapeValues
 ) -> tuple[Node, list[Descriptor]]:
-    """The node, with its static twin if it needs one, and its results. Raises `ArgumentError`."""
+    """Check one node, and return it with the descriptors of its results.
+
+    A node that takes sizes as operands gains its static twin. Raises `ArgumentError`.
+    """
     operator = node.operator
     if operator.size_operands:
         sizes = {
@@ -51,7 +54,7 @@ def infer_node(
 
 
 def spell_sizes(sizes: Sizes) -> str:
-    """The end of a message about one call."""
+    """Return a call's sizes as a suffix for a message, such as " (with n = 3)"."""
     pairs = [f"{name[:80]} = {size}" for name, size in list(sizes.items())[:32]]
     return f" (with {', '.join(pairs)})" if pairs else ""
 
@@ -131,9 +134,9 @@ def with_sizes(
     max_bytes: int = NO_BYTE_LIMIT,
     check_wanted: Callable[[], None] = lambda: None,
 ) -> Graph:
-    """The graph fixed at these values of its named dimensions, unless they break a rule.
+    """Return the graph with its named dimensions fixed, or raise `InvalidError`.
 
-    If it needs values that are not among `sizes`, this is the part of it that computes them.
+    If it needs values that are not among `sizes`, return the part of it that computes them.
     """
     return _infer_all(graph, sizes, None, max_bytes, check_wanted) if graph.is_open else graph
 
@@ -144,7 +147,10 @@ def traced(
     max_bytes: int = NO_BYTE_LIMIT,
     check_wanted: Callable[[], None] = lambda: None,
 ) -> Graph:
-    """The graph with sizes that record guards. Where those hold, so does every rule."""
+    """Return the graph with symbolic sizes that record guards in `trace`.
+
+    The graph is valid at all sizes that meet those guards.
+    """
     if not graph.is_open:
         return graph
     with_sizes(graph, trace.sizes, max_bytes, check_wanted)  # plain numbers are refused quickest

@@ -49,7 +49,7 @@ class Node:
 
     @property
     def static(self) -> "Node":
-        """What is computed."""
+        """The node that is really computed: its twin with sizes as fields, or else itself."""
         return self.twin or self
 
     @property
@@ -58,7 +58,7 @@ class Node:
         return [name for group in groups for name in group]
 
     def arguments(self, look_up: Callable[[str], T]) -> dict[str, T | list[T]]:
-        """The operands, as `Operator`'s methods take them."""
+        """Look up the operands, and return them as keywords for `Operator`'s methods."""
         return as_keywords(resolve(self.operands, look_up))
 
     def to_json(self) -> dict[str, Any]:
@@ -80,7 +80,7 @@ class Node:
 
 @dataclass(frozen=True)
 class Cut:
-    """Where a part of a graph ends: with values that the rest needs as sizes. See `Graph`."""
+    """The end of a part of a graph, where values are read back that later parts use as sizes."""
 
     readings: Mapping[str, tuple[str, ...]]
     counts: Mapping[str, str]
@@ -124,7 +124,7 @@ class Graph:
 
     @cached_property
     def is_open(self) -> bool:
-        """Whether its plans must wait for a call."""
+        """Whether it has sizes that only a call gives, so that it cannot be compiled earlier."""
         return bool(self.dimensions or self.readings or self.counts)
 
     @cached_property

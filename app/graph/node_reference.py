@@ -20,7 +20,7 @@ def _rounded(result: Array, data_type: DataType) -> Tensor:
 def evaluate_node(
     node: Node, look_up: Callable[[str], Tensor], descriptors: Mapping[str, Descriptor]
 ) -> list[Tensor]:
-    """An operator works in float64, and its results are rounded to their own type."""
+    """Compute a node's results in float64, and round each to its own type."""
 
     def operand(name: str) -> Array:
         tensor = look_up(name)

@@ -1,7 +1,8 @@
-"""The part of a graph that a call can compute next, given the values that it has read so far.
+"""Cuts a graph into parts, where its sizes depend on values that must be read back.
 
-Shapes are inferred from the outputs backwards, so a side that no branch takes is never met. Where
-they wait for values, the part computes just what those need. The last part computes all the rest.
+Shapes are inferred from the outputs backwards, so the side of a branch that a call does not take is
+never visited. Where a shape waits for a value, a part computes just what that value needs. The last
+part computes all the rest.
 """
 
 from collections.abc import Callable, Iterable
@@ -22,10 +23,10 @@ MAX_PARTS = 64
 
 
 class Cutter:
-    """It replays the earlier parts, so the same sizes always give the same cut.
+    """Finds the part of a graph that a call can compute next, given the values read so far.
 
-    `size_of` gives a named size. `infer` gives a node its twin, and describes its outputs in
-    `descriptors`.
+    It replays the earlier parts, so the same sizes always give the same cut. `size_of` looks up a
+    named size. `infer` gives a node its twin, and adds its outputs to `descriptors`.
     """
 
     def __init__(
@@ -63,7 +64,7 @@ class Cutter:
         return np.array(sizes, object).reshape(self._descriptors[name].shape)
 
     def _needs(self, node: Node) -> list[str]:
-        """The operands to describe before this node."""
+        """Return the operands whose shapes must be inferred before this node's."""
         if not isinstance(node.operator, Branch):
             return node.operand_names
         condition = str(node.operands["condition"])
@@ -73,7 +74,7 @@ class Cutter:
         return [str(node.operands.get(side, condition))]
 
     def _add(self, index: int) -> bool:
-        """False if the node waits for a value."""
+        """Infer one node's shapes. Return False if they wait for a value that is not yet read."""
         node = self._graph.nodes[index]
         deciding = [(node.operands.get(key), key) for key in node.operator.size_operands]
         # Each is asked, so that one cut reads them all.
@@ -94,7 +95,7 @@ class Cutter:
         return True
 
     def _describe_outputs(self) -> None:
-        """As far as the values that have been read allow."""
+        """Infer the shapes that the outputs and rules need, as far as the values read allow."""
         waiting: set[int] = set()
 
         def unvisited(names: Iterable[str]) -> list[int]:
@@ -112,7 +113,7 @@ class Cutter:
                     waiting.add(index)
 
     def _sources(self, names: Iterable[str]) -> set[str]:
-        """These operands, and what they may need that no part has yet computed from."""
+        """Return these operands and all they depend on, back to what earlier parts computed."""
         found, pending = set(names), list(names)
         while pending:
             if (name := pending.pop()) in self._producers and name not in self._computed:
@@ -124,7 +125,10 @@ class Cutter:
         return found
 
     def _made_with(self, names: set[str]) -> set[str]:
-        """What depends only on constants and sizes is made again by each part that needs it."""
+        """Return the data-dependent operands that computing `names` also produces.
+
+        What depends only on constants and sizes is left out: each part computes that again.
+        """
         nodes = {self._producers[x] for x in self._sources(names) if x in self._producers}
         return {x for at in nodes for x in self._graph.nodes[at].outputs} & self._from_data
 
@@ -145,7 +149,7 @@ class Cutter:
             or self._graph.nodes[self._producers[name]].operands["input"] in missing
         ]
 
-    def _pass_cut(self) -> None:
+    def _skip_finished_part(self) -> None:
         self._computed |= self._made_with(self._awaited)
         self._rules = self._rules_for_later(self._computed)
         self._was_read |= self._awaited & self._graph.readings.keys()
@@ -199,7 +203,7 @@ class Cutter:
                 return self._part(list(self._graph.outputs), self._rules, None)
             if not all(x in self._sizes for name in self._awaited for x in self._names_of(name)):
                 return self._part_before_cut()
-            self._pass_cut()
+            self._skip_finished_part()
         raise TooLargeError(
             f"the graph's sizes depend on the data through more than {MAX_PARTS - 1} values, "
             "each of which needs the one before"

@@ -1,4 +1,4 @@
-"""The values that the host must read, since they decide sizes. Each becomes a named size."""
+"""Finds the values that the host must read back since they decide sizes, and names them."""
 
 from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
@@ -15,11 +15,11 @@ from webnn_server.ops.sizes import MAX_DIMENSION, Sizing, bounds
 from webnn_server.ops.tensor import MAX_RANK, Array, Descriptor
 
 MAX_READ_VALUES = 1024
-_MOST_FOLLOWED = 2 * MAX_RANK  # as many as pad a tensor
+_MOST_COMPUTED_ON_HOST = 2 * MAX_RANK  # as many as pad a tensor
 
 
 class Readings:
-    """Decides as a graph is checked, so that every call cuts it at the same operands."""
+    """Chooses the operands to read while a graph is checked, so all calls cut it alike."""
 
     def __init__(self, sizing: Sizing, descriptors: MutableMapping[str, Descriptor]) -> None:
         self.elements: dict[str, tuple[str, ...]] = {}
@@ -69,8 +69,8 @@ class Readings:
             self._descriptors[each] = padded.with_shape(replace_axis(padded.shape, axis, size))
             self.counts[each] = count
 
-    def _is_followed(self, node: Node) -> bool:
-        """Whether the host can do this step of arithmetic on sizes, exactly and in few steps."""
+    def _is_computed_on_host(self, node: Node) -> bool:
+        """Return whether the host can do this step of arithmetic on sizes, exactly and cheaply."""
         if isinstance(node.operator, ShapeOf):
             return True
         are_small = all(is_small(self._descriptors[name]) for name in node.operand_names)
@@ -79,7 +79,9 @@ class Readings:
         data = [self._descriptors[x] for x in node.operand_names if x in self._from_data]
         if not data:
             return True
-        if any(x.size > _MOST_FOLLOWED for x in (*data, self._descriptors[node.outputs[0]])):
+        if any(
+            x.size > _MOST_COMPUTED_ON_HOST for x in (*data, self._descriptors[node.outputs[0]])
+        ):
             return False
         if isinstance(node.operator, STRUCTURAL):
             return node.operands.get("indices") not in self._from_data
@@ -88,8 +90,8 @@ class Readings:
         )
 
     def read(self, name: str, producer: Node | None) -> Array | None:
-        """Its elements as named sizes, unless the host works them out from other operands."""
-        if producer and self._is_followed(producer):
+        """Return an operand's elements as named sizes, or None if the host can work them out."""
+        if producer and self._is_computed_on_host(producer):
             return None
         if self._is_refused:
             raise ArgumentError(f"{shown(name)} is not arithmetic on shapes")

@@ -53,7 +53,10 @@ _READING_HINT = f". A size from the data is an extension; {EXTENSION_HINT}"
 
 
 def is_small(operand: Descriptor) -> bool:
-    """An empty operand's other axes count, since NumPy may make indices for them."""
+    """Return whether the host may compute with an operand of this size.
+
+    An empty operand's other axes count too, since NumPy may make indices for them.
+    """
     return is_fixed(*operand.shape) and math.prod(n or 1 for n in operand.shape) <= MAX_ELEMENTS
 
 
@@ -100,7 +103,10 @@ _INTEGER_RULES: dict[str, Callable[..., int | None]] = {
 
 
 def _wrapped(size: int, data_type: DataType) -> int:
-    """As the type's own arithmetic overflows. Without values, a size that may fit is taken to."""
+    """Wrap a size around as its integer type does on overflow.
+
+    While sizes have no values, one that may fit the type is assumed to.
+    """
     low, high = (int(end) for end in data_type.bounds)
     if has_value(size):
         fits = low <= size <= high
@@ -118,7 +124,7 @@ def _objects(array: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class _ByReference:
-    """An operator's results as a function of plain numbers, for what has no rule above."""
+    """Computes a node with the NumPy reference, where `_INTEGER_RULES` has no entry."""
 
     node: Node
     descriptors: Mapping[str, Descriptor]
@@ -142,13 +148,14 @@ def _unforeseen(*arguments: Any) -> int:
 
 
 class AwaitedError(Exception):
-    """The call has yet to read this value."""
+    """A size depends on a value that the call has not read back yet."""
 
 
 class ShapeValues:
-    """Works out only what is asked for, so a model's weights are never read.
+    """Evaluates arithmetic on shapes on demand, so a model's weights are never read.
 
-    `read` is offered each operand with its producer. It gives the elements of one that is read.
+    `read` is offered each operand with its producer, and returns the elements of one that a call
+    reads back.
     """
 
     def __init__(
@@ -171,12 +178,18 @@ class ShapeValues:
         return frozenset(name for name in self._values if name in self._constants)
 
     def of(self, name: str, argument: str) -> Array:
-        """Raises `ArgumentError`, blaming `argument`, unless it is arithmetic on shapes."""
+        """Return an operand's elements, which must come from arithmetic on shapes.
+
+        Otherwise raise `ArgumentError` for `argument`.
+        """
         self.is_known(name, argument)
         return self._values[name]
 
     def is_known(self, name: str, argument: str) -> bool:
-        """Even if it is not, `read` has been offered all that it depends on."""
+        """Try to evaluate an operand, and return whether that succeeded.
+
+        Either way, `read` has then been offered every operand that it depends on.
+        """
         pending = [name]
         while pending:
             if (wanted := pending[-1]) in self._values or wanted in self._unknown:
@@ -193,11 +206,11 @@ class ShapeValues:
         return name in self._values
 
     def forget_unknown(self) -> None:
-        """Once more values have been read."""
+        """Allow another try at the operands that failed, once more values have been read."""
         self._unknown.clear()
 
     def steps_to(self, name: str) -> dict[str, Array]:
-        """A known operand, and the others that it was worked out from."""
+        """Return the elements of an evaluated operand and of all that it was computed from."""
         steps, pending = {}, [name]
         while pending:
             if (step := pending.pop()) in self._values and step not in steps:
@@ -206,7 +219,7 @@ class ShapeValues:
         return steps
 
     def _work_out(self, name: str, argument: str) -> list[str]:
-        """Or else gives the operands that must be worked out first."""
+        """Evaluate one operand, or else return the operands that must be evaluated first."""
         described, node = self._descriptors[name], self._producers.get(name)
         if node is None and name not in self._constants and not self._read:
             raise ArgumentError(

@@ -35,7 +35,10 @@ _MOST_SIZES = 64
 
 
 class Draft(Emitter):
-    """A graph under construction. Its own names avoid the `reserved` ones."""
+    """A graph under construction, which is checked as it grows.
+
+    The operand names that it makes up avoid the `reserved` ones.
+    """
 
     def __init__(self, reserved: Iterable[str]) -> None:
         self.sizing = StrictSizing()
@@ -58,7 +61,10 @@ class Draft(Emitter):
         return value
 
     def stand_in(self, dtype: np.dtype[Any], shape: Shape) -> OnnxValue:
-        """An operand that nothing gives. A draft that has one can be checked but not finished."""
+        """Return a placeholder for a refused node's result, so that later nodes can be checked.
+
+        A draft whose outputs need one cannot be finished.
+        """
         name = next(self._names)
         self._builder.descriptors[name] = Descriptor(webnn_type(dtype), shape)
         return OnnxValue(self, dtype, shape, name)
@@ -77,7 +83,7 @@ class Draft(Emitter):
 
     @contextmanager
     def sharing(self) -> Iterator[None]:
-        """Calls made in here are remembered, and a like call later gives the same results."""
+        """Remember the calls made within the block, so that an equal later call reuses them."""
         self._is_sharing = True
         try:
             yield
@@ -96,7 +102,7 @@ class Draft(Emitter):
         return OnnxValue(self, np.dtype(np.int64), array.shape, sizes=array)
 
     def deciders(self, value: OnnxValue) -> set[str]:
-        """The open dimensions whose sizes would make this value a constant, if any would."""
+        """Return the open dimensions that, once fixed, would make this value a constant."""
         if value.sizes is not None:
             return names_in(value.sizes.flat)
         return self._deciders.get(value.operand or "", set())
@@ -158,7 +164,7 @@ class Draft(Emitter):
         return value
 
     def note(self, value: OnnxValue) -> None:
-        """Later operators may take its dimensions from it, and the sizes that it holds."""
+        """Record a value as a source of its dimensions, and of the sizes that it holds."""
         self._size_operands.note(value, None if value.data_type.is_float else value.sizes)
 
     def read(self, value: OnnxValue) -> Array:
@@ -178,12 +184,15 @@ class Draft(Emitter):
         return value if value.sizes is None else replace(value, operand=self.operand(value))
 
     def on_one_side(self) -> AbstractContextManager[None]:
-        """For what only some calls compute."""
+        """Return a context for converting one side of a branch, which only some calls take."""
         self.sizing.has_branches = True
         return self._size_operands.on_one_side()
 
     def simplified(self, value: OnnxValue) -> OnnxValue:
-        """Sizes, parted from the way that the model computed them, which is then often unused."""
+        """Replace a tensor of known sizes by the sizes alone.
+
+        The model's own arithmetic for them is then often unused, and is dropped.
+        """
         return (
             self.sizes(value.sizes)
             if value.sizes is not None and value.dtype == np.int64
@@ -191,7 +200,10 @@ class Draft(Emitter):
         )
 
     def as_result(self, value: OnnxValue, others: Iterable[OnnxValue]) -> OnnxValue:
-        """Each output of a WebNN graph is an operator's result, and no two are the same one."""
+        """Return a value in a form that can be a graph output, adding `identity` if need be.
+
+        Each output of a WebNN graph must be an operator's result, and no two may be the same one.
+        """
         value = value.as_output or value
         taken = {*self._builder.inputs, *(other.operand for other in others)}
         if value.array is None and value.sizes is None and value.operand not in taken:
@@ -202,7 +214,10 @@ class Draft(Emitter):
     def _final_names(
         self, outputs: Mapping[str, OnnxValue], named: Mapping[str, OnnxValue | None]
     ) -> dict[str, str]:
-        """Several tensors of a model may be one operand, which takes the name of the first."""
+        """Map operand names to the model's tensor names.
+
+        Where several tensors are one operand, it takes the name of the first.
+        """
         names = {name: name for name in self._builder.inputs}
         names |= {self.operand(value): name for name, value in outputs.items()}
         for name, value in named.items():
@@ -213,7 +228,7 @@ class Draft(Emitter):
     def finish(
         self, outputs: Mapping[str, OnnxValue], named: Mapping[str, OnnxValue | None]
     ) -> Graph:
-        """The graph with these results as its outputs, without whatever they do not need."""
+        """Return the checked graph, with only what these outputs and the rules need."""
         builder, new_names = self._builder, self._final_names(outputs, named)
 
         def renamed(name: str) -> str:

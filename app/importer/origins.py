@@ -1,4 +1,4 @@
-"""Which of a model's inputs have values that reach each tensor, even past a refused node."""
+"""Tracks which of a model's inputs each tensor's values depend on, even past a refused node."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -41,7 +41,7 @@ class Origins:
 
     @contextmanager
     def inside(self, arguments: Iterable[tuple[str, str]]) -> Iterator[None]:
-        """For a body with names of its own. An argument is its name there, and its name here."""
+        """Switch to the names of a function's body. `arguments` pairs inner and outer names."""
         outer = self._inputs
         self._inputs = {there: self.of([here]) for there, here in arguments}
         try:

@@ -20,7 +20,7 @@ UNSUPPORTED = (
 
 
 class ChoicesWantedError(InvalidError):
-    """`wants` has the names for each flag, `dim` and `set`, that would let the import go on."""
+    """The import needs flags. `wants` has the names to give for `dim` and for `set`."""
 
     wants: dict[str, list[str]]
 
@@ -40,7 +40,7 @@ class Problems:
 
     @property
     def need_a_cut(self) -> bool:
-        """Whether there are some that no flag solves."""
+        """Whether some problem remains that neither `--dim` nor `--set` solves."""
         return bool(self._places[DATA_DEPENDENT] or self._places[UNSUPPORTED])
 
     def add(self, kind: str, reason: str, place: str) -> None:

@@ -16,7 +16,7 @@ from webnn_server.ops.tensor import DataType
 _REARRANGING = ("expand", "reshape", "reshapeTo2d", "slice", "squeeze", "transpose", "unsqueeze")
 
 
-class _Rule(NamedTuple):
+class _StatedRule(NamedTuple):
     operator: str
     operands: tuple[OnnxValue, ...]  # what is checked, and its two limits
     message: str
@@ -24,7 +24,7 @@ class _Rule(NamedTuple):
 
 
 # By operator and operand names, so that a rule which every layer states is added once.
-_RuleSet = dict[tuple[str | None, ...], _Rule]
+_RuleSet = dict[tuple[str | None, ...], _StatedRule]
 
 
 def _always_holds(value: int, lowest: int, highest: int) -> bool:
@@ -59,7 +59,7 @@ class Rules:
         """Refuse a call in which a size is outside the limits."""
         if not _always_holds(size, lowest, highest):
             limits = map(self._draft.sizes, (size, lowest, highest))
-            self._add(_Rule("requireSize", tuple(limits), message, self._draft.label))
+            self._add(_StatedRule("requireSize", tuple(limits), message, self._draft.label))
 
     def require_range(self, value: OnnxValue, lowest: int, highest: int, message: str) -> None:
         """Refuse a call in which an element of an integer tensor is outside the limits."""
@@ -73,7 +73,7 @@ class Rules:
         checked = value if value.data_type in INDICES.data_types else value.cast(DataType.INT32)
         checked = checked if checked.rank else checked.reshape(1)  # a scalar cannot be empty
         operands = checked, self._draft.sizes(lowest), self._draft.sizes(highest)
-        self._add(_Rule("requireRange", operands, message, self._draft.label))
+        self._add(_StatedRule("requireRange", operands, message, self._draft.label))
 
     def require_equal(self, size: int, expected: int, subject: str) -> None:
         """Refuse a call in which two sizes differ. `subject` names the first."""
@@ -102,7 +102,7 @@ class Rules:
                 operands.append(emit("branch", condition, true_value=if_true, false_value=if_false))
             self._add(rule._replace(operands=tuple(operands)))
 
-    def _add(self, rule: _Rule) -> None:
+    def _add(self, rule: _StatedRule) -> None:
         # Sizes get their operands now, while the tensors that they come from are in scope.
         operands = tuple(replace(x, operand=self._draft.operand(x)) for x in rule.operands)
         key = rule.operator, *(x.operand for x in operands)

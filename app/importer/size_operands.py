@@ -1,4 +1,4 @@
-"""Operands that hold open sizes. Each size, and each list of them, is computed once."""
+"""Builds the operands that hold open sizes. Each size, and each list of them, is built once."""
 
 import itertools
 import operator
@@ -17,7 +17,7 @@ from webnn_server.ops.tensor import Array, DataType, Shape
 
 
 class SizeOperands:
-    """They are all int64, as in ONNX, and a single size is a vector of one."""
+    """Turns size expressions into operators. A size is an int64 vector of one element."""
 
     def __init__(self, draft: Emitter) -> None:
         self._draft = draft
@@ -29,7 +29,10 @@ class SizeOperands:
 
     @contextmanager
     def on_one_side(self) -> Iterator[None]:
-        """A size taken from a side of a branch would hold every call to that side's rules."""
+        """Forget the sources that are noted within the block, which is one side of a branch.
+
+        A size taken from there would make every call meet that side's shape requirements.
+        """
         before = dict(self._sources), dict(self._singles), dict(self._arrays)
         try:
             yield

@@ -69,10 +69,11 @@ def _is_of_type(value: object, annotation: Any) -> bool:
 
 @dataclass(frozen=True)
 class Converter:
-    """`function` takes a `Site`, the inputs in order, and the attributes as snake_case keywords.
+    """Converts one ONNX operator.
 
-    The inputs that `fixed` names decide a shape or an option, and arrive as arrays. Those that
-    `sized` names may be anything small, and their `elements` are sizes.
+    `function` takes a `Site`, the inputs in order, and the attributes as snake_case keywords. The
+    inputs that `fixed` names must be constants, and arrive as arrays. Those that `sized` names may
+    be any small tensor, whose `elements` are used as sizes.
     """
 
     function: Callable[..., OnnxValue | list[OnnxValue]]
@@ -94,7 +95,10 @@ class Converter:
         return {p.name for p in self._parameters if p.kind is p.KEYWORD_ONLY}
 
     def check_signature(self, given: Sequence[str], attributes: Mapping[str, Any]) -> None:
-        """For a node that ONNX has no schema for. An absent input has an empty name."""
+        """Check the inputs and attributes of a node that ONNX has no schema for.
+
+        `given` has the inputs' names, with an empty one for an input that is absent.
+        """
         self.check_attributes(attributes)
         for at, name in enumerate(given):
             is_taken = at < len(self.input_names) or not name
@@ -177,7 +181,7 @@ def converts(
     ranks: Mapping[str, Collection[int]] | None = None,
     table: dict[str, Converter] = CONVERTERS,
 ) -> Callable[[Function], Function]:
-    """`note` tells the reader of the docs what is not covered."""
+    """Register a converter for these operators. `note` tells the docs what it lacks."""
 
     def register(function: Function) -> Function:
         for op_type in op_types:
@@ -192,14 +196,17 @@ def converts(
 def converts_contrib(
     full_name: str, *, sized: str = "", note: str = "", ranks: str = ""
 ) -> Callable[[Function], Function]:
-    """`ranks` has the numbers of axes that inputs may have, as in "query:3 mask:1,2"."""
+    """Register a converter for one of ONNX Runtime's own operators.
+
+    `ranks` has the numbers of axes that inputs may have, as in "query:3 mask:1,2".
+    """
     pairs = (each.split(":") for each in ranks.split())
     allowed = {name: [int(count) for count in counts.split(",")] for name, counts in pairs}
     return converts(full_name, sized=sized, note=note, ranks=allowed, table=CONTRIB)
 
 
 def needs(extension: str) -> str:
-    """The start of a note."""
+    """Return the sentence with which a converter's note names an extension."""
     return f"Needs the extension `{extension}`."
 
 
@@ -215,7 +222,7 @@ def in_float32(function: Callable[..., OnnxValue]) -> Callable[..., OnnxValue]:
 
 
 def with_int16(function: Callable[..., OnnxValue]) -> Callable[..., OnnxValue]:
-    """int16 has no arithmetic of its own, so compute in int32 and let the result wrap."""
+    """Compute int16, which has no arithmetic of its own, in int32. The result wraps."""
 
     @wraps(function)
     def widened(site: Site, *inputs: OnnxValue, **attributes: Any) -> OnnxValue:

@@ -20,11 +20,11 @@ SHARED_CONSTANT_SIZE = 2**16
 
 
 class UnsupportedError(Exception):
-    """A node has no WebNN form. The message says why."""
+    """A node cannot be expressed in WebNN. The message says why."""
 
 
 class DataDependentError(UnsupportedError):
-    """It would have one, if some input were a constant. `tensors` are the inputs in question."""
+    """A node can be converted only if some inputs, named in `tensors`, are constants."""
 
     def __init__(self, reason: str, tensors: Iterable[str] = ()) -> None:
         super().__init__(reason)
@@ -32,7 +32,7 @@ class DataDependentError(UnsupportedError):
 
 
 class InvalidNodeError(UnsupportedError):
-    """ONNX itself forbids it."""
+    """A node breaks the ONNX standard."""
 
 
 def require(condition: object, reason: str) -> None:
@@ -42,7 +42,7 @@ def require(condition: object, reason: str) -> None:
 
 @cache
 def webnn_type(dtype: np.dtype[Any]) -> DataType:
-    """WebNN holds truth values as uint8."""
+    """Return the WebNN type for an ONNX one. WebNN holds booleans as uint8."""
     name = {"bool": "uint8", "object": "string"}.get(dtype.name, dtype.name)
     require(name in list(DataType), f"WebNN has no type {name}")
     return DataType(name)
@@ -77,9 +77,10 @@ class Emitter(Protocol):
 
 @dataclass(eq=False)
 class OnnxValue:
-    """A tensor with its ONNX type. One that is known on import has its `array`.
+    """A tensor of the model, with its ONNX type.
 
-    One that is arithmetic on open sizes has `sizes`, an array of numbers and expressions.
+    If its data is known on import, that is in `array`. If it is arithmetic on open sizes, `sizes`
+    has its elements as numbers and expressions.
     """
 
     draft: Emitter
@@ -108,7 +109,7 @@ class OnnxValue:
 
     @property
     def is_empty(self) -> bool:
-        """At every size."""
+        """Whether it has no elements, whatever the open sizes are."""
         return same(self.size, 0)
 
     @property
@@ -116,17 +117,20 @@ class OnnxValue:
         return same(self.size, 1)
 
     def elements(self) -> list[Any]:
-        """Numbers or open sizes. Those that the data decides may be any number of their type."""
+        """Return the elements as numbers or open sizes.
+
+        An element that the data decides may be any number of its type, even a negative one.
+        """
         known = self.sizes if self.array is None else self.array
         known = self.draft.read(self) if known is None else known
         return list(known.ravel().tolist())
 
     def arguments_of(self, operator: str) -> dict[str, Any] | None:
-        """The arguments of the call that gives this value, if it is a call of `operator`."""
+        """Return the arguments of the call that gave this value, if that was `operator`."""
         return self.origin[1] if self.origin and self.origin[0] == operator else None
 
     def like(self, data: Any) -> "OnnxValue":
-        """A constant, or an open size, in this type."""
+        """Return a constant, or an open size, in this value's type."""
         if not is_fixed(data):
             return self.draft.sizes(data).cast(self.data_type)
         return self.draft.constant(np.asarray(data).astype(self.dtype))
@@ -135,7 +139,7 @@ class OnnxValue:
         return self.draft.filled(np.array(number, self.dtype), shape)
 
     def reshape(self, *sizes: int) -> "OnnxValue":
-        """One size may be -1."""
+        """Return the same elements in another shape, in which one size may be -1."""
         rest = math.prod(size for size in sizes if not same(size, -1))
         shape = tuple(
             self.size // (1 if same(rest, 0) else rest) if same(size, -1) else size
@@ -150,7 +154,7 @@ class OnnxValue:
         return emit("reshape", self, shape)
 
     def _reshape_open(self, shape: Shape) -> "OnnxValue":
-        """Without arithmetic on sizes, where an operator allows."""
+        """Reshape to open sizes, preferring operators that need no arithmetic on sizes."""
         if axes := _added_ones(self.shape, shape):
             return emit("unsqueeze", self, axes)
         if axes := _added_ones(shape, self.shape):
@@ -161,7 +165,7 @@ class OnnxValue:
         return emit("reshape", self, shape)
 
     def along(self, axis: int, rank: int) -> "OnnxValue":
-        """A vector, shaped to broadcast along one axis."""
+        """Reshape a vector so that it broadcasts along one axis of a tensor of this rank."""
         return self.reshape(*(self.size if other == axis else 1 for other in range(rank)))
 
     def expand(self, shape: Sequence[int]) -> "OnnxValue":
@@ -172,7 +176,7 @@ class OnnxValue:
         return self if is_same else emit("transpose", self, permutation=order)
 
     def narrow(self, axis: int, start: int, size: int, stride: int = 1) -> "OnnxValue":
-        """Every `stride`-th of `size` elements along one axis."""
+        """Slice `size` elements from `start` along one axis, keeping every `stride`-th."""
         if same_shape((start, size, stride), (0, self.shape[axis], 1)):
             return self
         starts, sizes, strides = [0] * self.rank, list(self.shape), [1] * self.rank
@@ -208,7 +212,7 @@ class OnnxValue:
 
 
 def _added_ones(short: Shape, long: Shape) -> list[int]:
-    """The axes of size 1 that make one shape of the other, if any do."""
+    """Return the axes of size 1 that turn `short` into `long`, or [] if none do."""
     rest, axes = list(short), []
     for axis, size in enumerate(long):
         if rest and same(size, rest[0]):

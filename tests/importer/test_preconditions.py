@@ -59,8 +59,9 @@ def masked(mask):
     return contrib("Attention", Fed(1, 3, 8), *PROJECTION, fed(mask), num_heads=2)
 
 
-def with_open_length(model, feeds):
-    return opened(model, [None, "length"]), feeds
+def spectrogram(frame):
+    text = "g (float[1, n, 1] x) => (y) { y = STFT(x, step, , frame) }"
+    return from_text(text, step=np.array(4), frame=np.array(frame)), {"x": noise(1, 8, 1)}
 
 
 def with_open_rows(model_and_feeds, *names):
@@ -113,11 +114,7 @@ CASES = {
     "Expand": (lambda n: one_node("Expand", X, ints(n, 2)), [1, 3], [-1]),
     "OneHot": (lambda n: one_node("OneHot", ints(9), np.array(n), [0.0, 1.0]), [1], [0]),
     "Resize": (lambda n: one_node("Resize", X, None, ints(1, n, dtype="f4")), [2], [0]),
-    "STFT": (
-        lambda n: with_open_length(*one_node("STFT", noise(1, 8, 1), [4], None, [n], opset=17)),
-        [8],
-        [9],
-    ),
+    "STFT": (spectrogram, [8], [9]),
     "RoiAlign": (
         lambda n: one_node("RoiAlign", KEYS, ints([0, 0, 2, 2], dtype="f4"), ints(n), opset=16),
         [0],

@@ -68,7 +68,10 @@ def softmax(site: Site, x: OnnxValue, *, axis: int = -1) -> OnnxValue:
 
 
 def _log_sum_exp(x: OnnxValue, axes: Sequence[int]) -> tuple[OnnxValue, OnnxValue]:
-    """As the peak and the rest. Leaving one 1 out of the sum keeps the digits of a small rest."""
+    """Return log(sum(exp(x))) as two terms: the maximum, and the rest.
+
+    Leaving the maximum's own 1 out of the sum keeps the digits of a small rest.
+    """
     along = {"axes": axes, "keep_dimensions": True}
     peak = emit("reduceMax", x, **along)
     is_peak = emit("equal", x, peak)
@@ -86,7 +89,7 @@ def log_softmax(site: Site, x: OnnxValue, *, axis: int = -1) -> OnnxValue:
 
 @converts("Log")
 def log(site: Site, x: OnnxValue) -> OnnxValue:
-    """The logarithm of a sum of exponentials is taken as one step, which loses no digits."""
+    """Convert Log. That of a sum of exponentials is taken in one step, which loses no digits."""
     if (total := x.arguments_of("reduceSum")) and (power := total["input"].arguments_of("exp")):
         peak, rest = _log_sum_exp(power["input"].cast(DataType.FLOAT32), total["axes"])
         return (peak + rest).reshape(*x.shape).cast(x.data_type)

@@ -35,7 +35,10 @@ def bitwise_not(site: Site, x: OnnxValue) -> OnnxValue:
 @converts("BitShift")
 @with_int16
 def bit_shift(site: Site, x: OnnxValue, amount: OnnxValue, *, direction: str) -> OnnxValue:
-    """A shift that is negative or past the width has a factor of 0, and dividing by 0 gives 0."""
+    """Shift by multiplying or dividing by a power of 2.
+
+    A shift that is negative or past the width has a factor of 0, and WebNN's division by 0 gives 0.
+    """
     require(direction in ("LEFT", "RIGHT"), f"the direction {direction} is not LEFT or RIGHT")
     factor = emit("pow", 2, amount)
     if direction == "LEFT":

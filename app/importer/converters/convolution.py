@@ -28,7 +28,7 @@ def _as_image(x: OnnxValue) -> OnnxValue:
 def _convolve_volume(
     x: OnnxValue, weights: OnnxValue, windows: list[Window], group: int
 ) -> OnnxValue:
-    """Depth joins the batch, and each depth of the filter adds one convolution."""
+    """Convolve in 3D as a sum of 2D convolutions, one for each depth of the filter."""
     deep = windows[0]
     x = pad_with(x, [0, 0, deep.before, 0, 0], [0, 0, deep.after, 0, 0])
     total = None
@@ -68,7 +68,10 @@ def convolve(
 def _convolve_volume_transposed(
     x: OnnxValue, weights: OnnxValue, windows: list[Window], group: int
 ) -> OnnxValue:
-    """Depth joins the batch, and each depth of the filter adds to every `stride`-th plane."""
+    """Do a transposed 3D convolution with a 2D one for each depth of the filter.
+
+    The input's depth joins the batch, and each result adds to every `stride`-th plane.
+    """
     (batch, channels, depth, *image), deep = x.shape, windows[0]
     images = x.transpose(0, 2, 1, 3, 4).reshape(batch * depth, channels, *image)
     options, last_shift = sliding_options(*windows[1:]), (deep.reach - 1) // deep.stride

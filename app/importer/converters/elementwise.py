@@ -87,7 +87,7 @@ def dropout(
 
 @converts("Cast", "CastLike")
 def cast(site: Site, x: OnnxValue, like: OnnxValue | None = None, **_: Any) -> OnnxValue:
-    """The attributes name the type, which ONNX has inferred, or concern 8-bit floats."""
+    """Convert to the type that ONNX has inferred. The other attributes concern 8-bit floats."""
     if site.dtype == x.dtype:
         return x
     if x.data_type in FOUR_BIT_TYPES:  # only dequantizeLinear reads these

@@ -24,7 +24,7 @@ _LONGEST_PRODUCT = 512
 _LARGEST_RADIX = 64
 # An open length is padded to a multiple of these factors' product.
 _OPEN_FACTORS = (16, 32)
-_LEAN = -(2.0**-40)  # far below float32's rounding of the real part
+_PHASE_NUDGE = -(2.0**-40)  # far below float32's rounding of the real part
 
 
 def _counting(draft: Emitter, count: int) -> OnnxValue:
@@ -34,7 +34,7 @@ def _counting(draft: Emitter, count: int) -> OnnxValue:
 
 
 def _roots(a: OnnxValue, b: OnnxValue, period: int) -> OnnxValue:
-    """exp(-2πi·a·b / period), for integers that broadcast and end in an axis of 1."""
+    """Return exp(-2πi·a·b / period), for integers that broadcast and end in an axis of 1."""
     if a.array is not None and b.array is not None and is_fixed(period):
         angles = a.array * b.array % period * (-math.tau / period)
         parts = np.concatenate([np.cos(angles), np.sin(angles)], -1)
@@ -47,7 +47,7 @@ def _roots(a: OnnxValue, b: OnnxValue, period: int) -> OnnxValue:
 
 
 def _table(draft: Emitter, rows: int, columns: int, period: int) -> OnnxValue:
-    """The root for each row times each column."""
+    """Return the matrix of roots of unity for each row number times each column number."""
     a, b = (_counting(draft, count) for count in (rows, columns))
     return _roots(a.reshape(rows, 1, 1), b.reshape(columns, 1), period)
 
@@ -63,13 +63,13 @@ def _times_i(z: OnnxValue) -> OnnxValue:
 
 
 def _product(z: OnnxValue, w: OnnxValue) -> OnnxValue:
-    """`z` may be real."""
+    """Multiply complex tensors element by element. `z` may also be real."""
     if same(z.shape[-1], 1):
         return z * w
     return z.narrow(z.rank - 1, 0, 1) * w + z.narrow(z.rank - 1, 1, 1) * _times_i(w)
 
 
-def _directly(x: OnnxValue, bins: int) -> OnnxValue:
+def _by_matrix_product(x: OnnxValue, bins: int) -> OnnxValue:
     rows, length, parts = x.shape
     matrix = _table(x.draft, length, bins, length)
     if parts == 2:
@@ -83,19 +83,21 @@ def _directly(x: OnnxValue, bins: int) -> OnnxValue:
 
 
 def _in_stages(x: OnnxValue, factors: Sequence[int]) -> OnnxValue:
-    """Of [rows, length, parts], whose length is the product of the factors."""
+    """Transform [rows, length, parts] with one short transform for each factor of length."""
     (rows, length, parts), first, rest = x.shape, factors[0], math.prod(factors[1:])
     if len(factors) == 1:
-        return _directly(x, length)
+        return _by_matrix_product(x, length)
     columns = x.reshape(rows, first, rest, parts).transpose(0, 2, 1, 3)
-    y = _directly(columns.reshape(rows * rest, first, parts), first).reshape(rows, rest, first, 2)
+    y = _by_matrix_product(columns.reshape(rows * rest, first, parts), first).reshape(
+        rows, rest, first, 2
+    )
     y = _product(y, _table(x.draft, rest, first, length)).transpose(0, 2, 1, 3)
     y = _in_stages(y.reshape(rows * first, rest, 2), factors[1:])
     return y.reshape(rows, first, rest, 2).transpose(0, 2, 1, 3).reshape(rows, length, 2)
 
 
 def _factors(length: int) -> list[int] | None:
-    """Of a fixed length, unless it has a large prime factor."""
+    """Split a length into short factors, or return None if it has a large prime one."""
     factors: list[int] = []
     while length > (2 * _LARGEST_RADIX if factors else _LONGEST_PRODUCT):
         limit = min(_LARGEST_RADIX, math.isqrt(length))
@@ -108,7 +110,7 @@ def _factors(length: int) -> list[int] | None:
 
 
 def _resized(x: OnnxValue, length: int) -> OnnxValue:
-    """Cut, or filled up with zeros."""
+    """Cut each row to this length, or pad it with zeros."""
     if same(length, x.shape[1]):
         return x
     kept = smaller(x.shape[1], length)
@@ -118,7 +120,10 @@ def _resized(x: OnnxValue, length: int) -> OnnxValue:
 
 
 def _by_convolving(x: OnnxValue) -> OnnxValue:
-    """j·k is (j² + k² - (k - j)²) / 2, and the last term makes it a convolution."""
+    """Transform rows of any length by Bluestein's algorithm.
+
+    j·k is (j² + k² - (k - j)²) / 2, and the last term makes the sum a convolution.
+    """
     length = x.shape[1]
     if is_fixed(length):
         factors = _factors(1 << (2 * length).bit_length()) or []
@@ -136,17 +141,20 @@ def _by_convolving(x: OnnxValue) -> OnnxValue:
 
 
 def _transform(x: OnnxValue, onesided: int = 0) -> OnnxValue:
-    """Of [rows, length, parts]."""
+    """Return the discrete Fourier transform of each row of [rows, length, parts]."""
     length = x.shape[1]
     bins = length // 2 + 1 if onesided else length
     factors = _factors(length) if is_fixed(length) else None
     if factors and len(factors) == 1:
-        return _directly(x, bins)
+        return _by_matrix_product(x, bins)
     return (_in_stages(x, factors) if factors else _by_convolving(x)).narrow(1, 0, bins)
 
 
 def _real_inverse(half: OnnxValue, length: int) -> OnnxValue:
-    """Each bin but the first and the middle one also stands for its mirror image."""
+    """Return the real signal for a one-sided spectrum, not yet divided by its length.
+
+    Each bin but the first and the middle one also stands for its mirror image.
+    """
     half = _resized(half, length // 2 + 1)
     bins = positions(half.draft.sizes(0), half.shape, 1)
     is_paired = emit("logicalAnd", bins > 0, bins * 2 < length)
@@ -188,14 +196,14 @@ def dft(
     return y.transpose(*map(order.index, range(x.rank))).cast(x.data_type)
 
 
-def _leaning(y: OnnxValue) -> OnnxValue:
-    """Puts a real signal's negative first bin just above the axis, so that its phase is +π.
+def _with_positive_phase(y: OnnxValue) -> OnnxValue:
+    """Put a real signal's negative first bin just above the axis, so that its phase is +π.
 
     Models learn +π there in PyTorch, whose exported atan2 gives -π for an exact 0. ONNX Runtime's
     rounding errors hide that, and Kokoro's sound depends on it.
     """
     places = _counting(y.draft, 2 * y.shape[1]).reshape(*y.shape[1:])
-    return where(emit("equal", places, 1), y.narrow(2, 0, 1) * _LEAN, y)
+    return where(emit("equal", places, 1), y.narrow(2, 0, 1) * _PHASE_NUDGE, y)
 
 
 @converts(
@@ -225,5 +233,5 @@ def stft(
     if window:
         frames *= window.cast(DataType.FLOAT32).reshape(length, 1)
     y = _transform(frames.reshape(batch * count, length, parts), onesided)
-    y = _leaning(y) if parts == 1 else y
+    y = _with_positive_phase(y) if parts == 1 else y
     return y.reshape(*replace_axis(y.shape, 0, batch, count)).cast(signal.data_type)

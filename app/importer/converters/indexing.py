@@ -15,7 +15,7 @@ from webnn_server.ops.tensor import DataType, Shape
 
 
 def positions(like: OnnxValue, shape: Shape, axis: int) -> OnnxValue:
-    """0, 1, 2, … along one axis of `shape`, in the type of `like`, shaped to broadcast."""
+    """Return 0, 1, 2, … along one axis of `shape`, typed as `like` and shaped to broadcast."""
     if is_fixed(shape[axis]):
         return like.like(np.arange(shape[axis])).along(axis, len(shape))
     counted = emit("range", 0, like.draft.sizes(shape[axis]), 1).cast(like.data_type)
@@ -23,7 +23,7 @@ def positions(like: OnnxValue, shape: Shape, axis: int) -> OnnxValue:
 
 
 def diagonals(x: OnnxValue) -> OnnxValue:
-    """Column minus row, over the last two axes."""
+    """Return each element's column minus its row, over the last two axes."""
     rows, columns = (positions(x.draft.sizes(0), x.shape[-2:], axis) for axis in (0, 1))
     return columns - rows
 
@@ -94,7 +94,7 @@ def scatter_elements(
 
 
 def _scatter_mean(x: OnnxValue, indices: OnnxValue, updates: OnnxValue) -> OnnxValue:
-    """The element itself counts as one of the terms, and integers round down."""
+    """Average each element with the updates to its place. Integers round down."""
     wide = DataType.UINT64 if x.dtype.kind == "u" else DataType.INT64
     wide = DataType.FLOAT32 if x.data_type.is_float else wide
     slots = x.shape[: indices.shape[-1]]

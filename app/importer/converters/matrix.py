@@ -11,12 +11,12 @@ from webnn_server.ops.tensor import DataType
 
 
 def as_matrices(a: OnnxValue, b: OnnxValue) -> tuple[OnnxValue, OnnxValue]:
-    """A vector is a row on the left, and a column on the right."""
+    """Reshape a vector on the left to a row, and one on the right to a column."""
     return a.reshape(1, a.size) if a.rank == 1 else a, b.reshape(b.size, 1) if b.rank == 1 else b
 
 
 def without_added_axes(product: OnnxValue, a: OnnxValue, b: OnnxValue) -> OnnxValue:
-    """Undoes `as_matrices` in their product."""
+    """Remove from a product the axes that `as_matrices` added to its factors."""
     *batch, rows, columns = product.shape
     return product.reshape(*batch, *[rows] * (a.rank > 1), *[columns] * (b.rank > 1))
 
@@ -58,7 +58,7 @@ Term = tuple[OnnxValue, str]  # a tensor, and a letter for each of its axes
 
 
 def _arrange(term: Term, *groups: str) -> OnnxValue:
-    """One axis for each group of letters."""
+    """Transpose and reshape a term so that it has one axis for each group of letters."""
     x, letters = term
     sizes = dict(zip(letters, x.shape, strict=True))
     ordered = x.transpose(*map(letters.index, "".join(groups)))

@@ -29,7 +29,7 @@ from webnn_server.shaders.counting import ceil_div
 def _reshape_as_read(
     site: Site, x: OnnxValue, shape: OnnxValue, *, copies_zeros: bool
 ) -> OnnxValue:
-    """Any of these sizes may turn out to be 0 or -1."""
+    """Reshape to sizes from the data, any of which may turn out to be 0 or -1."""
     if copies_zeros:
         own = (*x.shape, *[0] * shape.size)[: shape.size]
         shape = where(emit("equal", shape, 0), x.draft.sizes(own), shape)
@@ -43,7 +43,7 @@ def _reshape_as_read(
 
 @converts("Reshape", sized="shape")
 def reshape(site: Site, x: OnnxValue, shape: OnnxValue, *, allowzero: int = 0) -> OnnxValue:
-    """An open size that turns out to be 0 means 0, as exporters intend, and copies nothing."""
+    """Convert Reshape. An open size that turns out to be 0 means 0, as exporters intend."""
     if any(depends_on_data(size) and bounds(size)[0] < 0 for size in shape.elements()):
         return _reshape_as_read(site, x, shape, copies_zeros=not allowzero)
     sizes = enumerate(shape.elements())
@@ -116,7 +116,7 @@ def split_(
 
 
 def _place(index: int, length: int, least: int, most: int) -> int:
-    """An index of Slice, counted from the start and clamped."""
+    """Return one of Slice's indices, counted from the start of the axis and clamped."""
     low, high = bounds(index)
     if low >= MAX_DIMENSION or high < -MAX_DIMENSION or same(index, length):
         return least if high < 0 else most
@@ -168,7 +168,7 @@ def pad_with(
 
 
 def _repeated(x: OnnxValue, axis: int, before: int, after: int, mode: str) -> OnnxValue:
-    """Padding that may go round the axis more than once."""
+    """Pad an axis by wrapping or reflecting, which may go round it more than once."""
     length = x.shape[axis]
     if is_fixed(length, before, after):
         return x.take(np.pad(np.arange(length), (before, after), mode), axis)  # type: ignore[call-overload]

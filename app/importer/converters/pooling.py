@@ -19,8 +19,10 @@ from webnn_server.ops.shapes import replace_axis
 from webnn_server.ops.sizes import is_fixed
 
 
-def _with_room(site: Site, x: OnnxValue, ceil_mode: int, sliding: dict[str, Any]) -> list[Window]:
-    """The windows, with the padding at the end that gives ONNX's output when rounding down."""
+def _windows_with_end_padding(
+    site: Site, x: OnnxValue, ceil_mode: int, sliding: dict[str, Any]
+) -> list[Window]:
+    """Return the windows, padded at the end so that rounding down gives ONNX's output size."""
     windows = read_windows(x.shape[2:], **sliding)
     if is_fixed(*x.shape[2:]):
         return [
@@ -55,7 +57,7 @@ def _pool(name: str, x: OnnxValue, windows: list[Window], neutral: float = 0) ->
 def max_pool(
     site: Site, x: OnnxValue, *, ceil_mode: int = 0, storage_order: int = 0, **sliding: Any
 ) -> OnnxValue:
-    return _pool("maxPool2d", x, _with_room(site, x, ceil_mode, sliding), -math.inf)
+    return _pool("maxPool2d", x, _windows_with_end_padding(site, x, ceil_mode, sliding), -math.inf)
 
 
 @converts(
@@ -65,7 +67,7 @@ def max_pool(
 def average_pool(
     site: Site, x: OnnxValue, *, ceil_mode: int = 0, count_include_pad: int = 0, **sliding: Any
 ) -> OnnxValue:
-    windows = _with_room(site, x, ceil_mode, sliding)
+    windows = _windows_with_end_padding(site, x, ceil_mode, sliding)
     if count_include_pad:
         given = read_windows(x.shape[2:], **sliding)
         windows = [
@@ -89,7 +91,7 @@ def average_pool(
 def lp_pool(
     site: Site, x: OnnxValue, *, ceil_mode: int = 0, p: int = 2, **sliding: Any
 ) -> OnnxValue:
-    windows = _with_room(site, x, ceil_mode, sliding)
+    windows = _windows_with_end_padding(site, x, ceil_mode, sliding)
     if p == 2:
         return _pool("l2Pool2d", x, windows)
     return emit("pow", _pool("l2Pool2d", emit("pow", emit("abs", x), p / 2), windows), 2 / p)

@@ -24,7 +24,7 @@ _EXACT_WEIGHT = 2**24 // 255  # the same bound, on the sum of one factor's magni
 
 
 def _spread(parameter: OnnxValue, shape: Shape, axis: int, block_size: int) -> OnnxValue:
-    """A scale or zero point at the input's rank, with sizes that divide the input's."""
+    """Reshape a scale or zero point to the input's rank, with sizes that divide the input's."""
     if parameter.is_single:
         return parameter.reshape(*[1] * len(shape))
     axis %= len(shape)
@@ -40,7 +40,7 @@ def _spread(parameter: OnnxValue, shape: Shape, axis: int, block_size: int) -> O
 
 
 def _in_whole_blocks(x: OnnxValue, axis: int, block_size: int) -> OnnxValue:
-    """A weight with its short last block filled up, so that it needs no scale for each element."""
+    """Pad a weight's short last block, so that it needs no scale for each element."""
     if x.array is None or not block_size or x.shape[axis] % block_size == 0:
         return x
     if block_size > x.shape[axis]:  # one block, of any size
@@ -95,7 +95,7 @@ def dequantize(
 
 
 def _along(parameter: OnnxValue, axis: int, rank: int) -> OnnxValue:
-    """A scalar stays as it is, and so does a parameter that has its axes already."""
+    """Shape a vector of parameters to broadcast along an axis. Other ranks stay as they are."""
     return parameter.along(axis % rank, rank) if parameter.rank == 1 else parameter
 
 
@@ -105,7 +105,7 @@ def _centred(x: OnnxValue, zero_point: OnnxValue | None, axis: int) -> OnnxValue
 
 
 def _magnitudes(weight: OnnxValue, zero_point: OnnxValue | None, axis: int) -> Array | None:
-    """How far a constant's levels lie from their zero points, which may run along `axis`."""
+    """Return how far a constant's levels lie from their zero points, or None for data."""
     zero = np.zeros((), np.int16) if zero_point is None else zero_point.array
     if weight.array is None or zero is None:
         return None
@@ -115,9 +115,9 @@ def _magnitudes(weight: OnnxValue, zero_point: OnnxValue | None, axis: int) -> A
 
 
 def _exact_span(length: int, safe: int, magnitudes: Array | None, axis: int) -> int:
-    """How much of an axis one float32 sum may take: `safe`, or more if the weight is small there.
+    """Return how many terms one float32 sum can hold exactly: `safe`, or more.
 
-    Real weights seldom come near their bounds, and so need no cutting at all.
+    More fit where the weight is small. Real weights seldom need any cutting.
     """
     parts, most_parts = 1, ceil_div(length, safe)
     while magnitudes is not None and parts < most_parts:
@@ -129,7 +129,7 @@ def _exact_span(length: int, safe: int, magnitudes: Array | None, axis: int) -> 
 
 
 def _sum_in_parts(length: int, size: int, part: Callable[[int, int], OnnxValue]) -> OnnxValue:
-    """The int32 sum of `part(start, size)` over a range."""
+    """Return the int32 sum of `part(start, size)` over the pieces of a range."""
     first, *others = (
         part(start, min(size, length - start)).cast(INT32) for start in range(0, length, size)
     )
@@ -137,7 +137,7 @@ def _sum_in_parts(length: int, size: int, part: Callable[[int, int], OnnxValue])
 
 
 def _product_of_open_depth(a: OnnxValue, b: OnnxValue) -> OnnxValue:
-    """The parts become a batch, with zeros to fill up the last."""
+    """Multiply exactly along an open axis, as a batch of short zero-padded products."""
     depth = a.shape[-1]
     count = larger(ceil_div(depth, EXACT_TERMS), 1)
     size = ceil_div(depth, count)
@@ -207,7 +207,7 @@ def convolve_integer(
 def _requantize(
     site: Site, total: OnnxValue, unit: OnnxValue, scale: OnnxValue, zero_point: OnnxValue
 ) -> OnnxValue:
-    """`unit` is the real value of one step of the int32 `total`."""
+    """Quantize an int32 `total`, of which one step has the real value `unit`."""
     steps = total.cast(FLOAT32) * (unit / scale.cast(FLOAT32))
     return quantize(site, steps, steps.like(1), zero_point)
 

@@ -12,7 +12,7 @@ _NOTE = needs("random")
 
 
 def _drawn(site: Site, shape: Sequence[int], distribution: str, seed: float | None) -> OnnxValue:
-    """The operand gives only the shape, and a number that is expanded takes no memory."""
+    """Return random numbers of this shape. The expanded 0 that gives it takes no memory."""
     like = site.draft.constant(np.zeros((), np.uint8)).expand(shape)
     key = None if seed is None else int(np.float32(seed + 0.0).view(np.uint32))
     return emit("random", like, distribution=distribution, seed=key)
@@ -73,7 +73,7 @@ def multinomial(
     sample_size: int = 1,
     seed: float | None = None,
 ) -> OnnxValue:
-    """The first class at which the running sum of the weights passes a uniform share of all."""
+    """Pick the first class at which the running sum of weights passes a uniform draw."""
     batch, classes = logits.shape
     weights = emit("softmax", logits.cast(DataType.FLOAT32), 1).reshape(batch, 1, classes)
     sums = emit("cumulativeSum", weights, 2)

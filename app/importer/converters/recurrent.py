@@ -19,8 +19,8 @@ _DIRECTIONS = {"forward": "forward", "reverse": "backward", "bidirectional": "bo
 _NOTE = "Sequences of equal length; the activations Relu, Sigmoid and Tanh; no `clip`."
 
 
-def _are_all(lengths: OnnxValue, steps: int) -> bool:
-    """Over an open batch, exporters spread the one length."""
+def _all_have_length(lengths: OnnxValue, steps: int) -> bool:
+    """Return whether every sequence has `steps` steps, seeing through a broadcast length."""
     while spread := lengths.arguments_of("expand") or lengths.arguments_of("cast"):
         lengths = spread["input"]
     if lengths.array is None and lengths.sizes is None:
@@ -30,7 +30,7 @@ def _are_all(lengths: OnnxValue, steps: int) -> bool:
 
 @dataclass(frozen=True)
 class _Network:
-    """What the three share, with time as the first axis."""
+    """The inputs and options that GRU, LSTM and RNN share, with time as the first axis."""
 
     x: OnnxValue
     weights: OnnxValue
@@ -55,7 +55,9 @@ class _Network:
     ) -> "_Network":
         require(not others, f"the attribute {', '.join(others)} is not supported")
         x = x.transpose(1, 0, 2) if layout else x
-        require(not lengths or _are_all(lengths, x.shape[0]), "its sequences differ in length")
+        require(
+            not lengths or _all_have_length(lengths, x.shape[0]), "its sequences differ in length"
+        )
         names = [name.lower() for name in activations]
         each = names[: len(names) // weights.shape[0]]
         require(each * weights.shape[0] == names, "its directions have different activations")
@@ -67,7 +69,7 @@ class _Network:
         return cls(x, weights, recurrent, bool(layout), options)
 
     def state(self, given: OnnxValue | None) -> OnnxValue | None:
-        """A state between ONNX's layout and WebNN's, either way."""
+        """Convert a state between ONNX's layout and WebNN's, in either direction."""
         return given.transpose(1, 0, 2) if given and self.is_batch_first else given
 
     def results(self, sequence: OnnxValue, *states: OnnxValue) -> list[OnnxValue]:
@@ -144,7 +146,7 @@ def rnn(
     hidden: OnnxValue | None = None,
     **attributes: Any,
 ) -> list[OnnxValue]:
-    """WebNN has no plain RNN, so its steps are written out."""
+    """Convert RNN by writing out its steps, since WebNN has no such operator."""
     network = _Network.read(x, weights, recurrent, biases, lengths, **attributes)
     options, (steps, batch, _) = network.options, network.x.shape
     activation = (options["activations"] or ["tanh"])[0]

@@ -31,7 +31,7 @@ class _Axis:
     crop: Sequence[float]
 
     def sources(self, mode: str, *, is_nearest: bool) -> Array:
-        """Where in the input each output element lies."""
+        """Return the position in the input of each output element."""
         out, last = np.arange(self.new, dtype=np.float32 if is_nearest else float), self.old - 1
         if self.scale == 1 and mode != "tf_crop_and_resize":
             return out
@@ -69,7 +69,7 @@ def _filter(distance: Array, mode: str, a: float) -> Array:
 
 
 def _blend(x: OnnxValue, axis: _Axis, places: Array, weights: Array) -> OnnxValue:
-    """`places` and `weights` have a row for each tap."""
+    """Return a weighted sum of gathers. `places` and `weights` have a row for each tap."""
     first, *others = (
         x.take(row.clip(0, axis.old - 1), axis.index) * x.like(share).along(axis.index, x.rank)
         for row, share in zip(places, weights / weights.sum(0), strict=True)

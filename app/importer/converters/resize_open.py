@@ -28,7 +28,7 @@ class OpenAxis:
 
 
 def scaled_size(old: int, scale: OnnxValue) -> int:
-    """Rounded down from a float32 product, as in ONNX Runtime and PyTorch."""
+    """Return `old` times `scale` in float32, rounded down, as ONNX Runtime and PyTorch do."""
     if scale.array is not None:
         if is_fixed(old):
             return int(np.float32(old) * scale.array)
@@ -40,7 +40,7 @@ def scaled_size(old: int, scale: OnnxValue) -> int:
 
 
 def _is_resample2d(axis: OpenAxis, mode: str, transformation: str, rounding: str) -> bool:
-    """Whether WebNN's own operator gives the same at every size."""
+    """Return whether WebNN's resample2d gives ONNX's result at every size."""
     if mode == "linear" and axis.scale is None:
         return transformation in _CENTRED and (
             transformation != "pytorch_half_pixel" or bounds(axis.new)[0] > 1
@@ -54,7 +54,10 @@ def _is_resample2d(axis: OpenAxis, mode: str, transformation: str, rounding: str
 
 
 def _sources(x: OnnxValue, axis: OpenAxis, transformation: str) -> tuple[OnnxValue, OnnxValue]:
-    """Where in the input each output element lies, in ONNX Runtime's steps, and the scale."""
+    """Return each output element's position in the input, and the scale.
+
+    The steps are ONNX Runtime's, so that both round alike.
+    """
     one = x.draft.constant(np.array(1, np.float32))
     old, new = one.like(axis.old), one.like(axis.new)
     out, scale = positions(one, (axis.new,), 0), axis.scale or new / old
@@ -100,7 +103,7 @@ def _nearest(
 def _blend(
     x: OnnxValue, axis: OpenAxis, at: OnnxValue, cubic: float | None, exclude_outside: bool
 ) -> OnnxValue:
-    """Linear, unless `cubic` gives that filter's coefficient."""
+    """Interpolate along an axis: linearly, unless `cubic` gives that filter's coefficient."""
     below, taps = emit("floor", at), []
     for offset in (0, 1) if cubic is None else (-1, 0, 1, 2):
         place = below + offset
@@ -122,7 +125,10 @@ def _blend(
 
 
 def _is_unchanged(axes: list[OpenAxis], x: OnnxValue) -> OnnxValue | None:
-    """ONNX Runtime copies an input whose shape stays the same, whatever the scales."""
+    """Return a flag for a call in which no size changes, or None if that cannot matter.
+
+    ONNX Runtime then copies the input, whatever the scales.
+    """
     if not all(
         axis.scale and not axis.is_whole_multiple and may_equal(axis.old, axis.new) for axis in axes
     ):

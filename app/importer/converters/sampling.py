@@ -20,7 +20,7 @@ _FARTHEST = 2**30  # so that a pixel's neighbours have int32 places too
 
 
 def _weights(share: OnnxValue, mode: str) -> Sequence[OnnxValue]:
-    """For the pixels around a place that lies this share of the way from one to the next."""
+    """Return the weights of the pixels around a position that is `share` past a pixel."""
     rest = emit("sub", 1, share)
     if mode == "linear":
         return rest, share
@@ -30,7 +30,7 @@ def _weights(share: OnnxValue, mode: str) -> Sequence[OnnxValue]:
 
 
 def _inside(pixel: OnnxValue, size: int, padding_mode: str, align_corners: int) -> OnnxValue:
-    """With `zeros`, this is a place in the image with a frame of zeros."""
+    """Map a pixel's index into the image. For `zeros`, that image has a frame of zeros."""
     if padding_mode == "zeros":
         return emit("min", emit("max", pixel + 1, 0), size + 1)
     if padding_mode == "border":
@@ -41,7 +41,7 @@ def _inside(pixel: OnnxValue, size: int, padding_mode: str, align_corners: int) 
 
 
 def _place(unit: OnnxValue, size: int, align_corners: int) -> OnnxValue:
-    """From -1 and 1 at the image's ends, to pixels."""
+    """Convert a coordinate that is -1 and 1 at the image's ends to pixels."""
     place = (unit + 1) * 0.5 * (size - 1) if align_corners else ((unit + 1) * size - 1) * 0.5
     return emit("clamp", place, min_value=-_FARTHEST, max_value=_FARTHEST)
 
@@ -58,7 +58,7 @@ def grid_sample(
     padding_mode: str = "zeros",
     align_corners: int = 0,
 ) -> OnnxValue:
-    """A weighted sum of gathers, each of all the channels of a pixel."""
+    """Convert GridSample to a weighted sum of gathers, each of all channels of a pixel."""
     batch, channels, *sizes = x.shape
     require(mode in _TAPS, f"the mode {mode} is not one of {', '.join(_TAPS)}")
     require(padding_mode in ("zeros", "border", "reflection"), f"{padding_mode} is no padding_mode")

@@ -12,7 +12,7 @@ from webnn_server.ops.tensor import DataType
 def top_k(
     site: Site, x: OnnxValue, k: OnnxValue, *, axis: int = -1, largest: int = 1, sorted: int = 1
 ) -> list[OnnxValue]:
-    """Sorted results also serve where any order would do."""
+    """Convert TopK. The results are always sorted, which also serves where any order would do."""
     [count], axis = k.elements(), axis % x.rank
     length = x.shape[axis]
     require(bounds(length - count)[1] >= 0, f"k is {count}, and the axis has {length} elements")
@@ -40,7 +40,7 @@ def compress(
 
 
 def _as_count(x: OnnxValue) -> OnnxValue:
-    """A constant stays one, so that the estimate of the work can use it."""
+    """Clamp a count to uint32. A constant stays one, so that the work estimate can use it."""
     if x.array is not None:
         return x.draft.constant(np.asarray(x.array.clip(0, 2**32 - 1), np.uint32))
     return emit("clamp", x, min_value=0, max_value=2**32 - 1).cast(DataType.UINT32)

@@ -28,13 +28,16 @@ class Window:
 
 
 def split_padding(total: int, auto_pad: str) -> tuple[int, int]:
-    """The padding before and after. Only SAME_UPPER puts the odd one at the end."""
+    """Return the padding before and after. Only SAME_UPPER puts an odd one at the end."""
     half = total // 2
     return (half, total - half) if auto_pad == "SAME_UPPER" else (total - half, half)
 
 
 def check_auto_pad(auto_pad: str, pads: Sequence[int] | None) -> None:
-    """An empty one is NOTSET. With VALID, ONNX would apply `pads` and ONNX Runtime would not."""
+    """Refuse an unknown `auto_pad`, and VALID with `pads`.
+
+    ONNX would apply those pads and ONNX Runtime would not. An empty string means NOTSET.
+    """
     require(auto_pad in ("", *_AUTO_PADS), f"auto_pad must be one of {', '.join(_AUTO_PADS)}")
     require(auto_pad != "VALID" or not any(pads or ()), "auto_pad is VALID, and pads are not 0")
 
@@ -47,7 +50,7 @@ def read_windows(
     pads: Sequence[int] | None = None,
     auto_pad: str = "NOTSET",
 ) -> list[Window]:
-    """A window for each of the image's axes, from ONNX's attributes."""
+    """Return a window for each of the image's axes, from ONNX's attributes."""
     check_auto_pad(auto_pad, pads)
     windows = []
     for axis, (length, size) in enumerate(zip(image, kernel_shape, strict=True)):
@@ -62,7 +65,7 @@ def read_windows(
 
 
 def has_open_padding(windows: Sequence[Window]) -> bool:
-    """WebNN's `padding` is a fixed option, so such an image must be padded beforehand."""
+    """Return whether padding depends on open sizes, which WebNN's option cannot express."""
     return not all(is_fixed(window.before, window.after) for window in windows)
 
 

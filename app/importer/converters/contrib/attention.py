@@ -27,7 +27,7 @@ def cut(x: OnnxValue, axis: int, sizes: Sequence[int]) -> list[OnnxValue]:
 
 
 def in_heads(x: OnnxValue, count: int) -> OnnxValue:
-    """[batch, token, width] as [batch, token, head, size]."""
+    """Reshape [batch, token, width] to [batch, token, head, size]."""
     batch, length, width = x.shape
     require_fixed(width)
     require(count > 0 and width % count == 0, f"a width of {width} does not make {count} heads")
@@ -35,24 +35,24 @@ def in_heads(x: OnnxValue, count: int) -> OnnxValue:
 
 
 def by_head(x: OnnxValue) -> OnnxValue:
-    """Between [batch, token, head, size] and [batch, head, token, size], either way."""
+    """Swap the token and head axes of [batch, token, head, size], in either direction."""
     return x.transpose(0, 2, 1, 3)
 
 
 def scaled_scores(query: OnnxValue, key: OnnxValue, scale: float) -> OnnxValue:
-    """Both end in [token, size]. A scale of 0 stands for the usual one."""
+    """Return query · keyᵀ · scale, for two [..., token, size]. Scale 0 means 1/√size."""
     flipped = key.cast(_WIDE).transpose(*range(key.rank - 2), key.rank - 1, key.rank - 2)
     return emit("matmul", query.cast(_WIDE), flipped) * (scale or query.shape[-1] ** -0.5)
 
 
 def joined(heads: OnnxValue) -> OnnxValue:
-    """[batch, head, token, size] as [batch, token, width]."""
+    """Merge the heads of [batch, head, token, size] into [batch, token, width]."""
     batch, count, length, size = heads.shape
     return by_head(heads).reshape(batch, length, count * size)
 
 
 def _is_visible(rules: Rules, mask: OnnxValue, shape: Shape) -> OnnxValue:
-    """From any of the forms of mask, shaped to broadcast to the scores' `shape`."""
+    """Return which keys any form of mask leaves, shaped to broadcast to the scores."""
     batch, _, length, total = shape
     if mask.rank > 1:
         return mask.reshape(mask.shape[0], 1, length if mask.rank == 3 else 1, mask.shape[-1]) > 0
@@ -81,7 +81,10 @@ def _attend(
     unidirectional: Flag = 0,
     mask_filter_value: float = -10000.0,
 ) -> tuple[OnnxValue, OnnxValue]:
-    """The result and the masked scores. `heads` has query, key and value, the last two cached."""
+    """Return the attention's result and its masked scores.
+
+    `heads` has query, key and value. The last two start with `cached` earlier tokens.
+    """
     query, key, value = heads
     scores = scaled_scores(query, key, scale)
     *_, length, total = scores.shape
@@ -146,7 +149,7 @@ def attention(
 def _token_major(
     query: OnnxValue, key: OnnxValue | None, value: OnnxValue | None, count: int
 ) -> list[OnnxValue]:
-    """The three as [batch, token, head, size], however they are packed."""
+    """Return query, key and value as [batch, token, head, size], however they are packed."""
 
     def unpacked(x: OnnxValue, parts: int) -> list[OnnxValue]:
         require(x.rank == 5, "it lacks key or value, and they are not packed")

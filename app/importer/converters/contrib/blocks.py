@@ -32,7 +32,7 @@ _CODE_BOOKS = {0: np.array([*_FP4, *-_FP4], np.float32), 1: np.array(_NF4, np.fl
 
 
 def _constant(value: OnnxValue, name: str) -> Array:
-    """A tied embedding arrives as a reshape of the weight that it is tied to."""
+    """Return a weight's data, even through the reshape by which an embedding is tied to it."""
     source = value
     while arguments := source.arguments_of("reshape"):
         source = arguments["input"]
@@ -48,7 +48,7 @@ def _bytes(value: OnnxValue, name: str, *shape: int) -> Array:
     return array.reshape(shape)
 
 
-def _one_a_block(scales: OnnxValue, *shape: int) -> OnnxValue:
+def _scales_per_block(scales: OnnxValue, *shape: int) -> OnnxValue:
     count = math.prod(shape)
     require(scales.size == count, f"it has {scales.size} scales for {count} blocks")
     return scales.reshape(*shape)
@@ -63,7 +63,7 @@ def _check_format(bits: int, block_size: int) -> None:
 
 
 def _unpacked(packed: Array, bits: int) -> Array:
-    """Each byte holds a run of the last axis, from its low bits up."""
+    """Unpack bytes along the last axis, each from its low bits up."""
     parts = np.stack([packed >> shift & (1 << bits) - 1 for shift in range(0, 8, bits)], -1)
     return parts.reshape(*packed.shape[:-1], -1)
 
@@ -73,7 +73,7 @@ def _narrow_type(bits: int) -> DataType:
 
 
 def _from_levels(draft: Emitter, data_type: DataType, levels: Array) -> OnnxValue:
-    """`levels` has a byte for each."""
+    """Return a packed constant for `levels`, which has a byte for each element."""
     flat: Array = levels.astype(data_type.numpy).view(np.uint8).ravel()
     if data_type.bits == 4:
         flat = np.pad(flat & 15, (0, flat.size % 2))
@@ -88,7 +88,7 @@ def _from_bytes(draft: Emitter, packed: Array, bits: int, shape: Shape) -> OnnxV
 
 
 def _decoded(levels: OnnxValue, scales: OnnxValue, zero_points: Array | int) -> OnnxValue:
-    """The scales and zero points have a size of 1 along the axis that runs through a block."""
+    """Dequantize. Scales and zero points have size 1 on the axis that runs through a block."""
     if isinstance(zero_points, int):
         filled = np.broadcast_to(np.array(zero_points, levels.data_type.numpy), scales.shape)
         zeros = OnnxValue(levels.draft, levels.dtype, scales.shape, array=filled)
@@ -98,7 +98,7 @@ def _decoded(levels: OnnxValue, scales: OnnxValue, zero_points: Array | int) -> 
 
 
 def _packed_zero_points(given: OnnxValue, bits: int, *shape: int) -> Array:
-    """Each row starts at a new byte."""
+    """Unpack zero points, of which each row starts at a new byte."""
     *rows, count = shape
     packed = _bytes(given, "zero_points", *rows, ceil_div(count * bits, 8))
     return _unpacked(packed, bits)[..., :count]
@@ -132,7 +132,7 @@ def matmul_in_blocks(
     blocks = ceil_div(k, block_size)
     packed = _bytes(b, "B", n, blocks, block_size * bits // 8)
     levels = _from_bytes(site.draft, packed, bits, (n, blocks, block_size))
-    scales = _one_a_block(scales, n, blocks, 1)
+    scales = _scales_per_block(scales, n, blocks, 1)
     if zero_points is None:
         weight = _decoded(levels, scales, 1 << bits - 1)
     elif zero_points.data_type.is_float:
@@ -148,7 +148,7 @@ def matmul_in_blocks(
 
 
 def _in_blocks(levels: Array, axis: int, block_size: int) -> Array:
-    """With an axis cut in two, and its last block filled up."""
+    """Split an axis into [block, element], padding the last block with zeros."""
     block_size = min(block_size, levels.shape[axis])
     rest = replace_axis((0,) * levels.ndim, axis, -levels.shape[axis] % block_size)
     whole = np.pad(levels, [(0, width) for width in rest]) if any(rest) else levels
@@ -186,7 +186,7 @@ def gather_in_blocks(
         zeros = _constant(zero_points, "zero_points") if zero_points else 0
     # This is MatMulNBits' spelling, so a tied embedding and its product share one constant.
     levels = _from_levels(site.draft, data_type, _in_blocks(table, axis, block_size))
-    blocked = _one_a_block(scales, *replace_axis(levels.shape, axis + 1, 1))
+    blocked = _scales_per_block(scales, *replace_axis(levels.shape, axis + 1, 1))
     weight = _decoded(levels, blocked, zeros)
     whole = weight.reshape(*replace_axis(table.shape, axis, -1)).narrow(axis, 0, table.shape[axis])
     rows = emit("gather", whole, indices, axis=along)
@@ -210,7 +210,10 @@ def matmul_of_codes(
     trans_b: Flag = 1,
     training_mode: Flag = 0,
 ) -> OnnxValue:
-    """Blocks run on through the rows. `training_mode` changes no result."""
+    """Multiply by a bitsandbytes weight, whose blocks run on from row to row.
+
+    `training_mode` changes no result.
+    """
     require(quant_type in _CODE_BOOKS, f"quant_type is {quant_type}; it must be 0 or 1")
     require(trans_b, "transB is 0; it must be 1")
     _check_format(4, block_size)
@@ -219,7 +222,7 @@ def matmul_of_codes(
     levels = site.draft.packed(DataType.UINT4, (blocks, 2 * low_first.shape[1]), low_first)
     one = site.draft.constant(np.ones((1, 1), np.float32))
     codes = _decoded(levels, one, 0).cast(DataType.INT32)  # only dequantizeLinear reads 4 bits
-    scales = _one_a_block(absmax, blocks, 1).cast(_WIDE)
+    scales = _scales_per_block(absmax, blocks, 1).cast(_WIDE)
     values = emit("gather", _CODE_BOOKS[quant_type], codes) * scales
     weight = values.reshape(-1).narrow(0, 0, n * k).reshape(n, k)
     product = matmul(site, a.cast(_WIDE), weight.transpose(1, 0))

@@ -20,7 +20,7 @@ def _steps(levels: OnnxValue, zero_point: OnnxValue | None) -> OnnxValue:
 def _scaled_product(
     site: Site, a: OnnxValue, b: OnnxValue, scale: OnnxValue, zero_point: OnnxValue | None
 ) -> OnnxValue:
-    """The scale broadcasts to the product. Unless it has rows, it can go with the weight."""
+    """Multiply by a quantized weight. A scale without rows is applied to the weight."""
     steps, scale = _steps(b, zero_point), scale.cast(_WIDE)
     if scale.is_single or (b.rank > 1 and (scale.rank < 2 or same(scale.shape[-2], 1))):
         return matmul(site, a, steps * scale)
@@ -28,7 +28,7 @@ def _scaled_product(
 
 
 def _rounded_to_8_bits(x: OnnxValue, first_axis: int = 0) -> OnnxValue:
-    """The values that DynamicQuantizeLinear's levels stand for, over the axes from one on."""
+    """Quantize and dequantize as DynamicQuantizeLinear, over the axes from `first_axis`."""
     over = {"axes": range(first_axis, x.rank), "keep_dimensions": True}
     low = emit("min", emit("reduceMin", x, **over), 0)
     high = emit("max", emit("reduceMax", x, **over), 0)
@@ -49,7 +49,10 @@ def matmul_integer_to_float(
     b_zero_point: OnnxValue | None = None,
     bias: OnnxValue | None = None,
 ) -> OnnxValue:
-    """Both scales are the product's: ONNX Runtime's optimizer writes them in either order."""
+    """Multiply integers and scale the product.
+
+    Both scales apply to the product, since ONNX Runtime's optimizer writes them in either order.
+    """
     product = _scaled_product(site, _steps(a, a_zero_point), b, b_scale, b_zero_point)
     return wide_sum(product * a_scale.cast(_WIDE), bias).cast(a_scale.data_type)
 
@@ -67,7 +70,7 @@ def dynamic_quantize_matmul(
 
 
 def _gate_weights(levels: OnnxValue, scale: OnnxValue, zero_point: OnnxValue) -> OnnxValue:
-    """In LSTM's layout. The parameters are for each direction, or for each of its gates' units."""
+    """Dequantize weights into LSTM's layout, by direction or by each gate's unit."""
     scale, zero_point = (x.reshape(levels.shape[0], 1, -1) for x in (scale, zero_point))
     return (_steps(levels, zero_point) * scale.cast(_WIDE)).transpose(0, 2, 1)
 

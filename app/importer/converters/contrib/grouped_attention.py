@@ -31,7 +31,7 @@ _WIDE = DataType.FLOAT32
 
 
 @dataclass(frozen=True)
-class _Step:
+class _NewTokens:
     """Where a call's tokens lie in their sequences. Each tensor is int32 [batch, 1]."""
 
     length: int  # of the new tokens, with their padding
@@ -49,7 +49,7 @@ class _Step:
         return self.first + self.counted(self.length)
 
     def cached(self, past: OnnxValue | None, new: OnnxValue) -> OnnxValue:
-        """The cache with `new`, which is [batch, token, head, size], and then zeros."""
+        """Return the cache with `new`, which is [batch, token, head, size], and then zeros."""
         batch, _, heads, size = new.shape
         capacity = larger(past.shape[2], self.total) if past else self.total
         tokens = self.counted(capacity) - self.first
@@ -65,7 +65,7 @@ class _Step:
         return where(is_old, kept, where(is_new, spread, 0))
 
     def penalty(self, is_causal: bool, window: int) -> OnnxValue:
-        """What hides the keys that a token must not see: [batch, 1, 1, token, key]."""
+        """Return what to add to the scores to hide keys, as [batch, 1, 1, token, key]."""
         newest = emit("min", self.places, self.last) if is_causal else self.last
         ages = newest.reshape(newest.shape[0], 1, 1, newest.shape[1], 1) - self.counted(self.total)
         is_hidden = emit("logicalOr", ages < 0, ages > window - 1) if window > 0 else ages < 0
@@ -73,16 +73,18 @@ class _Step:
         return where(is_hidden, draft.constant(HIDDEN), 0)
 
 
-def _step(query: OnnxValue, last: OnnxValue, total: OnnxValue, counts: OnnxValue | None) -> _Step:
+def _locate_new_tokens(
+    query: OnnxValue, last: OnnxValue, total: OnnxValue, counts: OnnxValue | None
+) -> _NewTokens:
     batch, length, _ = query.shape
     require(total.is_single, "total_sequence_length must be one number")
     [longest] = total.elements()
     last = last.cast(DataType.INT32).reshape(batch, 1)
     written = counts.cast(DataType.INT32).reshape(batch, 1) if counts else length
-    return _Step(length, longest, emit("max", last + 1 - written, 0), last, written)
+    return _NewTokens(length, longest, emit("max", last + 1 - written, 0), last, written)
 
 
-def _require_consistent(rules: Rules, step: _Step, cached: int) -> None:
+def _require_consistent(rules: Rules, step: _NewTokens, cached: int) -> None:
     """Refuse lengths that disagree with each other, or with a cache of `cached` rows."""
     rules.require_size(
         step.total,
@@ -100,8 +102,11 @@ def _require_consistent(rules: Rules, step: _Step, cached: int) -> None:
     rules.require_range(step.last, least_last, step.total - 1, outside("seqlens_k"))
 
 
-def _given_places(step: _Step, position_ids: OnnxValue) -> OnnxValue:
-    """A first prompt counts on from the very first of them, unless it is one of several chunks."""
+def _given_places(step: _NewTokens, position_ids: OnnxValue) -> OnnxValue:
+    """Return the tokens' rotary positions from `position_ids`.
+
+    A first prompt counts on from the very first id, unless it is one of several chunks.
+    """
     given = position_ids.narrow(1, 0, step.length)
     if isinstance(step.written, OnnxValue):  # padding may have any position
         return where(step.counted(step.length) < step.written, given, 0)
@@ -110,13 +115,13 @@ def _given_places(step: _Step, position_ids: OnnxValue) -> OnnxValue:
 
 
 def _grouped(x: OnnxValue, groups: int) -> OnnxValue:
-    """[batch, head, …] with its heads in groups. A single head broadcasts to them all."""
+    """Split the heads of [batch, head, …] into groups. A single head broadcasts to all."""
     batch, heads, *rest = x.shape
     return x.reshape(batch, *((1, 1) if same(heads, 1) else (groups, heads // groups)), *rest)
 
 
 def _softmax(scores: OnnxValue, sink: OnnxValue | None) -> OnnxValue:
-    """A sink is one more score, whose share goes to no value."""
+    """Normalise the scores. A sink is one more score, whose share goes to no value."""
     if sink is None:
         return emit("softmax", scores, 4)
     *outer, total = scores.shape
@@ -182,7 +187,10 @@ def group_query_attention(
     require(bool(key) == bool(value), "it has only one of key and value")
     require(bool(past_key) == bool(past_value), "it has only one of past_key and past_value")
 
-    step, data_type = _step(query, seqlens_k, total_sequence_length, query_seqlens), query.data_type
+    step, data_type = (
+        _locate_new_tokens(query, seqlens_k, total_sequence_length, query_seqlens),
+        query.data_type,
+    )
     rules = site.draft.rules
     _require_consistent(rules, step, cached=past_key.shape[2] if past_key else 0)
     counts = num_heads, kv_num_heads, kv_num_heads

@@ -13,7 +13,7 @@ _WIDE = DataType.FLOAT32
 
 
 def wide_sum(first: OnnxValue, *others: OnnxValue | None) -> OnnxValue:
-    """Of those that are there, in float32."""
+    """Add, in float32, the terms that are not None."""
     return sum((x.cast(_WIDE) for x in others if x), first.cast(_WIDE))
 
 
@@ -105,7 +105,7 @@ def embed_layer_norm(
     epsilon: float = 1e-12,
     mask_index_type: int = 1,
 ) -> list[OnnxValue]:
-    """`mask_index_type` only tells ONNX Runtime's inference whether the second output is used."""
+    """Sum the embeddings and normalise them. `mask_index_type` changes no result."""
     require(
         bool(segment_ids) == bool(segment_embedding),
         "it has only one of segment_ids and segment_embedding",

@@ -14,9 +14,9 @@ _WIDE = DataType.FLOAT32
 def rotated(
     x: OnnxValue, places: OnnxValue, cos: OnnxValue, sin: OnnxValue, is_interleaved: bool
 ) -> OnnxValue:
-    """[batch, token, head, size] in float32, turned by the tables' rows at [batch, token].
+    """Rotate float32 [batch, token, head, size] by the tables' rows at `places`.
 
-    What lies past twice the tables' width is left as it is.
+    `places` is [batch, token]. Elements past twice the tables' width are left as they are.
     """
     *outer, size = x.shape
     half = cos.shape[1]
