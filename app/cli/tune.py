@@ -1,6 +1,7 @@
 """`webnn-server tune`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -46,7 +47,8 @@ def _bundle(engine: Engine, path: Path, dims: Sequence[str]) -> Workload:
         raise InvalidError(f"{path}: {error.detail}") from None
     if guessed:
         console.print(f"{path.name}: assuming {' '.join(f'--dim {x}' for x in guessed)}")
-    return Workload(path.name, graph, sizes, BUNDLE_TOLERANCE)
+    # Made-up inputs need not meet the graph's rules on data.
+    return Workload(path.name, replace(graph, rules=()), sizes, BUNDLE_TOLERANCE)
 
 
 def _usual_sizes(graph: Graph, given: set[str]) -> list[str]:
