@@ -11,7 +11,6 @@ from webnn_server.shaders.target import Target
 from webnn_server.shaders.templates import ENVIRONMENT
 
 MAX_GROUPS_PER_DIMENSION = 65535
-_WORD_BYTES = {"vec2u": 8, "vec4u": 16, "vec4<f32>": 16, "vec4<i32>": 16, "vec4<u32>": 16}
 
 
 class Entropy(int):
@@ -42,7 +41,7 @@ class Kernel:
 
 
 def element_bytes(element: str) -> int:
-    return _WORD_BYTES.get(element, 4)
+    return {"vec2": 8, "vec4": 16}.get(element[:4], 4)
 
 
 def grid(groups: int) -> tuple[int, int]:

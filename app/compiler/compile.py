@@ -1,5 +1,6 @@
 """Compiles a graph into a plan: it lowers, fuses, writes the kernels and shares the buffers."""
 
+import math
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -8,6 +9,7 @@ from functools import partial
 
 from webnn_server.app.compiler.contents import with_contents
 from webnn_server.app.compiler.costs import work_of
+from webnn_server.app.compiler.epilogues import Epilogue
 from webnn_server.app.compiler.expressions import ExpressionWriter
 from webnn_server.app.compiler.fusion import LOOP_FREE_TEMPLATES, choose_stored
 from webnn_server.app.compiler.lowering import Lowered, lower, past_capacity
@@ -72,7 +74,7 @@ class _StepWriter:
         self._covered = recognised.covered
         self._shaders: dict[object, str] = {}
 
-    def write(self, value: Value, stage: Stage) -> Step:
+    def write(self, value: Value, stage: Stage, epilogue: Epilogue | None = None) -> Step:
         target, writer = self._target, KernelWriter(self._target, self._shaders)
         large = LARGE_SETUP if value.is_constant else LARGE_STEP
         is_large = not all(is_below(read.value.size, large) for read in stage.reads.values())
@@ -81,6 +83,11 @@ class _StepWriter:
         for name, number in stage.parameters.items():
             writer.parameter(number, name)
         reading = {name: expressions.define(name, read) for name, read in stage.reads.items()}
+        work = work_of(stage, reading, value)
+        if stage.result_vec4s is not None:
+            writer.parameter(stage.result_vec4s, "result_vec4s")
+        if epilogue:
+            work += expressions.define_epilogue(epilogue) * math.prod(epilogue.grid)
         kernel = writer.finish(
             stage.template,
             stage.constants,
@@ -101,7 +108,6 @@ class _StepWriter:
         indices = sorted(index for last in origins for index in self._covered.get(last, [last]))
         operators = ((index, self._graph.nodes[index].operator) for index in indices)
         references = tuple(OperatorRef(i, op.name, op.label) for i, op in operators)
-        work = work_of(stage, reading, value)
         return Step(kernel, references, work, stage.multiplications, value.loop)
 
 
@@ -262,14 +268,17 @@ def _compile(
         graph, nodes, target, fuse=fuse, max_values=max_values, check_wanted=check_wanted
     )
     ports = [*lowered.inputs.values(), *lowered.results]
-    numbers = _numbered(choose_stored(ports, target, check_wanted))
+    stored, epilogues = choose_stored(ports, target, check_wanted, fuse=fuse)
+    numbers = _numbered(stored)
     writer = _StepWriter(graph, target, numbers, recognised)
     setup: list[Step] = []
     steps: list[Step] = []
     for value in numbers:
         check_wanted()
+        epilogue = epilogues.get(value)
+        stages = (epilogue.stage,) if epilogue else _stages(value)
         (setup if value.is_constant else steps).extend(
-            writer.write(value, s) for s in _stages(value)
+            writer.write(value, stage, epilogue) for stage in stages
         )
 
     buffers = with_contents(_describe_buffers(numbers, lowered, steps), setup, graph.constants)

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from webnn_server.app.compiler.costs import ACCESS_WORK, call_work
+from webnn_server.app.compiler.epilogues import Epilogue
 from webnn_server.ops.ir.layout import Layout, StridedDimension
 from webnn_server.ops.ir.nodes import Call, Given, Literal, Position, StageInput, Value, View
 from webnn_server.ops.sizes import is_fixed, is_multiple, same
@@ -45,6 +46,8 @@ class ExpressionWriter:
         self._lines: dict[str, str] = {}
         self._known: dict[tuple[Value, _Index], str] = {}
         self._work = 0
+        self._sums: Value | None = None  # what an epilogue is given, instead of loading it
+        self._pairs: dict[_Index, _Index] = {}  # for an epilogue's element, the first of its sums
 
     def define(self, name: str, read: StageInput) -> int:
         """Write the WGSL function `name` that gives a read's elements. Return a call's work."""
@@ -59,8 +62,34 @@ class ExpressionWriter:
             returned, result = form.vec4, f"{form.vec4}({lanes})"
         else:
             returned, result = form.scalar, self._element(read.value, index)
+        return self._finish(f"fn {name}({signature}) -> {returned}", result)
+
+    def define_epilogue(self, epilogue: Epilogue) -> int:
+        """Write the WGSL function `epilogue`, from a vec4 of sums to the elements to store.
+
+        Return a call's work. Sizes stay parameters, so that layers of any width share a shader.
+        """
+        self._lines, self._known, self._work = {}, {}, 0
+        self._sums, self._bake_sizes = epilogue.sums, False
+        rows, vec4s = epilogue.grid
+        flat = self._let("row * params.result_vec4s + column")
+        sums = _Index(flat, None, (("row", rows), ("column", vec4s)))
+        if epilogue.joins_pairs:
+            places = []
+            for pair in range(2):
+                digits = ("row", rows), (self._let(f"column * 2u + {pair}u"), 2 * vec4s)
+                places.append(_Index(self._let(f"{flat} * 2u + {pair}u"), None, digits))
+                self._pairs[places[-1]] = sums._replace(lane=2 * pair)
+        else:
+            places = [sums._replace(lane=lane) for lane in range(4)]
+        form = self._result.data_type.storage
+        returned = f"vec2<{form.scalar}>" if epilogue.joins_pairs else form.vec4
+        lanes = ", ".join(self._element(self._result, place) for place in places)
+        heading = f"fn epilogue(row: u32, column: u32, sums: vec4f) -> {returned}"
+        return self._finish(heading, f"{returned}({lanes})")
+
+    def _finish(self, heading: str, result: str) -> int:
         body = "".join(f"    let {local} = {text};\n" for text, local in self._lines.items())
-        heading = f"fn {name}({signature}) -> {returned}"
         self._kernel.define(f"{heading} {{\n{body}    return {result};\n}}")
         return self._work + len(self._lines) // 2
 
@@ -151,6 +180,9 @@ class ExpressionWriter:
         )
 
     def _source_index(self, view: View, index: _Index) -> _Index:
+        first = None if view.coordinates else self._pairs.get(index)
+        if first and (place := view.layout.place_in_pairs) is not None:
+            return first._replace(lane=(first.lane or 0) + place)
         fixed = self._follow(view.layout, index)
         if not view.coordinates:
             return fixed
@@ -224,6 +256,8 @@ class ExpressionWriter:
         # An operator's closing reshape is no work of that operator.
         if not (isinstance(value, View) and value.origin == value.source.origin):
             self.origins.add(value.origin)
+        if value is self._sums:
+            return f"sums[{index.lane}]"
         if isinstance(value, Literal):
             return self._literal(value)
         if isinstance(value, Given):

@@ -1,6 +1,7 @@
 """Decides which values are kept in memory.
 
-Every other one is computed inside the kernel that reads it.
+Every other one is computed inside the kernel that reads it. If that kernel is element-wise and is
+the only reader of a product, it becomes the product's epilogue, and the product is not stored.
 
 A constant that would grow its data is never folded. It is computed in each kernel that reads it or,
 failing that, into scratch on every compute. That is what keeps narrow weights narrow.
@@ -11,7 +12,13 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from webnn_server.app.compiler.costs import MAX_KERNEL_COST, compile_cost, instructions
+from webnn_server.app.compiler.costs import (
+    MAX_EPILOGUE_COST,
+    MAX_KERNEL_COST,
+    compile_cost,
+    instructions,
+)
+from webnn_server.app.compiler.epilogues import Epilogue, find_epilogue, takes_from_pairs
 from webnn_server.ops.ir.nodes import Call, Computed, Literal, Position, Value, View
 from webnn_server.ops.sizes import is_fixed, quotient, typical
 from webnn_server.shaders import library
@@ -39,6 +46,14 @@ class _Budget:
     allows_loops: bool
     cost: int
     nodes: int
+    mapped: Value | None = None  # the result, while the kernel is an element-wise one
+
+
+class Fused(NamedTuple):
+    """The values that get a buffer, each after all that it reads, and which are epilogues."""
+
+    stored: list[Value]
+    epilogues: dict[Value, Epilogue]
 
 
 class _Bulk(NamedTuple):
@@ -94,10 +109,19 @@ def _repeats(view: View) -> bool:
     return not is_fixed(times) or typical(view.size) > MAX_REREADS * typical(view.source.size)
 
 
+def _is_read_once(uses: set[_Use]) -> bool:
+    """Return whether one kernel reads a value, and needs each element about once."""
+    if len(uses) == 2 and len({use.kernel for use in uses}) == 1:
+        return all(takes_from_pairs(use.route) for use in uses)
+    return len(uses) == 1 and not any(use.is_repeated for use in uses)
+
+
 class _Fuser:
     """Decides for each value, from the outputs backwards, whether it is fused or stored."""
 
-    def __init__(self, values: list[Value], target: Target) -> None:
+    def __init__(self, values: list[Value], kept: Iterable[Value], target: Target) -> None:
+        self.epilogues: dict[Value, Epilogue] = {}
+        self._kept = set(kept)  # these take no epilogue
         self._target = target
         self._unfolded = _unfold(values)
         self._uses: dict[Value, set[_Use]] = defaultdict(set)
@@ -140,9 +164,8 @@ class _Fuser:
     def _claim_room(self, value: Value) -> bool:
         """Fuse a value into its only reader, or a decoding into all, if the kernels have room."""
         uses = self._uses[value]
-        is_read_once = len(uses) == 1 and not any(use.is_repeated for use in uses)
         is_decoding = value in self._unfolded and instructions(value) <= DECODING_COST
-        if value.must_store or not (is_read_once or is_decoding):
+        if value.must_store or not (_is_read_once(uses) or is_decoding):
             return False
         cost, nodes = self._bulk_with(value)
         bindings = self._bindings_of(value.inputs) - self._bindings[value]
@@ -160,7 +183,30 @@ class _Fuser:
             kernel.cost += count * cost
             kernel.nodes += count * nodes
             kernel.bindings += count * bindings
+            kernel.mapped = None if _loops(value) else kernel.mapped
         return True
+
+    def _take_epilogue(self, value: Computed, uses: set[_Use]) -> _Budget | None:
+        """Make the only kernel that reads a value its epilogue, if both fit into one kernel.
+
+        Return the budget of that kernel.
+        """
+        kernels = {use.kernel for use in uses}
+        if len(kernels) != 1 or value in self._kept or (kernel := kernels.pop()).mapped is None:
+            return None
+        epilogue = find_epilogue(value, kernel.mapped, [use.route for use in uses])
+        bindings = self._bindings_of(value.inputs) - self._bindings[value]
+        cost, nodes = self._bulk_of(value.inputs, _Bulk(kernel.cost, kernel.nodes))
+        if (
+            epilogue is None
+            or kernel.bindings + bindings > self._target.max_bindings
+            or cost > MAX_EPILOGUE_COST
+        ):
+            return None
+        self.epilogues[kernel.mapped] = epilogue
+        kernel.bindings += bindings
+        kernel.cost, kernel.nodes, kernel.allows_loops, kernel.mapped = cost, nodes, False, None
+        return kernel
 
     def _start_kernel(self, result: Value, reads: Collection[Value], template: str) -> _Budget:
         bindings = self._target.segments(result.buffer_bytes) + self._bindings_of(reads)
@@ -187,8 +233,10 @@ class _Fuser:
         is_fused = value in self._trivial or self._claim_room(value)
         uses = self._uses.pop(value, set())
         if isinstance(value, Computed):
+            joint = self._take_epilogue(value, uses)
+            is_fused = joint is not None
             for stage in value.stages:
-                kernel = self._start_kernel(
+                kernel = joint or self._start_kernel(
                     value, [r.value for r in stage.reads.values()], stage.template
                 )
                 for name, read in stage.reads.items():
@@ -196,21 +244,21 @@ class _Fuser:
         elif is_fused:
             self._pass_on(value, uses)
         else:
-            self._pass_on(
-                value, {_Use(self._start_kernel(value, value.inputs, "map"), None, False)}
-            )
+            kernel = self._start_kernel(value, value.inputs, "map")
+            kernel.mapped = None if _loops(value) else value
+            self._pass_on(value, {_Use(kernel, None, False)})
         return not is_fused
 
 
 def choose_stored(
-    outputs: list[Value], target: Target, check_wanted: Callable[[], None]
-) -> list[Value]:
-    """Return the values that get a buffer, each after all that it reads."""
+    outputs: list[Value], target: Target, check_wanted: Callable[[], None], *, fuse: bool = True
+) -> Fused:
+    """Decide which values behind these outputs get a buffer. `fuse` allows epilogues."""
     values = _reachable(outputs)
-    fuser = _Fuser(values, target)
+    fuser = _Fuser(values, outputs if fuse else values, target)
     stored = []
     for value in reversed(values):
         check_wanted()
         if fuser.visit(value):
             stored.append(value)
-    return stored[::-1]
+    return Fused(stored[::-1], fuser.epilogues)

@@ -66,6 +66,13 @@ class Layout:
         steps = (self.offset, *(step for _, step in outer))
         return same(stride, 1) and self.has_whole_vec4s and all(is_multiple(n, 4) for n in steps)
 
+    @property
+    def place_in_pairs(self) -> int | None:
+        """0 or 1 if the map takes the first or the second of each pair of elements, else None."""
+        if len(self.dimensions) != 1 or not same(self.dimensions[0][1], 2):
+            return None
+        return next((place for place in (0, 1) if same(self.offset, place)), None)
+
     def split(self, shape: Shape) -> list[tuple[StridedDimension, ...]] | None:
         """Return the dimensions that make up each axis of `shape`, if none straddles two axes."""
         remaining = list(self.dimensions)

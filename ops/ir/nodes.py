@@ -177,6 +177,11 @@ class Stage:
     # Its work beyond reading each value once.
     multiplications: int = 0
     reloads: int = 0
+    # A template whose result is a float32 matrix may write it with `store_result(row, column, sum)`
+    # of `frame.wgsl`. This is the number of vec4s in a row of that matrix.
+    result_vec4s: int | None = None
+    # Whether `store_result` may also apply the element-wise operators that follow: the epilogue.
+    takes_epilogue: bool = False
 
 
 class Computed(Value):

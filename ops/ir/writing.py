@@ -9,6 +9,12 @@ from webnn_server.ops.ir.views import narrow
 from webnn_server.ops.shapes import replace_axis
 from webnn_server.ops.sizes import is_multiple
 from webnn_server.shaders.counting import ceil_div
+from webnn_server.shaders.storage import Format
+
+
+def word_of_four(form: Format) -> str:
+    """Return the WGSL type in which a kernel stores four elements of this format."""
+    return {64: "vec4u", 32: form.vec4, 16: "vec2u"}.get(form.bits, "u32")
 
 
 def map_stage(value: Value, destination: Value | None = None) -> Stage:
@@ -21,7 +27,7 @@ def map_stage(value: Value, destination: Value | None = None) -> Stage:
         "map",
         threads=ceil_div(value.size, 8 if form.bits == 4 else 4),
         reads=reads,
-        stores={64: "vec4u", 32: form.vec4, 16: "vec2u"}.get(form.bits, "u32"),
+        stores=word_of_four(form),
         parameters={"count": value.size},
         constants={"format": form, "placed": destination is not None},
     )

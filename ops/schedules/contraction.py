@@ -9,7 +9,7 @@ from webnn_server.ops.ir.nodes import Computed, Stage, StageInput, Value
 from webnn_server.ops.ir.views import fill, flipped, narrow, reshape
 from webnn_server.ops.schedules.factors import DEPTH_RANK, Placed, place_left, place_right
 from webnn_server.ops.schedules.reduction import reduce_axes
-from webnn_server.ops.schedules.tiling import ProductShape, choose_tiling
+from webnn_server.ops.schedules.tiling import ProductShape, choose_tiling, is_staged
 from webnn_server.ops.shapes import broadcast_shapes
 from webnn_server.ops.sizes import is_multiple, same
 from webnn_server.ops.tensor import DataType, Shape
@@ -112,6 +112,9 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
         * (depth + SETUP_DEPTH)
         * 16,
         reloads=batches * panels * depth * tiling.loads(rows),
+        result_vec4s=vec4s,
+        # Each epilogue makes a new shader, and a software driver compiles a large tile slowly.
+        takes_epilogue=tiling.rows == 1 or is_staged(target),
     )
     width = columns if is_multiple(columns, 4) else vec4s * 4
     partial = Computed(DataType.FLOAT32, (splits, *batch, rows, width), [stage])

@@ -157,7 +157,7 @@ fn masked(value: vec4f, mask: u32) -> vec4f { return bitcast<vec4f>(bitcast<vec4
         {% for m in range(1, bands) %}
         total{{ i }}_{{ j }} = select(total{{ i }}_{{ j }}, sum{{ m * band + i }}_{{ j }}, first == {{ m * band }}u);
         {% endfor %}
-        store(out_start + at{{ i }} * params.columns + column{{ j }}, total{{ i }}_{{ j }});
+        store_result(out_row + at{{ i }}, column{{ j }}, total{{ i }}_{{ j }});
         {% endfor %}
         {% endfor %}
     }

@@ -50,6 +50,6 @@ var<workgroup> partial_sums: array<vec4f, {{ tile_rows * workgroup_size }}>;
         for (var other = 0u; other < {{ slices }}u; other++) {
             total += partial_sums[slice * {{ workgroup_size }}u + other * {{ tile_vec4s }}u + x];
         }
-        store(out_start + (first_row + slice) * params.columns + column, total);
+        store_result(out_row + first_row + slice, column, total);
     }
 {% endblock %}

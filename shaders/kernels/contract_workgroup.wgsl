@@ -71,7 +71,7 @@ var<workgroup> b_tile: array<vec4f, {{ 4 * steps * tile_vec4s }}>;
         let row = first_row + {{ i * side }}u + y;
         let out_column = first_column + {{ j * side }}u + x;
         if (row < params.rows && out_column < params.columns) {
-            store(out_start + row * params.columns + out_column, sum{{ i }}_{{ j }});
+            store_result(out_row + row, out_column, sum{{ i }}_{{ j }});
         }
     }
     {% endfor %}

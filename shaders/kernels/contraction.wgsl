@@ -99,6 +99,6 @@ fn decode(words: vec4u, place: u32, block: Block) -> vec4f {
     let a_start = params.a_offset + a_batch(batch);
     let b_start = params.b_offset + b_batch(batch);
     let first_column = panel * {{ tile_vec4s }}u;
-    let out_start = matrix * params.rows * params.columns;
+    let out_row = matrix * params.rows;
 {% block product %}{% endblock %}
 {% endblock %}

@@ -9,6 +9,19 @@
     {% endfor %}
     {{ before }}{{ access.name }}_0[i]{{ after }};
 {%- endmacro %}
+{# Stores the four elements `v`, of 8 bits or more, as vec4 number `at`. #}
+{% macro store_four(format) %}
+    {% if format.bits == 64 %}
+    store(at * 2u, vec4u(v[0], v[1]));
+    store(at * 2u + 1u, vec4u(v[2], v[3]));
+    {% elif format.bits == 32 %}
+    store(at, v);
+    {% elif format.bits == 16 %}
+    store(at, vec2u({{ format.pack(["v[0]", "v[1]"]) }}, {{ format.pack(["v[2]", "v[3]"]) }}));
+    {% else %}
+    store(at, {{ format.pack(["v[0]", "v[1]", "v[2]", "v[3]"]) }});
+    {% endif %}
+{%- endmacro %}
 struct Params { {% for name in parameters %}{{ name }}: u32, {% endfor %}}
 @group(0) @binding(0) var<uniform> params: Params;
 {# Not a parameter: Mesa compiles in the value of a uniform that alone decides a branch. #}
@@ -50,6 +63,23 @@ fn load_{{ access.name }}(i: u32) -> {{ access.element }} {
 {% for function in functions %}
 {{ function }}
 {% endfor %}
+{% if "result_vec4s" in parameters %}
+{# The driver inlines the epilogue at every call of this function, so a template has few of them. #}
+fn store_result(row: u32, column: u32, sum: vec4f) {
+    let at = row * params.result_vec4s + column;
+    {% if epilogue_format is not defined %}
+    store(at, sum);
+    {% else %}
+    // Hidden, so that the driver cannot merge the epilogue's arithmetic with the sum's.
+    let v = epilogue(row, column, bitcast<vec4f>(bitcast<vec4u>(sum) + vec4u(hidden_zero)));
+    {% if epilogue_joins_pairs %}
+    store(at, {{ "v" if epilogue_format.bits == 32 else epilogue_format.pack(["v[0]", "v[1]"]) }});
+    {% else %}
+{{ store_four(epilogue_format) }}
+    {% endif %}
+    {% endif %}
+}
+{% endif %}
 {% block declarations %}{% endblock %}
 
 @compute @workgroup_size({{ workgroup_size }})

@@ -10,15 +10,6 @@
 {% else %}
     let v = element(thread);
     let at = {{ "destination(thread * 4u) / 4u" if placed else "thread" }};
-    {% if format.bits == 64 %}
-    store(at * 2u, vec4u(v[0], v[1]));
-    store(at * 2u + 1u, vec4u(v[2], v[3]));
-    {% elif format.bits == 32 %}
-    store(at, v);
-    {% elif format.bits == 16 %}
-    store(at, vec2u({{ format.pack(["v[0]", "v[1]"]) }}, {{ format.pack(["v[2]", "v[3]"]) }}));
-    {% else %}
-    store(at, {{ format.pack(["v[0]", "v[1]", "v[2]", "v[3]"]) }});
-    {% endif %}
+{{ store_four(format) }}
 {% endif %}
 {% endblock %}
