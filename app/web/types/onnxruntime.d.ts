@@ -1,5 +1,5 @@
-import type { Env, InferenceSession, Tensor } from "onnxruntime-common";
-import type { ServerAddress, measure } from "./common.js";
+import type { Env } from "onnxruntime-common";
+import type { ServerAddress } from "./common.js";
 
 export { InferenceSession, Tensor } from "onnxruntime-common";
 export { measure, type Measurement, type ServerAddress } from "./common.js";
@@ -22,11 +22,4 @@ export const env: Env & { server: ServerSettings };
 /** Sets `env.server`. From npm, call it before the first session. */
 export function install(settings: ServerSettings): void;
 
-declare const ort: {
-  InferenceSession: typeof InferenceSession;
-  Tensor: typeof Tensor;
-  env: typeof env;
-  install: typeof install;
-  measure: typeof measure;
-};
-export default ort;
+export * as default from "./onnxruntime.js";
