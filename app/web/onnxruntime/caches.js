@@ -36,9 +36,11 @@ export class Caches {
       this.#budget = Math.min(this.#budget + chargeFor(data), MOST_BUDGET_BYTES);
       return;
     }
-    this.remove(data.held.handle);
-    this.#entries.set(data.held.handle, { data: new WeakRef(data), charge: chargeFor(data) });
-    this.#charged += chargeFor(data);
+    const { handle } = data.held;
+    const entry = this.#entries.get(handle) ?? { data: new WeakRef(data), charge: chargeFor(data) };
+    this.remove(handle);
+    this.#entries.set(handle, entry);
+    this.#charged += entry.charge;
   }
 
   /** @param {number} handle */
@@ -52,7 +54,8 @@ export class Caches {
    * share a round trip with the next request. The promise never rejects.
    * @param {KeptData[]} inUse They stay, and do not count.
    */
-  trim(inUse, budget = this.#budget) {
+  async trim(inUse, budget = this.#budget) {
+    if (this.#charged <= budget) return;
     const spared = new Set(inUse.map(({ held }) => held?.handle));
     let excess = this.#chargeWithout(spared) - budget;
     const spills = [];
@@ -65,7 +68,7 @@ export class Caches {
       entry.spilling ??= data?.spill().catch(() => (entry.spilling = undefined));
       spills.push(entry.spilling);
     }
-    return Promise.all(spills);
+    await Promise.all(spills);
   }
 
   /**

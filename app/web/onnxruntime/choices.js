@@ -1,15 +1,18 @@
 // What an import must know of a run, for a model that no one graph can serve: the rank of an input
 // that declares none, and the sizes and small inputs that the importer wants as constants.
 
+import { check, shown } from "../polyfill/idl.js";
+import { KeptData } from "./tensors.js";
+
 /** @import { Tensor } from "onnxruntime-common" */
 /** @import { Choices } from "./model.js" */
 /** @typedef {{name: string, dataType: Tensor.Type, shape: (number | string)[] | null}} Port */
-/** @typedef {Record<string, Tensor>} Feeds */
+/** @typedef {Record<string, Tensor | KeptData>} Feeds */
 
 // The most elements that the importer would ask for as a constant.
 const MOST_SETTINGS = 16;
 
-/** @param {Tensor} tensor */
+/** @param {Tensor | KeptData} tensor */
 const isSetting = ({ type, size }) => type.includes("int") && size <= MOST_SETTINGS;
 
 /**
@@ -65,8 +68,10 @@ export class Wanted {
       }),
     );
     const set = Array.from(this.#values, (name) => {
-      const { dims, data } = feeds[name];
-      return `${name}=${spelled(dims, [...data])}`;
+      const feed = feeds[name];
+      const fault = `the input ${shown(name)} must be a constant, so call its getData() first`;
+      check(!(feed instanceof KeptData), fault);
+      return `${name}=${spelled(feed.dims, [...feed.data])}`;
     });
     const rank = this.#unranked.map(({ name }) => [name, feeds[name].dims.length]);
     return { dim, set, rank: Object.fromEntries(rank) };

@@ -3,7 +3,7 @@
 import { concatenate } from "../polyfill/frames.js";
 import { toBytes } from "../polyfill/idl.js";
 import { Held } from "./connection.js";
-import { keptOf, lostTensors, webnnType } from "./tensors.js";
+import { KeptData, lostTensors, webnnType } from "./tensors.js";
 
 /** @import { Tensor } from "onnxruntime-common" */
 /** @import { Connection } from "./connection.js" */
@@ -23,7 +23,7 @@ function areEqual(a, b) {
 
 /**
  * The one element that fills the tensor, as it does an attention mask.
- * @param {Tensor} tensor
+ * @param {Tensor | KeptData} tensor
  * @param {Uint8Array} bytes
  */
 function filler({ type, size }, bytes) {
@@ -39,11 +39,11 @@ export class Inputs {
   /**
    * The `inputs` and the payload of a compute.
    * @param {Connection} connection
-   * @param {[string, Tensor][]} feeds Their data must never change.
+   * @param {[string, Tensor | KeptData][]} feeds Their data must never change.
    */
   send(connection, feeds) {
     const lost = feeds.flatMap(([name, tensor]) => {
-      const on = keptOf(tensor)?.held?.connection;
+      const on = tensor instanceof KeptData && tensor.held?.connection;
       return on && on !== connection ? { name, on } : [];
     });
     if (lost.length) {
@@ -57,7 +57,7 @@ export class Inputs {
     const inputs = Object.create(null);
     const inline = new Map();
     for (const [name, tensor] of feeds) {
-      const kept = keptOf(tensor);
+      const kept = tensor instanceof KeptData ? tensor : undefined;
       if (kept?.isCache) connection.caches.use(kept);
       if (kept?.held) {
         inputs[name] = kept.held.handle;
@@ -65,7 +65,7 @@ export class Inputs {
         continue;
       }
       const descriptor = { dataType: webnnType(tensor.type), shape: tensor.dims };
-      const bytes = kept?.bytes ?? toBytes(tensor.data, name);
+      const bytes = toBytes(tensor instanceof KeptData ? tensor.bytes : tensor.data, name);
       const element = filler(tensor, bytes);
       if (element || bytes.length <= MOST_INLINE_BYTES) {
         inputs[name] = element ? { ...descriptor, repeated: true } : descriptor;

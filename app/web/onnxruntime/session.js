@@ -6,9 +6,9 @@ import { Wanted } from "./choices.js";
 import { Connection } from "./connection.js";
 import { Inputs } from "./inputs.js";
 import { Outputs } from "./outputs.js";
-import { keptOf, snapshot } from "./tensors.js";
+import { KeptData, snapshot } from "./tensors.js";
 
-/** @import { InferenceSession, InferenceSessionHandler } from "onnxruntime-common" */
+/** @import { InferenceSession, InferenceSessionHandler, Tensor } from "onnxruntime-common" */
 /** @import { Address } from "../polyfill/connect.js" */
 /** @import { Feeds, Port } from "./choices.js" */
 /** @import { Choices, Model } from "./model.js" */
@@ -29,6 +29,9 @@ const metadata = ({ name, dataType, shape }) => ({
   type: dataType,
   shape: shape ?? [],
 });
+
+/** @param {Feeds} feeds */
+const keptAmong = (feeds) => Object.values(feeds).filter((feed) => feed instanceof KeptData);
 
 /** @implements {InferenceSessionHandler} */
 export class Session {
@@ -128,7 +131,7 @@ export class Session {
 
   /**
    * Run the model on the values that the inputs have now, after the session's earlier runs.
-   * @param {Feeds} given
+   * @param {Record<string, Tensor>} given
    * @param {Fetches} fetches
    */
   async run(given, fetches) {
@@ -139,7 +142,7 @@ export class Session {
       for (const [name, tensor] of Object.entries(given)) feeds[name] = snapshot(tensor);
       return await this.#inTurn(() => this.#runReconnecting(feeds, fetches));
     } finally {
-      for (const tensor of Object.values(feeds)) tensor.dispose();
+      for (const data of keptAmong(feeds)) data.release();
     }
   }
 
@@ -165,14 +168,14 @@ export class Session {
    * @param {Fetches} fetches
    */
   #runWithRoom(connection, feeds, fetches) {
-    const inUse = Object.values(feeds).flatMap((tensor) => keptOf(tensor) ?? []);
+    const inUse = keptAmong(feeds);
     return connection.caches.withRoom(inUse, () => {
       if (this.#outputs.hasCaches) connection.caches.trim(inUse);
       return this.#runOn(connection, feeds, fetches);
     });
   }
 
-  /** @param {Feeds} feeds */
+  /** @param {Record<string, Tensor>} feeds */
   #checkFeeds(feeds) {
     for (const [name, tensor] of Object.entries(feeds)) {
       const [input, port] = [
@@ -189,7 +192,7 @@ export class Session {
    * @param {Connection} connection
    * @param {Feeds} feeds
    * @param {Fetches} fetches
-   * @returns {Promise<Feeds>}
+   * @returns {Promise<Record<string, Tensor>>}
    */
   async #runOn(connection, feeds, fetches) {
     let imported;

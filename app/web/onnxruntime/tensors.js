@@ -20,7 +20,7 @@ const ARRAYS = {
   int8: Int8Array,
 };
 
-/** @type {WeakMap<Tensor, KeptData>} */
+/** @type {WeakMap<Tensor, KeptData>} Until the tensor is downloaded or disposed of. */
 const kept = new WeakMap();
 
 /** @param {string} type */
@@ -37,7 +37,7 @@ export const inPage = (type, buffer, dims) =>
 
 /** The data of an output that stayed on the server. It is freed when its last tensor lets go. */
 export class KeptData {
-  users = 0;
+  #users = 0;
   /** @type {Uint8Array<ArrayBuffer> | undefined} Set in place of `held` once it is spilled. */
   bytes;
 
@@ -50,7 +50,8 @@ export class KeptData {
     /** @type {Held | undefined} */
     this.held = held;
     this.name = name;
-    this.dataType = dataType;
+    this.type = dataType;
+    this.size = dims.reduce((size, length) => size * length, 1);
     this.dims = dims;
     this.isCache = isCache;
     this.byteLength = byteLength({ dataType: webnnType(dataType), shape: dims });
@@ -71,12 +72,17 @@ export class KeptData {
   /** Move the data into the page. The server's copy is released only once it has arrived. */
   async spill() {
     const bytes = await this.read();
-    if (this.users) this.bytes = bytes;
+    if (this.#users) this.bytes = bytes;
     this.#leaveServer();
   }
 
+  share() {
+    this.#users++;
+    return this;
+  }
+
   release() {
-    if (--this.users) return;
+    if (--this.#users) return;
     this.bytes = undefined;
     this.#leaveServer();
   }
@@ -86,12 +92,6 @@ export class KeptData {
     this.held = undefined;
   }
 }
-
-/**
- * Return a tensor's kept data, unless it has none, or is downloaded or disposed of.
- * @param {Tensor} tensor
- */
-export const keptOf = (tensor) => kept.get(tensor);
 
 /**
  * Return the error for kept tensors that are on a connection which cannot be used.
@@ -114,7 +114,7 @@ export function lostTensors(names, { link }) {
  * @returns {Tensor}
  */
 export function onServer(data, location) {
-  const { dataType, dims } = data;
+  const { type: dataType, dims } = data;
   const dispose = () => void (kept.delete(tensor) && data.release());
   /** @returns {Promise<any>} */
   async function download() {
@@ -127,20 +127,19 @@ export function onServer(data, location) {
   const options = { dataType: /** @type {const} */ ("uint8"), dims: [...dims], dispose, download };
   /** @type {Tensor} */
   const tensor = Object.assign(create(/** @type {any} */ ({}), options), { type: dataType });
-  data.users++;
-  kept.set(tensor, data);
+  kept.set(tensor, data.share());
   return tensor;
 }
 
 /**
- * Return a tensor that has this one's present value, whatever its owner does to it later.
- * Dispose of it after use.
+ * Return a tensor's present value, which stays the same whatever its owner does later.
+ * Release it after use, if it is kept data.
  * @param {Tensor} tensor
- * @returns {Tensor}
+ * @returns {Tensor | KeptData}
  */
 export function snapshot(tensor) {
-  const data = keptOf(tensor);
-  if (data) return onServer(data, tensor.location);
+  const data = kept.get(tensor);
+  if (data) return data.share();
   // Node's Buffer has a `slice` of its own, which does not copy.
   const copy = Uint8Array.prototype.slice.call(tensor.data);
   return new Tensor(/** @type {any} */ (tensor.type), copy, [...tensor.dims]);
