@@ -13,7 +13,7 @@ from webnn_server.ops.ir.views import coordinate, fill, reshape, reverse
 from webnn_server.ops.operator import ANY, FLOATS, SUMMABLE, Formula, Operand, Operator
 from webnn_server.ops.parameters import Boolean, Unsigned, UnsignedList
 from webnn_server.ops.schedules.reduction import moment, reduce_axes, running_sum
-from webnn_server.ops.schedules.rows import lies_in_rows, softmax_rows
+from webnn_server.ops.schedules.rows import LONGEST_CHUNKED_ROW, lies_in_rows, softmax_rows
 from webnn_server.ops.shapes import check_axes, check_axis
 from webnn_server.ops.sizes import MAX_DIMENSION
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape, bounds_of
@@ -236,7 +236,7 @@ class Softmax(AlongAxis, name="softmax"):
         return powers / powers.sum(self.axis, keepdims=True)
 
     def lower(self, target: Target, input: Value) -> Value:
-        if lies_in_rows(target, input, [self.axis]):
+        if lies_in_rows(target, input, [self.axis], LONGEST_CHUNKED_ROW):
             return softmax_rows(target, input, self.axis)
         peak = reduce_axes(target, "max", input, [self.axis])
         # Computing the powers twice costs less than storing them.

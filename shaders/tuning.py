@@ -43,7 +43,7 @@ class Tuning(BaseModel):
     # A workgroup takes a row of a softmax or a norm together, rather than a thread each row.
     shares_rows: bool
     # The threads that share a row of attention. A subgroup of unknown size counts as 1.
-    attention_team: Literal[1, 4, "subgroup"]
+    attention_team: Literal[1, "subgroup", "workgroup"]
     # Threads in a workgroup of an element-wise kernel, and of a reduction or a sliding window.
     map_workgroup: Literal[64, 128, 256]
     loop_workgroup: Literal[16, 64, 256]
@@ -94,7 +94,7 @@ GPU = Tuning(
     busy_threads=32768,
     interleaves=True,
     shares_rows=True,
-    attention_team="subgroup",
+    attention_team="workgroup",
     map_workgroup=256,
     loop_workgroup=64,
     strip=4,

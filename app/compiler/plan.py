@@ -13,7 +13,7 @@ from webnn_server.app.compiler.memory import Lifetime, peak_live_bytes
 from webnn_server.app.compiler.verdict import PlannedRule, refusal_for
 from webnn_server.app.graph.model import Cut
 from webnn_server.ops.ir.nodes import Loop
-from webnn_server.ops.sizes import Evaluation, Sizes, Trace
+from webnn_server.ops.sizes import Evaluation, Sizes, Trace, smaller
 from webnn_server.ops.sizes.table import SizeTable, shape_key
 from webnn_server.ops.tensor import Descriptor
 from webnn_server.shaders.kernel import Kernel
@@ -68,6 +68,7 @@ class _Stretch(NamedTuple):
     times: int
     work: SizeTable[int]
     multiplications: SizeTable[int]
+    dispatches: SizeTable[int]  # 0 for a step that is idle, or else 1
 
 
 class _Tables(NamedTuple):
@@ -88,7 +89,8 @@ class _Tables(NamedTuple):
             work = {at: step.work for at, step in run}
             products = SizeTable({at: plan.steps[at].multiplications for at in work})
             times = loop.count if loop else 1
-            stretches.append(_Stretch(list(work), times, SizeTable(work), products))
+            busy = SizeTable({at: smaller(plan.steps[at].kernel.groups, 1) for at in work})
+            stretches.append(_Stretch(list(work), times, SizeTable(work), products, busy))
         firsts: dict[Hashable, str] = {}
         first_alike = {
             name: firsts.setdefault((x.data_type, x.counted_axis, shape_key(x.shape)), name)
@@ -200,7 +202,8 @@ class Plan:
 
     @cached_property
     def dispatches(self) -> int:
-        return sum(len(x.places) * self.evaluate(x.times) for x in self._tables.stretches)
+        evaluate = self.evaluate
+        return sum(x.dispatches.total(evaluate) * evaluate(x.times) for x in self._tables.stretches)
 
     @cached_property
     def work(self) -> int:

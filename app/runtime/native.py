@@ -22,6 +22,8 @@ def encode(
     set_group = lib.wgpuComputePassEncoderSetBindGroup
     dispatch = lib.wgpuComputePassEncoderDispatchWorkgroups
     for pipeline, bindings, (across, down) in dispatches:
+        if not across:  # a stage that is idle at these sizes
+            continue
         if pipeline is not current:
             lib.wgpuComputePassEncoderSetPipeline(native, (current := pipeline)._internal)
         set_group(native, 0, bindings._internal, 0, no_offsets)

@@ -182,6 +182,7 @@ class Stage:
     result_vec4s: int | None = None
     # Whether `store_result` may also apply the element-wise operators that follow: the epilogue.
     takes_epilogue: bool = False
+    may_idle: bool = False  # it stays in the plan at sizes that give it no threads
 
 
 class Computed(Value):
@@ -190,7 +191,7 @@ class Computed(Value):
     def __init__(self, data_type: DataType, shape: Shape, stages: Sequence[Stage]) -> None:
         reads = [read.value for stage in stages for read in stage.reads.values()]
         super().__init__(data_type, shape, reads)
-        self.stages = tuple(stage for stage in stages if stage.threads)
+        self.stages = tuple(stage for stage in stages if stage.may_idle or stage.threads)
         self.must_store, self.must_fuse = True, False
 
     def _inherited_bytes(self) -> int:

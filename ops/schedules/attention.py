@@ -1,19 +1,23 @@
 """softmax(query · key) · value in one pass over the keys, so that no score reaches memory."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from webnn_server.ops.ir.inlining import Inlined, inline
 from webnn_server.ops.ir.nodes import Call, Computed, Given, Literal, Stage, StageInput, Value, View
 from webnn_server.ops.ir.views import (
+    broadcast,
+    fill,
     is_plain_view,
-    narrow,
     reshape,
     steady_run,
     stored,
+    strided,
 )
 from webnn_server.ops.ir.windows import pad_to_multiple
-from webnn_server.ops.sizes import is_below, is_fixed, larger, quotient, same, smaller
+from webnn_server.ops.ir.writing import map_stage
+from webnn_server.ops.sizes import apply, is_below, is_fixed, larger, quotient, same, smaller
 from webnn_server.ops.tensor import DataType, Shape
 from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
@@ -23,25 +27,42 @@ MOST_OWN_VEC4S = 32  # of a head, in one thread's registers
 MOST_TILE_VEC4S = 32  # of queries and sums together
 MOST_ITERATION_LOADS = 16  # of keys and values, in one iteration of the loop
 FEW_ROWS = 8  # a decoder's step, in which the keys must be shared out to fill the device
-LONGEST_SPLIT = 8192  # keys for one thread; see the loop cap in `reduction`
-SHORTEST_SPLIT = 32
 MOST_SPLITS = 128
+SPLIT_UNIT = 32  # a split has a multiple of this many keys, and so whole blocks of any kernel
+MOST_UNSKIPPED_TOKENS = 128  # in a shorter prompt, finding the masked keys saves nothing
 SOFTMAX_STEP = 16  # takes as long as this many multiplications for each score
+_STAGING_THREADS = 64
+_STAGED_VEC4S = 16  # of each head at a time, so that a tile fits 16 KiB of workgroup memory
 _OWN_BINDINGS = 4
 _ROW_AXIS, _KEY_AXIS = 3, 4
 
 
-def _team(target: Target) -> int:
-    """Return how many threads share a row. Each takes a slice of the head."""
-    team = target.tuning.attention_team
-    if team == "subgroup":
-        return target.subgroup_size or 1
-    return team if target.has_subgroups else 1
+class _Tiling(NamedTuple):
+    """How one of the attention kernels divides its work."""
+
+    template: str
+    team: int  # the threads that share a row
+    threads: int  # of a tile
+    rows: int  # of a tile
+    block_keys: int  # taken in one iteration of its loop
+    most_unsplit_keys: int  # so few that a second dispatch would cost more than it saves
+    longest_split: int  # see the loop cap in `reduction`
+    constants: Mapping[str, int]
+
+
+def _register_team(target: Target) -> int:
+    """Return how many threads share a row in the kernel that has no barrier."""
+    return (target.subgroup_size or 1) if target.tuning.attention_team == "subgroup" else 1
+
+
+def _is_staged(target: Target) -> bool:
+    return target.tuning.attention_team == "workgroup"
 
 
 def fits_registers(target: Target, *head_sizes: int) -> bool:
     """Return whether heads of these sizes are narrow enough for the attention kernel."""
-    widest = min(WIDEST_HEAD, 4 * MOST_OWN_VEC4S * _team(target))
+    in_registers = 4 * MOST_OWN_VEC4S * _register_team(target)
+    widest = WIDEST_HEAD if _is_staged(target) else min(WIDEST_HEAD, in_registers)
     return all(is_below(size, widest + 1) for size in head_sizes)
 
 
@@ -76,55 +97,128 @@ def _grouping(batch: Shape, key: Value, value: Value) -> Shape:
     return math.prod(batch) // group // heads, heads, group
 
 
-def _scores(target: Target, adjusted: Value) -> Value:
+def _varies(value: Value, axis: int) -> bool:
+    return not same(steady_run(value, axis), value.shape[axis])
+
+
+def _scores(target: Target, adjusted: Value) -> Inlined:
     """Inline the scaling and masking of the scores, so that only the parts of a mask that grow
     linearly with the length are stored.
     """
 
     def is_square(_: Call, placed: Value) -> bool:
-        axes = (_ROW_AXIS, _KEY_AXIS)
-        return not any(same(steady_run(placed, axis), placed.shape[axis]) for axis in axes)
+        return _varies(placed, _ROW_AXIS) and _varies(placed, _KEY_AXIS)
 
     inlined = inline(adjusted, is_square)
     if len(inlined.leaves) > target.max_bindings - _OWN_BINDINGS:
         inlined = inline(adjusted, lambda *_: False)
-    return inlined.value
+    return inlined
 
 
-def _tile(team: int, rows: int, own_vec4s: int) -> tuple[int, int]:
-    """Return how many rows a team takes, and how many of those make a band: a power of two."""
+def _register_tiling(target: Target, rows: int, depth_vec4s: int, width_vec4s: int) -> _Tiling:
+    """Tile for `attention.wgsl`. A team's rows come in bands, whose size is a power of two."""
+    team = _register_team(target)
+    own_vec4s = ceil_div(depth_vec4s, team) + ceil_div(width_vec4s, team)
     most = max(MOST_TILE_VEC4S // own_vec4s, 1)
-    if not is_below(rows, FEW_ROWS + 1):
-        return 1 if team == 1 else max(min(most, 16) // team, 1) * team, team
-    band = min(1 << (int(rows) - 1).bit_length(), team)
-    return max(min(ceil_div(rows, band), most // band), 1) * band, band
+    if is_below(rows, FEW_ROWS + 1):
+        band = min(1 << (int(rows) - 1).bit_length(), team)
+        tile_rows = max(min(ceil_div(rows, band), most // band), 1) * band
+    else:
+        band, tile_rows = team, 1 if team == 1 else max(min(most, 16) // team, 1) * team
+    block_keys = next((n for n in (4, 2) if n * own_vec4s <= MOST_ITERATION_LOADS), 1)
+    return _Tiling("attention", team, team, tile_rows, block_keys, 256, 8192, {"band": band})
 
 
-def _split_keys(target: Target, rows: int, keys: int, threads: int) -> int:
-    """Return how many keys one team takes."""
-    if not is_below(rows, FEW_ROWS + 1):
-        return keys if keys <= LONGEST_SPLIT else LONGEST_SPLIT
-    if is_below(keys, 8 * SHORTEST_SPLIT):
-        return keys
-    splits = smaller(ceil_div(target.busy_threads, 4 * threads), MOST_SPLITS)
-    return smaller(larger(ceil_div(keys, splits), SHORTEST_SPLIT), LONGEST_SPLIT)
-
-
-def _merged(partial: Value, *, zeroes_nan: bool) -> Value:
-    """Merge the splits of the keys, from [split, row, width + 4] to [row, width].
-
-    The last vec4 says how much each split weighs.
-    """
-    splits, rows, width = *partial.shape[:2], partial.shape[2] - 4
-    stage = Stage(
-        "attention_merge",
-        threads=rows * (width // 4),
-        reads={"partial": StageInput(partial, as_vec4=True)},
-        stores="vec4<f32>",
-        parameters={"splits": splits, "rows": rows, "width": width // 4},
-        constants={"zeroes_nan": zeroes_nan},
+def _staged_tiling(rows: int, width_vec4s: int) -> _Tiling:
+    """Tile for `attention_staged.wgsl`. Fewer rows or wider heads get a larger team."""
+    if is_below(rows, FEW_ROWS + 1):
+        team, rows_each, keys_each = 16, 1 if rows <= 4 else 2, 2
+    else:
+        team, rows_each, keys_each = (4, 2, 4) if width_vec4s <= MOST_OWN_VEC4S else (8, 2, 2)
+    return _Tiling(
+        "attention_staged",
+        team,
+        threads=_STAGING_THREADS,
+        rows=_STAGING_THREADS // team * rows_each,
+        block_keys=team * keys_each,
+        most_unsplit_keys=128,
+        longest_split=4096,
+        constants={"staged_vec4s": _STAGED_VEC4S},
     )
-    return Computed(DataType.FLOAT32, (rows, width), [stage])
+
+
+def _keys_in_split(keys: int, splits: int, most_unsplit: int, longest: int) -> int:
+    if keys <= most_unsplit:
+        return most_unsplit
+    return min(ceil_div(keys, max(splits, 1) * SPLIT_UNIT) * SPLIT_UNIT, longest)
+
+
+def _split_keys(target: Target, tiling: _Tiling, rows: int, keys: int, tiles: int) -> int:
+    """Return how many keys one tile takes.
+
+    For a decoder's step this records no guard, so one plan serves a cache of any length.
+    """
+    if not (_is_staged(target) or is_below(rows, FEW_ROWS + 1)):
+        return keys if keys <= tiling.longest_split else tiling.longest_split
+    splits = smaller(ceil_div(target.busy_threads, 4 * tiles * tiling.threads), MOST_SPLITS)
+    arguments = keys, splits, tiling.most_unsplit_keys, tiling.longest_split
+    most = apply(_keys_in_split, *arguments, limits=(SPLIT_UNIT, tiling.longest_split))
+    return smaller(most, keys)
+
+
+def _merge_stage(splits: int, rows: int, width_vec4s: int, *, zeroes_nan: bool) -> Stage:
+    """Return the stage that blends all splits into the first. With one split it has no threads."""
+    return Stage(
+        "attention_merge",
+        threads=rows * width_vec4s * smaller(splits - 1, 1),
+        reads={},
+        stores="vec4<f32>",
+        parameters={"splits": splits, "rows": rows, "width": width_vec4s},
+        constants={"zeroes_nan": zeroes_nan, "reads_output": True},
+        reloads=2 * (splits - 1) * rows * width_vec4s,
+        may_idle=True,
+    )
+
+
+def _largest_squares(vectors: Mapping[str, StageInput]) -> Value:
+    """Return the bits of the largest squared length among the queries, the keys and the values."""
+    outer, heads, group, length, depth = vectors["query"].value.shape
+    *_, keys, width = vectors["value"].value.shape
+    count = larger(group * length, keys)
+    stage = Stage(
+        "attention_lengths",
+        threads=outer * heads * count,
+        reads=vectors,
+        stores="atomic<u32>",
+        parameters={"heads": heads, "count": count, "group": group, "length": length, "keys": keys},
+        constants={"atomic": "atomicMax", "depth_vec4s": depth // 4, "width_vec4s": width // 4},
+    )
+    return Computed(DataType.UINT32, (4,), [map_stage(fill(DataType.UINT32, 0, (4,))), stage])
+
+
+def _key_spans(target: Target, vectors: Mapping[str, StageInput], scores: Inlined) -> Value | None:
+    """Return each row's first key that can have a share, and the end of such keys.
+
+    The result is [outer, heads, group, token, 2], or None where it would not repay its cost.
+    """
+    *whole, keys = scores.value.shape
+    varying = [any(_varies(leaf, axis) for leaf in scores.leaves) for axis in range(_KEY_AXIS + 1)]
+    has_room = len(scores.leaves) < target.max_bindings - _OWN_BINDINGS
+    if not (has_room and all(varying[_ROW_AXIS:]) and whole[_ROW_AXIS] > MOST_UNSKIPPED_TOKENS):
+        return None
+    shape = [size if varies else 1 for size, varies in zip(whole, varying, strict=False)]
+    _, heads, group, length = shape
+    stage = Stage(
+        "attention_spans",
+        threads=math.prod(shape),
+        reads={
+            "score": StageInput(scores.value, by_axes=True, is_given=True),
+            "largest_square": StageInput(_largest_squares(vectors)),
+        },
+        stores="vec2u",
+        parameters={"heads": heads, "group": group, "length": length, "keys": keys},
+    )
+    return broadcast(Computed(DataType.UINT32, (*shape, 2), [stage]), (*whole, 2))
 
 
 def attend(
@@ -135,12 +229,14 @@ def attend(
     adjust: Callable[[Value], Value],
     *,
     zeroes_nan: bool,
+    is_monotonic: bool,
 ) -> Value:
     """Compute attention as [matrices, rows, width], from a query [..., rows, depth], a key [...,
     keys, depth] and a value [..., keys, width].
 
     All are float32 and have as many matrices. `adjust` scales and masks the scores, element by
-    element. With `zeroes_nan`, a row whose softmax is NaN has shares of 0 instead.
+    element. With `zeroes_nan`, a row whose softmax is NaN has shares of 0 instead. If `adjust`
+    `is_monotonic`, a long prompt skips the keys that its mask is certain to give a share of 0.
     """
     batch, (length, _), (keys, width) = query.shape[:-2], query.shape[-2:], value.shape[-2:]
     query, key, value = (
@@ -149,52 +245,64 @@ def attend(
     )
     outer, heads, group = leading = _grouping(batch, key, value)
     query, key, value = (reshape(x, (*leading, *x.shape[1:])) for x in (query, key, value))
-    scores = reshape(adjust(Given((*batch, length, keys))), (*leading, length, keys))
+    adjusted = reshape(adjust(Given((*batch, length, keys))), (*leading, length, keys))
+    scores = _scores(target, adjusted)
+    vectors = {"query": query, "key": _cached(key).value, "value": _cached(value).value}
+    reads = {name: StageInput(x, as_vec4=True, by_axes=True) for name, x in vectors.items()}
+    spans = _key_spans(target, dict(reads), scores) if is_monotonic else None
+    reads["score"] = StageInput(scores.value, by_axes=True, is_given=True)
+    if spans:
+        reads["span"] = StageInput(spans, by_axes=True)
 
-    team, rows, matrices = _team(target), group * length, outer * heads
+    rows, matrices = group * length, outer * heads
     depth_vec4s, width_vec4s = query.shape[-1] // 4, value.shape[-1] // 4
-    own_vec4s = ceil_div(depth_vec4s, team) + ceil_div(width_vec4s, team)
-    tile_rows, band = _tile(team, rows, own_vec4s)
-    row_tiles = ceil_div(rows, tile_rows)
-    split_keys = _split_keys(target, rows, keys, matrices * row_tiles * team)
+    tiling = (
+        _staged_tiling(rows, width_vec4s)
+        if _is_staged(target)
+        else _register_tiling(target, rows, depth_vec4s, width_vec4s)
+    )
+    row_tiles = ceil_div(rows, tiling.rows)
+    split_keys = _split_keys(target, tiling, rows, keys, matrices * row_tiles)
     is_split = not same(split_keys, keys)
     splits = ceil_div(keys, split_keys) if is_split else 1
-    steps = matrices * row_tiles * keys
-    stage = Stage(
-        "attention",
-        threads=splits * matrices * row_tiles * team,
-        reads={
-            "query": StageInput(query, as_vec4=True, by_axes=True),
-            "key": StageInput(_cached(key).value, as_vec4=True, by_axes=True),
-            "value": StageInput(_cached(value).value, as_vec4=True, by_axes=True),
-            "score": StageInput(_scores(target, scores), by_axes=True, is_given=True),
-        },
-        stores="vec4<f32>",
-        parameters={
-            "heads": heads,
-            "matrices": matrices,
-            "length": length,
-            "rows": rows,
-            "row_tiles": row_tiles,
-            "keys": keys,
-            "split_keys": split_keys,
-        },
-        constants={
-            "team": team,
-            "tile_rows": tile_rows,
-            "band": band,
-            "keys_at_once": next((n for n in (4, 2) if n * own_vec4s <= MOST_ITERATION_LOADS), 1),
-            "depth_vec4s": depth_vec4s,
-            "width_vec4s": width_vec4s,
-            "is_split": is_split,
-            "zeroes_nan": zeroes_nan,
-        },
-        workgroup_size=team if team > 1 else 64,
-        multiplications=steps * tile_rows * (4 * team * own_vec4s + SOFTMAX_STEP),
-        reloads=steps * team * own_vec4s,
-    )
-    shape = splits, matrices * rows, 4 * (width_vec4s + is_split)
-    result: Value = Computed(DataType.FLOAT32, shape, [stage])
+    result_rows = splits * matrices * rows
+    visits = matrices * row_tiles * keys
+    loads = tiling.team * sum(ceil_div(n, tiling.team) for n in (depth_vec4s, width_vec4s))
+    stages = [
+        Stage(
+            tiling.template,
+            threads=splits * matrices * row_tiles * tiling.threads,
+            reads=reads,
+            stores="vec4<f32>",
+            parameters={
+                "heads": heads,
+                "matrices": matrices,
+                "length": length,
+                "rows": rows,
+                "row_tiles": row_tiles,
+                "keys": keys,
+                "split_keys": split_keys,
+                "weights_start": result_rows * width_vec4s,
+            },
+            constants={
+                "team": tiling.team,
+                "tile_rows": tiling.rows,
+                "block_keys": tiling.block_keys,
+                "depth_vec4s": depth_vec4s,
+                "width_vec4s": width_vec4s,
+                "is_split": is_split,
+                "skips": spans is not None,
+                "zeroes_nan": zeroes_nan,
+                **tiling.constants,
+            },
+            workgroup_size=tiling.threads if tiling.threads > 1 else 64,
+            multiplications=visits * tiling.rows * (4 * loads + SOFTMAX_STEP),
+            reloads=visits * loads,
+        )
+    ]
     if is_split:
-        result = _merged(result, zeroes_nan=zeroes_nan)
-    return narrow(reshape(result, (matrices * group, length, 4 * width_vec4s)), 2, 0, width)
+        stages.append(_merge_stage(splits, matrices * rows, width_vec4s, zeroes_nan=zeroes_nan))
+    result = Computed(DataType.FLOAT32, (result_rows * 4 * (width_vec4s + is_split),), stages)
+    return strided(
+        result, (matrices * group, length, width), (length * 4 * width_vec4s, 4 * width_vec4s, 1)
+    )

@@ -1,23 +1,29 @@
-"""Softmax and norms in one kernel, where they run along rows of a moderate length."""
+"""Softmax and norms along rows that are contiguous: one kernel, or two for a long softmax."""
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from webnn_server.ops.ir.nodes import MAX_ELEMENTS, Computed, Stage, StageInput, Value, View
 from webnn_server.ops.ir.views import broadcast, fill, is_plain_view, narrow, reshape
 from webnn_server.ops.schedules.reduction import scaled
-from webnn_server.ops.sizes import is_below, is_multiple, same
+from webnn_server.ops.sizes import is_below, is_multiple, larger, same, smaller
 from webnn_server.ops.tensor import DataType
+from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
 
 LONGEST_ROW = 4096  # longer ones are summed in several passes; see `reduction`
+LONGEST_CHUNKED_ROW = 1024 * LONGEST_ROW
 SHORTEST_SHARED_ROW = 128
+_SHORTEST_CHUNK = 512
+_CHUNK_SKEW = 16  # so that chunks do not all start in the same set of a cache
+_USUAL_CHUNKS = 64  # of a row; every chunk reads the statistics of all the others
 _WORKGROUP_SIZE = 64
 _FEW_THREADS = 16  # so that a few dozen rows already fill several cores
 _PASS_WORK = 4  # the second pass and the arithmetic, in loads for each one of the first
 
 
-def lies_in_rows(target: Target, x: Value, axes: Sequence[int]) -> bool:
+def lies_in_rows(target: Target, x: Value, axes: Sequence[int], longest: int = LONGEST_ROW) -> bool:
     """Return whether these axes are the last ones, also in memory, and not too long.
 
     The result is stored as float32, so a float16 tensor that fits the device may not do.
@@ -29,7 +35,7 @@ def lies_in_rows(target: Target, x: Value, axes: Sequence[int]) -> bool:
     is_strided = any(not same(stride, 1) for _, stride in dimensions[-1:])
     return (
         not is_strided
-        and math.prod(x.shape[first:]) <= LONGEST_ROW
+        and math.prod(x.shape[first:]) <= longest
         and x.buffer_bytes <= target.max_tensor_bytes
     )
 
@@ -41,20 +47,27 @@ def _by_rows(
     first_axis: int,
     vectors: Mapping[str, Value],
     scalars: Mapping[str, Value],
+    chunk_length: int | None = None,
     **constants: bool,
 ) -> Stage:
+    """Return a stage of a template that extends `rows.wgsl`. A chunk has whole vec4s."""
     rows, length = math.prod(x.shape[:first_axis]), math.prod(x.shape[first_axis:])
+    chunks = 1 if chunk_length is None else ceil_div(length, chunk_length)
     as_vec4 = is_multiple(length, 4)
     is_shared = (
         target.tuning.shares_rows
         and not is_below(length, SHORTEST_SHARED_ROW)
-        and rows <= MAX_ELEMENTS // _WORKGROUP_SIZE  # threads are counted in a u32
+        and rows * chunks <= MAX_ELEMENTS // _WORKGROUP_SIZE  # threads are counted in a u32
     )
-    loads = length // 4 if as_vec4 else length
+    unit = 4 if as_vec4 else 1
+    loads = length // unit
+    chunking = (
+        {} if chunk_length is None else {"chunks": chunks, "chunk_length": chunk_length // unit}
+    )
     row_shape = (1,) * first_axis + x.shape[first_axis:]
     return Stage(
         template,
-        threads=rows * (_WORKGROUP_SIZE if is_shared else 1),
+        threads=rows * chunks * (_WORKGROUP_SIZE if is_shared else 1),
         reads={
             "element": StageInput(x, as_vec4),
             **{
@@ -64,15 +77,37 @@ def _by_rows(
             **{name: StageInput(value) for name, value in scalars.items()},
         },
         stores="vec4<f32>" if as_vec4 else "f32",
-        parameters={"length": loads, "size": rows * loads},
-        constants={"as_vec4": as_vec4, "is_shared": is_shared, **constants},
+        parameters={"length": loads, "size": rows * loads, **chunking},
+        constants={
+            "as_vec4": as_vec4,
+            "is_shared": is_shared,
+            "by_subgroup": target.has_subgroups,
+            "is_chunked": bool(chunking),
+            **constants,
+        },
         workgroup_size=_WORKGROUP_SIZE if target.tuning.shares_rows else _FEW_THREADS,
         reloads=rows * loads * (_PASS_WORK + len(vectors)),
     )
 
 
 def softmax_rows(target: Target, x: Value, axis: int) -> Value:
-    return Computed(DataType.FLOAT32, x.shape, [_by_rows(target, "softmax", x, axis, {}, {})])
+    """Compute the softmax of each row.
+
+    A long row is cut into chunks. A first kernel then finds each chunk's peak and total.
+    """
+    length = math.prod(x.shape[axis:])
+    chunk_length, statistics = None, {}
+    if length > LONGEST_ROW:
+        even = 32 * ceil_div(length, 32 * _USUAL_CHUNKS)
+        chunk_length = smaller(larger(even, _SHORTEST_CHUNK), LONGEST_ROW) + _CHUNK_SKEW
+        first = _by_rows(target, "softmax", x, axis, {}, {}, chunk_length, is_first_pass=True)
+        shape = math.prod(x.shape[:axis]), first.parameters["chunks"]
+        # A peak and a total travel as one element of 64 bits.
+        statistics["chunk_statistics"] = Computed(
+            DataType.UINT64, shape, [replace(first, stores="vec2u")]
+        )
+    stage = _by_rows(target, "softmax", x, axis, {}, statistics, chunk_length, is_first_pass=False)
+    return Computed(DataType.FLOAT32, x.shape, [stage])
 
 
 def normalize_rows(
@@ -93,7 +128,7 @@ def normalize_rows(
     vectors = {"gain": scale or fill(x.data_type, 1), "bias": bias or fill(x.data_type, -0.0)}
     options = {"is_centered": is_centered, "keeps_input": keeps_input}
     scalars = {"epsilon": scaled(epsilon)}
-    stage = _by_rows(target, "normalize", x, first_axis, vectors, scalars, **options)
+    stage = _by_rows(target, "normalize", x, first_axis, vectors, scalars, None, **options)
     if not keeps_input:
         return Computed(DataType.FLOAT32, x.shape, [stage]), x
     both = Computed(DataType.FLOAT32, (2, x.size), [stage])

@@ -1,7 +1,6 @@
-{# Computes softmax(query · key) · value in one pass over the keys.
-   A team of threads takes `tile_rows` queries through some keys, and keeps each one's weighted
-   mean of the values in registers. Rows count on through a group of heads that share their keys,
-   so a decoder's step reads its cache once.
+{# Computes softmax(query · key) · value in one pass over the keys, with no barrier.
+   A team, which is one thread or one subgroup, takes a tile's queries through its keys, and keeps
+   each one's weighted mean of the values in registers.
 
    For the products, a thread has a slice of the head. For the softmax it has one row in each
    `band`, so that each score is masked and exponentiated once. Its register i stands for row
@@ -9,11 +8,11 @@
 
    Every load or store in the source costs a software driver much compile time. So the rows come
    in and go out through loops that shift the registers. #}
-{% extends "kernels/frame.wgsl" %}
+{% extends "kernels/attention_tile.wgsl" %}
 {% set depths = range((depth_vec4s + team - 1) // team) %}
 {% set widths = range((width_vec4s + team - 1) // team) %}
 {% set bands = range(tile_rows // band) %}
-{% set iteration = range(keys_at_once) %}
+{% set iteration = range(block_keys) %}
 {% set member = "lane" if team > 1 else "0u" %}
 {% macro vec4_of(j, vec4s) -%}
 {{ "min(%du + %s, %du)" % (j * team, member, vec4s - 1) }}
@@ -29,17 +28,8 @@
 {% macro row_in(register) -%}
 min(first_row + ({{ register }} ^ ({{ member }} % {{ band }}u)), params.rows - 1u)
 {%- endmacro %}
-{% block guard %}
-    if ({{ "group * %du" % team if team > 1 else "thread" }} >= params.threads) { return; }
-{% endblock %}
 {% block body %}
-    let tile = {{ "group" if team > 1 else "thread" }};
-    let first_row = tile % params.row_tiles * {{ tile_rows }}u;
-    let part = tile / params.row_tiles;
-    let outer = part % params.matrices / params.heads;
-    let head = part % params.heads;
-    var at = part / params.matrices * params.split_keys;
-    let last_key = min(at + params.split_keys, params.keys) - 1u;
+    let last_key = end - 1u;
 
     {% for i in range(tile_rows) %}
     {% for j in depths %}
@@ -76,7 +66,7 @@ min(first_row + ({{ register }} ^ ({{ member }} % {{ band }}u)), params.rows - 1
         {% endfor %}
         {% endfor %}
         // The copies of the last key divide its weight. One of 0 would change an infinity into NaN.
-        let each = rough_divide(1.0, f32(i32(at + {{ keys_at_once }}u - at{{ keys_at_once - 1 }})));
+        let each = rough_divide(1.0, f32(i32(at + {{ block_keys }}u - at{{ block_keys - 1 }})));
         let weights = vec4f({% for u in range(4) %}{{ "select(1.0, each, at%d == last_key)" % u if u in iteration else "0.0" }}, {% endfor %});
         {% for b in bands %}
         {
@@ -95,7 +85,7 @@ min(first_row + ({{ register }} ^ ({{ member }} % {{ band }}u)), params.rows - 1
             {% endfor %}
             let score{{ u }} = score(outer, head, in_group{{ b }}, token{{ b }}, at{{ u }}, dot{{ u }}_0);
             {% endfor %}
-            let blend = admit(tally{{ b }}, vec4f({% for u in range(4) %}score{{ u % keys_at_once }}, {% endfor %}), weights);
+            let blend = admit(tally{{ b }}, vec4f({% for u in range(4) %}score{{ u % block_keys }}, {% endfor %}), weights);
             tally{{ b }} = blend.tally;
             {% for i in range(band) %}
             let kept{{ i }} = {{ swapped("blend.kept", i) }};
@@ -104,30 +94,25 @@ min(first_row + ({{ register }} ^ ({{ member }} % {{ band }}u)), params.rows - 1
             {% endfor %}
             {% for j in widths %}
             {% set mean = "mean%d_%d" % (b * band + i, j) %}
-            {{ mean }} = {% for u in iteration %}fma(v{{ u }}_{{ j }}, share{{ u }}_{{ i }}, {% endfor %}{{ mean }} * kept{{ i }}{{ ")" * keys_at_once }};
+            {{ mean }} = {% for u in iteration %}fma(v{{ u }}_{{ j }}, share{{ u }}_{{ i }}, {% endfor %}{{ mean }} * kept{{ i }}{{ ")" * block_keys }};
             {% endfor %}
             {% endfor %}
         }
         {% endfor %}
-        at += {{ keys_at_once }}u;
+        at += {{ block_keys }}u;
         continuing { break if at > last_key; }
     }
 
-    {% set line = width_vec4s + is_split %}
     {% for b in bands %}
-    {% if is_split %}
-    store((part * params.rows + row{{ b }} + 1u) * {{ line }}u - 1u, weight_of(tally{{ b }}).xyxy);
-    {% else %}
-    let row_scale{{ b }} = final_row_scale(tally{{ b }}, {{ zeroes_nan | lower }});
+    let row_scale{{ b }} = finish_row(part * params.rows + row{{ b }}, tally{{ b }});
     {% for i in range(band) %}
     {% for j in widths %}
     mean{{ b * band + i }}_{{ j }} *= {{ swapped("row_scale%d" % b, i) }};
     {% endfor %}
     {% endfor %}
-    {% endif %}
     {% endfor %}
     for (var i = 0u; i < {{ tile_rows }}u; i++) {
-        let start = (part * params.rows + {{ row_in("i") }}) * {{ line }}u;
+        let start = (part * params.rows + {{ row_in("i") }}) * {{ width_vec4s }}u;
         {% for j in widths %}
         store(start + {{ vec4_of(j, width_vec4s) }}, mean0_{{ j }});
         {% for i in range(1, tile_rows) %}

@@ -48,10 +48,11 @@ fn store(i: u32, value: {{ output.element }}) {
 {% endif %}
 }
 {% endif %}
-{% if inputs | selectattr("is_paired") | list %}
+{% set loaded = inputs | list + ([output] if reads_output is defined else []) %}
+{% if loaded | selectattr("is_paired") | list %}
 fn unpair(pairs: vec2<u64>) -> vec4u { return vec4u(vec2u(pairs), vec2u(pairs >> vec2u(32u))).xzyw; }
 {% endif %}
-{% for access in inputs %}
+{% for access in loaded %}
 fn load_{{ access.name }}(i: u32) -> {{ access.element }} {
 {% if access.is_paired %}
 {{ in_segment(access, "return bitcast<" ~ access.element ~ ">(unpair(", "))") }}

@@ -4,7 +4,7 @@
    With `keeps_input`, a copy of the input follows the results. #}
 {% extends "kernels/rows.wgsl" %}
 {% block body %}
-    let count = f32(i32(params.length * {{ elements | length }}u));
+    let length = f32(i32(count * {{ elements | length }}u));
     var power = 0;
     var center = 0.0;
     var squares = 0.0;
@@ -23,18 +23,18 @@
             continue;
         }
 {% if is_centered %}
-        let shift = divide(totals.x, count);
+        let shift = divide(totals.x, length);
         center += shift;
         squares = totals.y - totals.x * shift;
         {# `divide` reads `hidden_zero`, so it may not decide whether a barrier is reached. #}
-        if (!(0.5 * totals.y < totals.x * rough_divide(totals.x, count))) { break; }
+        if (!(0.5 * totals.y < totals.x * rough_divide(totals.x, length))) { break; }
 {% else %}
         squares = totals.y;
         break;
 {% endif %}
     }
     let mean = opaque(center * power_of_two(power));
-    let deviation = deviation_of_scaled(as_half_gaps(squares, power), count, epsilon(0u));
+    let deviation = deviation_of_scaled(as_half_gaps(squares, power), length, epsilon(0u));
     for ({{ along_row }}) {
         let v = element(start + i);
         let halves = {{ floats }}({% for k in elements %}divide(half_gap_f32(v{{ k }}, mean), deviation), {% endfor %}) * gain(i);

@@ -12,6 +12,8 @@ fn add_dot(sum: f32, a: vec4f, b: vec4f) -> f32 {
 }
 
 fn fall_to(level: f32, peak: f32) -> f32 { return quick_exp(max(level - peak, -88.0), 0.0); }
+// Whether `fall_to` gives exactly 0. A peak that is not finite proves nothing.
+fn has_no_share(level: f32, peak: f32) -> bool { return is_finite(peak) & (opaque(level - peak) < -89.0); }
 
 // Adds four scores to a running softmax, and gives the factors that update its mean of the values.
 // Each score counts `weights` times. The old mean keeps what they leave, so errors do not add up.

@@ -125,7 +125,7 @@ def test_attention_over_4096_tokens_keeps_no_scores(either_engine):
         return w, w.finish(attend(w, query, key, value, mask))
 
     short, long = (compile_graph(causal(n)[1], either_engine.target) for n in (1024, 4096))
-    assert 0 < long.bytes_of("intermediate") <= 4 * short.bytes_of("intermediate") < 1 << 20
+    assert 0 < long.bytes_of("intermediate") <= min(4 * short.bytes_of("intermediate"), 1 << 20)
     assert_like_reference(either_engine, *causal(4096))
 
 

@@ -49,6 +49,19 @@ def _attention(rows, keys):
     )
 
 
+def _causal_attention(tokens):
+    return _on(
+        call("matmul", "scores", a="query", b="key"),
+        call("add", "masked", a="scores", b="mask"),
+        call("softmax", "shares", input="masked", axis=1),
+        call("matmul", "y", a="shares", b="value"),
+        query=(tokens, 8),
+        key=(8, tokens),
+        value=(tokens, 68),
+        mask=np.triu(np.full((tokens, tokens), -1e4, np.float32), 1),
+    )
+
+
 def _exact_graphs():
     yield _convolution((1, 64, 8, 8), (64, 64, 3, 3), padding=[1] * 4)
     yield _convolution((2, 8, 9, 17), (8, 1, 3, 3), groups=8)
@@ -72,6 +85,8 @@ def _sorting_graphs():
 def _rounding_graphs():
     yield _on(call("softmax", "y", input="x", axis=1), x=(9, 260))
     yield _on(call("layerNormalization", "y", input="x"), x=(9, 260))
+    yield _on(call("softmax", "y", input="x", axis=1), x=(2, 5001))
+    yield _causal_attention(tokens=150)
     yield _attention(rows=17, keys=33)
     yield _attention(rows=1, keys=301)
 

@@ -43,6 +43,17 @@ class _Route:
         own = {self.scores, *(step.outputs[0] for step in self.steps)}
         return tuple({x: None for step in self.steps for x in step.operand_names if x not in own})
 
+    @property
+    def is_monotonic(self) -> bool:
+        """Whether each score only rises, or only falls, as its product rises."""
+        latest = self.scores
+        for step in self.steps:
+            is_divisor = step.operator.name == "div" and operand(step, "b") == latest
+            if is_divisor or step.operand_names.count(latest) > 1:
+                return False
+            (latest,) = step.outputs
+        return True
+
     def adjust(self, target: Target, masks: list[Value], products: Value) -> Value:
         """Apply the steps to the first product.
 
@@ -73,9 +84,8 @@ class Attention(StandIn):
             for x, whole in ((query, scores), (flipped(key), scores), (value, result))
         )
         adjust = partial(route.adjust, target, masks)
-        return reshape(
-            attend(target, query, key, value, adjust, zeroes_nan=self.zeroes_nan), result
-        )
+        options = {"zeroes_nan": self.zeroes_nan, "is_monotonic": route.is_monotonic}
+        return reshape(attend(target, query, key, value, adjust, **options), result)
 
 
 def _has_same_places(flow: Dataflow, a: str, b: str) -> bool:

@@ -1,0 +1,125 @@
+"""The attention kernels at awkward sizes, and the skipping of masked keys."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.device.checks import assert_close, assert_same_bits, run, within
+from tests.device.test_patterns import assert_like_reference, attend, writer
+from webnn_server.app.compiler.compile import compile_graph
+from webnn_server.app.graph.reference import evaluate
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.ops.ir.arithmetic import cast
+from webnn_server.ops.ir.views import reshape
+from webnn_server.ops.ir.windows import pad_to_multiple
+from webnn_server.ops.schedules import attention
+from webnn_server.ops.tensor import DataType
+
+TOKENS = 200
+LOWEST = np.finfo(np.float32).min
+AGES = np.arange(TOKENS)[:, None] - np.arange(TOKENS)
+CAUSAL = AGES >= 0
+WINDOWED = CAUSAL & (AGES < 24)
+LEFT_PADDED = CAUSAL & (np.arange(TOKENS) >= 40)  # the first 40 rows see nothing
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
+
+
+def operands():
+    return [noise(2, TOKENS, 8, seed=seed) for seed in range(3)]
+
+
+def masked(query, key, value, mask):
+    w = writer()
+    return w, w.finish(attend(w, *map(w.given, (query, key, value, np.float32(mask)))))
+
+
+def spans_of(engine, w, graph, monkeypatch):
+    """Run a graph with its spans of keys as the first elements of its result."""
+    found = []
+
+    def noted(*arguments):
+        found.append(key_spans(*arguments))
+        return found[-1]
+
+    def spans_instead(*arguments, **options):
+        result = attend_really(*arguments, **options)
+        spans = reshape(cast(found[-1], DataType.FLOAT32), (*result.shape[:2], 2))
+        return pad_to_multiple(spans, {2: result.shape[2]})
+
+    key_spans, attend_really = attention._key_spans, attention.attend
+    with monkeypatch.context() as patch:
+        patch.setattr(attention, "_key_spans", noted)
+        patch.setattr("webnn_server.app.compiler.patterns.attention.attend", spans_instead)
+        (result,) = run(engine, graph, w.feeds).values()
+    return result.array[0, :, :2]
+
+
+def assert_skipping_changes_nothing(engine, w, graph, monkeypatch):
+    skipping = run(engine, graph, w.feeds)
+    assert_close(skipping, evaluate(graph, w.feeds), within(1e-5, 1e-5))
+    monkeypatch.setattr(attention, "MOST_UNSKIPPED_TOKENS", TOKENS)
+    assert_same_bits(skipping, run(engine, graph, w.feeds))
+
+
+@pytest.mark.parametrize("penalty", [-np.inf, LOWEST, -1e4])
+@pytest.mark.parametrize("seen", [CAUSAL, WINDOWED, LEFT_PADDED], ids=["causal", "window", "pad"])
+def test_masked_keys_are_skipped_and_no_bit_changes(either_engine, seen, penalty, monkeypatch):
+    w, graph = masked(*operands(), np.where(seen, 0, penalty))
+    spans, sees = spans_of(either_engine, w, graph, monkeypatch), seen.any(1)
+    np.testing.assert_array_equal(spans[sees, 0], seen.argmax(1)[sees])
+    np.testing.assert_array_equal(spans[sees, 1], np.flatnonzero(sees) + 1)
+    assert_skipping_changes_nothing(either_engine, w, graph, monkeypatch)
+
+
+@pytest.mark.parametrize(
+    ("operand", "outlier"),
+    [(1, 1e5), (1, np.nan), (1, np.inf), (2, np.nan), (2, np.inf), (3, np.nan), (3, np.inf)],
+)
+def test_an_outlier_behind_the_mask_still_counts(either_engine, operand, outlier, monkeypatch):
+    arrays = [*operands(), np.where(CAUSAL, 0, -1e4)]
+    arrays[operand][(3, -1) if operand == 3 else (0, -1, 0)] = outlier
+    assert_skipping_changes_nothing(either_engine, *masked(*arrays), monkeypatch)
+
+
+def test_a_mild_penalty_hides_nothing(engine, monkeypatch):
+    w, graph = masked(*operands(), np.where(CAUSAL, 0, -10))
+    assert (spans_of(engine, w, graph, monkeypatch) == [0, TOKENS]).all()
+
+
+def test_scores_that_are_not_monotonic_are_never_skipped(engine):
+    w, (query, key, value) = writer(), operands()
+    products = w.matmul(a=w.given(query), b=w.given(key.transpose(0, 2, 1).copy()))
+    # Large products would hide a key here, but the real ones do not.
+    scores = w.mul(a=w.mul(a=products, b=products), b=w.given(np.float32(CAUSAL) - 1))
+    graph = w.finish(w.matmul(a=w.softmax(input=scores, axis=2), b=w.given(value)))
+    assert_like_reference(engine, w, graph)
+
+
+@pytest.mark.parametrize(
+    ("rows", "keys", "depth", "width"), [(5, 161, 256, 132), (37, 70, 132, 256), (35, 150, 80, 12)]
+)
+def test_wide_heads_need_no_subgroups(either_engine, rows, keys, depth, width):
+    query = noise(2, rows, depth) / np.float32(depth**0.5)
+    w, graph = masked(query, noise(2, keys, depth), noise(2, keys, width), noise(rows, keys))
+    target = either_engine.target
+    if target.variants == "gpu":
+        target = replace(target, has_subgroups=False, subgroup_size=None)
+        assert "attention_staged" in [s.kernel.name for s in compile_graph(graph, target).steps]
+    assert_like_reference(either_engine, w, graph, target=target)
+
+
+def test_one_plan_serves_a_growing_cache(either_engine):
+    w = writer(query=[2, 3, 8], key=[2, "keys", 8], value=[2, "keys", 8], mask=["keys"])
+    graph = w.finish(attend(w, "query", "key", "value", "mask"))
+    with either_engine.holding(graph) as model:
+        for keys in (2, 128, 129, 257, 9000, 31):
+            shapes = {"query": (2, 3, 8), "key": (2, keys, 8), "value": (2, keys, 8)}
+            arrays = {name: noise(*shape, seed=len(name)) for name, shape in shapes.items()}
+            arrays["mask"] = noise(keys)
+            feeds = {name: Tensor(DataType.FLOAT32, x) for name, x in arrays.items()}
+            assert_close(either_engine.compute(model, feeds), evaluate(graph, feeds), within(1e-5))
+        assert len(model.plans) == 1
