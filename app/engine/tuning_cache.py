@@ -39,6 +39,8 @@ class _Record(BaseModel):
     def _without_retired_choices(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
+        if given.get("attention_team") == 4:
+            given = given | {"attention_team": "workgroup"}
         return {name: value for name, value in given.items() if name not in _RETIRED_CHOICES}
 
 

@@ -56,7 +56,11 @@ def _register_team(target: Target) -> int:
 
 
 def _is_staged(target: Target) -> bool:
-    return target.tuning.attention_team == "workgroup"
+    """Return whether to use workgroup memory. It also stands in for a GPU's subgroups."""
+    team, is_size_unknown = target.tuning.attention_team, target.subgroup_size is None
+    return team == "workgroup" or (
+        team == "subgroup" and is_size_unknown and target.variants == "gpu"
+    )
 
 
 def fits_registers(target: Target, *head_sizes: int) -> bool:

@@ -43,6 +43,7 @@ def test_another_driver_makes_it_stale_and_loses_nothing(saved, caplog, changed)
 def test_a_file_of_release_0_2_is_used_and_then_replaced(saved, caplog):
     record, folder = json.loads(saved.path.read_text()), saved.path.parent
     record["key"]["release"], record["tuning"]["winograd_channels"] = "0.2.0", 32
+    record["tuning"]["attention_team"] = 4
     saved.path.unlink()
     old = folder / "radeon-rx_gpu_0123456789ab.json"
     old.write_text(json.dumps(record))
