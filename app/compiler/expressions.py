@@ -158,6 +158,9 @@ class ExpressionWriter:
     def _follow(self, layout: Layout, index: _Index) -> _Index:
         if layout.is_identity and layout.dimensions:
             return index
+        if index.lane is not None and (place := layout.place_in_pairs) is not None:
+            vec4 = self._let(f"{index.text} * 2u + {index.lane // 2}u")
+            return _Index(vec4, index.lane % 2 * 2 + place)
         in_vec4s = index.lane is not None and layout.keeps_vec4s and bool(layout.dimensions)
         unit = 4 if in_vec4s else 1
         offset = (

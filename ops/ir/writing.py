@@ -4,10 +4,11 @@ import itertools
 from collections.abc import Sequence
 
 from webnn_server.ops.ir.arithmetic import as_words, reinterpret
-from webnn_server.ops.ir.nodes import Computed, Position, Stage, StageInput, Value, View
+from webnn_server.ops.ir.nodes import Computed, Position, Source, Stage, StageInput, Value, View
 from webnn_server.ops.ir.views import narrow
 from webnn_server.ops.shapes import replace_axis
 from webnn_server.ops.sizes import is_multiple
+from webnn_server.ops.tensor import DataType
 from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.storage import Format
 
@@ -31,6 +32,15 @@ def map_stage(value: Value, destination: Value | None = None) -> Stage:
         parameters={"count": value.size},
         constants={"format": form, "placed": destination is not None},
     )
+
+
+def memory_words(constant: Value) -> Value:
+    """Return the bits of a `Source` or a `Computed` constant as a vector of 32-bit words."""
+    shape = (constant.size * constant.data_type.bits // 32,)
+    if isinstance(constant, Source):
+        return Source(DataType.UINT32, shape, constant.name, is_constant=True)
+    assert isinstance(constant, Computed)
+    return Computed(DataType.UINT32, shape, constant.stages)
 
 
 def scatter_stage(value: Value, destination: Value, atomic: str | None = None) -> Stage:

@@ -32,7 +32,7 @@ from webnn_server.ops.ir.views import (
     transpose,
 )
 from webnn_server.ops.ir.windows import pad, pad_to_multiple
-from webnn_server.ops.ir.writing import map_stage
+from webnn_server.ops.ir.writing import map_stage, memory_words
 from webnn_server.ops.schedules.narrow import NarrowWeight, cheaply_decoded, recognise
 from webnn_server.ops.schedules.tiling import Decoding, is_staged, panel_vec4s
 from webnn_server.ops.shapes import replace_axis
@@ -159,9 +159,10 @@ def _whole_words(panels: Value) -> Value | None:
     source, run, layout = panels.source, panels.shape[-1], panels.layout
     *outer, (size, stride) = layout.dimensions
     counts = (layout.offset, size, source.size, *(step for _, step in outer))
-    if not isinstance(source, Source) or stride != 1 or any(count % run for count in counts):
+    is_in_memory = isinstance(source, Source | Computed)
+    if not is_in_memory or stride != 1 or any(count % run for count in counts):
         return None
-    words = Source(DataType.UINT32, (source.size // run,), source.name, is_constant=True)
+    words = memory_words(source)
     sizes, strides = zip(*outer, (size // run, run), strict=True)
     moved = strided(words, sizes, [step // run for step in strides], layout.offset // run)
     return reshape(moved, panels.shape[:-1])

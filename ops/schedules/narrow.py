@@ -29,7 +29,7 @@ class NarrowWeight:
         return [part for part in parts if part is not None]
 
 
-def _arguments(value: Value, *functions: str | None) -> list[Value]:
+def arguments_of(value: Value, *functions: str | None) -> list[Value]:
     """Return the arguments of a call of one of these functions, seen through the same views as
     `value` sees the call.
 
@@ -48,23 +48,23 @@ def _arguments(value: Value, *functions: str | None) -> list[Value]:
 
 
 def _before_widening(value: Value) -> Value:
-    while value.data_type.bits > 8 and (arguments := _arguments(value, *_WIDENINGS)):
+    while value.data_type.bits > 8 and (arguments := arguments_of(value, *_WIDENINGS)):
         (value,) = arguments
     return value
 
 
 def _as_stored(parameter: Value) -> Value:
-    return (_arguments(parameter, "f16_to_f32") or [parameter])[0]
+    return (arguments_of(parameter, "f16_to_f32") or [parameter])[0]
 
 
 def _quantized(value: Value) -> NarrowWeight | None:
     """Match what `dequantizeLinear` lowers to, or the same spelled with `cast`, `sub` and `mul`."""
-    steps, scale = _arguments(value, "mul_f32") or (value, None)
+    steps, scale = arguments_of(value, "mul_f32") or (value, None)
     offset = None
-    if (terms := _arguments(steps, "sub_f32")) and _before_widening(terms[1]).data_type.is_float:
+    if (terms := arguments_of(steps, "sub_f32")) and _before_widening(terms[1]).data_type.is_float:
         steps, offset = terms[0], _as_stored(terms[1])
-    (steps,) = _arguments(steps, "i32_to_f32") or (steps,)
-    levels, *zeros = map(_before_widening, _arguments(steps, "sub_i32", "sub_f32") or (steps,))
+    (steps,) = arguments_of(steps, "i32_to_f32") or (steps,)
+    levels, *zeros = map(_before_widening, arguments_of(steps, "sub_i32", "sub_f32") or (steps,))
     zero = zeros[0] if zeros else Literal(levels.data_type, levels.shape, 0)
     if levels.data_type.bits > 8 or zero.data_type is not levels.data_type or levels.grows:
         return None
@@ -73,9 +73,9 @@ def _quantized(value: Value) -> NarrowWeight | None:
 
 def recognise(weight: Value) -> NarrowWeight | None:
     """Return the parts of a float32 constant that is made of narrower ones in a usual way."""
-    if not (halves := _arguments(weight, "f16_to_f32")):
+    if not (halves := arguments_of(weight, "f16_to_f32")):
         return _quantized(weight)
-    unrounded = _arguments(halves[0], "f32_to_f16")
+    unrounded = arguments_of(halves[0], "f32_to_f16")
     found = _quantized(unrounded[0]) if unrounded else None
     if found is None or found.offset is not None:
         return None if halves[0].grows else NarrowWeight(halves[0])
@@ -89,7 +89,7 @@ def unrounded(factor: Value) -> Value:
 
     A quantized float16 weight keeps the digits that float16 would drop.
     """
-    if factor.grows and (before := _arguments(factor, "f32_to_f16")) and _quantized(before[0]):
+    if factor.grows and (before := arguments_of(factor, "f32_to_f16")) and _quantized(before[0]):
         return before[0]
     return widen(factor)
 

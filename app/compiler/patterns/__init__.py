@@ -10,6 +10,7 @@ from typing import NamedTuple
 from webnn_server.app.compiler.patterns import attention, gates, norms, rotary
 from webnn_server.app.compiler.patterns.dataflow import Dataflow
 from webnn_server.app.compiler.patterns.repeats import without_repeats
+from webnn_server.app.compiler.patterns.siblings import with_siblings_joined
 from webnn_server.app.graph.model import Graph, Node, needed_for
 from webnn_server.shaders.target import Target
 
@@ -45,4 +46,5 @@ def recognise(
                 nodes[max(inner)], covered[max(inner)] = stand_in, inner
                 taken |= inner
                 break
-    return Recognised(needed_for(graph, list(nodes.items())), covered)
+    flow = Dataflow(graph, target, dict(needed_for(graph, list(nodes.items()))))
+    return Recognised(with_siblings_joined(graph, flow, covered), covered)
