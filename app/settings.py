@@ -107,6 +107,7 @@ class Limits(BaseModel):
     )
     max_contexts: Count = _setting(256, "Open contexts.")
     max_queue: Count = _setting(256, "HTTP requests in progress or waiting for the device.")
+    max_batch: Count = _setting(32, "Calls of one model that run together; 1 turns that off.")
     max_loaded_graphs: Count = _setting(256, "Stored graphs that are kept compiled.")
     max_pipelines: Count = _by_memory(
         lambda memory: min(max(memory // 10 // SHADER_BYTES, 128), 2048),

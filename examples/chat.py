@@ -22,8 +22,13 @@ tokenizer = Tokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct").com
 
 note("Loading")
 context = ml.create_context(given.url, os.environ.get("WEBNN_TOKEN"))
-model = context.load(given.model, on_progress=lambda n, of: note(f"\rLoading: {n / of:.0%}"))
-kept = {x.replace("present", "past_key_values"): x for x in model.outputs if x != "logits"}
+caches = [f"{layer}.{part}" for layer in range(30) for part in ("key", "value")]
+kept = {f"past_key_values.{x}": f"present.{x}" for x in caches}
+# Only the last token's logits are needed. A bundle or a stored model has its outputs already.
+results = ["logits[:,-1:]", *kept.values()] if given.model.endswith(".onnx") else []
+model = context.load(
+    given.model, results=results, on_progress=lambda n, of: note(f"\rLoading: {n / of:.0%}")
+)
 port = model.outputs["present.0.key"]  # [batch, heads, tokens, width]
 empty = np.zeros([1, int(port.shape[1] or 0), 0, int(port.shape[3] or 0)], port.data_type)
 cache, seen = dict.fromkeys(kept, empty), 0

@@ -16,6 +16,8 @@ from webnn_server.app.compiler.lowering import Lowered, lower, past_capacity
 from webnn_server.app.compiler.memory import Lifetime, share_buffers
 from webnn_server.app.compiler.patterns import Recognised, recognise
 from webnn_server.app.compiler.plan import Buffer, OperatorRef, Plan, Port, Role, Step
+from webnn_server.app.compiler.sharing import split_for_batching
+from webnn_server.app.compiler.slicing import with_slices_moved_up
 from webnn_server.app.errors import TooLargeError
 from webnn_server.app.graph.inference import NO_BYTE_LIMIT, require_results_fit, traced
 from webnn_server.app.graph.model import Graph, Node
@@ -107,7 +109,9 @@ class _StepWriter:
         origins = (index for index in expressions.origins if index is not None)
         indices = sorted(index for last in origins for index in self._covered.get(last, [last]))
         operators = ((index, self._graph.nodes[index].operator) for index in indices)
-        references = tuple(OperatorRef(i, op.name, op.label) for i, op in operators)
+        references = tuple(
+            OperatorRef(self._graph.place_of(i), op.name, op.label) for i, op in operators
+        )
         return Step(kernel, references, work, stage.multiplications, value.loop)
 
 
@@ -255,6 +259,9 @@ def _compile(
     trace = Trace({name: sizes[name] for name in names}, graph.read_names)
     is_open = graph.is_open
     graph = traced(graph, trace, max_tensor_bytes, check_wanted)
+    graph, split = with_slices_moved_up(graph) if fuse else graph, None
+    if graph.is_batch_member:
+        graph, split = split_for_batching(graph)
     recognised = (
         recognise(graph, target, check_wanted, attends=attends)
         if fuse
@@ -303,4 +310,5 @@ def _compile(
         graph.cut,
         lowered.rules,
         (numbers[lowered.verdict],) if lowered.verdict else (),
+        split,
     )

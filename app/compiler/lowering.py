@@ -43,7 +43,8 @@ def past_capacity(graph: Graph, index: int | None, reason: object) -> TooLargeEr
         return TooLargeError(str(reason))
     operator = graph.nodes[index].operator
     return TooLargeError(
-        f"{message_prefix(operator.name, operator.label)}{reason}", ("operators", index)
+        f"{message_prefix(operator.name, operator.label)}{reason}",
+        ("operators", graph.place_of(index)),
     )
 
 
@@ -99,7 +100,7 @@ def lower(
     counts: dict[str, Value] = {}
     rules: dict[Hashable, tuple[PlannedRule, Value]] = {}
     taken: set[Value] = set()
-    made = 0
+    made = last_rule = 0
 
     def own_buffer(value: Value, index: int | None) -> Value:
         holder = underlying(value)
@@ -123,7 +124,8 @@ def lower(
             raise past_capacity(graph, index, reason)
         if isinstance(rule := node.operator, DataRule) and (checked := results[0]).size:
             key = checked, rule.min_value, rule.max_value  # equal rules are checked once
-            rules.setdefault(key, (PlannedRule(index, rule), checked))
+            rules.setdefault(key, (PlannedRule(graph.place_of(index), rule), checked))
+            last_rule = index
         for name, value in zip(node.outputs, results, strict=False):
             values[name] = value if fuse else stored(value)
             if name in graph.outputs:
@@ -132,6 +134,6 @@ def lower(
                     counts[name] = own_buffer(results[-1], index)
     planned, verdict = tuple(rule for rule, _ in rules.values()), None
     if planned:
-        verdict = own_buffer(lower_verdict(target, list(rules.values())), planned[0].place)
-        _mark_origin([verdict, *verdict.inputs], planned[0].place)
+        verdict = own_buffer(lower_verdict(target, list(rules.values())), last_rule)
+        _mark_origin([verdict, *verdict.inputs], last_rule)
     return Lowered(inputs, {x: outputs[x] for x in graph.outputs}, counts, planned, verdict)

@@ -138,11 +138,12 @@ class GraphLoader:
     ) -> Slices[Model]:
         """Return the model that one of this owner's contexts holds already, or check a new one."""
         key, models = (self._caller.owner, digest), self._host.private_models
-        if not ((model := models.get(key)) and model.holders):
+        if not ((model := models.get(key)) and model.holders and model.graph.nodes):
             graph = yield from self._off_device(lambda: self._check(*read()))
             if not ((model := models.get(key)) and model.holders):
-                model = self._engine.new_model(graph)
-                model.sources, models[key] = sources, model
+                model = models[key] = self._engine.new_model(graph)
+            # A model that had dropped its constants needs them again, for the plans of batches.
+            model.plans.graph, model.sources = graph, sources
         return model
 
     def _check(self, document: Any, attached: Mapping[str, RawTensor]) -> Graph:
@@ -165,5 +166,5 @@ class GraphLoader:
         except ServiceError:
             self._handles.destroy(handle)
             raise
-        if not isinstance(model, StoredModel):
+        if not isinstance(model, StoredModel) and len(model.holders) == 1:
             model.drop_constants()

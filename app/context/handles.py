@@ -44,12 +44,12 @@ def _model_cost(model: Model, plan: Plan | None) -> Cost:
 
     A stored model's weights are the server's, which may evict them, and its constants are on disk.
     """
-    host_bytes = model.plans.host_bytes
+    host_bytes = model.host_bytes
     if plan and plan.trace not in model.plans:
         host_bytes += plan.host_bytes
     if isinstance(model, StoredModel):
         return Cost(host_bytes=host_bytes)
-    if model.graph.is_open:  # it keeps its constants for the plans still to come
+    if model.graph.is_open or len(model.holders) > 1:  # it keeps its constants, for more plans
         constants = model.graph.constants.values()
         host_bytes += sum(x.descriptor.byte_length for x in constants if not x.is_filled)
     return Cost(host_bytes=host_bytes, device_bytes=model.program.weight_bytes(plan))

@@ -2,7 +2,8 @@
 
 from collections import deque
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from itertools import islice
 from typing import Any
 
 from webnn_server.app.context import frames
@@ -14,7 +15,7 @@ from webnn_server.app.context.handles import ContextGraph, ContextTensor, Handle
 from webnn_server.app.context.host import ContextHost
 from webnn_server.app.engine.accounts import Cost
 from webnn_server.app.engine.callers import CALLER
-from webnn_server.app.engine.model import StoredModel
+from webnn_server.app.engine.model import Model, StoredModel
 from webnn_server.app.errors import InvalidError, ServiceError
 from webnn_server.app.graph.check import descriptor_fault
 from webnn_server.app.runtime.slices import Slices
@@ -47,7 +48,7 @@ class Timeline:
 
     def advance(self, waiting: deque[Frame]) -> Future[list[Reply]]:
         """Start a job that takes some requests from the front of `waiting`, and answers them."""
-        self._job = self._engine.scheduler.start(self._answer_some(waiting))
+        self._job = self._engine.scheduler.start(self._answer_some(waiting), self._group(waiting))
         return self._job
 
     def close(self) -> Future[None]:
@@ -61,7 +62,17 @@ class Timeline:
             self._engine.device.wait()  # the driver gives memory back only when polled
 
         self._host.usage_reports.discard(self._describe)
-        return self._engine.start_cleanup(free())
+        return self._engine.scheduler.start_detached(free())
+
+    def _group(self, waiting: deque[Frame]) -> Model | None:
+        """Return the model whose batch the next job may join, if it runs one."""
+        requests = (frame.request for frame in islice(waiting, _REQUESTS_IN_A_JOB))
+        request = next((x for x in requests if isinstance(x, frames.GraphRequest)), None)
+        if isinstance(request, frames.Dispatch | frames.Compute):
+            with suppress(ServiceError):  # the job itself reports it
+                model = self._handles.get_as(ContextGraph, request.graph).model
+                return model if model.may_batch else None
+        return None
 
     def _answer_some(self, waiting: deque[Frame]) -> Slices[list[Reply]]:
         """A write, a dispatch and a read that arrive together share a job."""

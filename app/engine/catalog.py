@@ -206,7 +206,7 @@ class Catalog:
         return model
 
     def _plan_bytes(self) -> int:
-        return sum(model.plans.host_bytes for model in list(self._cached.values()))
+        return sum(model.host_bytes for model in list(self._cached.values()))
 
     def _trim(self) -> None:
         """Evict the least recently used models while they are too many, or their plans too big."""

@@ -25,7 +25,6 @@ from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.runtime.adapters import choose_adapter, list_adapters
 from webnn_server.app.runtime.device import Device
-from webnn_server.app.runtime.slices import Slices
 from webnn_server.app.settings import Limits
 from webnn_server.ops.sizes import Sizes
 from webnn_server.shaders.target import Target, Variants
@@ -47,7 +46,7 @@ class Engine:
     ) -> None:
         """`tuning` is the folder of what `tune` has found. Without it, the defaults hold."""
         limits, self.metrics = limits or Limits(), Metrics()
-        self.scheduler = Scheduler(self.metrics, deadline)
+        self.scheduler = Scheduler(self.metrics, deadline, limits.max_batch)
         self.device = device = self.submit(
             lambda: Device(choose_adapter(list_adapters(), adapter), variants, limits.max_pipelines)
         ).result()
@@ -78,10 +77,6 @@ class Engine:
         """Queue a short function for the device thread."""
         return self.scheduler.submit(work)
 
-    def start_cleanup(self, slices: Slices[T]) -> Future[T]:
-        """Queue a job that belongs to no caller, and so cannot be cancelled."""
-        return Context().run(self.scheduler.start, slices)
-
     def new_model(self, graph: Graph) -> Model:
         """Wrap a graph as a model of the present caller's own."""
         return Model(graph, self.residency.new_program(), CALLER.get().owner)
@@ -106,7 +101,8 @@ class Engine:
             self.release(model).result()
 
     def start(self, call: Call) -> Future[Call]:
-        return self.scheduler.start(self.runner.run(call))
+        may_batch = call.model.may_batch and not call.is_profiled
+        return self.scheduler.start(self.runner.run(call), call.model if may_batch else None)
 
     async def run(self, call: Call) -> Call:
         return await asyncio.wrap_future(self.start(call))

@@ -1,12 +1,17 @@
 """A queue in which clients take turns."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice, zip_longest
 from typing import Generic, TypeVar
 
 from webnn_server.app.engine.callers import Client
 
 T = TypeVar("T")
+
+
+def _in_turns(lanes: Iterable[Iterable[T]]) -> Iterator[T]:
+    return (item for turn in zip_longest(*lanes) for item in turn if item is not None)
 
 
 class FairQueue(Generic[T]):
@@ -37,6 +42,14 @@ class FairQueue(Generic[T]):
             self._lanes[address] = origins
         self._length -= 1
         return item
+
+    def first(self, count: int, is_wanted: Callable[[T], bool]) -> list[T]:
+        """List up to `count` of the items that `is_wanted` accepts, with clients taking turns."""
+        by_address = (
+            _in_turns([filter(is_wanted, items) for items in origins.values()])
+            for origins in self._lanes.values()
+        )
+        return list(islice(_in_turns(by_address), count))
 
     def remove(self, client: Client, is_wanted: Callable[[T], bool]) -> list[T]:
         """Remove and return those of a client's items that `is_wanted` accepts."""

@@ -7,6 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.registry import Collector
 
 _SECONDS = (0.0005, 0.002, 0.01, 0.05, 0.25, 1, 5, 25, 120)
+_CALLS = (1, 2, 4, 8, 16, 32, 64)
 
 
 class Metrics:
@@ -23,6 +24,9 @@ class Metrics:
         self.dispatches = self._counter("dispatches", "Graphs dispatched by contexts.")
         self._model_calls = self._counter("model_calls", "Finished calls.", "model")
         self._model_seconds = self._histogram("model", "From a call to its results.", "model")
+        self.batch_size = Histogram(
+            "webnn_batch_size", "Calls that ran together.", registry=self.registry, buckets=_CALLS
+        )
         self.cache = self._counter("cache", "Hits, misses and evictions.", "cache", "event")
 
     def gauge(self, name: str, meaning: str, read: Callable[[], float]) -> None:

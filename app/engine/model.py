@@ -2,15 +2,31 @@
 
 import mmap
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from time import monotonic
+from weakref import WeakKeyDictionary
 
 from webnn_server.app.compiler.plans import Plans
+from webnn_server.app.compiler.sharing import WEIGHTED
+from webnn_server.app.engine.callers import Caller
 from webnn_server.app.engine.scheduler import JobLock
 from webnn_server.app.graph import safetensors
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.runtime.program import Program
+from webnn_server.app.runtime.slices import SubmitSlicer
 from webnn_server.app.store.files import Content
+
+
+@dataclass
+class Batching:
+    """What a model needs for batches: helper models for each call's own part and for the rest."""
+
+    member: "Model"
+    slicer: SubmitSlicer
+    shared: "dict[bytes, Model | None]" = field(default_factory=dict)  # None if it cannot run
+    lanes: WeakKeyDictionary[Caller, int] = field(default_factory=WeakKeyDictionary)
+    is_preparing: bool = False
+    retry_at: float = 0
 
 
 class Model:
@@ -28,6 +44,23 @@ class Model:
         self.holders: set[Hashable] = set()
         self.planning, self.loading = JobLock(), JobLock()  # so that each is done only once
         self.sources: Sequence[object] = ()  # kept alive for as long as its constants are
+        self.weight_count = sum(x.descriptor.size for x in graph.constants.values())
+        self.batching: Batching | None = None  # once two calls have waited together
+        self._has_weighted = any(isinstance(node.operator, WEIGHTED) for node in graph.nodes)
+
+    @property
+    def may_batch(self) -> bool:
+        return self._has_weighted and bool(self.graph.nodes)
+
+    @property
+    def helpers(self) -> "list[Model]":
+        batching = self.batching
+        return [batching.member, *filter(None, list(batching.shared.values()))] if batching else []
+
+    @property
+    def host_bytes(self) -> int:
+        """Estimate the host memory of its operators and of all its plans."""
+        return sum(model.plans.host_bytes for model in (self, *self.helpers))
 
     @property
     def graph(self) -> Graph:

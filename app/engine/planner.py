@@ -11,6 +11,7 @@ from webnn_server.app.engine.callers import CALLER, Client, require_caller
 from webnn_server.app.engine.headroom import Headroom
 from webnn_server.app.engine.metrics import Metrics
 from webnn_server.app.engine.slots import Slots
+from webnn_server.app.errors import TooLargeError
 from webnn_server.app.graph.inference import spell_sizes
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.settings import Limits
@@ -84,6 +85,13 @@ class Planner:
         limits.require("max_primitives", plan.dispatches, f"one compute{call} runs {{}} kernels")
         size = plan.bytes_of("constant", "intermediate", "input", "output")
         self._require_bytes(size + self._stages_outputs * plan.bytes_of("output"), call)
+
+    def admits(self, plan: Plan) -> bool:
+        try:
+            self.admit(plan)
+        except TooLargeError:
+            return False
+        return True
 
     def _require_bytes(self, size: int, call: str = "") -> None:
         for limit in ("max_device_bytes", "max_context_bytes"):

@@ -28,7 +28,7 @@ class Residency:
         self._limit = int(limits.max_device_bytes or 0)
         self.weights, self.scratch = Weights(device, self, self._limit // 4), Scratch(device, self)
         self._device, self._limits, self._headroom = device, limits, headroom
-        self._stored: OrderedDict[Program, None] = OrderedDict()
+        self._stored: OrderedDict[Program, bool] = OrderedDict()
         self._long_jobs = self._reserved_bytes = 0
         self._waiting: list[object] = []
         self._changed: Future[None] = Future()
@@ -38,15 +38,15 @@ class Residency:
         gauge("weight_bytes", "Device memory of weights.", lambda: self.weights.total_bytes)
         gauge("unused_weight_bytes", "Weights that no graph uses.", lambda: self.weights.idle_bytes)
         gauge("scratch_bytes", "Device memory of intermediates.", lambda: self.scratch.total_bytes)
-        gauge("loaded_graphs", "Stored graphs on the device.", self._stored.__len__)
+        gauge("loaded_graphs", "Stored graphs on the device.", self._count_listed)
 
     def new_program(self) -> Program:
         """Create an empty program. It is exempt from eviction until `mark_used` is told of it."""
         return Program(self._device, self.weights, self.scratch)
 
-    def mark_used(self, program: Program) -> None:
-        """Make a stored model's program the last one to be evicted."""
-        self._stored[program] = None
+    def mark_used(self, program: Program, *, is_listed: bool = True) -> None:
+        """Make a program the last to be evicted. Only a stored model's own `is_listed`."""
+        self._stored[program] = is_listed
         self._stored.move_to_end(program)
 
     def unload(self, program: Program) -> None:
@@ -92,6 +92,9 @@ class Residency:
             self._long_jobs -= 1
             self._reserved_bytes -= reserved_bytes
             self._wake_waiting()
+
+    def _count_listed(self) -> int:
+        return sum(list(self._stored.values()))
 
     def _wake_waiting(self) -> None:
         if self._waiting:

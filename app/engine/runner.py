@@ -11,6 +11,7 @@ from time import monotonic
 import wgpu
 
 from webnn_server.app.compiler.plan import Plan
+from webnn_server.app.engine.batcher import Batcher
 from webnn_server.app.engine.call import Call
 from webnn_server.app.engine.metrics import Metrics
 from webnn_server.app.engine.model import Model, StoredModel
@@ -20,8 +21,8 @@ from webnn_server.app.engine.scheduler import Scheduler
 from webnn_server.app.graph.feeds import sizes_read
 from webnn_server.app.graph.model import Cut
 from webnn_server.app.runtime.device import Device
+from webnn_server.app.runtime.execution import Data, count_in, tensor_in
 from webnn_server.app.runtime.precompile import precompile
-from webnn_server.app.runtime.program import Data, count_in, tensor_in
 from webnn_server.app.runtime.slices import Slices
 from webnn_server.ops.sizes import Sizes
 
@@ -46,6 +47,9 @@ class Runner:
         self._device, self._planner, self._residency = device, planner, residency
         self._scheduler, self._metrics = scheduler, metrics
         self._graph_hits = metrics.cache.labels("graphs", "hit")
+        self._batcher = Batcher(
+            device, planner, residency, scheduler, metrics, self._prepare_helper
+        )
 
     def run(self, call: Call) -> Slices[Call]:
         """Run a call part by part. Only a graph whose sizes depend on data has several parts."""
@@ -77,7 +81,16 @@ class Runner:
         """End one hold on a model, and unload it if that was the last."""
         model.holders.discard(holder)
         if not model.holders:
-            self._residency.unload(model.program)
+            for each in model, *model.helpers:
+                self._residency.unload(each.program)
+
+    def _prepare_helper(self, model: Model, helper: Model, sizes: Sizes) -> Slices[None]:
+        helper.holders.add(self)  # for good: it is unloaded with its model
+        with self._holding(model, helper):
+            yield from self.prepare(helper, sizes)
+            self._residency.mark_used(helper.program, is_listed=False)
+            if isinstance(model, StoredModel):
+                model.shed_pages()
 
     def _find_plan(
         self, model: Model, sizes: Sizes, admit: Callable[[Plan], None] | None = None
@@ -192,7 +205,9 @@ class Runner:
         ports = {x.buffer: inputs[name] for name, x in plan.inputs.items() if name in inputs}
         ports |= {plan.outputs[name].buffer: buffer for name, buffer in outputs.items()}
         times = [0.0] * len(plan.steps) if call.is_profiled else None
-        data = yield from call.model.program.run(plan, call.feeds, ports, wanted, times)
+        if (data := (yield from self._batcher.run(call, plan, ports, wanted))) is None:
+            self._metrics.batch_size.observe(1)
+            data = yield from call.model.program.run(plan, call.feeds, ports, wanted, times)
         call.parts.append((plan, times or []))
         return data
 

@@ -3,14 +3,20 @@
 A job is a generator. Each `yield` ends a slice of its work and lets other jobs run; to yield a
 future is to sleep until that is done. A cancelled or overdue job gets its error raised at the
 `yield`, so its own `finally` blocks free what it holds.
+
+When a job of a group gets its turn, the others of that group go next, so that they can join it.
 """
 
+import logging
 import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field
+from functools import partial
+from operator import is_
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -21,8 +27,7 @@ from webnn_server.app.errors import BusyError, DeviceLostError, GoneError, TooLa
 from webnn_server.app.runtime.slices import Slices
 
 T = TypeVar("T")
-# A job keeps the device for this long at first. Interleaving short jobs would delay them all.
-FIRST_TURN_SECONDS = 0.5
+logger = logging.getLogger("webnn")
 _MOST_WORKERS = 1024  # they start only when needed, and each job uses one at a time
 
 
@@ -31,6 +36,9 @@ class Job:
     slices: Slices[Any]
     caller: Caller
     context: Context
+    group: Hashable = None  # the model whose batch it may still join
+    is_urgent: bool = False  # once woken, it goes before the queue
+    is_out_of_turn: bool = False  # its present slice is not one that the queue has given it
     future: Future[Any] = field(default_factory=Future)
     ready_since: float = field(default_factory=monotonic)
     queue_seconds: float = 0
@@ -63,6 +71,11 @@ class JobLock:
             released.set_result(None)
 
 
+def _log_fault(done: Future[None]) -> None:
+    if (error := done.exception()) and not isinstance(error, DeviceLostError):
+        logger.error("Internal error", exc_info=error)
+
+
 def _one_slice(work: Callable[[], T]) -> Slices[T]:
     yield from ()
     return work()
@@ -71,10 +84,12 @@ def _one_slice(work: Callable[[], T]) -> Slices[T]:
 class Scheduler:
     """Runs jobs one slice at a time. A job is stopped once it has had `deadline` seconds."""
 
-    def __init__(self, metrics: Metrics, deadline: float | None = None) -> None:
+    def __init__(self, metrics: Metrics, deadline: float | None = None, max_group: int = 1) -> None:
+        self.max_group = max_group
         self.lost: str | None = None  # why the device is lost, once it is
         self._metrics, self._deadline = metrics, deadline
         self._ready: FairQueue[Job] = FairQueue()
+        self._next: deque[Job] = deque()  # these go before the queue
         self._jobs: set[Job] = set()  # ready, running or asleep
         self._changed = threading.Condition(threading.Lock())
         self._running: Job | None = None
@@ -87,15 +102,42 @@ class Scheduler:
         self._thread = threading.Thread(target=self._serve, name="device", daemon=True)
         self._thread.start()
 
-    def start(self, slices: Slices[T]) -> Future[T]:
+    @property
+    def running(self) -> Job:
+        """For a job: itself."""
+        assert self._running
+        return self._running
+
+    @property
+    def has_peers(self) -> bool:
+        """For a job: whether others of its group are about to run."""
+        return any(job.group is self.running.group for job in list(self._next))
+
+    def start(self, slices: Slices[T], group: Hashable = None) -> Future[T]:
         """Queue a job for the present caller. Only `Caller.cancel` stops it."""
-        job = Job(slices, CALLER.get(), copy_context())
+        job = Job(slices, CALLER.get(), copy_context(), group if self.max_group > 1 else None)
         job.future.set_running_or_notify_cancel()
         job.caller.on_cancel = self._drop_waiting
         self._enqueue(job)
         if job.caller.is_gone:
             self._drop_waiting(job.caller)
         return job.future
+
+    def start_detached(self, slices: Slices[None], *, is_urgent: bool = False) -> Future[None]:
+        """Queue a job that takes the present client's turns, but that no caller can cancel."""
+        (context := Context()).run(CALLER.set, caller := Caller(CALLER.get().client))
+        job = Job(slices, caller, context, is_urgent=is_urgent)
+        job.future.set_running_or_notify_cancel()
+        job.future.add_done_callback(_log_fault)
+        self._enqueue(job)
+        return job.future
+
+    def share_time(self, weights: Mapping[Job, int]) -> None:
+        """For a job: pass its device time so far to these others, in proportion."""
+        seconds, total = self.running_seconds(), sum(weights.values()) or 1
+        self.running.device_seconds -= seconds
+        for job, weight in weights.items():
+            job.device_seconds += seconds * weight / total
 
     def submit(self, work: Callable[[], T]) -> Future[T]:
         """Queue a short function as a job of one slice."""
@@ -142,7 +184,10 @@ class Scheduler:
             if not (lost := self.lost):
                 job.ready_since = monotonic()
                 self._jobs.add(job)
-                self._ready.put(job.caller.client, job)
+                if job.is_urgent:
+                    self._next.append(job)
+                else:
+                    self._ready.put(job.caller.client, job)
                 self._changed.notify()
         if lost:
             job.settle(error=DeviceLostError(lost))
@@ -163,16 +208,11 @@ class Scheduler:
             self._step()
 
     def _step(self) -> None:
-        """Choose a job, run it for a turn, and hand it back to the queue or to its caller."""
-        with self._changed:
-            self._changed.wait_for(self._ready.__len__)
-            job = self._ready.take()
-            job.has_started = True
+        """Choose a job, run one slice, and hand it back to the queue or to its caller."""
+        job = self._choose()
         job.queue_seconds += monotonic() - job.ready_since
         try:
             awaited = self._run_slice(job)
-            while not awaited and job.device_seconds < FIRST_TURN_SECONDS:
-                awaited = self._run_slice(job)
         except StopIteration as end:
             self._finish(job, result=end.value)
         except BaseException as error:
@@ -182,6 +222,17 @@ class Scheduler:
                 awaited.add_done_callback(lambda _: self._enqueue(job))
             else:
                 self._enqueue(job)
+
+    def _choose(self) -> Job:
+        with self._changed:
+            self._changed.wait_for(lambda: self._next or self._ready)
+            is_out_of_turn = bool(self._next)
+            job = self._next.popleft() if self._next else self._ready.take()
+            job.has_started, job.is_urgent, job.is_out_of_turn = True, False, is_out_of_turn
+            if job.group and self._ready and not is_out_of_turn:
+                for peer in self._ready.first(self.max_group - 1, lambda x: x.group is job.group):
+                    self._next += self._ready.remove(peer.caller.client, partial(is_, peer))
+        return job
 
     def _run_slice(self, job: Job) -> Future[Any] | None:
         self._slice_start, self._running = monotonic(), job

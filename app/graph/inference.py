@@ -125,7 +125,7 @@ def require_results_fit(
                 operator = graph.nodes[index].operator
                 prefix = message_prefix(operator.name, operator.label)
                 message = f"{prefix}the output {shown(name)} {fault}{spell_sizes(sizes)}"
-                raise InvalidError(message, ("operators", index))
+                raise InvalidError(message, ("operators", graph.place_of(index)))
 
 
 def with_sizes(

@@ -111,6 +111,12 @@ class Graph:
     cut: Cut | None = None  # of a part that is not the last
     booleans: frozenset[str] = frozenset()  # the uint8 inputs and outputs that hold truth values
     rules: tuple[str, ...] = ()  # the outputs of the rules, which run though nothing reads them
+    is_batch_member: bool = False  # its plans leave to a shared graph all that calls can share
+    places: tuple[int, ...] = ()  # where the compiler has added nodes: each one's in the document
+
+    def place_of(self, index: int) -> int:
+        """Return the place among the user's operators of the node at `index`."""
+        return self.places[index] if self.places else index
 
     @cached_property
     def dimensions(self) -> tuple[str, ...]:

@@ -1,8 +1,7 @@
 """Converts an ONNX model to a checked WebNN graph."""
 
-import difflib
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +19,7 @@ from webnn_server.app.importer.files import DataFiles, TensorReader, load_model
 from webnn_server.app.importer.inputs import add_inputs
 from webnn_server.app.importer.origins import names_read
 from webnn_server.app.importer.problems import UNSUPPORTED
+from webnn_server.app.importer.results import indexed, read_results
 from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require
 from webnn_server.app.importer.walk import Scope, Walk
 
@@ -54,8 +54,7 @@ def convert_model(
         )
     give_ranks(graph, choices.ranks)
     tensors = _tensor_names(graph)
-    _check_results(choices.results, tensors)
-    results = choices.results or [info.name for info in graph.output]
+    results = read_results(choices.results, tensors) or {info.name: () for info in graph.output}
     nodes, needed = _dependencies(graph, results)
     walk = Walk(model, TensorReader(files), Draft([*tensors, *results]))
     scope: Scope = {}
@@ -84,13 +83,13 @@ def convert_model(
     progress("Converting", len(nodes), len(nodes))
 
     outputs: dict[str, OnnxValue] = {}
-    for name in results:
+    for name, index in results.items():
         try:
             require(name in scope, "no node gives it")
             require(name not in inputs, "it has the name of an input")
             if value := scope[name]:
                 walk.draft.label = name
-                outputs[name] = walk.draft.as_result(value, outputs.values())
+                outputs[name] = walk.draft.as_result(indexed(value, index), outputs.values())
         except (UnsupportedError, InvalidError) as error:
             walk.problems.add(UNSUPPORTED, f"output: {error}", shown(name))
     walk.problems.raise_any()
@@ -109,16 +108,6 @@ def _tensor_names(graph: onnx.GraphProto) -> list[str]:
         *(sparse.values.name for sparse in graph.sparse_initializer),
         *(name for node in graph.node for name in node.output if name),
     ]
-
-
-def _check_results(results: Sequence[str], tensors: list[str]) -> None:
-    for name in results:
-        if name not in tensors:
-            close = ", ".join(map(shown, difflib.get_close_matches(name, tensors)))
-            hint = f"; the nearest names are {close}" if close else ""
-            raise InvalidError(
-                f"--result: the model's main graph has no tensor {shown(name)}{hint}"
-            )
 
 
 def _dependencies(

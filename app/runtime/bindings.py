@@ -10,7 +10,7 @@ import wgpu
 from cachetools import LRUCache
 
 from webnn_server.app.runtime.device import Device
-from webnn_server.app.runtime.native import Dispatch, bind_group, encode
+from webnn_server.app.runtime.native import Command, Dispatch, bind_group, encode
 from webnn_server.ops.sizes import Evaluation, is_fixed
 from webnn_server.shaders.counting import round_up
 from webnn_server.shaders.kernel import Entropy, Kernel, grid
@@ -22,9 +22,9 @@ _UNIFORM_ALIGNMENT_WORDS = 64
 _REMEMBERED_SETS = 4
 
 
-def submit(device: Device, dispatches: Iterable[Dispatch]) -> None:
+def submit(device: Device, commands: Iterable[Command]) -> None:
     with device.commands() as encoder:
-        encode(encoder, dispatches)
+        encode(encoder, commands)
 
 
 class Parameters:

@@ -16,28 +16,35 @@ _ACCESS: dict[Role, Access] = {"intermediate": "device", "input": "write", "outp
 class Executable:
     """A plan's parameters and bind groups. Its weights are pooled, and its other buffers lent."""
 
-    def __init__(self, device: Device, plan: Plan, weights: Mapping[int, Weight]) -> None:
+    def __init__(
+        self, device: Device, plan: Plan, weights: Mapping[int, Weight], lane: int = 0
+    ) -> None:
+        self._lanes: dict[int, Executable] = {}
         self.weights, self._device = weights, device
         # Largest with largest, so that graphs which share the scratch waste the least.
         self.slots: dict[int, Slot] = {}
         for role, access in _ACCESS.items():
             sizes = plan.sizes_by_role[role]
             ranked = enumerate(sorted(sizes, key=sizes.__getitem__, reverse=True))
-            self.slots |= {number: (access, rank) for rank, number in ranked}
+            self.slots |= {number: (access, (lane, rank)) for rank, number in ranked}
         lasting = {number: weight.buffer for number, weight in weights.items()}
         self._bindings = Bindings(device, [step.kernel for step in plan.steps], lasting)
-        self.slicer = SubmitSlicer(device, self._bindings.parameters)
+        self.parameters, self.slicer = self._bindings.parameters, SubmitSlicer(device)
 
     @property
     def own_bytes(self) -> int:
-        return int(self._bindings.parameters.buffer.size)
+        return int(self.parameters.buffer.size) * (1 + len(self._lanes))
+
+    def in_lane(self, lane: int, plan: Plan) -> "Executable":
+        """Return a copy with parameters and scratch of its own, for one member of a batch."""
+        if lane and lane not in self._lanes:
+            self._lanes[lane] = Executable(self._device, plan, self.weights, lane)
+        return self._lanes[lane] if lane else self
 
     def dispatches(self, plan: Plan, lent: Buffers) -> list[Dispatch]:
         by_step = self._bindings.dispatches(lent, plan.evaluate)
         return [by_step[at] for at in plan.order]
 
-    def set_sizes(self, plan: Plan) -> None:
-        self._bindings.parameters.set_sizes(plan.evaluate)
-
     def destroy(self) -> None:
-        self._device.destroy_buffer(self._bindings.parameters.buffer)
+        for each in self, *self._lanes.values():
+            self._device.destroy_buffer(each.parameters.buffer)

@@ -35,7 +35,7 @@ def fold(
         return made[number]
 
     parameters = Parameters(device, [step.kernel for step in steps])
-    slicer = SubmitSlicer(device, parameters)
+    slicer = SubmitSlicer(device)
     slight_work = slicer.most_in_one_submit
     try:
         parameters.set_sizes(plan.evaluate)
@@ -44,7 +44,7 @@ def fold(
             buffers = {number: given.get(number) or create(number) for number in step.buffers}
             pipeline, group = device.pipelines.get(step.kernel), parameters.bind(at, buffers)
             dispatches = [(pipeline, group, parameters.grids[at])]
-            task = Task.of(at, step, plan.evaluate)
+            task = Task.of(parameters, at, step, plan.evaluate)
             if task.work > slight_work:
                 yield from slicer.run([task], dispatches)
             else:

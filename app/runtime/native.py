@@ -4,6 +4,8 @@ Its Python wrappers take several times as long as the calls themselves.
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import NamedTuple, cast
 
 import wgpu
 from wgpu.backends.wgpu_native import GPUBindGroup, ffi, lib
@@ -13,10 +15,33 @@ from wgpu.backends.wgpu_native._api import libf
 Dispatch = tuple[wgpu.GPUComputePipeline, wgpu.GPUBindGroup, tuple[int, int]]
 
 
-def encode(
+class Copy(NamedTuple):
+    """A copy between two buffers, in bytes that are multiples of 4."""
+
+    source: wgpu.GPUBuffer
+    source_offset: int
+    target: wgpu.GPUBuffer
+    target_offset: int
+    size: int
+
+
+Command = Dispatch | Copy
+
+
+def encode(encoder: wgpu.GPUCommandEncoder, commands: Iterable[Command]) -> None:
+    """Encode commands in order. wgpu reports their faults when the encoder is finished."""
+    copy, native = lib.wgpuCommandEncoderCopyBufferToBuffer, encoder._internal
+    for kind, alike in groupby(commands, type):
+        if kind is not Copy:
+            encode_pass(encoder, cast(Iterable[Dispatch], alike))
+            continue
+        for source, start, target, offset, size in cast(Iterable[Copy], alike):
+            copy(native, source._internal, start, target._internal, offset, size)
+
+
+def encode_pass(
     encoder: wgpu.GPUCommandEncoder, dispatches: Iterable[Dispatch], **options: object
 ) -> None:
-    """Encode dispatches as one pass. wgpu reports their faults when the encoder is finished."""
     compute = encoder.begin_compute_pass(**options)
     native, no_offsets, current = compute._internal, ffi.NULL, None
     set_group = lib.wgpuComputePassEncoderSetBindGroup

@@ -4,37 +4,18 @@ from collections import Counter
 from collections.abc import Collection, Container, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 
-import numpy as np
-from numpy.typing import NDArray
-
 from webnn_server.app.compiler.plan import Plan
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.runtime.bindings import Buffers
 from webnn_server.app.runtime.device import Device
 from webnn_server.app.runtime.executable import Executable
-from webnn_server.app.runtime.native import Dispatch, encode
+from webnn_server.app.runtime.execution import Data, Run, Stretch, execute
 from webnn_server.app.runtime.scratch import Scratch
-from webnn_server.app.runtime.slices import Slices, Task
+from webnn_server.app.runtime.slices import Slices
 from webnn_server.app.runtime.weights import Weight, Weights
 from webnn_server.ops.sizes import Trace
 
 Tensors = Mapping[str, Tensor]
-Data = Mapping[int, NDArray[np.uint8]]  # the bytes of some buffers
-
-
-def count_in(data: Data, plan: Plan, name: str) -> int:
-    """Return the length that the data gave an output's counted axis."""
-    return int(data[plan.outputs[name].count_buffer or 0].view(np.uint32)[0])
-
-
-def tensor_in(data: Data, plan: Plan, name: str) -> Tensor:
-    """Return an output that was read back, without the padding of a counted axis."""
-    described = plan.results[name]
-    tensor = Tensor.from_bytes(described, data[plan.outputs[name].buffer])
-    if described.counted_axis is None:
-        return tensor
-    before = (slice(None),) * described.counted_axis
-    return Tensor(tensor.data_type, tensor.array[(*before, slice(count_in(data, plan, name)))])
 
 
 class Program:
@@ -96,6 +77,16 @@ class Program:
             executable.destroy()
             self._weights.release(executable.weights.values())
 
+    def is_short(self, plan: Plan) -> bool:
+        """Tell whether a loaded plan is known to fit in one submit at its sizes."""
+        return plan.work <= self._executables[plan.trace].slicer.most_in_one_submit
+
+    def new_run(
+        self, plan: Plan, feeds: Tensors, ports: Buffers, wanted: Collection[int], lane: int = 0
+    ) -> Run:
+        executable = self._executables[plan.trace].in_lane(lane, plan)
+        return Run(self._device, executable, plan, feeds, ports, wanted)
+
     def run(
         self,
         plan: Plan,
@@ -104,64 +95,11 @@ class Program:
         wanted: Collection[int],
         times: list[float] | None = None,
     ) -> Slices[Data]:
-        """Run a loaded plan, and read back the `wanted` buffers. Short work is one submit.
-
-        `ports` has the caller's own buffers, by number; all others are scratch. With `times`,
-        each step's milliseconds are added to it.
-        """
-        executable, sizes = self._executables[plan.trace], plan.sizes
-        slots = {number: slot for number, slot in executable.slots.items() if number not in ports}
-        needs = {slot: sizes[number] for number, slot in slots.items()}
-        read = [*wanted, *plan.verdict_buffers]
-        staged = {} if self._device.shares_host_memory else {n: executable.slots[n] for n in read}
-        needs |= {("staging", rank): sizes[number] for number, (_, rank) in staged.items()}
-        is_long = times is not None or plan.work > executable.slicer.most_in_one_submit
-        workspace = yield from self._scratch.borrow(self, needs, is_long=is_long)
-        try:
-            lent = workspace.buffers
-            buffers = {number: lent[slot] for number, slot in slots.items()} | dict(ports)
-            for name, port in plan.inputs.items():
-                if port.buffer not in ports:
-                    self._device.write_tensor(buffers[port.buffer], feeds[name])
-            dispatches = executable.dispatches(plan, buffers)
-            if is_long:
-                yield from self._run_in_slices(plan, executable, dispatches, times)
-            staging = {number: lent["staging", rank] for number, (_, rank) in staged.items()}
-            return self._finish(plan, [] if is_long else dispatches, buffers, staging, read)
-        finally:
-            self._scratch.give_back(workspace)
-
-    def _run_in_slices(
-        self,
-        plan: Plan,
-        executable: Executable,
-        dispatches: list[Dispatch],
-        times: list[float] | None,
-    ) -> Slices[None]:
-        tasks = [Task.of(at, step, plan.evaluate) for at, step in enumerate(plan.steps)]
-        with self._scratch.budget.long_job():
-            for _ in executable.slicer.run([tasks[at] for at in plan.order], dispatches, times):
-                yield None
-                executable.set_sizes(plan)  # another call may have run it at other sizes
-
-    def _finish(
-        self,
-        plan: Plan,
-        dispatches: list[Dispatch],
-        buffers: Buffers,
-        staging: Buffers,
-        read: list[int],
-    ) -> Data:
-        """Submit what is left, and read the buffers numbered in `read`."""
-        sizes = plan.sizes
-        with self._device.commands() as encoder:
-            encode(encoder, dispatches)
-            for number, stage in staging.items():
-                encoder.copy_buffer_to_buffer(buffers[number], 0, stage, 0, sizes[number])
-        if not read:
-            self._device.limit_backlog(plan.work)
-        readable = {number: staging.get(number) or buffers[number] for number in read}
-        copies = self._device.read([(buffer, sizes[n]) for n, buffer in readable.items()])
-        data = dict(zip(readable, copies, strict=True))
+        """Run a loaded plan alone, and refuse the call if it has broken a rule. See `Run`."""
+        run = self.new_run(plan, feeds, ports, wanted)
+        slicer, whole = run.executable.slicer, [Stretch(run, slice(None))]
+        (data,) = yield from execute(
+            self._device, self._scratch, self, slicer, [run], lambda: whole, times
+        )
         plan.check_verdict(data)
         return data

@@ -13,7 +13,7 @@ from webnn_server.app.runtime.device import Access, Device
 from webnn_server.app.runtime.slices import MemoryBudget, Slices
 from webnn_server.shaders.counting import round_up
 
-Slot = tuple[Access, int]  # of each kind, a user's largest buffer is number 0
+Slot = tuple[Access, Hashable]  # a kind of buffer, and which of that kind
 Needs = Mapping[Slot, int]
 IDLE_SECONDS = 30
 # A user whose call needs under this part of its reserve gives the rest back, if that is much.

@@ -8,12 +8,12 @@ from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from time import perf_counter
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from webnn_server.app.compiler.plan import Step
 from webnn_server.app.runtime.bindings import Parameters, submit
 from webnn_server.app.runtime.device import Device
-from webnn_server.app.runtime.native import Dispatch
+from webnn_server.app.runtime.native import Command, Dispatch
 from webnn_server.app.runtime.timing import milliseconds
 from webnn_server.ops.sizes import Evaluation
 from webnn_server.shaders.kernel import MAX_GROUPS_PER_DIMENSION
@@ -47,14 +47,20 @@ class MemoryBudget(Protocol):
 class Task(NamedTuple):
     """One dispatch, with the numbers that decide how it is cut into slices."""
 
-    step: int  # its place in the parameters
+    parameters: Parameters
+    step: int  # its place in those
     shader: str
     work: int
     groups: int
 
     @classmethod
-    def of(cls, at: int, step: Step, evaluate: Evaluation) -> "Task":
-        return cls(at, step.kernel.source, evaluate(step.work), evaluate(step.kernel.groups))
+    def of(cls, parameters: Parameters, at: int, step: Step, evaluate: Evaluation) -> "Task":
+        work, groups = evaluate(step.work), evaluate(step.kernel.groups)
+        return cls(parameters, at, step.kernel.source, work, groups)
+
+
+# A copy of a batch's rows takes no time to speak of, and with one group it is never cut.
+COPY_TASK = Task(cast(Parameters, None), 0, "", 1, 1)
 
 
 class _Slice(NamedTuple):
@@ -67,15 +73,15 @@ class _Slice(NamedTuple):
 class SubmitSlicer:
     """Cuts a plan's dispatches into short submits, by the measured speed of each shader."""
 
-    def __init__(self, device: Device, parameters: Parameters) -> None:
+    def __init__(self, device: Device) -> None:
         self.most_in_one_submit = FIRST_RATE * ONE_SUBMIT_SECONDS
-        self._device, self._parameters = device, parameters
+        self._device = device
         self._rates: dict[str, float] = defaultdict(lambda: FIRST_RATE)
 
     def run(
         self,
         tasks: Sequence[Task],
-        dispatches: Sequence[Dispatch],
+        commands: Sequence[Command],
         times: list[float] | None = None,
     ) -> Iterator[None]:
         """Run the tasks, and yield between slices. Each step's milliseconds go into `times`."""
@@ -86,13 +92,13 @@ class SubmitSlicer:
             self._device.wait()  # or earlier work would be timed too
             started, part, share = perf_counter(), tasks[places], 1.0
             if groups is None:
-                self._submit(part, dispatches[places], times)
+                self._submit(part, commands[places], times)
             else:
                 share = len(groups) / part[0].groups
                 across = min(len(groups), MAX_GROUPS_PER_DIMENSION)
-                pipeline, bind_group, _ = dispatches[places.start]
+                pipeline, bind_group, _ = cast(Dispatch, commands[places.start])
                 piece = pipeline, bind_group, (across, len(groups) // across)
-                with self._parameters.starting_at(part[0].step, groups.start):
+                with part[0].parameters.starting_at(part[0].step, groups.start):
                     self._submit(part, [piece], times)
             self._device.wait()
             seconds = perf_counter() - started
@@ -103,11 +109,12 @@ class SubmitSlicer:
             self.most_in_one_submit = growth * sum(task.work for task in tasks)
 
     def _submit(
-        self, tasks: Sequence[Task], dispatches: Sequence[Dispatch], times: list[float] | None
+        self, tasks: Sequence[Task], commands: Sequence[Command], times: list[float] | None
     ) -> None:
         if times is None:
-            submit(self._device, dispatches)
+            submit(self._device, commands)
             return
+        dispatches = cast(Sequence[Dispatch], commands)  # a batch is never profiled
         for task, time in zip(tasks, milliseconds(self._device, dispatches), strict=True):
             times[task.step] += time
 

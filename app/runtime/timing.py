@@ -7,7 +7,7 @@ import wgpu
 
 from webnn_server.app.errors import ServiceError
 from webnn_server.app.runtime.device import Device
-from webnn_server.app.runtime.native import Dispatch, encode
+from webnn_server.app.runtime.native import Dispatch, encode_pass
 
 _MOST_AT_ONCE = 2048  # a query set holds twice as many timestamps
 
@@ -31,7 +31,7 @@ def _timed(device: Device, dispatches: Sequence[Dispatch]) -> list[float]:
                 "beginning_of_pass_write_index": 2 * at,
                 "end_of_pass_write_index": 2 * at + 1,
             }
-            encode(encoder, [dispatch], timestamp_writes=writes)
+            encode_pass(encoder, [dispatch], timestamp_writes=writes)
         encoder.resolve_query_set(queries, 0, count, resolved, 0)
     ticks = np.frombuffer(device.handle.queue.read_buffer(resolved), np.int64)
     device.destroy_buffer(resolved)

@@ -18,7 +18,6 @@ from tests.service.support import (
     upload,
     wait_until,
 )
-from webnn_server.app.engine import scheduler
 from webnn_server.app.engine.call import Call
 from webnn_server.app.engine.callers import Caller, Client
 from webnn_server.app.engine.engine import Engine
@@ -48,6 +47,7 @@ class SimulatedDevice:
 
     def __init__(self, monkeypatch, tasks, rates):
         self.now, self.submits, self.done = 0.0, [], [0] * len(tasks)
+        tasks[:] = (task._replace(parameters=self) for task in tasks)
         self._tasks, self._rates = tasks, rates
         monkeypatch.setattr(slices, "perf_counter", lambda: self.now)
         monkeypatch.setattr(slices, "submit", SimulatedDevice.submit)
@@ -79,20 +79,20 @@ def test_no_submit_is_long_however_the_speeds_of_kernels_differ(monkeypatch, spe
         *[("product", 0.01, 9), ("copy", 0.01, 7)] * 400,
     ]
     tasks = [
-        slices.Task(at, shader, int(seconds * rates[shader]), groups)
+        slices.Task(None, at, shader, int(seconds * rates[shader]), groups)
         for at, (shader, seconds, groups) in enumerate(layout)
     ]
     simulated = SimulatedDevice(monkeypatch, tasks, rates)
     dispatches = [(task.step, None, grid(task.groups)) for task in tasks]
-    list(slices.SubmitSlicer(simulated, simulated).run(tasks, dispatches))
+    list(slices.SubmitSlicer(simulated).run(tasks, dispatches))
     assert simulated.done == [task.groups for task in tasks]
     assert max(simulated.submits) < 0.5 and len(simulated.submits) < 500
 
 
 def test_work_that_proves_short_is_one_submit_from_then_on(monkeypatch):
-    tasks = [slices.Task(at, str(at % 20), 10**7, 9) for at in range(400)]
+    tasks = [slices.Task(None, at, str(at % 20), 10**7, 9) for at in range(400)]
     simulated = SimulatedDevice(monkeypatch, tasks, {task.shader: 2e10 for task in tasks})
-    slicer = slices.SubmitSlicer(simulated, simulated)
+    slicer = slices.SubmitSlicer(simulated)
     assert slicer.most_in_one_submit < 4e9
     list(slicer.run(tasks, [(task.step, None, (9, 1)) for task in tasks]))
     assert slicer.most_in_one_submit > 4e9
@@ -102,7 +102,6 @@ def test_work_that_proves_short_is_one_submit_from_then_on(monkeypatch):
 def all_work_is_long(monkeypatch):
     monkeypatch.setattr(slices, "ONE_SUBMIT_SECONDS", 0)
     monkeypatch.setattr(slices, "SLICE_SECONDS", 0)
-    monkeypatch.setattr(scheduler, "FIRST_TURN_SECONDS", 0)
 
 
 class Products:

@@ -127,6 +127,24 @@ def _place(index: int, length: int, least: int, most: int) -> int:
     return index if same(index, 0) and same(most, length) else smaller(index, most)
 
 
+def slice_along(x: OnnxValue, axis: int, start: int, end: int, step: int) -> OnnxValue:
+    """Slice one axis as ONNX does."""
+    length, stride = x.shape[axis], min(abs(step), MAX_DIMENSION)
+    if step > 0:
+        first, end = (_place(index, length, 0, length) for index in (start, end))
+        span = end if same(first, 0) else larger(end - first, 0)
+    else:
+        # Unlike Python, ONNX starts a backward slice at element 0 if it would start before.
+        last = smaller(_place(start, length, 0, length - 1), length - 1)
+        span = larger(last - _place(end, length, -1, length - 1), 0)
+    if stride > 1 and (step < 0 or is_fixed(span)):  # up to the last element that is taken
+        span = larger((span - 1) // stride * stride + 1, 0)
+    x = x.narrow(axis, first if step > 0 else last + 1 - span, span, 1 if same(span, 1) else stride)
+    if step < 0:
+        x = emit("reverse", x, axes=[axis])
+    return x
+
+
 @converts("Slice", fixed="axes steps", sized="starts ends")
 def slice_(
     site: Site,
@@ -138,22 +156,7 @@ def slice_(
 ) -> OnnxValue:
     for at, (start, end) in enumerate(zip(starts.elements(), ends.elements(), strict=True)):
         axis = (at if axes is None else int(axes[at])) % x.rank
-        length, step = x.shape[axis], 1 if steps is None else int(steps[at])
-        stride = min(abs(step), MAX_DIMENSION)
-        if step > 0:
-            first, end = (_place(index, length, 0, length) for index in (start, end))
-            span = end if same(first, 0) else larger(end - first, 0)
-        else:
-            # Unlike Python, ONNX starts a backward slice at element 0 if it would start before.
-            last = smaller(_place(start, length, 0, length - 1), length - 1)
-            span = larger(last - _place(end, length, -1, length - 1), 0)
-        if stride > 1 and (step < 0 or is_fixed(span)):  # up to the last element that is taken
-            span = larger((span - 1) // stride * stride + 1, 0)
-        x = x.narrow(
-            axis, first if step > 0 else last + 1 - span, span, 1 if same(span, 1) else stride
-        )
-        if step < 0:
-            x = emit("reverse", x, axes=[axis])
+        x = slice_along(x, axis, start, end, 1 if steps is None else int(steps[at]))
     return x
 
 
