@@ -49,7 +49,7 @@ def loaded_page(stack, client, stored, origin=None):
 
 def test_clients_that_arrive_together_share_one_compile_and_one_copy(serve):
     named(serve(), "m", bundle(0, "rows"))
-    client = serve()
+    client = serve(max_batch=1)  # batches have plans of their own
     with ExitStack() as stack, ThreadPoolExecutor(8) as pool:
         pages = [loaded_page(stack, client, "m", f"http://localhost:{n + 1}") for n in range(8)]
         for result in pool.map(lambda page: page.run(0, 40), pages):
