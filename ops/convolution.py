@@ -9,13 +9,14 @@ from webnn_server.ops.errors import require
 from webnn_server.ops.ir.arithmetic import add, copy, mul, widen
 from webnn_server.ops.ir.nodes import Value, View, packing_of
 from webnn_server.ops.ir.views import fill, relayout, reshape, transpose
-from webnn_server.ops.ir.windows import pad_to_multiple
+from webnn_server.ops.ir.windows import pad_to_multiple, windows_padded_on_load
 from webnn_server.ops.operator import FLOATS
 from webnn_server.ops.parameters import Positive, PositivePair, UnsignedPair
 from webnn_server.ops.schedules import strips, transposed
 from webnn_server.ops.schedules.contraction import matmul
 from webnn_server.ops.schedules.pieces import product_floats
 from webnn_server.ops.schedules.reduction import reduce_axes
+from webnn_server.ops.schedules.tiling import is_staged
 from webnn_server.ops.shapes import check_shape, permutation, relabel, require_equal
 from webnn_server.ops.sizes import smaller
 from webnn_server.ops.sliding import Region, ScratchPerPixel, Sliding, Span
@@ -139,6 +140,14 @@ class Conv2d(Convolution, name="conv2d"):
         per_group = product_floats(depth, outputs // self.groups) + depth // 16
         return ScratchPerPixel(self.groups * round_up(inputs, 4), self.groups * per_group)
 
+    def _patches(self, target: Target, image: Value, shape: Shape, window: Shape) -> Value:
+        # A staged tile loads each pixel for many products, so testing it is cheaper than a copy.
+        if any(self.padding) and is_staged(target) and not image.is_constant:
+            moves = {"padding": self.padding, "strides": self.strides, "dilations": self.dilations}
+            if patches := windows_padded_on_load(image, output=shape[1:3], window=window, **moves):
+                return patches
+        return self.lower_windows(image, shape[1:3], window)
+
     def convolve(self, target: Target, image: Value, weights: Value, shape: Shape) -> Value:
         groups, window, inputs = self.groups, weights.shape[:2], weights.shape[2]
         if strips.suits(target, weights.shape, groups):
@@ -154,7 +163,7 @@ class Conv2d(Convolution, name="conv2d"):
         is_scattered = isinstance(grouped, View) and not grouped.layout.keeps_vec4s
         if is_scattered and not any(self.padding) and math.prod(window) > math.prod(self.strides):
             grouped = copy(grouped)  # rather than every one of its overlapping patches
-        patches = relayout(self.lower_windows(grouped, shape[1:3], window), "nyxhwgi", "gnyxhwi")
+        patches = relayout(self._patches(target, grouped, shape, window), "nyxhwgi", "gnyxhwi")
         depth, outputs = math.prod(patches.shape[4:]), shape[3] // groups
         filters = pad_to_multiple(reshape(weights, (*window, inputs, groups, outputs)), {2: 4})
         filters = packing_of(weights, filters)

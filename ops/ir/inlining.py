@@ -52,3 +52,11 @@ def inline(whole: Value, enters: Callable[[Call, Value], bool]) -> Inlined:
         return placed
 
     return Inlined(visit(whole, ()), leaves)
+
+
+def fuse_into_reader(value: Value, source: Value) -> None:
+    """Have the kernel that reads `value` compute all of it, from `source` and from positions."""
+    if value is not source and not value.must_fuse:
+        value.must_fuse = True
+        for each in value.inputs:
+            fuse_into_reader(each, source)

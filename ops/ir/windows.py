@@ -5,19 +5,21 @@ from collections.abc import Mapping, Sequence
 from functools import reduce
 
 from webnn_server.ops.ir.arithmetic import add, call, cast, choose, mul, sub, test
+from webnn_server.ops.ir.inlining import fuse_into_reader
 from webnn_server.ops.ir.layout import contiguous_strides
-from webnn_server.ops.ir.nodes import Value
+from webnn_server.ops.ir.nodes import MAX_ELEMENTS, Value
 from webnn_server.ops.ir.views import (
     broadcast,
     coordinate,
     fill,
     reshape,
+    stored,
     strided,
     take,
     take_along,
     transpose,
 )
-from webnn_server.ops.sizes import is_fixed, is_multiple, larger, same, same_shape
+from webnn_server.ops.sizes import apply, is_fixed, is_multiple, larger, same, same_shape
 from webnn_server.ops.tensor import DataType, Shape
 from webnn_server.shaders.counting import round_up
 
@@ -119,17 +121,51 @@ def windows(
             places = _tap_places(output[i], window[i], strides[i], dilations[i], padding[2 * i])
             image = _take_or_fill(image, i + 1, places, value)
         return transpose(image, (0, 1, 3, 2, *range(4, image.rank)))
-    padded = pad(image, before, after, value)
+    return _windows_of(pad(image, before, after, value), output, window, strides, dilations)
+
+
+def _windows_of(
+    padded: Value, output: Shape, window: Shape, strides: Shape, dilations: Shape
+) -> Value:
     batch, row, column, *rest = contiguous_strides(padded.shape)
-    return strided(
-        padded,
-        (image.shape[0], *output, *window, *image.shape[3:]),
-        (
-            batch,
-            row * strides[0],
-            column * strides[1],
-            row * dilations[0],
-            column * dilations[1],
-            *rest,
-        ),
+    moves = row * strides[0], column * strides[1], row * dilations[0], column * dilations[1]
+    shape = (padded.shape[0], *output, *window, *padded.shape[3:])
+    return strided(padded, shape, (batch, *moves, *rest))
+
+
+def _bits_to_count(size: int) -> int:
+    return max(size - 1, 0).bit_length()
+
+
+def _power_of_two_from(size: int) -> int:
+    return 1 << _bits_to_count(size)
+
+
+def windows_padded_on_load(
+    image: Value, *, output: Shape, window: Shape, padding: Shape, strides: Shape, dilations: Shape
+) -> Value | None:
+    """View an image as `windows` does, but never store its padding: the reader tests each pixel.
+
+    The padded image's sides are rounded up to powers of two, so that shifts find a pixel's row and
+    column. Return None if an index would then overflow.
+    """
+    batch, height, width, *rest = image.shape
+    reaches = [(output[i] - 1) * strides[i] + (window[i] - 1) * dilations[i] + 1 for i in range(2)]
+    rows, columns = (apply(_power_of_two_from, n, limits=(1, 2**33)) for n in reaches)
+    pixels, channels = batch * rows * columns, math.prod(rest)
+    if pixels * channels > MAX_ELEMENTS // 2:
+        return None
+    row_bits, column_bits = (apply(_bits_to_count, n, limits=(0, 33)) for n in reaches)
+    pixel = coordinate((pixels, channels), 0)
+    line = call("high_bits", pixel, column_bits)
+    y = sub(call("keep_bits", line, rows - 1), padding[0])
+    x = sub(call("keep_bits", pixel, columns - 1), padding[2])
+    is_inside = test("and", test("less", y, height), test("less", x, width))
+    place = add(mul(add(mul(call("high_bits", line, row_bits), height), y), width), x)
+    source = reshape(stored(image), (batch * height * width, channels))
+    loaded = take(source, (pixels, channels), {0: choose(is_inside, place, 0)})
+    padded = choose(is_inside, loaded, 0)
+    fuse_into_reader(padded, source)
+    return _windows_of(
+        reshape(padded, (batch, rows, columns, *rest)), output, window, strides, dilations
     )

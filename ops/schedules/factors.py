@@ -86,7 +86,8 @@ def place_left(a: Value) -> Placed:
     """
     padded = packing_of(a, pad_to_multiple(a, {a.rank - 1: 4}))
     placed = _in_place(padded) or _in_order(copy(padded))
-    stored(placed.buffer)
+    if not placed.buffer.must_fuse:
+        stored(placed.buffer)
     return placed
 
 

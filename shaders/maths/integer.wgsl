@@ -35,6 +35,8 @@ fn not_u32(x: u32) -> u32 { return u32(x == 0u); }
 fn and_u32(a: u32, b: u32) -> u32 { return u32((a != 0u) & (b != 0u)); }
 fn or_u32(a: u32, b: u32) -> u32 { return u32((a | b) != 0u); }
 fn xor_u32(a: u32, b: u32) -> u32 { return u32((a != 0u) != (b != 0u)); }
+fn keep_bits_u32(a: u32, mask: u32) -> u32 { return a & mask; }
+fn high_bits_u32(a: u32, first: u32) -> u32 { return a >> first; }
 fn flip_bits_u32(a: u32, mask: u32) -> u32 { return a ^ mask; }
 
 {% for name, T in [("f32", "f32"), ("i32", "i32"), ("u32", "u32"), ("i64", "vec2u"), ("u64", "vec2u")] %}

@@ -116,3 +116,19 @@ def test_a_maximum_keeps_nan_infinities_and_subnormals(engine):
     image = np.random.default_rng(0).choice(specials, (1, 5, 9, 9))
     layer = call("maxPool2d", "y", input="x", options={"windowDimensions": [2, 2], **SAME})
     assert_exact(engine, *graph_on({"x": image}, layer))
+
+
+@pytest.mark.parametrize(
+    ("image", "weights", "options"),
+    [
+        ((2, 20, 9, 16), (20, 20, 3, 3), SAME),
+        ((3, 14, 7, 5), (40, 7, 2, 3), {"padding": [3, 0, 1, 4], "strides": [2, 3], "groups": 2}),
+        ((1, 8, 1, 33), (20, 8, 3, 3), {"padding": [2, 2, 0, 3], "dilations": [2, 3]}),
+        ((1, 8, 3, 3), (20, 8, 1, 1), {"padding": [2**30, 0, 0, 0], "strides": [2**29, 1]}),
+    ],
+)
+def test_padding_counts_as_zero_beside_nan(either_engine, image, weights, options):
+    arrays = small_integers(np.random.default_rng(0), x=image, w=weights)
+    arrays["x"][0, :, 0, 0] = np.nan  # the pixel that a load outside the image falls back on
+    layer = call("conv2d", "y", input="x", filter="w", options=options)
+    assert_exact(either_engine, *graph_on(arrays, layer))
