@@ -6,6 +6,7 @@ rows that lie between those. The shared graph has all their rows along its first
 
 import hashlib
 import math
+from collections import Counter
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from webnn_server.app.compiler.rows import (
     varying_operands,
 )
 from webnn_server.app.graph.model import Graph, Node, needed_for
+from webnn_server.app.graph.shape_values import ELEMENTWISE
 from webnn_server.ops.convolution import Convolution
 from webnn_server.ops.ir.nodes import Value
 from webnn_server.ops.ir.views import reshape
@@ -75,6 +77,7 @@ class _Splitter:
     def __init__(self, graph: Graph) -> None:
         self.graph, self.varying = graph, varying_operands(graph)
         self.nodes = {at: x for at, x in graph.live_nodes() if not isinstance(x.operator, ShapeOf)}
+        self.readers = Counter(x for node in self.nodes.values() for x in node.operand_names)
         self.banned: set[int] = set()
 
     def row_operands(self, node: Node) -> list[str]:
@@ -125,6 +128,14 @@ class _Splitter:
             if isinstance(node.operator, WEIGHTED) or node.outputs[0] in needed:
                 region.add(at)
                 needed.update(node.operand_names)
+        # A bias or an activation behind a product costs it nothing, and adds no handoff.
+        made = {after[at].outputs[0] for at in region}
+        for at, node in after.items():
+            (source, *others) = self.row_operands(node)
+            is_epilogue = isinstance(node.operator, ELEMENTWISE) and not others
+            if is_epilogue and source in made and self.readers[source] == 1:
+                region.add(at)
+                made.update(node.outputs)
         return region
 
     def _fits(self, node: Node, rows: int, may_vary: bool) -> bool:
