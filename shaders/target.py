@@ -52,6 +52,11 @@ class Target:
         return self.has_int64 and self.tuning.pairs_words
 
     @property
+    def gains_by_prefetching(self) -> bool:
+        """Whether a load at one address for all lanes is a single cheap load, as in Mesa 26."""
+        return self.subgroup_size == 8 and not self.has_slow_loads
+
+    @property
     def segment_bytes(self) -> int:
         """The size of one binding. A larger buffer is bound as several segments."""
         return 1 << (self.max_binding_bytes.bit_length() - 1)

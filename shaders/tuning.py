@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
 
 
 class Tuning(BaseModel):
@@ -29,7 +29,7 @@ class Tuning(BaseModel):
         "subgroups 16x256",
     ]
     # How the threads share a product of one or a few rows.
-    thin_tile: Literal["subgroup", "columns", "4 slices", "16 slices"]
+    thin_tile: Literal["subgroup", "columns", "slices"]
     # The least depth for which a small product gets a further workgroup; None for never.
     split_depth: Literal[64, 256] | None
     # A vec4 moves as two 64-bit words, for a driver that pays for each component, however wide.
@@ -51,6 +51,12 @@ class Tuning(BaseModel):
     strip: Literal[2, 4, 7, 14]
     # The most output channels of a group that strips compute, rather than a matrix product.
     strip_outputs: Literal[4, 8, 16, 24]
+
+    @field_validator("thin_tile", mode="before")
+    @classmethod
+    def _without_slice_count(cls, given: Any) -> Any:
+        """Accept the numbers of slices that saved files hold. The product's shape now decides."""
+        return "slices" if given in ("4 slices", "16 slices") else given
 
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
@@ -87,7 +93,7 @@ CPU = Tuning(
 )
 GPU = Tuning(
     tile="staged 128x64",
-    thin_tile="columns",
+    thin_tile="slices",
     split_depth=64,
     pairs_words=False,
     most_turns=1,

@@ -7,7 +7,7 @@ import numpy as np
 from webnn_server.app.graph.check import GraphBuilder
 from webnn_server.app.graph.documents import OperatorDocument
 from webnn_server.app.graph.tensors import Tensor
-from webnn_server.ops.tensor import DataType
+from webnn_server.ops.tensor import DataType, Descriptor
 
 INTEGER_TYPES = ("int4", "uint4", "int8", "uint8")
 NARROW_TYPES = ("float16", *INTEGER_TYPES)
@@ -32,6 +32,13 @@ class Net:
         data = self._random.integers(-2, 3, shape) if data is None else data
         self.feeds[name] = Tensor(data_type, np.asarray(data, data_type.numpy))
         self._builder.add_input(name, self.feeds[name].descriptor)
+        return name
+
+    def named_input(self, *shape):
+        """An input with no feed, whose shape may have names."""
+        sizes = (self._builder.sizing.named(n) if isinstance(n, str) else n for n in shape)
+        descriptor = Descriptor(DataType(self.float_type), tuple(sizes))
+        self._builder.add_input(name := self._name(), descriptor)
         return name
 
     def constant(self, data_type, data):

@@ -88,7 +88,8 @@ def _four_bit_vector(net: _Net, n: int) -> list[str]:
 
 
 def _four_bit_prompt(net: _Net, n: int) -> list[str]:
-    return [net.product(net.input(8 * n - 2, 128 * n), net.four_bit_weight(128 * n, 256 * n - 4))]
+    rows = 8 * max(n, 4) - 2  # too many for a thin tile
+    return [net.product(net.input(rows, 128 * n), net.four_bit_weight(128 * n, 256 * n - 4))]
 
 
 def _convolutions(net: _Net, n: int) -> list[str]:

@@ -9,7 +9,7 @@ from webnn_server.ops.ir.nodes import Computed, Stage, StageInput, Value
 from webnn_server.ops.ir.views import fill, flipped, narrow, reshape
 from webnn_server.ops.schedules.factors import DEPTH_RANK, Placed, place_left, place_right
 from webnn_server.ops.schedules.reduction import reduce_axes
-from webnn_server.ops.schedules.tiling import ProductShape, choose_tiling, is_staged
+from webnn_server.ops.schedules.tiling import ProductShape, choose_split, choose_tiling, is_staged
 from webnn_server.ops.shapes import broadcast_shapes
 from webnn_server.ops.sizes import is_multiple, same
 from webnn_server.ops.tensor import DataType, Shape
@@ -51,17 +51,19 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
     run = math.gcd(inner_depth // 4, right.parameters["block_depth"]) if right.decoding else 1
     multiplications = batches * rows * columns * a.shape[-1]
     is_windowed = bool(outer_depth)
-    product = ProductShape(rows, vec4s, multiplications, right.decoding, run, is_windowed)
+    product = ProductShape(
+        batches, rows, vec4s, depth, multiplications, right.decoding, run, is_windowed
+    )
     tiling = choose_tiling(target, product)
     row_tiles, panels = ceil_div(rows, tiling.rows), ceil_div(vec4s, tiling.vec4s)
     tiles = batches * row_tiles * panels
-    # Partial sums take memory and bandwidth, which must stay slight beside a narrow weight's.
-    most_splits = b.data_bytes // (16 * 16 * batches * rows * vec4s) if b.grows else depth
-    split_depth = tiling.split_depth(target, depth, tiles, most_splits)
+    split_depth = choose_split(target, product, tiling, b.data_bytes if b.grows else 0)
     splits = 1 if split_depth >= depth else ceil_div(depth, split_depth)
     a_batch, b_batch = _batch_dimensions(left, batch), _batch_dimensions(right, batch)
     batch_rank = max(len(a_batch), USUAL_BATCH_RANK)
     row_rank = max(len(left.axes[-2]), USUAL_ROW_RANK)
+    is_one_subgroup = tiling.workgroup_size == target.subgroup_size
+    prefetches = target.gains_by_prefetching and is_one_subgroup and right.is_stored
     stage = Stage(
         tiling.template,
         threads=splits * tiles * tiling.workgroup_size,
@@ -97,6 +99,12 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
             "band": tiling.band,
             "skips": tiling.skips,
             "steps": tiling.steps,
+            "spread": tiling.spread,
+            "slices": tiling.slices,
+            "spans_block": tiling.steps == right.parameters.get("block_depth"),
+            # A large tile of floats keeps this code, so that one shader serves a whole network.
+            "walks_windows": is_windowed or not (right.decoding or tiling.rows == 1),
+            "prefetches": prefetches,
             "fuses": tiling.fuses,
             "straddles": tiling.straddles,
             "decoding": right.decoding,

@@ -62,6 +62,7 @@ class Placed:
     parameters: Mapping[str, int] = field(default_factory=dict)
     tables: Mapping[str, Value] = field(default_factory=dict)
     decoding: Decoding | None = None
+    is_stored: bool = True  # or else it is an expression, which the kernel computes
 
 
 def _in_place(factor: Value) -> Placed | None:
@@ -253,7 +254,8 @@ def _place_right(target: Target, b: Value, packs: bool) -> Placed:
         if (weight := recognise(b)) and (placed := _pack_narrow(target, weight)):
             return placed
         # Left unstored, the expression becomes part of the kernel.
-        return _as_one_panel(_in_order(pad_to_multiple(cheaply_decoded(b), whole_vec4s)))
+        decoded = _in_order(pad_to_multiple(cheaply_decoded(b), whole_vec4s))
+        return replace(_as_one_panel(decoded), is_stored=False)
     placed = None if packs else _in_place(pad_to_multiple(b, whole_vec4s))
     if placed and len(placed.axes[-1]) == len(placed.axes[-2]) == 1:
         stored(placed.buffer)

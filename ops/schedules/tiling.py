@@ -3,27 +3,37 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Literal, NamedTuple
 
-from webnn_server.ops.sizes import is_below, is_fixed, same
+from webnn_server.ops.sizes import is_below, is_fixed, same, typical
 from webnn_server.shaders.counting import ceil_div, round_up
 from webnn_server.shaders.target import Target
 
 # The vec4s of depth that one thread may sum; see the loop cap in `reduction`.
 LONGEST_SPLIT = 2048
+# The same for a workgroup whose threads share the depth, or whose threads sum it block by block.
+LONGEST_SHARED_SPLIT = 8192
+# Several workgroups share a depth only if the tiles alone occupy less than this part of the device.
+LEAST_OCCUPANCY = 1 / 4
 # Below this many multiplications, compiling a large tile costs more than it can save.
 SMALL_PRODUCT = 1 << 20
 # Up to this many rows, decoding a 4-bit weight for each is quicker than a whole band of rows.
 FEW_ROWS = 4
-# Up to this many, a staged tile would be nearly all padding.
-THIN_ROWS = 8
+# Up to this many, a staged tile would be mostly padding.
+THIN_ROWS = 16
+# A named number of rows is tiled like the second number of the first pair whose limit holds it.
+# All products compare with the same limits, so that a graph needs only a few plans.
+ROW_CLASSES = ((256, 128), (2048, 1024))
+MANY_ROWS = 8192
 # The padding that a wider tile adds may make a product this much larger.
 MOST_WIDENING = 1.1
 # Every subgroup has at least this many threads.
 LEAST_SUBGROUP = 4
 _WIDE_PANEL = 16
-Sharing = Literal["rows", "swaps", "depth"]
+_NARROW_PANEL = 4  # 64 bytes, which neighbouring threads of a GPU load at once
+_SLICED_WORKGROUP = 256
+_SLICE_COUNTS = (4, 16, 64, 256)
+Sharing = Literal["broadcasts", "swaps"]
 
 
 @dataclass(frozen=True)
@@ -50,53 +60,65 @@ class Tiling:
     steps: int = 1  # vec4s of depth in one iteration of the loop
     straddles: bool = False  # an iteration may cross the end of a run, or of the depth
     fuses: bool = True  # each multiplication with its addition
+    spread: int = 1  # steps of one row that the lanes of a subgroup load at once
+    slices: int = 1  # groups of a workgroup's threads, which share out the depth
+
+    @property
+    def is_in_registers(self) -> bool:
+        return self.template == "contract_registers"
 
     @property
     def band(self) -> int:
-        """How many threads load a row each and share them. A wide workgroup has several bands."""
-        if self.share not in ("rows", "swaps"):
+        """How many rows the threads load at once and share. A wide workgroup has several bands."""
+        if not self.share:
             return 1
-        return self.workgroup_size if self.workgroup_size <= 16 else LEAST_SUBGROUP
+        lanes = self.workgroup_size if self.workgroup_size <= 16 else LEAST_SUBGROUP
+        return min(self.rows, lanes // self.spread)
 
     def scales_sums(self, decoding: Decoding | None) -> bool:
         """Return whether to scale a block's sum rather than each weight, as suits a single row."""
         if decoding is None or decoding.across or decoding.rounds:
             return False
-        return (
-            self.template == "contract_registers" and self.rows == 1 and bool(decoding.scale_bits)
-        )
+        return self.is_in_registers and self.rows == 1 and bool(decoding.scale_bits)
 
     def computed_rows(self, rows: int) -> int:
-        return round_up(rows, self.workgroup_size if self.skips else self.rows)
+        return round_up(rows, self.band if self.skips else self.rows)
 
     def loads(self, rows: int) -> int:
         """Return the loads that the workgroups of one panel make for one vec4 of depth."""
-        shares = self.share or self.template != "contract_registers"
+        shares = self.share or not self.is_in_registers
         of_left = self.computed_rows(rows) * (1 if shares else self.workgroup_size)
         return of_left + ceil_div(rows, self.rows) * 4 * self.vec4s
 
-    def split_depth(self, target: Target, depth: int, tiles: int, most_splits: int) -> int:
-        """Return the vec4s of depth that one workgroup sums.
-
-        A thin product fills a GPU only if several workgroups share its depth.
-        """
-        splits = 1 if depth <= LONGEST_SPLIT else ceil_div(depth, LONGEST_SPLIT)
-        shortest = target.tuning.split_depth
-        if shortest and is_fixed(depth, tiles, most_splits):
-            wanted = target.busy_threads // (tiles * self.workgroup_size)
-            splits = max(splits, min(wanted, most_splits, 4 * depth // shortest))
-        return round_up(ceil_div(depth, splits), self.steps)
+    def threads(self, product: "ProductShape") -> int:
+        """Return how many threads a product has before its depth is split."""
+        tiles = ceil_div(product.rows, self.rows) * ceil_div(product.vec4s, self.vec4s)
+        return product.batches * tiles * self.workgroup_size
 
 
 class ProductShape(NamedTuple):
     """What the choice of a tiling depends on."""
 
+    batches: int
     rows: int
     vec4s: int  # the columns, in fours
+    depth: int  # in vec4s
     multiplications: int
     decoding: Decoding | None
     run: int  # vec4s of depth that lie together in the left factor, and in one block of the right
     is_windowed: bool  # the rows are the windows of a convolution
+
+    def representative(self) -> "ProductShape":
+        """Return a product of fixed sizes that stands for all those which this plan will serve.
+
+        Named rows are put in one of a few classes by guards. Other named sizes record no guard.
+        """
+        rows = self.rows
+        if not is_fixed(rows):
+            classes = ((THIN_ROWS, THIN_ROWS // 2), *ROW_CLASSES)
+            rows = next((usual for limit, usual in classes if rows <= limit), MANY_ROWS)
+        batches, vec4s, depth = map(typical, (self.batches, self.vec4s, self.depth))
+        return self._replace(batches=batches, rows=rows, vec4s=vec4s, depth=depth)
 
     @property
     def per_word(self) -> int:
@@ -115,8 +137,10 @@ def _lanes(target: Target) -> int:
 def _thin_by_subgroup(target: Target, product: ProductShape) -> Tiling:
     lanes = _lanes(target)
     steps = math.gcd(product.run, product.per_word, lanes)
-    share: Sharing | None = "depth" if target.subgroup_size and steps > 1 else None
-    return Tiling("contract_registers", lanes, 1, 2 * lanes, share, steps=steps)
+    tiling = Tiling("contract_registers", lanes, 1, 2 * lanes, steps=steps)
+    if target.subgroup_size and steps > 1:
+        return replace(tiling, share="broadcasts", spread=steps)
+    return tiling
 
 
 def _thin_by_columns(target: Target, product: ProductShape) -> Tiling:
@@ -124,17 +148,38 @@ def _thin_by_columns(target: Target, product: ProductShape) -> Tiling:
     return Tiling("contract_registers", 64, height, 64, steps=product.steps_for_words(1))
 
 
-def _thin_by_slices(slices: int, target: Target, product: ProductShape) -> Tiling:
-    height, steps = 1 if same(product.rows, 1) else 4, product.steps_for_words(2)
-    return Tiling("contract_slices", slices * _WIDE_PANEL, height, _WIDE_PANEL, steps=steps)
+def _thin_by_slices(target: Target, product: ProductShape) -> Tiling:
+    """Return a tiling with enough slices to occupy the device, as far as each gets some depth."""
+    height, usual = 1 if same(product.rows, 1) else 4, product.representative()
+
+    def sliced(slices: int, words: int = 1) -> Tiling:
+        width, steps = _SLICED_WORKGROUP // slices, product.steps_for_words(words)
+        return Tiling(
+            "contract_slices", _SLICED_WORKGROUP, height, width, steps=steps, slices=slices
+        )
+
+    def has_work(tiling: Tiling, iterations: int = 1) -> bool:
+        return tiling.slices * tiling.steps * iterations <= usual.depth
+
+    fewest, *more = map(sliced, _SLICE_COUNTS)
+    useful = [tiling for tiling in more if has_work(tiling)] or [fewest]
+    chosen = _first_that_occupies(target, usual, useful)
+    # Several words in an iteration share their block's scale and zero point.
+    longer = sliced(chosen.slices, words=4)
+    return longer if has_work(longer, iterations=2) else chosen
+
+
+def _first_that_occupies(target: Target, product: ProductShape, tilings: list[Tiling]) -> Tiling:
+    """Return the first tiling that has threads for the whole device, or else the last."""
+    filling = (tiling for tiling in tilings if tiling.threads(product) >= target.busy_threads)
+    return next(filling, tilings[-1])
 
 
 # For a product of one row or a few, by the values of `Tuning.thin_tile`.
 _THIN_TILES: dict[str, Callable[[Target, ProductShape], Tiling]] = {
     "subgroup": _thin_by_subgroup,
     "columns": _thin_by_columns,
-    "4 slices": partial(_thin_by_slices, 4),
-    "16 slices": partial(_thin_by_slices, 16),
+    "slices": _thin_by_slices,
 }
 
 
@@ -149,14 +194,22 @@ class _StagedTile:
     tiling: Tiling
 
     def panel_vec4s(self, target: Target) -> int:
-        return min(self.tiling.vec4s, _WIDE_PANEL)
+        return _NARROW_PANEL
 
     def choose(self, target: Target, product: ProductShape) -> Tiling:
-        rows, height = product.rows, self.tiling.rows
-        if rows <= THIN_ROWS:
+        """Return the largest tile that the product fills and that occupies the device."""
+        if product.rows <= THIN_ROWS:
             return _thin(target, product)
-        is_filled = height <= _SQUARE.rows or (is_fixed(rows) and rows >= 4 * height)
-        return self.tiling if is_filled else _SQUARE
+        usual = product.representative()
+
+        def is_filled(tile: Tiling) -> bool:
+            least_rows = 4 * tile.rows if tile.rows > _SQUARE.rows else tile.rows // 2 + 1
+            return usual.rows >= least_rows and usual.vec4s > tile.vec4s // 2
+
+        large = [self.tiling, _SQUARE] if self.tiling.rows > _SQUARE.rows else [self.tiling]
+        # In a shallow product, most slices would have only padding to multiply.
+        small = _SLICED if usual.depth >= _SLICED.steps else _SMALL
+        return _first_that_occupies(target, usual, [*filter(is_filled, large), small])
 
 
 def _unshared(lanes: int, product: ProductShape) -> Tiling:
@@ -168,7 +221,6 @@ class _RegisterTile:
     """A tile that stays in registers, since a software driver pays for every load and barrier."""
 
     large: Callable[[int, ProductShape], Tiling]  # takes the number of lanes in a subgroup
-    has_fixed_height: bool = False  # so it would be mostly padding for a few rows
     suits_any_subgroup: bool = False
 
     def panel_vec4s(self, target: Target) -> int:
@@ -177,18 +229,21 @@ class _RegisterTile:
     def choose(self, target: Target, product: ProductShape) -> Tiling:
         lanes = _lanes(target)
         is_usable = target.has_subgroups if self.suits_any_subgroup else bool(target.subgroup_size)
-        is_wasteful = is_usable and self.has_fixed_height and product.per_word == 8
-        if same(product.rows, 1) or (is_wasteful and product.rows <= FEW_ROWS):
+        if same(product.rows, 1):
+            return _thin(target, product)
+        large = (self.large if is_usable else _unshared)(lanes, product)
+        is_coarse = large.skips and large.band > FEW_ROWS
+        if is_coarse and product.per_word == 8 and product.rows <= FEW_ROWS:
             return _thin(target, product)
         if is_below(product.multiplications, SMALL_PRODUCT):
             return Tiling("contract_registers", lanes, 4, lanes, steps=product.steps_for_words(1))
-        return (self.large if is_usable else _unshared)(lanes, product)
+        return large
 
 
 def _sharing_rows(lanes: int, rows: int, vec4s: int) -> Tiling:
     """Return a tiling in which one subgroup shares its loads of the left factor's rows."""
     # Mesa swaps eight lanes in one instruction, and any other number in a loop.
-    return Tiling("contract_registers", lanes, rows, vec4s, "swaps" if lanes == 8 else "rows")
+    return Tiling("contract_registers", lanes, rows, vec4s, "swaps" if lanes == 8 else "broadcasts")
 
 
 def _fills_double_width(vec4s: int, lanes: int) -> bool:
@@ -202,14 +257,16 @@ def _up_to_16_rows(lanes: int, product: ProductShape) -> Tiling:
 
 
 def _up_to_32_rows(lanes: int, product: ProductShape) -> Tiling:
-    if product.rows <= 8 or is_below(product.rows, 17):
+    # A batch of decoding steps on a narrow weight is worth a plan of its own.
+    is_short = product.rows <= 16 if product.decoding else is_below(product.rows, 17)
+    if is_short or product.rows <= 8:
         return _up_to_16_rows(lanes, product)
     return _sharing_rows(lanes, 32, 2 * lanes)
 
 
 def _16_rows_unfused(lanes: int, product: ProductShape) -> Tiling:
     width = 2 * lanes if _fills_double_width(product.vec4s, lanes) else lanes
-    return replace(_sharing_rows(lanes, 16, width), fuses=False)
+    return replace(_sharing_rows(lanes, 16, width), fuses=False, skips=bool(product.decoding))
 
 
 def _32_rows_by_twos(lanes: int, product: ProductShape) -> Tiling:
@@ -223,10 +280,12 @@ def _32_rows_by_twos(lanes: int, product: ProductShape) -> Tiling:
         if product.is_windowed and may_widen and not is_below(product.rows, tall.rows):
             return replace(tall, vec4s=2 * lanes, skips=False)
         return replace(tall, steps=2, straddles=True)
-    tall = replace(tall, steps=math.gcd(product.run, 2))
+    if product.run % 2 == 0:
+        # A load takes both steps of half as many rows, so time grows by that few rows at a time.
+        tall = replace(tall, share="broadcasts", steps=2, spread=2)
     # Integers load so quickly that a wider tile gains by loading and sharing fewer rows.
     if decoding.bits <= 8 and not decoding.rounds and may_widen:
-        return replace(tall, rows=16, vec4s=2 * lanes, skips=False)
+        return replace(tall, rows=16, vec4s=2 * lanes)
     return tall
 
 
@@ -238,19 +297,21 @@ def _several_subgroups(lanes: int, product: ProductShape) -> Tiling:
     return Tiling("contract_registers", 64, 16, 64, "swaps")
 
 
+_SMALL = Tiling("contract_workgroup", 64, 32, 8, steps=8)
+_SLICED = replace(_SMALL, workgroup_size=256, steps=16, slices=4)
 _SQUARE = Tiling("contract_workgroup", 256, 64, 16, steps=4)
 # By the values of `Tuning.tile`, which saved tuning files hold.
 _TILES: dict[str, _StagedTile | _RegisterTile] = {
-    "staged 32x32": _StagedTile(Tiling("contract_workgroup", 64, 32, 8, steps=8)),
+    "staged 32x32": _StagedTile(_SMALL),
     "staged 64x64": _StagedTile(_SQUARE),
     "staged 128x64": _StagedTile(replace(_SQUARE, rows=128)),
     "staged 128x128": _StagedTile(replace(_SQUARE, rows=128, vec4s=32)),
     "registers 8": _RegisterTile(_unshared),
     "subgroup 16": _RegisterTile(_up_to_16_rows),
-    "subgroup 16 unfused": _RegisterTile(_16_rows_unfused, has_fixed_height=True),
+    "subgroup 16 unfused": _RegisterTile(_16_rows_unfused),
     "subgroup 32": _RegisterTile(_up_to_32_rows),
-    "subgroup 32 by twos": _RegisterTile(_32_rows_by_twos, has_fixed_height=True),
-    "subgroup 64": _RegisterTile(_64_rows, has_fixed_height=True),
+    "subgroup 32 by twos": _RegisterTile(_32_rows_by_twos),
+    "subgroup 64": _RegisterTile(_64_rows),
     "subgroups 16x256": _RegisterTile(_several_subgroups, suits_any_subgroup=True),
 }
 
@@ -268,3 +329,25 @@ def panel_vec4s(target: Target) -> int:
 def choose_tiling(target: Target, product: ProductShape) -> Tiling:
     """Choose the kernel and the tile for a product, as the target's tuning says."""
     return _TILES[target.tuning.tile].choose(target, product)
+
+
+def choose_split(target: Target, product: ProductShape, tiling: Tiling, weight_bytes: int) -> int:
+    """Return the vec4s of depth that one workgroup sums. A second kernel adds up several splits.
+
+    A depth is split if it is very long, or if the product has too few tiles to occupy a GPU.
+    `weight_bytes` is the size of the right factor if that is a narrow weight, and else 0.
+    """
+    depth, is_thin = product.depth, tiling.template == "contract_slices"
+    is_shared = is_thin or (tiling.scales_sums(product.decoding) and tiling.steps > 1)
+    longest = LONGEST_SHARED_SPLIT if is_shared else LONGEST_SPLIT
+    splits = 1 if depth <= longest else ceil_div(depth, longest)
+    shortest = target.tuning.split_depth
+    if shortest and not is_thin and is_fixed(depth, product.vec4s, product.batches, weight_bytes):
+        usual = product.representative()
+        if (threads := tiling.threads(usual)) < LEAST_OCCUPANCY * target.busy_threads:
+            wanted = min(target.busy_threads // threads, 4 * depth // (shortest * tiling.slices))
+            if weight_bytes:  # partial sums must stay slight beside it
+                result_bytes = 16 * usual.batches * usual.rows * usual.vec4s
+                wanted = min(wanted, weight_bytes // (16 * result_bytes))
+            splits = max(splits, wanted)
+    return round_up(ceil_div(depth, splits), tiling.steps)

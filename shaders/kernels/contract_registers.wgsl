@@ -1,17 +1,19 @@
-{# A matrix product for software drivers and for single rows.
+{# A matrix product for software drivers.
    Each thread keeps `tile_rows` x `vec4s` sums in registers, with no barrier. A workgroup's
-   threads need the same vec4s of a, which a subgroup can `share`:
-   - "rows": each lane loads one row of a band, and broadcasts it.
-   - "swaps": likewise, but sum i of the band takes the row of lane ^ i.
-   - "depth": each lane loads one of an iteration's `steps`.
+   threads need the same vec4s of a, which a subgroup can `share`. One load then fetches a `band` of
+   rows by `spread` steps of depth, one vec4 in each lane:
+   - "broadcasts": each lane sends its vec4 to all the others.
+   - "swaps": sum i of the band takes the row of lane ^ i.
    With `skips`, the bands that lie past the last row are left out. With `straddles`, an iteration's
    steps need not lie together in a, and those past the end of the depth count as zero. #}
 {% extends "kernels/contraction.wgsl" %}
 {% set bands = tile_rows // band %}
 {% set per_word = 32 // decoding.bits if decoding else 1 %}
+{% set words = (4 * steps + per_word - 1) // per_word %}
 {% macro in_band(m) %}{{ "if (rows_left > %du) " % (m * band) if skips and m }}{% endmacro %}
 {% macro kept(value, step) %}{{ "masked(%s, kept%d)" % (value, step) if straddles and step else value }}{% endmacro %}
 {% macro advance(count) %}
+    {% if walks_windows %}
     {
         let inner_ends = inner + {{ count }}u == params.depth_size2;
         let middle_ends = inner_ends & (middle + 1u == params.depth_size1);
@@ -20,58 +22,74 @@
         a_at += {{ count }}u + select(0u, params.a_depth_stride1 - params.depth_size2, inner_ends)
             + select(0u, params.a_depth_stride0 - params.depth_size1 * params.a_depth_stride1, middle_ends);
     }
-{%- endmacro %}
+    {% endif %}
+{% endmacro %}
 {% macro weights(step) %}
     {% for place in range(4 * step, 4 * step + 4) %}
     {% for j in range(vec4s) %}
-    {% set words = "words%d_%d" % (place // per_word, j) %}
-    let b{{ place }}_{{ j }} = {{ "%s(%s, %du, block%d)" % ("unscaled" if scales_sums else "decode", words, place % per_word, j) if decoding else kept(words, step) }};
+    {% set word = "words%d_%d" % (place // per_word, j) %}
+    let b{{ place }}_{{ j }} = {{ "%s(%s, %du, block%d)" % ("unscaled" if scales_sums else "decode", word, place % per_word, j) if decoding else kept(word, step) }};
     {% endfor %}
     {% endfor %}
 {% endmacro %}
 {% macro add_products(sum, left, step, j) -%}
 {{ sum }} = add_products({{ sum }}, {{ left }}{% for q in range(4) %}, b{{ 4 * step + q }}_{{ j }}{% endfor %});
 {%- endmacro %}
-{% macro one_row() %}
+{% macro left(m, i, step) %}
+{% set own, holder = "own%d_%d" % (m, step - step % spread), i * spread + step % spread %}
+{{ "%s(%s, %du)" % ("subgroupShuffleXor" if share == "swaps" else "subgroupBroadcast", own, holder) if share else own }}
+{%- endmacro %}
+{# Mesa masks each variable that a loop or a branch sets, so a sum takes all its steps at once. #}
+{% macro add_to_row(m, i) %}
+    {% set row = m * band + i %}
     {% for j in range(vec4s) if scales_sums %}
-    var part{{ j }} = vec4f();
+    var part{{ row }}_{{ j }} = vec4f();
     {% endfor %}
     {% for step in range(steps) %}
-{{ weights(step) }}
-    let left{{ step }} = {{ "subgroupBroadcast(own, %du)" % step if share == "depth" else "own0_%d" % step }};
+{{ weights(step) if tile_rows == 1 }}
+    let left{{ i }}_{{ step }} = {{ left(m, i, step) }};
     {% for j in range(vec4s) %}
-    {{ add_products(("part%d" if scales_sums else "sum0_%d") % j, "left%d" % step, step, j) }}
+    {{ add_products(("part%d_%d" if scales_sums else "sum%d_%d") % (row, j), "left%d_%d" % (i, step), step, j) }}
     {% endfor %}
     {% endfor %}
     {% for j in range(vec4s) if scales_sums %}
-    sum0_{{ j }} = fma(part{{ j }}, block{{ j }}.scale, sum0_{{ j }});
+    sum{{ row }}_{{ j }} = fma(part{{ row }}_{{ j }}, block{{ j }}.scale, sum{{ row }}_{{ j }});
     {% endfor %}
 {% endmacro %}
-{# Mesa masks each variable that a loop or a branch sets, so a sum takes all its steps at once. #}
-{% macro many_rows() %}
-    {% for step in range(steps) %}
-{{ weights(step) }}
+{# A load in which each lane has its own address waits for its cache lines one after another. So the
+   lines are first touched at addresses that all lanes share, which the processor overlaps. #}
+{% set cache_lines = range(workgroup_size // 4 if prefetches else 0) %}
+{% macro prefetch(name, start, j, offset) %}
+    {% for part in cache_lines %}
+    prefetched |= bitcast<u32>({{ name }}({{ start }}{{ j }}_{{ part }} + {{ offset }}).x);
     {% endfor %}
-    {% for m in range(bands) %}
-    {{ in_band(m) }}{
-        {% for i in range(band) %}
-        {% for step in range(steps) %}
-        {% set own = "own%d_%d" % (m, step) %}
-        let left{{ i }}_{{ step }} = {{ "%s(%s, %du)" % ("subgroupBroadcast" if share == "rows" else "subgroupShuffleXor", own, i) if band > 1 else own }};
-        {% for j in range(vec4s) %}
-        {{ add_products("sum%d_%d" % (m * band + i, j), "left%d_%d" % (i, step), step, j) }}
-        {% endfor %}
-        {% endfor %}
-        {% endfor %}
-    }
+{% endmacro %}
+{% macro word_offset(w) -%}
+({{ "k * 4u + (%du & kept%d)" % (w, w // 4) if straddles and w >= 4 else "k * 4u / %du + %du" % (per_word, w) }}) * b_depth_stride
+{%- endmacro %}
+{% macro prefetch_words() %}
+    {% for j in range(vec4s) %}
+    {% for w in range(words) %}
+{{ prefetch("b", "b_line", j, word_offset(w)) }}
     {% endfor %}
+    {% endfor %}
+{% endmacro %}
+{% macro load_blocks() %}
+    {% for j in range(vec4s) if decoding.scale_bits %}
+{{ prefetch("b_scale", "block_line", j, "block * table_depth_stride") }}
+    {% endfor %}
+{{ prefetch_words() if spans_block }}
+    {% for j in range(vec4s) %}
+    let block{{ j }} = block_at(blocks{{ j }} + block * table_depth_stride);
+    {% endfor %}
+    block++;
 {% endmacro %}
 {# `steps` vec4s of depth. All loads come first, so that they overlap. Testing at the end of a
    loop saves a software driver a branch. #}
 {% macro depth_loop(end) %}
 loop {
-    let at0 = a_at;
-    {% for step in range(1, steps) %}
+    let at0 = {{ "a_at" if walks_windows else "k" }};
+    {% for step in range(spread, steps, spread) %}
     {% if straddles %}
 {{ advance(1) }}
     let kept{{ step }} = select(0u, 0xffffffffu, k + {{ step }}u < {{ end }});
@@ -80,22 +98,27 @@ loop {
     let at{{ step }} = at0 + {{ step }}u;
     {% endif %}
     {% endfor %}
-    {% for w in range((4 * steps + per_word - 1) // per_word) %}
-    {% set line = "k * 4u + (%du & kept%d)" % (w, w // 4) if straddles and w >= 4 else "k * 4u / %du + %du" % (per_word, w) %}
+{{ load_blocks() if spans_block else prefetch_words() }}
+    {% for w in range(words) %}
     {% for j in range(vec4s) %}
-    let words{{ w }}_{{ j }} = b(b_first{{ j }} + ({{ line }}) * params.b_depth_stride){{ " >> vec4u(k % 2u * 16u)" if 4 * steps < per_word }};
+    let words{{ w }}_{{ j }} = b(b_first{{ j }} + {{ word_offset(w) }}){{ " >> vec4u(k % 2u * 16u)" if 4 * steps < per_word }};
     {% endfor %}
     {% endfor %}
-    {% if share == "depth" %}
-    let own = a(row0 + at0 + lane % {{ steps }}u);
-    {% else %}
     {% for m in range(bands) %}
-    {% for step in range(steps) %}
+    {% for step in range(0, steps, spread) %}
     let own{{ m }}_{{ step }} = {{ kept("a(row%d + at%d)" % (m, step), step) }};
     {% endfor %}
     {% endfor %}
-    {% endif %}
-{{ one_row() if tile_rows == 1 else many_rows() }}
+    {% for step in range(steps) if tile_rows > 1 %}
+{{ weights(step) }}
+    {% endfor %}
+    {% for m in range(bands) %}
+    {{ in_band(m) }}{
+        {% for i in range(band) %}
+{{ add_to_row(m, i) | indent(4, first=true) }}
+        {% endfor %}
+    }
+    {% endfor %}
 {{ advance(1 if straddles else steps) }}
     k += {{ steps }}u;
     continuing { break if k >= {{ end }}; }
@@ -113,7 +136,7 @@ fn masked(value: vec4f, mask: u32) -> vec4f { return bitcast<vec4f>(bitcast<vec4
     var row{{ m }} = a_start;
     {% endfor %}
     for (var i = hidden_zero; i < {{ "min(%du, rows_left)" % tile_rows if skips else "%du" % tile_rows }}; i += {{ band }}u) {
-        let row = a_start + a_row(first_row + min(i{{ " + lane %% %du" % band if band > 1 }}, rows_left - 1u));
+        let row = a_start + a_row(first_row + min(i{{ " + lane / %du %% %du" % (spread, band) if band > 1 }}, rows_left - 1u)){{ " + lane %% %du" % spread if spread > 1 }};
         {% for m in range(bands) %}
         row{{ m }} = select(row{{ m }}, row, i == {{ m * band }}u);
         {% endfor %}
@@ -121,25 +144,36 @@ fn masked(value: vec4f, mask: u32) -> vec4f { return bitcast<vec4f>(bitcast<vec4
     {% for j in range(vec4s) %}
     let column{{ j }} = min(first_column + {{ j * workgroup_size }}u + lane, params.columns - 1u);
     let b_first{{ j }} = b_start + b_column(column{{ j }});
+    {% if decoding %}
+    let blocks{{ j }} = first_block(b_start, column{{ j }});
+    {% endif %}
+    {% for part in cache_lines %}
+    let line_column{{ j }}_{{ part }} = min(first_column + {{ j * workgroup_size + 4 * part }}u, params.columns - 1u);
+    let b_line{{ j }}_{{ part }} = b_start + b_column(line_column{{ j }}_{{ part }});
+    {% if decoding %}
+    let block_line{{ j }}_{{ part }} = first_block(b_start, line_column{{ j }}_{{ part }});
+    {% endif %}
+    {% endfor %}
     {% for i in range(tile_rows) %}
     var sum{{ i }}_{{ j }} = vec4f();
     {% endfor %}
     {% endfor %}
 
     var k = first_k;
+    var prefetched = 0u;
+    let b_depth_stride = params.b_depth_stride;
+    {% if walks_windows %}
     var a_at = a_depth(k);
     var inner = k % params.depth_size2;
     var middle = k / params.depth_size2 % params.depth_size1;
+    {% endif %}
     {% if decoding %}
-    {% for j in range(vec4s) %}
-    let blocks{{ j }} = first_block(b_start, column{{ j }});
-    {% endfor %}
+    let table_depth_stride = params.table_depth_stride;
     var block = k / params.block_depth;
+    {% endif %}
+    {% if decoding and not spans_block %}
     loop {
-        {% for j in range(vec4s) %}
-        let block{{ j }} = block_at(blocks{{ j }} + block * params.table_depth_stride);
-        {% endfor %}
-        block++;
+{{ load_blocks() | indent(4, first=true) }}
         let end = min(block * params.block_depth, end_k);
 {{ depth_loop("end") | indent(8, first=true) }}
         continuing { break if k >= end_k; }
@@ -148,8 +182,10 @@ fn masked(value: vec4f, mask: u32) -> vec4f { return bitcast<vec4f>(bitcast<vec4
 {{ depth_loop("end_k") | indent(4, first=true) }}
     {% endif %}
 
+    // This is zero, but keeps the driver from dropping the prefetches as unused.
+    let zero = hidden_zero & prefetched;
     // Past the last row or column a thread repeats that one, so storing it again is harmless.
-    for (var first = hidden_zero; first < min({{ tile_rows }}u, rows_left); first += {{ band }}u) {
+    for (var first = zero; first < min({{ tile_rows }}u, rows_left); first += {{ band }}u) {
         {% for i in range(band) %}
         let at{{ i }} = first_row + min(first + {{ "((lane %% %du) ^ %du)" % (band, i) if share == "swaps" else "%du" % i }}, rows_left - 1u);
         {% for j in range(vec4s) %}

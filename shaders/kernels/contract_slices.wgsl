@@ -1,10 +1,10 @@
-{# A matrix product of a few rows, for hardware GPUs. Slices of threads alternate along the depth of one
-   panel, so a workgroup reads one stretch of b. They add up their sums in workgroup memory. #}
+{# A matrix product of one row or a few, for hardware GPUs.
+   The workgroup is `slices` groups of threads, which take turns along the depth of the same
+   columns, so that together they read one stretch of b. They add up their sums in workgroup memory. #}
 {% extends "kernels/contraction.wgsl" %}
-{% set slices = workgroup_size // tile_vec4s %}
 {% set per_word = 32 // decoding.bits if decoding else 1 %}
 {% block shared %}
-var<workgroup> partial_sums: array<vec4f, {{ tile_rows * workgroup_size }}>;
+{{ workgroup_memory(tile_rows * workgroup_size) }}
 {% endblock %}
 {% block product %}
     let x = lane % {{ tile_vec4s }}u;
@@ -41,15 +41,22 @@ var<workgroup> partial_sums: array<vec4f, {{ tile_rows * workgroup_size }}>;
     }
 
     {% for i in range(tile_rows) %}
-    partial_sums[{{ i * workgroup_size }}u + lane] = sum{{ i }};
+    shared_vec4s[{{ i * workgroup_size }}u + lane] = sum{{ i }};
     {% endfor %}
     workgroupBarrier();
+    // While many sums remain, the first eighth of the slices add up eight each.
+    {% for count in [slices, slices // 8] if count > 16 %}
+    if (slice < {{ count // 8 }}u) {
+        {% for i in range(tile_rows) %}
+        shared_vec4s[{{ i * workgroup_size }}u + lane] = added_up({{ i * workgroup_size }}u + lane, {{ count // 8 * tile_vec4s }}u, 8u);
+        {% endfor %}
+    }
+    workgroupBarrier();
+    {% endfor %}
     // Each of the first slices finishes one row.
     if (slice < min({{ tile_rows }}u, params.rows - first_row) && first_column + x < params.columns) {
-        var total = vec4f();
-        for (var other = 0u; other < {{ slices }}u; other++) {
-            total += partial_sums[slice * {{ workgroup_size }}u + other * {{ tile_vec4s }}u + x];
-        }
+        {% set remaining = [slices, slices // 8, slices // 64] | select("le", 16) | first %}
+        let total = added_up(slice * {{ workgroup_size }}u + x, {{ tile_vec4s }}u, {{ remaining }}u);
         store_result(out_row + first_row + slice, column, total);
     }
 {% endblock %}

@@ -1,18 +1,34 @@
 {# A matrix product for hardware GPUs.
-   A square of threads stages `steps` vec4s of depth of both operands in
-   workgroup memory. Then each adds to every `side`th row and vec4 of columns of the tile. #}
+   The workgroup stages `steps` vec4s of depth of both operands in workgroup memory. Then each thread
+   of a square adds to every `side`th row and vec4 of columns of the tile. With several `slices`
+   there are that many squares, which share out the steps and add up their sums at the end. #}
 {% extends "kernels/contraction.wgsl" %}
-{% set side = (workgroup_size ** 0.5) | int %}
-{% set own_rows, own_vec4s = tile_rows // side, tile_vec4s // side %}
-{% set a_loads, b_loads = tile_rows * steps // workgroup_size, 4 * steps * tile_vec4s // workgroup_size %}
+{% set square = workgroup_size // slices %}
+{% set side = (square ** 0.5) | int %}
+{% set own_rows, own_vec4s, own_steps = tile_rows // side, tile_vec4s // side, steps // slices %}
+{% set a_size, b_size, tile_size = tile_rows * steps, 4 * steps * tile_vec4s, tile_rows * tile_vec4s %}
+{% set a_loads, b_loads = a_size // workgroup_size, b_size // workgroup_size %}
+{% set per_word = 32 // decoding.bits if decoding else 1 %}
+{% macro store_in_tile(row, column, sum) %}
+    if (first_row + {{ row }} < params.rows && first_column + {{ column }} < params.columns) {
+        store_result(out_row + first_row + {{ row }}, first_column + {{ column }}, {{ sum }});
+    }
+{% endmacro %}
 {% block shared %}
-var<workgroup> a_tile: array<vec4f, {{ tile_rows * steps }}>;
-var<workgroup> b_tile: array<vec4f, {{ 4 * steps * tile_vec4s }}>;
+// It holds a's tile and then b's and, at the end, the sums of each slice.
+{{ workgroup_memory([a_size + b_size, slices * tile_size if slices > 1 else 0] | max) }}
 {% endblock %}
 {% block product %}
     let x = lane % {{ side }}u;
-    let y = lane / {{ side }}u;
-    let column = min(first_column + lane % {{ tile_vec4s }}u, params.columns - 1u);
+    let y = lane / {{ side }}u % {{ side }}u;
+    let slice = lane / {{ square }}u;
+    let a_own = y * {{ steps }}u + slice * {{ own_steps }}u;
+    let b_own = {{ a_size }}u + slice * {{ 4 * own_steps * tile_vec4s }}u + x;
+
+    // A thread stages neighbouring elements of one vec4 of b's depth, which share their block and words.
+    let b_x = lane % {{ tile_vec4s }}u;
+    let b_y = lane / {{ tile_vec4s }}u * {{ b_loads }}u;
+    let column = min(first_column + b_x, params.columns - 1u);
     let b_first = b_start + b_column(column);
     {% if decoding %}
     let blocks = first_block(b_start, column);
@@ -30,32 +46,31 @@ var<workgroup> b_tile: array<vec4f, {{ 4 * steps * tile_vec4s }}>;
         let a_k = k + lane % {{ steps }}u;
         let a_at = a_depth(min(a_k, end_k - 1u));
         {% for i in range(a_loads) %}
-        a_tile[{{ i * workgroup_size }}u + lane] = select(vec4f(), a(row{{ i }} + a_at), a_k < end_k);
+        shared_vec4s[{{ i * workgroup_size }}u + lane] = select(vec4f(), a(row{{ i }} + a_at), a_k < end_k);
         {% endfor %}
+        let wanted = k * 4u + b_y;
+        let b_k = min(wanted, end_k * 4u - {{ b_loads }}u);
+        {% if decoding %}
+        let block = block_at(blocks + b_k / 4u / params.block_depth * params.table_depth_stride);
+        {% endif %}
         {% for i in range(b_loads) %}
-        {
-            let wanted = k * 4u + ({{ i * workgroup_size }}u + lane) / {{ tile_vec4s }}u;
-            let b_k = min(wanted, end_k * 4u - 1u);
-            {% if decoding %}
-            let words = b(b_first + b_k / {{ 32 // decoding.bits }}u * params.b_depth_stride);
-            let block = block_at(blocks + b_k / 4u / params.block_depth * params.table_depth_stride);
-            let factors = decode(words, b_k % {{ 32 // decoding.bits }}u, block);
-            {% else %}
-            let factors = b(b_first + b_k * params.b_depth_stride);
-            {% endif %}
-            b_tile[{{ i * workgroup_size }}u + lane] = select(vec4f(), factors, wanted == b_k);
-        }
+        {% set words = "words%d" % (i // per_word) %}
+        {% if i % per_word == 0 %}
+        let {{ words }} = b(b_first + (b_k + {{ i }}u) / {{ per_word }}u * params.b_depth_stride);
+        {% endif %}
+        let factors{{ i }} = {{ "decode(%s, (b_k + %du) %% %du, block)" % (words, i, per_word) if decoding else words }};
+        shared_vec4s[{{ a_size + i * tile_vec4s }}u + b_y * {{ tile_vec4s }}u + b_x] = select(vec4f(), factors{{ i }}, wanted == b_k);
         {% endfor %}
         workgroupBarrier();
-        {% for step in range(steps) %}
+        {% for step in range(own_steps) %}
         {
             {% for q in range(4) %}
             {% for j in range(own_vec4s) %}
-            let b{{ q }}_{{ j }} = b_tile[{{ (step * 4 + q) * tile_vec4s + j * side }}u + x];
+            let b{{ q }}_{{ j }} = shared_vec4s[b_own + {{ (step * 4 + q) * tile_vec4s + j * side }}u];
             {% endfor %}
             {% endfor %}
             {% for i in range(own_rows) %}
-            let a{{ i }} = a_tile[{{ i * side * steps + step }}u + y * {{ steps }}u];
+            let a{{ i }} = shared_vec4s[a_own + {{ i * side * steps + step }}u];
             {% for j in range(own_vec4s) %}
             sum{{ i }}_{{ j }} = add_products(sum{{ i }}_{{ j }}, a{{ i }}{% for q in range(4) %}, b{{ q }}_{{ j }}{% endfor %});
             {% endfor %}
@@ -67,13 +82,17 @@ var<workgroup> b_tile: array<vec4f, {{ 4 * steps * tile_vec4s }}>;
 
     {% for i in range(own_rows) %}
     {% for j in range(own_vec4s) %}
-    {
-        let row = first_row + {{ i * side }}u + y;
-        let out_column = first_column + {{ j * side }}u + x;
-        if (row < params.rows && out_column < params.columns) {
-            store_result(out_row + row, out_column, sum{{ i }}_{{ j }});
-        }
-    }
+    {% set row, column, sum = "(%du + y)" % (i * side), "(%du + x)" % (j * side), "sum%d_%d" % (i, j) %}
+    {% if slices == 1 %}
+{{ store_in_tile(row, column, sum) }}
+    {% else %}
+    shared_vec4s[slice * {{ tile_size }}u + {{ row }} * {{ tile_vec4s }}u + {{ column }}] = {{ sum }};
+    {% endif %}
     {% endfor %}
     {% endfor %}
+    {% if slices > 1 %}
+    workgroupBarrier();
+    // A sliced tile has as many vec4s as the workgroup has threads.
+{{ store_in_tile("lane / %du" % tile_vec4s, "b_x", "added_up(lane, %du, %du)" % (tile_size, slices)) }}
+    {% endif %}
 {% endblock %}

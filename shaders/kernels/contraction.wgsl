@@ -21,6 +21,14 @@ fn {{ name }}(index: u32) -> u32 {
     return offset + rest * params.{{ stride }}0;
 }
 {% endmacro %}
+{% macro workgroup_memory(vec4s) %}
+var<workgroup> shared_vec4s: array<vec4f, {{ vec4s }}>;
+fn added_up(first: u32, stride: u32, count: u32) -> vec4f {
+    var total = shared_vec4s[first];
+    for (var i = 1u; i < count; i++) { total += shared_vec4s[first + i * stride]; }
+    return total;
+}
+{% endmacro %}
 {% block declarations %}
 {{ offset_function("a_batch", "batch", "a_batch_stride", batch_rank) }}
 {{ offset_function("b_batch", "batch", "b_batch_stride", batch_rank) }}

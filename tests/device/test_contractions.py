@@ -1,12 +1,16 @@
 """Products large enough for every tiling, with edges one short of a tile and one past it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from tests.device.checks import assert_matches_reference, checked, seeded, ulp
+from tests.weights import Net
 from webnn_server.app.conformance.generator.calls import SampleCall
 from webnn_server.ops.shapes import relabel
 from webnn_server.ops.tensor import DataType, Descriptor
+from webnn_server.shaders.tuning import GPU
 
 
 def check_exactly(engine, name, shapes, constants=(), **options):
@@ -41,6 +45,43 @@ def check_exactly(engine, name, shapes, constants=(), **options):
 )
 def test_matmul(either_engine, a, b, constants):
     check_exactly(either_engine, "matmul", {"a": a, "b": b}, constants)
+
+
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns", "data_type", "choices"),
+    [
+        (1, 32, 261, "float32", {}),
+        (3, 96, 133, "int8", {}),
+        (1, 608, 67, "uint4", {}),
+        (15, 288, 35, "float16", {}),
+        (1, 1056, 9, "float32", {}),
+        (6, 2080, 9, "int4", {}),
+        (1, 1120, 133, "uint4", {"busy_threads": 512}),
+        (17, 32, 261, "uint8", {}),
+        (35, 96, 133, "float16", {"busy_threads": 512}),
+        (515, 96, 133, "uint4", {"busy_threads": 512}),
+        (515, 96, 133, "int8", {"busy_threads": 512, "tile": "staged 128x128"}),
+    ],
+)
+def test_each_way_to_share_a_depth_on_a_gpu(engine, rows, depth, columns, data_type, choices):
+    """Between them, these have every number of slices and every staged tile."""
+    net, target = Net(), replace(engine.target, variants="gpu", tuned=GPU.but(**choices))
+    weight = net.weight(data_type, (depth, columns), (32, 1))
+    graph = net.finish(net.call("matmul", a=net.input((rows, depth)), b=weight))
+    assert_matches_reference(engine, graph, net.feeds, ulp(0), target=target)
+
+
+@pytest.mark.parametrize(("data_type", "block", "columns"), [("uint4", 32, 250), ("int8", 8, 132)])
+def test_every_band_of_a_tile_on_a_narrow_weight(engine, data_type, block, columns):
+    """It is the tile of Mesa 26, which is right on any driver whose subgroups have 8 lanes."""
+    target = engine.target
+    if target.subgroup_size == 8:
+        target = replace(target, variants="cpu", has_slow_loads=False, has_few_registers=False)
+    net = Net()
+    weight = net.weight(data_type, (2112, columns), (block, 1))
+    rows = (1, 2, 5, 11, 16, 17, 31, 35)
+    graph = net.finish(*(net.call("matmul", a=net.input((n, 2112)), b=weight) for n in rows))
+    assert_matches_reference(engine, graph, net.feeds, ulp(0), target=target)
 
 
 def test_gemm_with_both_operands_transposed(either_engine):

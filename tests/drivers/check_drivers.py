@@ -65,7 +65,7 @@ def degraded_and_in_pieces(engines, patch):
     patch.setattr(slices, "SLICE_SECONDS", 0)
     patch.setattr(slices.SubmitSlicer, "_pieces", halves)
     cpu, gpu = map(degrade, engines)
-    gpu.target = replace(gpu.target, tuned=GPU.but(thin_tile="4 slices"))  # in neither default
+    gpu.target = replace(gpu.target, tuned=GPU.but(thin_tile="columns"))  # in neither default
     run_larger_graphs([cpu, gpu])
     run_suites(engines, turn=1)
 

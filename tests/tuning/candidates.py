@@ -23,6 +23,8 @@ def covering():
     others = max(len(each) for field, each in values.items() if field != "tile")
     for turn in range(len(values["tile"])):
         tuning = Tuning(**{field: each[turn % len(each)] for field, each in values.items()})
+        if turn and tuning.tile.startswith("staged"):  # or so small a product gets the least tile
+            tuning = tuning.but(busy_threads=512)
         yield tuning, [x for x in small_probes() if turn < others or x.name in OF_TILES]
     wide = probe("element-wise", 4 * SCALE)  # the small ones leave any device short of threads
     for threads in candidates("busy_threads"):

@@ -40,6 +40,14 @@ def test_another_driver_makes_it_stale_and_loses_nothing(saved, caplog, changed)
     assert (saved.load(), later.load()) == (TUNED, GPU)
 
 
+@pytest.mark.parametrize("slices", ["4 slices", "16 slices"])
+def test_a_file_that_counts_its_slices_is_used(saved, slices):
+    record = json.loads(saved.path.read_text())
+    record["tuning"]["thin_tile"] = slices
+    saved.path.write_text(json.dumps(record))
+    assert saved.load() == TUNED.but(thin_tile="slices")
+
+
 def test_a_file_of_release_0_2_is_used_and_then_replaced(saved, caplog):
     record, folder = json.loads(saved.path.read_text()), saved.path.parent
     record["key"]["release"], record["tuning"]["winograd_channels"] = "0.2.0", 32
