@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from webnn_server.ops.sizes import is_below, is_fixed, same, typical
+from webnn_server.ops.sizes import is_below, is_derived, is_fixed, same, typical
 from webnn_server.shaders.counting import ceil_div, round_up
 from webnn_server.shaders.target import Target
 
@@ -23,7 +23,7 @@ FEW_ROWS = 4
 THIN_ROWS = 16
 # A named number of rows is tiled like the second number of the first pair whose limit holds it.
 # All products compare with the same limits, so that a graph needs only a few plans.
-ROW_CLASSES = ((256, 128), (2048, 1024))
+ROW_CLASSES = ((THIN_ROWS, 8), (256, 128), (2048, 1024))
 MANY_ROWS = 8192
 # The padding that a wider tile adds may make a product this much larger.
 MOST_WIDENING = 1.1
@@ -108,16 +108,21 @@ class ProductShape(NamedTuple):
     run: int  # vec4s of depth that lie together in the left factor, and in one block of the right
     is_windowed: bool  # the rows are the windows of a convolution
 
-    def representative(self) -> "ProductShape":
-        """Return a product of fixed sizes that stands for all those which this plan will serve.
+    @property
+    def has_row_class(self) -> bool:
+        """Whether guards may sort the named rows into a class.
 
-        Named rows are put in one of a few classes by guards. Other named sizes record no guard.
+        A picture has other rows at each of its scales, whose guards would multiply the plans.
         """
-        rows = self.rows
-        if not is_fixed(rows):
-            classes = ((THIN_ROWS, THIN_ROWS // 2), *ROW_CLASSES)
-            rows = next((usual for limit, usual in classes if rows <= limit), MANY_ROWS)
-        batches, vec4s, depth = map(typical, (self.batches, self.vec4s, self.depth))
+        return not (is_fixed(self.rows) or self.is_windowed or is_derived(self.rows))
+
+    def representative(self) -> "ProductShape":
+        """Return a product of fixed sizes that stands for all those which this plan will serve."""
+        batches, rows, vec4s, depth = map(
+            typical, (self.batches, self.rows, self.vec4s, self.depth)
+        )
+        if self.has_row_class:
+            rows = next((usual for limit, usual in ROW_CLASSES if self.rows <= limit), MANY_ROWS)
         return self._replace(batches=batches, rows=rows, vec4s=vec4s, depth=depth)
 
     @property
@@ -150,7 +155,9 @@ def _thin_by_columns(target: Target, product: ProductShape) -> Tiling:
 
 def _thin_by_slices(target: Target, product: ProductShape) -> Tiling:
     """Return a tiling with enough slices to occupy the device, as far as each gets some depth."""
-    height, usual = 1 if same(product.rows, 1) else 4, product.representative()
+    height = 1 if same(product.rows, 1) else 4
+    usual = product.representative()
+    usual = usual._replace(rows=min(usual.rows, THIN_ROWS))
 
     def sliced(slices: int, words: int = 1) -> Tiling:
         width, steps = _SLICED_WORKGROUP // slices, product.steps_for_words(words)
@@ -342,9 +349,14 @@ def choose_split(target: Target, product: ProductShape, tiling: Tiling, weight_b
     longest = LONGEST_SHARED_SPLIT if is_shared else LONGEST_SPLIT
     splits = 1 if depth <= longest else ceil_div(depth, longest)
     shortest = target.tuning.split_depth
-    if shortest and not is_thin and is_fixed(depth, product.vec4s, product.batches, weight_bytes):
+    # Partial sums take memory, so only a product whose sizes are bounded gets more of them.
+    is_bounded = is_fixed(depth, product.vec4s, product.batches, weight_bytes) and (
+        is_fixed(product.rows) or product.has_row_class
+    )
+    if shortest and is_bounded and not is_thin:
         usual = product.representative()
-        if (threads := tiling.threads(usual)) < LEAST_OCCUPANCY * target.busy_threads:
+        threads = tiling.threads(usual)
+        if threads < LEAST_OCCUPANCY * target.busy_threads and usual.rows < MANY_ROWS:
             wanted = min(target.busy_threads // threads, 4 * depth // (shortest * tiling.slices))
             if weight_bytes:  # partial sums must stay slight beside it
                 result_bytes = 16 * usual.batches * usual.rows * usual.vec4s

@@ -38,6 +38,13 @@ def depends_on_data(size: object) -> bool:
     return isinstance(size, Size) and size.sizing.depends_on_data(size)
 
 
+def is_derived(size: int) -> bool:
+    """Return whether a size takes more than sums and products of the names, such as a quotient."""
+    return isinstance(size, Size) and any(
+        size.sizing.unknowns[number][0] for monomial in size.terms for number in monomial
+    )
+
+
 def same(a: int, b: int) -> bool:
     """Return whether two sizes are equal at all values of the named dimensions."""
     return a is b or (type(a) is not Size and type(b) is not Size and a == b)
