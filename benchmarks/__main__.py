@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import compiling, generation, report, scaling, sizes
+from benchmarks import compiling, generation, operators, report, scaling, sizes
 from benchmarks.models import NotExportedError
 from benchmarks.race import Result, race
 from benchmarks.workloads import WORKLOADS, Workload
@@ -39,6 +39,7 @@ def _against_peer(engine: Engine) -> str:
 PARTS: dict[str, Callable[[Engine], str]] = {
     "generation": generation.language_model,
     "peer": _against_peer,
+    "operators": operators.every_operator,
     "sizes": sizes.named_dimensions,
     "chains": compiling.growth_of_chains,
 }

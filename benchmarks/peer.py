@@ -43,10 +43,11 @@ def webgpu_sessions() -> Callable[[Path, Any], Any]:
         WEBGPU, onnxruntime_ep_webgpu.get_library_path()
     )
     devices = [device for device in onnxruntime.get_ep_devices() if device.ep_name == WEBGPU]
-    sessions = []  # the device lives as long as one of these
+    sessions: list[Any] = []  # the device lives as long as one of these
 
     def open_session(model: Path, options: Any) -> Any:
         options.add_provider_for_devices(devices[:1], {})
+        del sessions[1:]
         sessions.append(onnxruntime.InferenceSession(model, options))
         return sessions[-1]
 
