@@ -12,6 +12,7 @@ import numpy as np
 from webnn_server.ops import movement
 from webnn_server.ops.binary import Binary
 from webnn_server.ops.errors import ArgumentError, require
+from webnn_server.ops.ir import nodes
 from webnn_server.ops.ir.arithmetic import add, call, cast, choose, mul, test
 from webnn_server.ops.ir.nodes import Position, Value
 from webnn_server.ops.ir.views import fill, reshape
@@ -19,7 +20,15 @@ from webnn_server.ops.operator import ANY, INDICES, SUMMABLE, Operand, Operator
 from webnn_server.ops.parameters import Number, Positive, Unsigned, UnsignedList, UnsignedPair
 from webnn_server.ops.resample import Resample2d, Scales
 from webnn_server.ops.shapes import check_axes, require_equal
-from webnn_server.ops.sizes import MAX_DIMENSION, apply, has_value, is_fixed, larger, may_equal
+from webnn_server.ops.sizes import (
+    MAX_DIMENSION,
+    apply,
+    has_value,
+    is_fixed,
+    larger,
+    may_equal,
+    same_shape,
+)
 from webnn_server.ops.tensor import MAX_RANK, Array, DataType, Descriptor, Shape
 from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
@@ -168,6 +177,9 @@ class _Progression(Operator):
         steps = Position((self.count,))
         if start.data_type.is_float:
             return call("progression", start, delta, steps)
+        known = tuple(x.bits for x in (start, delta) if isinstance(x, nodes.Literal))
+        if same_shape(known, (0, 1)):
+            return cast(steps, start.data_type)  # so cheap that no kernel need store it
         return add(mul(cast(steps, start.data_type), delta), start)
 
 

@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
+from webnn_server.app.compiler.appending import plan_growth
+from webnn_server.app.compiler.caches import find_caches
 from webnn_server.app.compiler.contents import with_contents
 from webnn_server.app.compiler.costs import work_of
 from webnn_server.app.compiler.epilogues import Epilogue
@@ -219,7 +221,7 @@ def compile_graph(
 
     `sizes` has a value for each named dimension, and the plan also serves similar sizes. If `sizes`
     holds values that were read from the data, the plan is for the part of the graph that follows
-    them.
+    them. If it holds a capacity that `find_caches` names, those caches grow in place.
 
     With `fuse` off, no pattern fires and every result is stored, which tests compare against.
     `check_wanted` is called all along, and stops the work by raising.
@@ -255,7 +257,8 @@ def _compile(
     *,
     attends: bool,
 ) -> Plan:
-    names = (*graph.dimensions, *filter(sizes.__contains__, graph.read_names))
+    caches = {name: x for name, x in find_caches(graph).items() if fuse and name in sizes}
+    names = (*graph.dimensions, *filter(sizes.__contains__, graph.read_names), *caches)
     trace = Trace({name: sizes[name] for name in names}, graph.read_names)
     is_open = graph.is_open
     graph = traced(graph, trace, max_tensor_bytes, check_wanted)
@@ -271,9 +274,8 @@ def _compile(
     if is_open:  # a fixed graph was held to the limit when it was checked
         require_results_fit(graph, nodes, sizes, max_tensor_bytes)
     trace.alignable = _row_lengths(graph, nodes, trace)
-    lowered = lower(
-        graph, nodes, target, fuse=fuse, max_values=max_values, check_wanted=check_wanted
-    )
+    growth = plan_growth(graph, nodes, caches, trace, target)
+    lowered = lower(growth, target, fuse=fuse, max_values=max_values, check_wanted=check_wanted)
     ports = [*lowered.inputs.values(), *lowered.results]
     stored, epilogues = choose_stored(ports, target, check_wanted, fuse=fuse)
     numbers = _numbered(stored)
@@ -311,4 +313,6 @@ def _compile(
         lowered.rules,
         (numbers[lowered.verdict],) if lowered.verdict else (),
         split,
+        frozenset(growth.buffer_shapes),
+        frozenset(growth.appended),
     )

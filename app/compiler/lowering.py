@@ -3,15 +3,17 @@
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 
+from webnn_server.app.compiler.appending import Growth
 from webnn_server.app.compiler.primitives import lower_node
 from webnn_server.app.compiler.verdict import PlannedRule, lower_verdict
 from webnn_server.app.errors import TooLargeError
-from webnn_server.app.graph.model import Graph, Node, message_prefix
+from webnn_server.app.graph.model import Graph, message_prefix
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.ops.errors import CapacityError
 from webnn_server.ops.ir.arithmetic import copy
 from webnn_server.ops.ir.nodes import Literal, Source, Value
 from webnn_server.ops.ir.views import crop, fill, stored, underlying
+from webnn_server.ops.ir.writing import whole_buffer
 from webnn_server.ops.rules import DataRule
 from webnn_server.ops.sizes import same_shape
 from webnn_server.ops.tensor import Shape
@@ -22,7 +24,8 @@ from webnn_server.shaders.target import Target
 class Lowered:
     """A graph's inputs and outputs as primitives.
 
-    Each output has a buffer of its own, and `counts` holds the sizes that the data decides.
+    Each output has a buffer of its own, unless it is a cache that grows in place.
+    `counts` holds the sizes that the data decides.
     """
 
     inputs: dict[str, Source]
@@ -58,7 +61,7 @@ def _counted(source: Source, shape: Shape) -> Value:
     """Crop an input to its real size.
 
     An earlier part of the graph leaves an operand whose size the data decides in a buffer of its
-    largest size.
+    largest size, and a cache may come in a buffer with room to grow.
     """
     if same_shape(source.shape, shape):
         return source
@@ -81,18 +84,18 @@ def _mark_origin(results: Iterable[Value], index: int) -> int:
 
 
 def lower(
-    graph: Graph,
-    nodes: Iterable[tuple[int, Node]],
+    growth: Growth,
     target: Target,
     *,
     fuse: bool,
     max_values: int,
     check_wanted: Callable[[], None],
 ) -> Lowered:
-    """Lower these nodes of a graph, in order, making at most `max_values` primitives."""
+    """Lower a graph's nodes, in order, making at most `max_values` primitives."""
+    graph, nodes, buffer_shapes, appended = growth
     inputs = {
-        name: Source(descriptor.data_type, descriptor.shape, name, is_constant=False)
-        for name, descriptor in graph.inputs.items()
+        name: Source(x.data_type, buffer_shapes.get(name, x.shape), name, is_constant=False)
+        for name, x in graph.inputs.items()
     }
     values = {name: _constant(name, tensor) for name, tensor in graph.constants.items()}
     values |= {name: _counted(x, graph.descriptors[name].shape) for name, x in inputs.items()}
@@ -128,7 +131,9 @@ def lower(
             last_rule = index
         for name, value in zip(node.outputs, results, strict=False):
             values[name] = value if fuse else stored(value)
-            if name in graph.outputs:
+            if name in appended:
+                outputs[name] = whole_buffer(values[appended[name]])
+            elif name in graph.outputs:
                 outputs[name] = own_buffer(value, index)
                 if graph.outputs[name].counted_axis is not None:
                     counts[name] = own_buffer(results[-1], index)

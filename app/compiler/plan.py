@@ -124,6 +124,10 @@ class Plan:
     # Buffers with the role "output" that no port names. Every run must read them back.
     verdict_buffers: tuple[int, ...]
     split: Split | None  # of a batch's member
+    # The caches that come in buffers with room, and the outputs that are appended there. Such an
+    # output's port has the buffer of its input. The caller must supply that buffer.
+    roomy_inputs: frozenset[str]
+    appended_outputs: frozenset[str]
 
     def check_verdict(self, data: Mapping[int, NDArray[np.uint8]]) -> None:
         """Raise `InvalidError` if a run broke a rule. `data` has the bytes of `verdict_buffers`."""

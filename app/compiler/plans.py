@@ -9,6 +9,7 @@ from typing import Any
 
 from cachetools import LRUCache
 
+from webnn_server.app.compiler.caches import find_caches
 from webnn_server.app.compiler.plan import Plan
 from webnn_server.app.graph.feeds import sizes_from_shapes
 from webnn_server.app.graph.inference import with_sizes
@@ -27,6 +28,9 @@ class Plans:
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
+        self.caches = find_caches(graph)
+        # A plan serves only calls that give the same ones of these sizes.
+        self._optional_names = graph.read_names.keys() | self.caches.keys()
         texts = (*graph.descriptors, *(node.operator.label for node in graph.nodes))
         self._graph_bytes = sum(_OPERAND_BYTES + sys.getsizeof(text) for text in texts)
         self._plans: OrderedDict[Trace, Plan] = OrderedDict()  # the last used comes last
@@ -53,14 +57,14 @@ class Plans:
 
     def find(self, sizes: Sizes) -> Plan | None:
         """Return a cached plan whose guards accept these sizes. The graph's rules then hold."""
-        key, read_names = frozenset(sizes.items()), self.graph.read_names.keys()
+        key, optional = frozenset(sizes.items()), self._optional_names
         with self._lock:
             if (plan := self._by_sizes.get(key)) is None:
-                read = sizes.keys() & read_names
+                given = sizes.keys() & optional
                 fitting = (
                     each.at(sizes)
                     for trace, each in reversed(self._plans.items())
-                    if read == trace.sizes.keys() & read_names
+                    if given == trace.sizes.keys() & optional
                 )
                 if (plan := next(filter(None, fitting), None)) is None:
                     return None

@@ -9,6 +9,7 @@ from webnn_server.app.compiler.plan import Plan
 from webnn_server.app.context import frames
 from webnn_server.app.context.frames import ProtocolError, Reply
 from webnn_server.app.context.handles import ContextGraph, ContextTensor, Handles
+from webnn_server.app.context.kept import KeptOutputs
 from webnn_server.app.engine.call import Call, DeviceTensors
 from webnn_server.app.engine.engine import Engine
 from webnn_server.app.errors import BusyError, InvalidError, ServiceError, TooLargeError, shown
@@ -16,9 +17,8 @@ from webnn_server.app.graph.feeds import chosen_outputs, sizes_from_descriptors,
 from webnn_server.app.graph.inference import size_fault, spell_sizes
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.runtime.slices import Slices
-from webnn_server.app.runtime.tensor_buffer import device_bytes
+from webnn_server.ops.sizes import Sizes
 from webnn_server.ops.tensor import Descriptor
-from webnn_server.shaders.counting import round_up
 
 
 def _read_feeds(
@@ -38,10 +38,17 @@ def _read_feeds(
     return feeds
 
 
-def _require_unspoiled(inputs: Iterable[ContextTensor]) -> None:
-    for tensor in inputs:
+def _sizes_of(
+    held: ContextGraph, feeds: Mapping[str, Tensor], inputs: Mapping[str, ContextTensor]
+) -> Sizes:
+    """Return a call's sizes. An input that an earlier refusal spoiled raises that refusal."""
+    for tensor in inputs.values():
         if tensor.error:
             raise tensor.error.without_traceback()
+    graph = held.model.graph
+    given = {name: tensor.descriptor for name, tensor in inputs.items()}
+    given |= {name: tensor.descriptor for name, tensor in feeds.items()}
+    return sizes_from_descriptors(given, graph.inputs) | sizes_read(graph.readings, feeds)
 
 
 def _misfit(tensors: DeviceTensors, ports: Mapping[str, Descriptor]) -> str | None:
@@ -83,7 +90,9 @@ class Calls:
 
         error = None
         try:
-            yield from self._run(held, {}, inputs, (), place_outputs)
+            sizes = _sizes_of(held, {}, inputs)
+            yield from self._handles.make_dense((*inputs.values(), *outputs.values()))
+            yield from self._run(held, sizes, {}, inputs, (), place_outputs)
         except ServiceError as refusal:
             error = refusal.without_traceback()
             raise
@@ -93,7 +102,7 @@ class Calls:
 
     def compute(self, request: frames.Compute, payload: memoryview) -> Slices[Reply]:
         """Run a graph whose outputs the server sizes, and sends back or keeps."""
-        kept = _KeptOutputs(self._engine, self._handles, request)
+        kept = KeptOutputs(self._engine, self._handles, request)
         try:
             held = self._handles.get_as(ContextGraph, request.graph, is_fatal=False)
             outputs = held.model.graph.outputs
@@ -108,7 +117,7 @@ class Calls:
                 if isinstance(handle, int)
             }
             feeds = _read_feeds(sent, payload, self._engine.max_tensor_bytes)
-            call = yield from self._run(held, feeds, inputs, fetched, kept.place)
+            call = yield from self._run_keeping(held, feeds, inputs, fetched, kept)
         except ServiceError:
             kept.undo()
             raise
@@ -126,21 +135,40 @@ class Calls:
             raise ProtocolError(f"a dispatch names {shown(list(handles))} for {shown(list(ports))}")
         return {name: self._handles.get_as(ContextTensor, handles[name]) for name in ports}
 
+    def _run_keeping(
+        self,
+        held: ContextGraph,
+        feeds: Mapping[str, Tensor],
+        inputs: Mapping[str, ContextTensor],
+        fetched: list[str],
+        kept: KeptOutputs,
+    ) -> Slices[Call]:
+        """Run a compute with its caches growing in place or, if that is refused, with copies.
+
+        The first attempt changes no tensor. So any refusal that the client sees is the second's.
+        """
+        sizes = _sizes_of(held, feeds, inputs)
+        try:
+            roomy = {**sizes, **(yield from kept.arrange(held.model, inputs, sizes))}
+            return (yield from self._run(held, roomy, feeds, inputs, fetched, kept.place))
+        except (InvalidError, TooLargeError, BusyError):
+            if not kept.is_growing:
+                raise
+        yield from kept.stop_growing(inputs)
+        return (yield from self._run(held, sizes, feeds, inputs, fetched, kept.place))
+
     def _run(
         self,
         held: ContextGraph,
+        sizes: Sizes,
         feeds: Mapping[str, Tensor],
         inputs: Mapping[str, ContextTensor],
         fetched: Iterable[str],
         place_outputs: Callable[[Plan], Slices[DeviceTensors]],
     ) -> Slices[Call]:
-        _require_unspoiled(inputs.values())
-        graph = held.model.graph
-        given = {name: tensor.descriptor for name, tensor in inputs.items()}
-        given |= {name: tensor.descriptor for name, tensor in feeds.items()}
         call = Call(
             held.model,
-            sizes_from_descriptors(given, graph.inputs) | sizes_read(graph.readings, feeds),
+            sizes,
             feeds,
             inputs,
             list(fetched),
@@ -154,69 +182,3 @@ class Calls:
         self.count += 1
         self.multiplications += sum(plan.multiplications for plan, _ in call.parts)
         return call
-
-
-class _KeptOutputs:
-    """The tensors that one compute destroys and keeps.
-
-    A destroyed output's buffer passes to the new output of the same name. So a decoder alternates
-    between two sets of buffers, whose bind groups stay cached.
-    """
-
-    def __init__(self, engine: Engine, handles: Handles, request: frames.Compute) -> None:
-        self._engine, self._handles, self._keep = engine, handles, request.keep
-        self._spent = {handle: handles.get(handle) for handle in request.destroy}
-        self._made: list[int] = []
-        used = [request.graph, *(x for x in request.inputs.values() if isinstance(x, int))]
-        if len(self._spent) < len(request.destroy):
-            raise ProtocolError("a compute destroys one handle twice")
-        if not self._spent.keys().isdisjoint(used):
-            raise ProtocolError("a compute destroys a handle that it uses")
-        if len(set(request.keep.values())) < len(request.keep):
-            raise ProtocolError("a compute keeps two outputs under one handle")
-
-    def undo(self) -> None:
-        """After a refusal, destroy what was to be destroyed, and keep nothing."""
-        for handle in (*self._spent, *self._made):
-            self._handles.destroy(handle)
-
-    def place(self, plan: Plan) -> Slices[DeviceTensors]:
-        handles, keep, results = self._handles, self._keep, plan.results
-        before = {
-            x.output_name: (handle, x)
-            for handle, x in self._spent.items()
-            if isinstance(x, ContextTensor) and x.output_name in keep
-        }
-        outputs, reused, grown = {}, {}, set()
-        for name in keep.keys() & before.keys():
-            (handle, tensor), size = before[name], plan.sizes[plan.outputs[name].buffer]
-            if size > tensor.buffer.size:
-                grown.add(name)
-            elif 2 * size >= tensor.buffer.size:
-                tensor.descriptor, tensor.error = results[name], None
-                outputs[name], reused[handle] = tensor, keep[name]
-        for handle in self._spent.keys() - reused.keys():
-            handles.destroy(handle)
-        self._spent, self._made = {}, list(reused)
-        for handle in set(reused.values()) - reused.keys():
-            handles.require_unused(handle)
-        handles.rename(reused)
-        self._made = list(reused.values())
-        for name, handle in keep.items():
-            if name not in outputs:
-                handles.require_unused(handle)
-                outputs[name] = yield from self._add(handle, results[name], name in grown)
-                outputs[name].output_name = name
-                self._made.append(handle)
-        return outputs
-
-    def _add(self, handle: int, descriptor: Descriptor, is_growing: bool) -> Slices[ContextTensor]:
-        """Create an output. One that grows with every call gets a margin, if there is room."""
-        add = partial(self._handles.add_tensor, handle, descriptor, readable=True, writable=True)
-        if is_growing:
-            size, most = device_bytes(descriptor), self._engine.max_tensor_bytes // 16 * 16
-            try:
-                return (yield from add(max(size, min(round_up(size * 3 // 2, 16), most))))
-            except (TooLargeError, BusyError):
-                pass
-        return (yield from add())

@@ -1,6 +1,6 @@
 """What one context holds, by handle, and what that costs. Change it only on the device thread."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -11,8 +11,9 @@ from webnn_server.app.context.host import ContextHost
 from webnn_server.app.engine.accounts import Cost
 from webnn_server.app.engine.model import Model, StoredModel
 from webnn_server.app.errors import ServiceError
+from webnn_server.app.runtime.device import Access
 from webnn_server.app.runtime.slices import Slices
-from webnn_server.app.runtime.tensor_buffer import TensorBuffer, device_bytes
+from webnn_server.app.runtime.tensor_buffer import Room, Storage, TensorBuffer, device_bytes
 from webnn_server.ops.tensor import Descriptor
 
 MAX_HANDLES = 1 << 18
@@ -26,6 +27,7 @@ class ContextTensor(TensorBuffer):
     # The refusal of the dispatch that was to write it. Nobody waits for one, so a read tells.
     error: ServiceError | None = None
     output_name: str | None = None  # if a compute kept it
+    may_grow = True  # unless it descends from a cache that failed to grow in place
 
 
 @dataclass(eq=False)
@@ -92,15 +94,48 @@ class Handles:
         self._refused[handle] = error.without_traceback()
 
     def add_tensor(
-        self, handle: int, descriptor: Descriptor, capacity: int = 0, **access: bool
+        self, handle: int, descriptor: Descriptor, size: int = 0, *, readable: bool, writable: bool
     ) -> Slices[ContextTensor]:
-        size = capacity or device_bytes(descriptor)
-        self._require_room(size)
-        with self._ledger.hold(Cost(device_bytes=size)):  # evict nothing for what is refused
-            yield from self._engine.residency.make_room(size)
-        tensor = ContextTensor(self._engine.device, descriptor, capacity=size, **access)
-        self._add(handle, tensor, Cost(device_bytes=size))
+        """Create a tensor of zeros. With `size`, its buffer has so many bytes."""
+        access: Access = "read" if readable else "write" if writable else "device"
+        storage = yield from self._allocate(size or device_bytes(descriptor), access, None)
+        return self.add_view(handle, descriptor, storage, readable=readable, writable=writable)
+
+    def add_view(
+        self,
+        handle: int,
+        descriptor: Descriptor,
+        storage: Storage,
+        *,
+        readable: bool = True,
+        writable: bool = True,
+    ) -> ContextTensor:
+        """Create a tensor in a storage that is charged for already."""
+        device = self._engine.device
+        tensor = ContextTensor(device, descriptor, storage, readable=readable, writable=writable)
+        self._add(handle, tensor, Cost())
         return tensor
+
+    def share(self, tensor: ContextTensor, storage: Storage) -> None:
+        """Make a tensor a view of this storage, giving up its own."""
+        if tensor.storage is not storage:
+            self._leave(tensor)
+            tensor.storage = storage
+            storage.tensors.add(tensor)
+
+    def move(self, tensor: ContextTensor, room: Room | None) -> Slices[None]:
+        """Copy a kept tensor to a buffer of its own, with this room. A refusal changes nothing."""
+        size = device_bytes(tensor.descriptor, room)
+        storage = yield from self._allocate(size, "device" if room else "read", room)
+        tensor.copy_to(storage.buffer, room)
+        self.share(tensor, storage)
+        self._engine.device.reclaim()
+
+    def make_dense(self, tensors: Iterable[ContextTensor]) -> Slices[None]:
+        """Give each tensor a plain buffer that no other shares, unless it has one."""
+        for tensor in tensors:
+            if tensor.storage.room:
+                yield from self.move(tensor, None)
 
     def add_constant(self, handle: int, descriptor: Descriptor, blob: Blob | None) -> None:
         self._require_room(host_bytes=descriptor.byte_length)
@@ -136,7 +171,7 @@ class Handles:
         self.host_bytes -= cost.host_bytes
         self._account.refund(held, held)
         if isinstance(held, ContextTensor):
-            held.destroy()
+            self._leave(held)
         elif isinstance(held, ContextGraph):
             self.operators -= held.model.operators
             self._account.refund(held.model, held)
@@ -145,6 +180,30 @@ class Handles:
     def destroy_all(self) -> None:
         for handle in list(self._held):
             self.destroy(handle)
+
+    def _allocate(self, size: int, access: Access, room: Room | None) -> Slices[Storage]:
+        """Create a storage, which is charged once for as long as any tensor lives in it."""
+        cost, device = Cost(device_bytes=size), self._engine.device
+        self._require_room(size)
+        with self._ledger.hold(cost):  # evict nothing for what is refused
+            yield from self._engine.residency.make_room(size)
+        storage = Storage(device, size, access, room)
+        try:
+            self._account.charge(storage, cost, storage)
+        except ServiceError:
+            device.destroy_buffer(storage.buffer)
+            raise
+        self.device_bytes += size
+        return storage
+
+    def _leave(self, tensor: ContextTensor) -> None:
+        """Take a tensor out of its storage, and free that if it was the last."""
+        storage = tensor.storage
+        storage.tensors.remove(tensor)
+        if not storage.tensors:
+            self.device_bytes -= storage.buffer.size
+            self._account.refund(storage, storage)
+            self._engine.device.destroy_buffer(storage.buffer)
 
     def _add(self, handle: int, held: Held, cost: Cost) -> None:
         """Hold a new thing, or destroy it if its cost is refused."""

@@ -115,7 +115,7 @@ class Timeline:
     ) -> Slices[Reply]:
         match request:
             case frames.Write():
-                self._write(request, payload)
+                yield from self._write(request, payload)
             case frames.Dispatch():
                 yield from self._calls.dispatch(request)
             case frames.Read():
@@ -193,7 +193,7 @@ class Timeline:
         self._handles.add_constant(request.tensor, descriptor, blob)
         return {"known": blob is not None} if request.digest else {}
 
-    def _write(self, request: frames.Write, data: memoryview) -> None:
+    def _write(self, request: frames.Write, data: memoryview) -> Slices[None]:
         target = self._handles.get(request.tensor)
         if isinstance(target, ServiceError):
             return
@@ -207,9 +207,21 @@ class Timeline:
                 f"a write of bytes {start} to {end} into {size}: it must start at a multiple of 8, "
                 "and end at one or at the tensor's end"
             )
+        if isinstance(target, ContextTensor) and target.storage.room:
+            yield from self._unshare(target, start)
         target.write(data, start)
         if end == size and isinstance(target, ContextTensor):
             target.error = None
+
+    def _unshare(self, tensor: ContextTensor, start: int) -> Slices[None]:
+        """Give a cache its own buffer before a write from `start`. A refusal spoils the tensor."""
+        if tensor.error and start:  # the write's earlier pieces may be lost
+            raise tensor.error.without_traceback()
+        try:
+            yield from self._handles.move(tensor, None)
+        except ServiceError as refusal:
+            tensor.error = refusal.without_traceback()
+            raise
 
     def _read(self, request: frames.Read) -> Reply:
         tensor = self._handles.get_as(ContextTensor, request.tensor)

@@ -36,7 +36,8 @@ def _warm_at(engine: Engine, model: StoredModel, sizes: Sizes) -> bool:
         return False
     # Made-up data must not decide a size, or it would compile plans that nobody needs.
     is_predictable = not graph.counts and graph.readings.keys() <= graph.inputs.keys()
-    if is_predictable and not plan.cut and plan.work <= _MOST_REHEARSED_WORK:
+    takes_feeds = not (plan.cut or plan.roomy_inputs)
+    if is_predictable and takes_feeds and plan.work <= _MOST_REHEARSED_WORK:
         with suppress(ServiceError):  # made-up data may break the model's rules
             engine.compute(model, sample_feeds(graph, sizes))
     return True

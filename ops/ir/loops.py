@@ -1,11 +1,11 @@
 """Kernels that are lowered once and run many times."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 
 from webnn_server.ops.ir.arithmetic import add, copy, mul
 from webnn_server.ops.ir.nodes import Computed, Loop, Position, Update, Value
 from webnn_server.ops.ir.views import fill, narrow, reshape, stored
-from webnn_server.ops.ir.writing import map_stage, scatter_stage
+from webnn_server.ops.ir.writing import map_stage, reads_any, scatter_stage
 from webnn_server.ops.sizes import is_multiple
 from webnn_server.ops.tensor import DataType, Shape
 from webnn_server.shaders.counting import round_up
@@ -28,18 +28,6 @@ def _results(loop: Loop, iteration: Value, updates: Sequence[Value]) -> list[Val
     return [Update(update, [], None, after=[*updates, counted]) for update in updates]
 
 
-def _reads(value: Value, variables: Collection[Value]) -> bool:
-    """Return whether the kernel that `value` is fused into would read one of these."""
-    seen, pending = {value}, [value]
-    while pending:
-        if (each := pending.pop()) in variables:
-            return True
-        if not each.must_store:
-            pending += set(each.inputs) - seen
-            seen.update(each.inputs)
-    return False
-
-
 def repeat(
     count: int,
     initial: Sequence[Value],
@@ -58,7 +46,7 @@ def repeat(
     following = step(iteration, state)
     # A part of the state is overwritten only after all that needs its old value has run.
     for at, value in enumerate(following):
-        if _reads(value, state[: at + 1]):
+        if reads_any(value, state[: at + 1]):
             following[at] = stored(copy(value))
     updates = [
         Update(old, [map_stage(new)], loop) for old, new in zip(state, following, strict=True)

@@ -1,11 +1,20 @@
 """Primitives that decide where elements are written: plain stores, concatenation and scatter."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from webnn_server.ops.ir.arithmetic import as_words, reinterpret
-from webnn_server.ops.ir.nodes import Computed, Position, Source, Stage, StageInput, Value, View
-from webnn_server.ops.ir.views import narrow
+from webnn_server.ops.ir.arithmetic import as_words, copy, reinterpret
+from webnn_server.ops.ir.nodes import (
+    Computed,
+    Position,
+    Source,
+    Stage,
+    StageInput,
+    Update,
+    Value,
+    View,
+)
+from webnn_server.ops.ir.views import narrow, stored
 from webnn_server.ops.shapes import replace_axis
 from webnn_server.ops.sizes import is_multiple
 from webnn_server.ops.tensor import DataType
@@ -63,6 +72,40 @@ def scatter(base: Value, destination: Value, updates: Value, atomic: str | None 
     return reinterpret(Computed(words.data_type, base.shape, stages), base.data_type)
 
 
+def reads_any(value: Value, buffers: Collection[Value]) -> bool:
+    """Return whether the kernel that `value` is fused into would read one of these."""
+    seen, pending = {value}, [value]
+    while pending:
+        if (each := pending.pop()) in buffers:
+            return True
+        if not each.must_store:
+            pending += set(each.inputs) - seen
+            seen.update(each.inputs)
+    return False
+
+
+def whole_buffer(rows: Value) -> Value:
+    """Return the buffer, with its room, of which a value is the first rows."""
+    return rows.source if isinstance(rows, View) else rows
+
+
+def _keeps_vec4s(part: Value, place: Value) -> bool:
+    return is_multiple(part.size, 4) and (not isinstance(place, View) or place.layout.keeps_vec4s)
+
+
+def append(buffers: Sequence[Value], rows: Sequence[Value], axis: int, start: int) -> list[Value]:
+    """Write rows into buffers from `start` on along an axis, and return the updated buffers.
+
+    A row must be whole vec4s, or its elements whole words.
+    """
+    # No kernel may both read and write one buffer.
+    rows = [stored(copy(x)) if reads_any(x, buffers) else x for x in rows]
+    place = narrow(Position(buffers[0].shape), axis, start, rows[0].shape[axis])
+    is_narrow = rows[0].data_type.bits < 32
+    stage = map_stage if is_narrow or _keeps_vec4s(rows[0], place) else scatter_stage
+    return [Update(x, [stage(new, place)], None) for x, new in zip(buffers, rows, strict=True)]
+
+
 def concatenate(parts: Sequence[Value], axis: int) -> Value:
     """Join values along an axis.
 
@@ -77,10 +120,7 @@ def concatenate(parts: Sequence[Value], axis: int) -> Value:
         if part.size
     ]
     data_type = parts[0].data_type
-    if all(
-        is_multiple(part.size, 4) and (not isinstance(place, View) or place.layout.keeps_vec4s)
-        for part, place in placed
-    ):
+    if all(_keeps_vec4s(part, place) for part, place in placed):
         return Computed(data_type, shape, [map_stage(part, place) for part, place in placed])
     stages = [scatter_stage(as_words(part), place) for part, place in placed]
     return reinterpret(Computed(as_words(parts[0]).data_type, shape, stages), data_type)

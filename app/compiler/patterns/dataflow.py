@@ -74,6 +74,12 @@ class Dataflow:
         number = self.scalar(operand(node, "input"), route - 1) if node else None
         return None if number is None else float(self.descriptors[name].data_type.convert(number))
 
+    def integer(self, name: str) -> int | None:
+        """Return the one number that a constant of integers has everywhere."""
+        tensor = self._constants.get(name)
+        is_known = tensor and tensor.is_filled and not self.is_float(name)
+        return int(tensor.array.flat[0]) if tensor and is_known else None
+
     def replaced_by(self, stand_in: Node) -> frozenset[int] | None:
         """Return the nodes that a stand-in would replace, or None if others need their results."""
         result, given = stand_in.outputs[0], set(stand_in.operand_names)

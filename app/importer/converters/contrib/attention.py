@@ -11,7 +11,14 @@ from webnn_server.app.importer.converters.indexing import positions
 from webnn_server.app.importer.dimensions import require_fixed
 from webnn_server.app.importer.rules import Rules, outside
 from webnn_server.app.importer.table import Flag, Site, converts_contrib
-from webnn_server.app.importer.values import OnnxValue, concat, emit, require, where
+from webnn_server.app.importer.values import (
+    OnnxValue,
+    UnsupportedError,
+    concat,
+    emit,
+    require,
+    where,
+)
 from webnn_server.ops.sizes import MAX_DIMENSION, same
 from webnn_server.ops.tensor import DataType, Shape
 
@@ -133,17 +140,19 @@ def attention(
     projected = wide_sum(emit("matmul", x.cast(_WIDE), weights.cast(_WIDE)), bias)
     parts = cut(projected, 2, qkv_hidden_sizes or [weights.shape[1] // 3] * 3)
     query, *fresh = (by_head(in_heads(part, num_heads)) for part in parts)
+    present = None
+    if fresh[0].shape[3] == fresh[1].shape[3]:  # or they would not make one tensor
+        present = concat((part.reshape(1, *part.shape) for part in fresh), 0).cast(x.data_type)
     if past:
-        halves = (half.reshape(*past.shape[1:]).cast(_WIDE) for half in cut(past, 0, [1, 1]))
-        fresh = [concat(pair, 2) for pair in zip(halves, fresh, strict=True)]
+        if present is None:
+            raise UnsupportedError("with past, its keys and values must be of one size")
+        present = concat([past, present], 3)  # the form in which a cache grows in place
+        fresh = [half.reshape(*half.shape[1:]) for half in cut(present, 0, [1, 1])]
     y, _ = _attend(
         site.draft.rules, [query, *fresh], past.shape[3] if past else 0, mask, attention_bias,
         scale=scale, unidirectional=unidirectional, mask_filter_value=mask_filter_value,
     )  # fmt: skip
-    if fresh[0].shape[3] != fresh[1].shape[3]:  # they would not make one tensor
-        return [y.cast(x.data_type)]
-    present = concat((part.reshape(1, *part.shape) for part in fresh), 0)
-    return [y.cast(x.data_type), present.cast(x.data_type)]
+    return [y.cast(x.data_type), *([present] if present else [])]
 
 
 def _token_major(

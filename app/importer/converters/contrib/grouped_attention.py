@@ -67,8 +67,11 @@ class _NewTokens:
     def penalty(self, is_causal: bool, window: int) -> OnnxValue:
         """Return what to add to the scores to hide keys, as [batch, 1, 1, token, key]."""
         newest = emit("min", self.places, self.last) if is_causal else self.last
-        ages = newest.reshape(newest.shape[0], 1, 1, newest.shape[1], 1) - self.counted(self.total)
-        is_hidden = emit("logicalOr", ages < 0, ages > window - 1) if window > 0 else ages < 0
+        newest = newest.reshape(newest.shape[0], 1, 1, newest.shape[1], 1)
+        keys = self.counted(self.total)
+        is_hidden = keys > newest
+        if window > 0:
+            is_hidden = emit("logicalOr", is_hidden, newest - keys > window - 1)
         draft = self.first.draft
         return where(is_hidden, draft.constant(HIDDEN), 0)
 
