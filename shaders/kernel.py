@@ -1,7 +1,7 @@
 """A kernel as plain data, and the writer that assembles one from a template."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -90,12 +90,12 @@ class KernelWriter:
         template: str,
         constants: Mapping[str, object],
         *,
-        output: tuple[int, int, str],
+        outputs: Sequence[tuple[int, int, str]],
         threads: int,
         workgroup_size: int,
         threads_each: int | None = None,
     ) -> Kernel:
-        """Render the shader. `output` is a buffer, its size and the element to store.
+        """Render the shader. Each of `outputs` is a buffer, its size and the element to store.
 
         With `threads_each`, each invocation does the work of that many threads, one after another.
         """
@@ -103,15 +103,15 @@ class KernelWriter:
             self.parameter(threads_each, "threads_each")
         self.parameter(threads, "threads")
         self.parameter(0, "first_group")  # the runtime sets the last one, to run a grid in pieces
-        written = self._access("output", *output)
-        buffers = [(x.name, x.element, len(x.segments)) for x in (written, *self._reads.values())]
+        written = [self._access(f"output{at or ''}", *x) for at, x in enumerate(outputs)]
+        buffers = [(x.name, x.element, len(x.segments)) for x in (*written, *self._reads.values())]
         # Constants are plain data, but need not be hashable.
         spelled = repr((template, workgroup_size, constants, buffers))
         key = spelled, tuple(self._parameters), tuple(self._functions)
         if key not in self.sources:
             source = ENVIRONMENT.get_template(f"kernels/{template}.wgsl").render(
                 parameters=self._parameters,
-                output=written,
+                outputs=written,
                 inputs=self._reads.values(),
                 functions=self._functions,
                 workgroup_size=workgroup_size,
@@ -122,7 +122,7 @@ class KernelWriter:
             name=template,
             source=self.sources[key],
             parameters=tuple(self._parameters.values()),
-            writes=written.segments,
+            writes=tuple(segment for output in written for segment in output.segments),
             reads=tuple(segment for read in self._reads.values() for segment in read.segments),
             groups=ceil_div(
                 threads, workgroup_size * (1 if threads_each is None else threads_each)

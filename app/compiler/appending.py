@@ -181,6 +181,37 @@ def _match(flow: Dataflow, cache: Cache, capacity: int) -> _Append | None:
     return _match_concat(flow, result, cache) or _match_placed_tokens(flow, result, cache)
 
 
+def _joint_place(flow: Dataflow, a: _Append, b: _Append, shapes: Mapping[str, Shape]) -> int | None:
+    """Return a place among the nodes at which one dispatch can do both appends, if there is one."""
+    buffer = flow.descriptors[a.result].with_shape(shapes[a.cache.past])
+    if not (
+        (a.deciders, a.cache.axis) == (b.deciders, b.cache.axis)
+        and buffer.data_type is flow.descriptors[b.result].data_type
+        and same_shape(buffer.shape, shapes[b.cache.past])
+        and flow.are_alike(a.result, b.result)
+        and flow.are_alike(a.rows, b.rows)
+        and buffer.byte_length <= flow.target.segment_bytes  # so that the bindings suffice
+    ):
+        return None
+    first, second = flow.places[a.result], flow.places[b.result]
+    if all(reader > second for reader in flow.readers[a.result]):
+        return second
+    return first if flow.places.get(b.rows, -1) < first else None
+
+
+def _paired(
+    flow: Dataflow, appends: list[_Append], shapes: Mapping[str, Shape]
+) -> Iterator[tuple[int, list[_Append]]]:
+    """Yield each append with its place, or two together, such as a layer's keys and values."""
+    pending = appends[::-1]
+    while pending:
+        first = pending.pop()
+        if pending and (place := _joint_place(flow, first, pending[-1], shapes)) is not None:
+            yield place, [first, pending.pop()]
+        else:
+            yield flow.places[first.result], [first]
+
+
 def _append_node(flow: Dataflow, appends: list[_Append]) -> Node:
     first, axis = appends[0], appends[0].cache.axis
     operator = AppendRows.model_construct(
@@ -237,7 +268,11 @@ def plan_growth(
                 shape = flow.shape(found.result)  # equal but for the axis, and with fewer names
             shapes[cache.past] = replace_axis(shape, cache.axis, capacity)
     ordered = sorted(appends.values(), key=lambda x: flow.places[x.result])
-    rewritten = dict(nodes) | {flow.places[x.result]: _append_node(flow, [x]) for x in ordered}
+    rewritten = dict(nodes)
+    for place, together in _paired(flow, ordered, shapes):
+        rewritten[place] = _append_node(flow, together)
+        for left in {flow.places[x.result] for x in together} - {place}:
+            del rewritten[left]
     rules = list(_rule_nodes(flow, ordered))
     flags = {node.outputs[0]: descriptor for _, node, descriptor in rules}
     graph = replace(graph, descriptors={**graph.descriptors, **flags}, rules=(*graph.rules, *flags))

@@ -92,10 +92,11 @@ class _StepWriter:
             writer.parameter(stage.result_vec4s, "result_vec4s")
         if epilogue:
             work += expressions.define_epilogue(epilogue) * math.prod(epilogue.grid)
+        written = filter(None, (value, stage.second_output))
         kernel = writer.finish(
             stage.template,
             stage.constants,
-            output=(self._numbers[value], value.buffer_bytes, stage.stores),
+            outputs=[(self._numbers[x], x.buffer_bytes, stage.stores) for x in written],
             threads=stage.threads,
             workgroup_size=_workgroup_size(stage, target),
             threads_each=None if expressions.has_loops else _threads_per_invocation(stage, target),

@@ -239,6 +239,8 @@ class _Fuser:
                 kernel = joint or self._start_kernel(
                     value, [r.value for r in stage.reads.values()], stage.template
                 )
+                if stage.second_output:
+                    kernel.bindings += self._bindings[stage.second_output]
                 for name, read in stage.reads.items():
                     self._uses[read.value].add(_Use(kernel, name, False))
         elif is_fused:

@@ -43,6 +43,7 @@ class KeptOutputs:
         self._spent = {handle: handles.get(handle) for handle in request.destroy}
         self._made: list[int] = []
         self._pasts: dict[str, ContextTensor] = {}  # the caches that have room, by their outputs
+        self._roomy: set[str] = set()  # their own names
         self._copied: set[str] = set()  # the outputs that failed to grow in place, now or earlier
         used = [request.graph, *(x for x in request.inputs.values() if isinstance(x, int))]
         if len(self._spent) < len(request.destroy):
@@ -66,7 +67,7 @@ class KeptOutputs:
         """Undo an attempt to grow in place, so that the compute can run again without it."""
         self.undo()
         self._copied.update(self._pasts)
-        self._pasts = {}
+        self._pasts, self._roomy = {}, set()
         yield from self._handles.make_dense(inputs.values())
 
     def arrange(self, model: Model, inputs: Inputs, sizes: Sizes) -> Slices[Sizes]:
@@ -79,6 +80,7 @@ class KeptOutputs:
             lengths = {name: self._length_after(x, inputs, sizes) for name, x in groups.items()}
         growing = {name: groups[name] for name, length in lengths.items() if length}
         self._pasts = {x.present: inputs[x.past] for caches in growing.values() for x in caches}
+        self._roomy = {x.past for caches in growing.values() for x in caches}
         for tensor in set(inputs.values()).difference(self._pasts.values()):
             if tensor.storage.room:
                 yield from self._move(tensor, None)
@@ -98,6 +100,7 @@ class KeptOutputs:
     def place(self, plan: Plan) -> Slices[DeviceTensors]:
         """Destroy the spent handles, and return a tensor for each kept output."""
         handles, keep, results = self._handles, self._keep, plan.results
+        assert self._roomy & plan.inputs.keys() == plan.roomy_inputs
         self._copied.update(self._pasts.keys() - plan.appended_outputs)
         shared = {name: self._pasts[name].storage for name in plan.appended_outputs}
         before = {

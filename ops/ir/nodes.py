@@ -183,6 +183,8 @@ class Stage:
     # Whether `store_result` may also apply the element-wise operators that follow: the epilogue.
     takes_epilogue: bool = False
     may_idle: bool = False  # it stays in the plan at sizes that give it no threads
+    # A buffer like the result, which `map` and `scatter` also fill, from the read `second_element`.
+    second_output: Value | None = None
 
 
 class Computed(Value):

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from webnn_server.ops.ir.arithmetic import as_words, copy, reinterpret
 from webnn_server.ops.ir.nodes import (
@@ -94,16 +95,21 @@ def _keeps_vec4s(part: Value, place: Value) -> bool:
 
 
 def append(buffers: Sequence[Value], rows: Sequence[Value], axis: int, start: int) -> list[Value]:
-    """Write rows into buffers from `start` on along an axis, and return the updated buffers.
+    """Write rows into one or two like buffers, in one dispatch, and return the updated buffers.
 
-    A row must be whole vec4s, or its elements whole words.
+    The rows go from `start` on along an axis. A row of narrow elements must be whole vec4s.
     """
     # No kernel may both read and write one buffer.
     rows = [stored(copy(x)) if reads_any(x, buffers) else x for x in rows]
     place = narrow(Position(buffers[0].shape), axis, start, rows[0].shape[axis])
     is_narrow = rows[0].data_type.bits < 32
-    stage = map_stage if is_narrow or _keeps_vec4s(rows[0], place) else scatter_stage
-    return [Update(x, [stage(new, place)], None) for x, new in zip(buffers, rows, strict=True)]
+    stage_for = map_stage if is_narrow or _keeps_vec4s(rows[0], place) else scatter_stage
+    stage, others = stage_for(rows[0], place), buffers[1:]
+    if others:
+        reads = {**stage.reads, "second_element": replace(stage.reads["element"], value=rows[1])}
+        stage = replace(stage, reads=reads, second_output=others[0])
+    first = Update(buffers[0], [stage], None, after=others)
+    return [first, *(Update(x, [], None, after=[first]) for x in others)]
 
 
 def concatenate(parts: Sequence[Value], axis: int) -> Value:

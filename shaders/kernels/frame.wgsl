@@ -10,16 +10,16 @@
     {{ before }}{{ access.name }}_0[i]{{ after }};
 {%- endmacro %}
 {# Stores the four elements `v`, of 8 bits or more, as vec4 number `at`. #}
-{% macro store_four(format) %}
+{% macro store_four(format, store="store") %}
     {% if format.bits == 64 %}
-    store(at * 2u, vec4u(v[0], v[1]));
-    store(at * 2u + 1u, vec4u(v[2], v[3]));
+    {{ store }}(at * 2u, vec4u(v[0], v[1]));
+    {{ store }}(at * 2u + 1u, vec4u(v[2], v[3]));
     {% elif format.bits == 32 %}
-    store(at, v);
+    {{ store }}(at, v);
     {% elif format.bits == 16 %}
-    store(at, vec2u({{ format.pack(["v[0]", "v[1]"]) }}, {{ format.pack(["v[2]", "v[3]"]) }}));
+    {{ store }}(at, vec2u({{ format.pack(["v[0]", "v[1]"]) }}, {{ format.pack(["v[2]", "v[3]"]) }}));
     {% else %}
-    store(at, {{ format.pack(["v[0]", "v[1]", "v[2]", "v[3]"]) }});
+    {{ store }}(at, {{ format.pack(["v[0]", "v[1]", "v[2]", "v[3]"]) }});
     {% endif %}
 {%- endmacro %}
 struct Params { {% for name in parameters %}{{ name }}: u32, {% endfor %}}
@@ -27,19 +27,20 @@ struct Params { {% for name in parameters %}{{ name }}: u32, {% endfor %}}
 {# Not a parameter: Mesa compiles in the value of a uniform that alone decides a branch. #}
 var<private> hidden_zero: u32;
 {% set slot = namespace(next=1) %}
-{% for access in [output] + inputs | list %}
+{% for access in outputs + inputs | list %}
 {% for segment in access.segments %}
-@group(0) @binding({{ slot.next }}) var<storage, {{ "read_write" if access is sameas output else "read" }}> {{ access.name }}_{{ loop.index0 }}: array<{{ "vec2<u64>" if access.is_paired else access.element }}>;
+@group(0) @binding({{ slot.next }}) var<storage, {{ "read_write" if access in outputs else "read" }}> {{ access.name }}_{{ loop.index0 }}: array<{{ "vec2<u64>" if access.is_paired else access.element }}>;
 {% set slot.next = slot.next + 1 %}
 {% endfor %}
 {% endfor %}
 
+{% for output in outputs %}
 {% if output.element == "atomic<u32>" %}
 fn update(i: u32, value: u32) -> u32 {
 {{ in_segment(output, "return " ~ atomic ~ "(&", ", value)") }}
 }
 {% else %}
-fn store(i: u32, value: {{ output.element }}) {
+fn {{ "store" if loop.first else "store_second" }}(i: u32, value: {{ output.element }}) {
 {% if output.is_paired %}
     let words = vec4<u64>(bitcast<vec4u>(value));
 {{ in_segment(output, "", " = words.xz | (words.yw << vec2u(32u))") }}
@@ -48,7 +49,8 @@ fn store(i: u32, value: {{ output.element }}) {
 {% endif %}
 }
 {% endif %}
-{% set loaded = inputs | list + ([output] if reads_output is defined else []) %}
+{% endfor %}
+{% set loaded = inputs | list + (outputs if reads_output is defined else []) %}
 {% if loaded | selectattr("is_paired") | list %}
 fn unpair(pairs: vec2<u64>) -> vec4u { return vec4u(vec2u(pairs), vec2u(pairs >> vec2u(32u))).xzyw; }
 {% endif %}

@@ -11,5 +11,11 @@
     let v = element(thread);
     let at = {{ "destination(thread * 4u) / 4u" if placed else "thread" }};
 {{ store_four(format) }}
+    {% if outputs | length > 1 %}
+    {
+        let v = second_element(thread);
+{{ store_four(format, "store_second") }}
+    }
+    {% endif %}
 {% endif %}
 {% endblock %}
