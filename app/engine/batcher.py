@@ -131,7 +131,9 @@ class Batcher:
         model = call.model
         if not (model.program.is_short(plan) or _is_light(model, plan)):
             return None
-        return self._loaded_plan(model, self._batching(model).member, call.sizes)
+        part = self._loaded_plan(model, self._batching(model).member, call.sizes)
+        # The call's buffers were placed for `plan`, so the same caches must grow in place.
+        return part if part and part.appended_outputs == plan.appended_outputs else None
 
     def _loaded_plan(self, model: Model, helper: Model, sizes: Sizes) -> Plan | None:
         """Return a helper's plan if it can run at once. Otherwise start preparing it."""

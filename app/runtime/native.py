@@ -69,17 +69,3 @@ def bind_group(
     members = {"layout": layout._internal, "entryCount": len(ranges), "entries": entries}
     descriptor = ffi.new("WGPUBindGroupDescriptor *", members)
     return GPUBindGroup("", libf.wgpuDeviceCreateBindGroup(device._internal, descriptor), device)
-
-
-def copy_runs(
-    encoder: wgpu.GPUCommandEncoder,
-    source: tuple[wgpu.GPUBuffer, int],
-    target: tuple[wgpu.GPUBuffer, int],
-    runs: int,
-    size: int,
-) -> None:
-    """Copy runs of `size` bytes. Each buffer comes with the distance between its runs."""
-    (read, read_step), (written, written_step) = source, target
-    copy, native = lib.wgpuCommandEncoderCopyBufferToBuffer, encoder._internal
-    for run in range(runs):
-        copy(native, read._internal, run * read_step, written._internal, run * written_step, size)

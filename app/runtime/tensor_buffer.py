@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import wgpu
 
+from webnn_server.app.runtime.bindings import submit
 from webnn_server.app.runtime.device import Access, Device
-from webnn_server.app.runtime.native import copy_runs
+from webnn_server.app.runtime.native import Copy
 from webnn_server.ops.shapes import replace_axis
 from webnn_server.ops.tensor import Descriptor
 from webnn_server.shaders.storage import buffer_bytes
@@ -76,11 +77,10 @@ class TensorBuffer:
     def copy_to(self, target: wgpu.GPUBuffer, room: Room | None) -> None:
         """Copy the elements to a buffer with this layout. Two rooms must have the same axis."""
         descriptor, own = self.descriptor, self.storage.room
-        with self._device.commands() as encoder:
-            if not (either := own or room):
-                encoder.copy_buffer_to_buffer(self.buffer, 0, target, 0, device_bytes(descriptor))
-                return
+        copies = [Copy(self.buffer, 0, target, 0, device_bytes(descriptor))]
+        if either := own or room:
             runs, rows = math.prod(descriptor.shape[: either.axis]), descriptor.shape[either.axis]
-            row_bytes = descriptor.byte_length // (runs * rows)
-            steps = [row_bytes * (x.capacity if x else rows) for x in (own, room)]
-            copy_runs(encoder, (self.buffer, steps[0]), (target, steps[1]), runs, rows * row_bytes)
+            size = descriptor.byte_length // runs
+            read, written = (size // rows * x.capacity if x else size for x in (own, room))
+            copies = [Copy(self.buffer, n * read, target, n * written, size) for n in range(runs)]
+        submit(self._device, copies)
