@@ -9,18 +9,22 @@ SPELLINGS = ("GroupQueryAttention", "MultiHeadAttention", "Attention", "Concat")
 class Decoder:
     """Layers from `x` and `mask` to `y`, with a feed-forward part only if `inner` is its width.
 
-    `caches` maps the inputs that are caches to their outputs.
+    With `words`, `y` has so many logits. `caches` maps the inputs that are caches to their outputs.
     """
 
-    def __init__(self, spelling, layers=2, heads=4, groups=2, size=16, inner=0, dtype="f4"):
+    def __init__(
+        self, spelling, layers=2, heads=4, groups=2, size=16, inner=0, words=0, dtype="f4"
+    ):
         self.caches, self._shapes, self._nodes, self._constants = {}, {}, [], []
         self._random, self._dtype = np.random.default_rng(0), np.dtype(dtype)
         self._heads, self._size, self._width = heads, size, heads * size
         self._groups = groups if spelling == "GroupQueryAttention" else heads
         x = "x"
         for _ in range(layers):
-            x = self._add("Add", x, getattr(self, f"_{spelling.lower()}")(x))
-            x = self._add("Add", x, self._feed_forward(x, inner)) if inner else x
+            x = self._add("Add", x, getattr(self, f"_{spelling.lower()}")(self._norm(x)))
+            x = self._add("Add", x, self._feed_forward(self._norm(x), inner)) if inner else x
+        if words:
+            x = self._add("MatMul", self._norm(x), self._weight(self._width, words))
         self._nodes.append(helper.make_node("Identity", [x], ["y"]))
         kind = helper.np_dtype_to_tensor_dtype(self._dtype)
         shapes = {"x": ["batch", "tokens", self._width], **self._shapes}
@@ -57,6 +61,10 @@ class Decoder:
 
     def _weight(self, *shape):
         return self._constant((self._random.standard_normal(shape) / 8).astype(self._dtype))
+
+    def _norm(self, x):
+        scale = self._constant(1 + self._random.random(self._width).astype(self._dtype) / 8)
+        return self._add("SimplifiedLayerNormalization", x, scale, axis=-1)
 
     def _projected(self, x):
         widths = self._width, *[self._groups * self._size] * 2

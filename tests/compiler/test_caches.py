@@ -16,8 +16,10 @@ LAYERS = 3
 
 @cache
 def graph_of(spelling):
-    """Some layers with the dimensions of SmolLM2."""
-    return imported(Decoder(spelling, LAYERS, heads=9, groups=3, size=64, inner=1536).model)
+    """A tenth of SmolLM2: so many of its layers, and of its vocabulary."""
+    return imported(
+        Decoder(spelling, LAYERS, heads=9, groups=3, size=64, inner=1536, words=4916).model
+    )
 
 
 def step_sizes(cached):
