@@ -13,6 +13,7 @@ from webnn_server.ops.ir.windows import pad_to_multiple, windows_padded_on_load
 from webnn_server.ops.operator import FLOATS
 from webnn_server.ops.parameters import Positive, PositivePair, UnsignedPair
 from webnn_server.ops.schedules import strips, transposed
+from webnn_server.ops.schedules.channels import in_vec4s
 from webnn_server.ops.schedules.contraction import matmul
 from webnn_server.ops.schedules.pieces import product_floats
 from webnn_server.ops.schedules.reduction import reduce_axes
@@ -61,7 +62,7 @@ class Convolution(Sliding):
     def lower(
         self, target: Target, input: Value, filter: Value, bias: Value | None = None
     ) -> Value:
-        image = strips.absorbed(relayout(input, self.input_layout, "nhwc"))
+        image = relayout(input, self.input_layout, "nhwc")
         weights = relayout(widen(filter), self.filter_layout, "hwio")
         shape = self.output_shape(image.shape, weights.shape)
 
@@ -157,9 +158,7 @@ class Conv2d(Convolution, name="conv2d"):
             products = mul(patches, reshape(weights, (*window, groups)))
             return reshape(reduce_axes(target, "add", products, (3, 4)), shape)
         # With channels in whole vec4s, the product reads its patches straight from the image.
-        grouped = reshape(
-            strips.in_vec4s(image, groups), (*image.shape[:3], groups, round_up(inputs, 4))
-        )
+        grouped = reshape(in_vec4s(image, groups), (*image.shape[:3], groups, round_up(inputs, 4)))
         is_scattered = isinstance(grouped, View) and not grouped.layout.keeps_vec4s
         if is_scattered and not any(self.padding) and math.prod(window) > math.prod(self.strides):
             grouped = copy(grouped)  # rather than every one of its overlapping patches
@@ -171,6 +170,7 @@ class Conv2d(Convolution, name="conv2d"):
             target,
             reshape(patches, (groups, math.prod(shape[:3]), depth)),
             reshape(relayout(filters, "hwigo", "ghwio"), (groups, depth, outputs)),
+            is_convolution=True,
         )
         return reshape(transpose(product, (1, 0, 2)), shape)
 

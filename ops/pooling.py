@@ -14,6 +14,7 @@ from webnn_server.ops.ir.windows import windows
 from webnn_server.ops.operator import ANY, FLOATS
 from webnn_server.ops.parameters import PositivePair
 from webnn_server.ops.schedules import strips
+from webnn_server.ops.schedules.channels import in_vec4s
 from webnn_server.ops.schedules.reduction import identity, moment, reduce_axes
 from webnn_server.ops.shapes import permutation, relabel
 from webnn_server.ops.sizes import assume_equal, is_below, same_shape
@@ -129,7 +130,7 @@ class Pooling(Sliding):
             if self.combines == "max" or self.window_dimensions is None or is_below(shape[3], 3):
                 return self.pool(target, pixels, passes)
             # Sums are several times quicker by vec4s.
-            return narrow(self.pool(target, strips.in_vec4s(pixels), passes), 3, 0, shape[3])
+            return narrow(self.pool(target, in_vec4s(pixels), passes), 3, 0, shape[3])
 
         if self.window_dimensions is None and not meets_padding:  # a plain reduction
             result = compute(self, Region(image.shape, shape))

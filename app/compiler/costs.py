@@ -15,8 +15,6 @@ from webnn_server.shaders.kernel import element_bytes
 
 # Compile time grows faster than a shader's size, so one kernel takes only so many instructions.
 MAX_KERNEL_COST = 1500
-# A product's kernel holds a copy of its epilogue for each vec4 that a thread stores at once.
-MAX_EPILOGUE_COST = MAX_KERNEL_COST // 2
 # It grows fastest with loops, so a kernel holds no more than one of those.
 _LOOP_COST = MAX_KERNEL_COST // 2 + 1
 _DIVISION_COST = 20

@@ -40,7 +40,7 @@ def find_epilogue(sums: Computed, result: Value, routes: Collection[object]) -> 
     if len(sums.stages) != 1 or isinstance(sums, Update):
         return None
     stage, form = sums.stages[0], result.data_type.storage
-    if not stage.takes_epilogue or stage.result_vec4s is None:
+    if not stage.epilogue_cost or stage.result_vec4s is None:
         return None
     if sums.loop is not result.loop or sums.is_constant != result.is_constant:
         return None

@@ -12,12 +12,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from webnn_server.app.compiler.costs import (
-    MAX_EPILOGUE_COST,
-    MAX_KERNEL_COST,
-    compile_cost,
-    instructions,
-)
+from webnn_server.app.compiler.costs import MAX_KERNEL_COST, compile_cost, instructions
 from webnn_server.app.compiler.epilogues import Epilogue, find_epilogue, takes_from_pairs
 from webnn_server.ops.ir.nodes import Call, Computed, Literal, Position, Value, View
 from webnn_server.ops.sizes import is_fixed, quotient, typical
@@ -33,6 +28,7 @@ TRIVIAL_EXPRESSION_COST = MAX_KERNEL_COST // 4
 MAX_REREADS = 2
 # A step in decoding a weight costs at most this, and is repeated by every reader.
 DECODING_COST = library.cost("mul_f32")
+DECODING_BINDINGS = 2  # a scale and a zero point, beside the levels
 # Kernels in which an expression runs once a thread, so that it may itself hold a loop.
 LOOP_FREE_TEMPLATES = ("map", "scatter")
 
@@ -46,6 +42,7 @@ class _Budget:
     allows_loops: bool
     cost: int
     nodes: int
+    most_cost: int = MAX_KERNEL_COST
     mapped: Value | None = None  # the result, while the kernel is an element-wise one
 
 
@@ -173,7 +170,7 @@ class _Fuser:
         if any(
             value.is_constant != kernel.is_constant
             or (_loops(value) and not kernel.allows_loops)
-            or kernel.cost + count * cost > MAX_KERNEL_COST
+            or kernel.cost + count * cost > kernel.most_cost
             or kernel.nodes + count * nodes > MAX_KERNEL_NODES
             or kernel.bindings + count * bindings > self._target.max_bindings
             for kernel, count in copies.items()
@@ -186,27 +183,29 @@ class _Fuser:
             kernel.mapped = None if _loops(value) else kernel.mapped
         return True
 
-    def _take_epilogue(self, value: Computed, uses: set[_Use]) -> _Budget | None:
-        """Make the only kernel that reads a value its epilogue, if both fit into one kernel.
-
-        Return the budget of that kernel.
-        """
-        kernels = {use.kernel for use in uses}
-        if len(kernels) != 1 or value in self._kept or (kernel := kernels.pop()).mapped is None:
-            return None
-        epilogue = find_epilogue(value, kernel.mapped, [use.route for use in uses])
-        bindings = self._bindings_of(value.inputs) - self._bindings[value]
-        cost, nodes = self._bulk_of(value.inputs, _Bulk(kernel.cost, kernel.nodes))
+    def _take_epilogue(self, value: Computed, uses: set[_Use], own: _Budget) -> bool:
+        """Make the only kernel that reads a value the epilogue of its `own`, if the two fit."""
+        readers = {use.kernel for use in uses}
+        if len(readers) != 1 or value in self._kept or (reader := readers.pop()).mapped is None:
+            return False
+        epilogue = find_epilogue(value, reader.mapped, [use.route for use in uses])
+        bindings = own.bindings + reader.bindings - 2 * self._bindings[value]
+        # A narrow weight must still find room to be decoded in the kernel.
+        reserved = DECODING_BINDINGS * any(
+            source in self._unfolded and not source.must_fuse for source in value.inputs
+        )
         if (
             epilogue is None
-            or kernel.bindings + bindings > self._target.max_bindings
-            or cost > MAX_EPILOGUE_COST
+            or reader.cost > epilogue.stage.epilogue_cost
+            or bindings + reserved > self._target.max_bindings
         ):
-            return None
-        self.epilogues[kernel.mapped] = epilogue
-        kernel.bindings += bindings
-        kernel.cost, kernel.nodes, kernel.allows_loops, kernel.mapped = cost, nodes, False, None
-        return kernel
+            return False
+        self.epilogues[reader.mapped] = epilogue
+        # The bindings that are left go to the product's own operands.
+        own.bindings, reader.bindings = bindings, self._target.max_bindings
+        reader.most_cost, reader.allows_loops = epilogue.stage.epilogue_cost, False
+        reader.mapped = None
+        return True
 
     def _start_kernel(self, result: Value, reads: Collection[Value], template: str) -> _Budget:
         bindings = self._target.segments(result.buffer_bytes) + self._bindings_of(reads)
@@ -233,14 +232,13 @@ class _Fuser:
         is_fused = value in self._trivial or self._claim_room(value)
         uses = self._uses.pop(value, set())
         if isinstance(value, Computed):
-            joint = self._take_epilogue(value, uses)
-            is_fused = joint is not None
             for stage in value.stages:
-                kernel = joint or self._start_kernel(
+                kernel = self._start_kernel(
                     value, [r.value for r in stage.reads.values()], stage.template
                 )
                 if stage.second_output:
                     kernel.bindings += self._bindings[stage.second_output]
+                is_fused = self._take_epilogue(value, uses, kernel)
                 for name, read in stage.reads.items():
                     self._uses[read.value].add(_Use(kernel, name, False))
         elif is_fused:

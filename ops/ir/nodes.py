@@ -17,6 +17,9 @@ MAX_ELEMENTS = 2**32 - 2**16  # indices are u32, and a dispatch may overshoot a 
 # A constant grows if it is this much larger than the data it is made from, and not small.
 MOST_GROWTH = 1.25
 SMALL_CONSTANT_BYTES = 16 << 10
+# Values of `Stage.epilogue_cost`. A kernel has a copy of its epilogue for each vec4 that a thread
+# stores at once, so a large one on a software driver takes only a bias, a residual and a clamp.
+CHEAP_EPILOGUE, ANY_EPILOGUE = 160, 750
 _serials = itertools.count()
 
 
@@ -180,8 +183,9 @@ class Stage:
     # A template whose result is a float32 matrix may write it with `store_result(row, column, sum)`
     # of `frame.wgsl`. This is the number of vec4s in a row of that matrix.
     result_vec4s: int | None = None
-    # Whether `store_result` may also apply the element-wise operators that follow: the epilogue.
-    takes_epilogue: bool = False
+    # `store_result` may also apply the element-wise operators that follow, which are its epilogue,
+    # if they come to at most this many instructions for an element.
+    epilogue_cost: int = 0
     may_idle: bool = False  # it stays in the plan at sizes that give it no threads
     # A buffer like the result, which `map` and `scatter` also fill, from the read `second_element`.
     second_output: Value | None = None

@@ -5,7 +5,14 @@ from collections.abc import Sequence
 
 from webnn_server.ops.ir.arithmetic import mul
 from webnn_server.ops.ir.layout import StridedDimension
-from webnn_server.ops.ir.nodes import Computed, Stage, StageInput, Value
+from webnn_server.ops.ir.nodes import (
+    ANY_EPILOGUE,
+    CHEAP_EPILOGUE,
+    Computed,
+    Stage,
+    StageInput,
+    Value,
+)
 from webnn_server.ops.ir.views import fill, flipped, narrow, reshape
 from webnn_server.ops.schedules.factors import DEPTH_RANK, Placed, place_left, place_right
 from webnn_server.ops.schedules.reduction import reduce_axes
@@ -43,7 +50,7 @@ def _batch_dimensions(operand: Placed, batch: Shape) -> list[StridedDimension]:
     ]
 
 
-def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
+def _tiled_product(target: Target, a: Value, b: Value, batch: Shape, large_epilogue: int) -> Value:
     rows, columns, batches = a.shape[-2], b.shape[-1], math.prod(batch)
     left, right = place_left(a), place_right(target, b, rows)
     depth, vec4s = ceil_div(a.shape[-1], 4), ceil_div(columns, 4)
@@ -121,8 +128,7 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
         * 16,
         reloads=batches * panels * depth * tiling.loads(rows),
         result_vec4s=vec4s,
-        # Each epilogue makes a new shader, and a software driver compiles a large tile slowly.
-        takes_epilogue=tiling.rows == 1 or is_staged(target),
+        epilogue_cost=ANY_EPILOGUE if tiling.rows == 1 or is_staged(target) else large_epilogue,
     )
     width = columns if is_multiple(columns, 4) else vec4s * 4
     partial = Computed(DataType.FLOAT32, (splits, *batch, rows, width), [stage])
@@ -130,7 +136,7 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape) -> Value:
     return narrow(total, total.rank - 1, 0, columns)
 
 
-def matmul(target: Target, a: Value, b: Value) -> Value:
+def matmul(target: Target, a: Value, b: Value, *, is_convolution: bool = False) -> Value:
     """Multiply [..., rows, depth] by [..., depth, columns] in float32.
 
     The leading axes broadcast.
@@ -148,4 +154,6 @@ def matmul(target: Target, a: Value, b: Value) -> Value:
     if b.shape[-1] == 1:  # a tile would be nearly all padding
         products = mul(a, reshape(b, (*b.shape[:-2], 1, a.shape[-1])))
         return reshape(reduce_axes(target, "add", products, [a.rank - 1]), shape)
-    return reshape(_tiled_product(target, a, b, batch), shape)
+    # Each epilogue makes a new shader, and a software driver compiles a large tile slowly. That
+    # pays only for a convolution, whose result is large beside its arithmetic.
+    return reshape(_tiled_product(target, a, b, batch, CHEAP_EPILOGUE * is_convolution), shape)

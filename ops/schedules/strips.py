@@ -5,21 +5,27 @@ most pixels only once. Padding is never stored.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from webnn_server.ops.ir.nodes import Computed, Stage, StageInput, Value, packing_of
-from webnn_server.ops.ir.views import broadcast, narrow, reshape, stored, underlying
+from webnn_server.ops.ir.nodes import (
+    ANY_EPILOGUE,
+    CHEAP_EPILOGUE,
+    Computed,
+    Stage,
+    StageInput,
+    Value,
+    packing_of,
+)
+from webnn_server.ops.ir.views import broadcast, narrow, reshape, stored
 from webnn_server.ops.ir.windows import pad_to_multiple
-from webnn_server.ops.schedules.channelwise import Channelwise, peel, uncropped
+from webnn_server.ops.schedules.channels import in_vec4s
 from webnn_server.ops.schedules.narrow import cheaply_decoded
+from webnn_server.ops.schedules.tiling import is_staged
 from webnn_server.ops.sizes import (
     is_below,
     is_fixed,
-    is_multiple,
     larger,
-    same,
-    same_shape,
     smaller,
 )
 from webnn_server.ops.tensor import DataType, Shape
@@ -87,12 +93,10 @@ class _Layer:
     weights: Value | None
     down: Axis
     across: Axis
-    channels: int  # of the result; any more in its last vec4 are zero
+    channels: int  # of the result; any more in its last vec4 may hold anything
     swizzles: tuple[str, ...] = _SHARED_VEC4[1]
     group_inputs: int = 1  # in vec4s
     group_outputs: int = 1
-    prologue: Channelwise | None = None
-    epilogue: Channelwise | None = None
 
     @property
     def shape(self) -> Shape:
@@ -105,21 +109,6 @@ class _Layer:
         most = MOST_LOADED if self.weights and self.weights.grows else MOST_KEPT
         kept = self.down.window * self.across.window * len(self.swizzles)
         return self.group_inputs == 1 and kept <= most and self.across.window <= MOST_TAPS
-
-    @property
-    def takes_neighbours(self) -> bool:
-        """Whether a prologue or an epilogue is cheap, and sure to find a binding."""
-        floats = self.image.size, math.prod(self.shape), self.weights.size if self.weights else 0
-        return self.rolls and all(4 * count <= self.target.segment_bytes for count in floats)
-
-    def reading(self, image: Value) -> "_Layer":
-        """Return this layer with the bias and clamp that `image` ends in as its prologue, if it can
-        take them.
-        """
-        found = peel(image) if self.takes_neighbours and self.group_outputs == 1 else None
-        if found is None:
-            return self
-        return replace(self, image=found[0], prologue=found[1])
 
     def _band(self, threads_a_row: int) -> int:
         """Return the rows for each thread: as many as still keep the device busy, evenly shared."""
@@ -147,10 +136,6 @@ class _Layer:
         parameters = down.parameters("y", band) | across.parameters("x", length)
         if self.weights:
             reads["weight"] = StageInput(self.weights, as_vec4=True)
-        for name, step in (("prologue", self.prologue), ("epilogue", self.epilogue)):
-            if step:
-                reads |= step.reads(name)
-                parameters |= step.parameters(name)
         sums = threads * band * length * down.window * chunks * taps * self.group_inputs
         return Stage(
             "strip_rolling" if self.rolls else "strip_looping",
@@ -159,14 +144,12 @@ class _Layer:
             stores="vec4<f32>",
             parameters={
                 **parameters,
-                "channels": self.channels,
                 "vec4s": vec4s,
                 "pixel_vec4s": self.image.shape[3] // 4,
                 "group_inputs": self.group_inputs,
                 "group_outputs": self.group_outputs,
             },
             constants={
-                "biased": [name.removesuffix("_bias") for name in reads if name.endswith("_bias")],
                 "length": length,
                 "taps": taps,
                 "sure_taps": across.window - (chunks - 1) * taps,
@@ -178,13 +161,12 @@ class _Layer:
             },
             multiplications=4 * factors * sums,
             reloads=threads * iterations * (columns + (0 if self.rolls else taps * factors)),
+            result_vec4s=vec4s,
+            epilogue_cost=ANY_EPILOGUE if is_staged(self.target) else CHEAP_EPILOGUE,
         )
 
-
-class _Strips(Computed):
-    def __init__(self, layer: _Layer) -> None:
-        super().__init__(DataType.FLOAT32, layer.shape, [layer.stage()])
-        self.layer = layer
+    def result(self) -> Value:
+        return Computed(DataType.FLOAT32, self.shape, [self.stage()])
 
 
 def _chunks(window: int, factors: int) -> int:
@@ -200,34 +182,6 @@ def _repeats_channels(groups: int, inputs: int, outputs: int) -> bool:
     channels.
     """
     return inputs == 1 and outputs > 1 and (groups > 1 or outputs < 4)
-
-
-def in_vec4s(image: Value, groups: int = 1) -> Value:
-    """Pad the channels of each group of an [n, h, w, c] image with zeros to a multiple of 4."""
-    *leading, channels = image.shape
-    source = uncropped(image) if groups == 1 else None
-    strips = underlying(source or image)
-    if source and isinstance(strips, _Strips) and same(strips.layer.channels, channels):
-        return source
-    padded = pad_to_multiple(reshape(image, (*leading, groups, channels // groups)), {4: 4})
-    return reshape(padded, (*leading, groups * padded.shape[4]))
-
-
-def absorbed(image: Value) -> Value:
-    """Fuse a bias and a clamp into the strip kernel before them, if that is how `image` is made."""
-    source, epilogue = peel(image) or (image, None)
-    strips, channels = underlying(source), image.shape[3]
-    if epilogue is None or not isinstance(strips, _Strips):
-        return image
-    layer = strips.layer
-    is_whole = same_shape((*layer.shape, layer.channels), (*source.shape, channels))
-    if layer.epilogue or not (is_whole and layer.takes_neighbours):
-        return image
-    shared = underlying(image).packings  # for every layer that reads it
-    if _Strips not in shared:
-        shared[_Strips] = _Strips(replace(layer, epilogue=epilogue))
-        shared[_Strips].origin = strips.origin
-    return narrow(shared[_Strips], 3, 0, channels)
 
 
 def suits(target: Target, weights: Shape, groups: int) -> bool:
@@ -266,9 +220,9 @@ def convolve(target: Target, image: Value, weights: Value, axes: tuple[Axis, Axi
         repeated = broadcast(reshape(image, (*image.shape, 1)), (*image.shape, outputs))
         return convolve(target, reshape(repeated, (*leading, total)), weights, axes)
     if _has_shared_vec4s(inputs, outputs):
-        padded = uncropped(image) or in_vec4s(image)
-        layer = _Layer(target, padded, _filters(weights, 1), *axes, total, _SHARED_VEC4[inputs])
-        return narrow(_Strips(layer.reading(image)), 3, 0, total)
+        filters, swizzles = _filters(weights, 1), _SHARED_VEC4[inputs]
+        layer = _Layer(target, in_vec4s(image), filters, *axes, total, swizzles)
+        return narrow(layer.result(), 3, 0, total)
     width = round_up(outputs, 4)
     layer = _Layer(
         target,
@@ -280,7 +234,7 @@ def convolve(target: Target, image: Value, weights: Value, axes: tuple[Axis, Axi
         group_inputs=ceil_div(inputs, 4),
         group_outputs=width // 4,
     )
-    result = _Strips(layer.reading(image) if is_multiple(inputs, 4) else layer)
+    result = layer.result()
     grouped = reshape(result, (*result.shape[:3], groups, width))
     return reshape(narrow(grouped, 4, 0, outputs), (*result.shape[:3], total))
 
@@ -293,5 +247,5 @@ def maxima(target: Target, image: Value, axes: tuple[Axis, Axis]) -> Value | Non
     channels = image.shape[3]
     if not is_fixed(channels, *(axis.window for axis in axes)):
         return None
-    layer = _Layer(target, uncropped(image) or in_vec4s(image), None, *axes, channels)
-    return narrow(_Strips(layer.reading(image)), 3, 0, channels) if layer.rolls else None
+    layer = _Layer(target, in_vec4s(image), None, *axes, channels)
+    return narrow(layer.result(), 3, 0, channels) if layer.rolls else None

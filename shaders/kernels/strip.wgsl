@@ -5,7 +5,7 @@
 {# The pixels under the strip's windows, in one row. Each output has `fresh` more than the last. #}
 {% macro load_row(name, row, left, start) %}
         {% for c in range(columns) %}
-        let {{ name }}{{ c }} = padded({{ start }}, {{ row }}, {{ left }} + {{ c // fresh }}u * pitch + {{ c % fresh }}u * params.x_dilation, own_bias);
+        let {{ name }}{{ c }} = padded({{ start }}, {{ row }}, {{ left }} + {{ c // fresh }}u * pitch + {{ c % fresh }}u * params.x_dilation);
         {% endfor %}
 {%- endmacro %}
 {% macro products(pixel, weight) -%}
@@ -15,43 +15,24 @@
         {% for i in range(length) %}
         if ({{ i }}u < strip_length) {
             let at = (image * params.y_outputs + {{ row }}) * params.x_outputs + x + {{ i }}u * params.x_step;
-            store(at * params.vec4s + channel, finished({{ name }}{{ i }}, channel, last_bias));
+            store_result(at, channel, {{ name ~ i if swizzles else "bitcast<vec4f>(signed_order(%s%d))" % (name, i) }});
         }
         {% endfor %}
 {%- endmacro %}
 {% block declarations %}
 fn signed_order(bits: vec4i) -> vec4i { return bits ^ ((bits >> vec4u(31u)) & vec4i(0x7fffffff)); }
 fn are_nan(bits: vec4i) -> vec4<bool> { return (bits & vec4i(0x7fffffff)) > vec4i(0x7f800000); }
-{% for name in ("prologue", "epilogue") if name ~ "_low" in parameters %}
-fn {{ name }}(given: vec4f, bias: vec4f) -> vec4f {
-    let bits = bitcast<vec4i>(given{{ " + bias" if name in biased }});
-    let limits = bitcast<vec4i>(vec4u(params.{{ name }}_least, params.{{ name }}_most, params.{{ name }}_low, params.{{ name }}_high));
-    let raised = select(bits, limits.zzzz, signed_order(bits) < signed_order(limits).xxxx);
-    let bounded = select(raised, limits.wwww, signed_order(bits) > signed_order(limits).yyyy);
-    return bitcast<vec4f>(select(bounded, bits, are_nan(bits)));
-}
-{% endfor %}
 {% set sum_type = "vec4f" if swizzles else "vec4i" %}
 // A place before the image has wrapped to one past it.
-fn padded(start: u32, row: u32, column: u32, bias: vec4f) -> {{ sum_type }} {
+fn padded(start: u32, row: u32, column: u32) -> {{ sum_type }} {
     let is_inside = (row < params.y_size) & (column < params.x_size);
-    var value = pixel(start + select(0u, row * params.x_size + column, is_inside) * params.pixel_vec4s);
-    {% if "prologue_low" in parameters %}
-    value = prologue(value, bias);
-    {% endif %}
+    let value = pixel(start + select(0u, row * params.x_size + column, is_inside) * params.pixel_vec4s);
     {% if swizzles %}
     return select(vec4f(), value, is_inside);
     {% else %}
     let bits = bitcast<vec4i>(value);
     return select(signed_order(vec4i(-0x800000)), select(signed_order(bits), vec4i(0x7fc00000), are_nan(bits)), is_inside);
     {% endif %}
-}
-fn finished(sum: {{ sum_type }}, channel: u32, bias: vec4f) -> vec4f {
-    var value = {{ "sum" if swizzles else "bitcast<vec4f>(signed_order(sum))" }};
-    {% if "epilogue_low" in parameters %}
-    value = epilogue(value, bias);
-    {% endif %}
-    return select(vec4f(), value, vec4u(0u, 1u, 2u, 3u) + channel * 4u < vec4u(params.channels));
 }
 {% endblock %}
 {% block body %}
@@ -68,7 +49,5 @@ fn finished(sum: {{ sum_type }}, channel: u32, bias: vec4f) -> vec4f {
     let pitch = params.x_step * params.x_stride;
     let first_vec4 = channel / params.group_outputs * params.group_inputs;
     let start = image * params.y_size * params.x_size * params.pixel_vec4s + first_vec4;
-    let own_bias = {{ "prologue_bias(first_vec4)" if "prologue" in biased else "vec4f()" }};
-    let last_bias = {{ "epilogue_bias(channel)" if "epilogue" in biased else "vec4f()" }};
 {% block windows %}{% endblock %}
 {% endblock %}

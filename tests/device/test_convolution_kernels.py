@@ -78,7 +78,7 @@ def test_any_geometry_gives_the_exact_result(engine, name, seed):
     ("channels", "activation", "options"),
     [(20, "relu", {}), (22, "clamp", {"minValue": 0, "maxValue": 6})],
 )
-def test_a_depthwise_layer_takes_in_its_neighbours_and_changes_no_bit(
+def test_a_separable_block_takes_in_its_activations_and_changes_no_bit(
     engine, channels, activation, options
 ):
     def layer(name, x, filter, bias, **more):
@@ -96,9 +96,8 @@ def test_a_depthwise_layer_takes_in_its_neighbours_and_changes_no_bit(
         *layer("filtered", "wide", "depthwise", "b", groups=channels, **SAME),
         *layer("y", "filtered", "project", "b"),
     )
-    (strips,) = (x.kernel for x in engine.plan(graph).steps if x.kernel.name == ROLLING)
-    assert "fn prologue(" in strips.source
-    assert "fn epilogue(" in strips.source
+    layers = [[x.name for x in step.operators] for step in engine.plan(graph).steps]
+    assert [names for names in layers if activation in names][:2] == [["conv2d", activation]] * 2
     outputs = run(engine, graph, feeds)
     assert_same_bits(outputs, run(engine, graph, feeds, fuse=False))
     np.testing.assert_allclose(outputs["y"].array, evaluate(graph, feeds)["y"].array, atol=1e-4)
