@@ -11,7 +11,7 @@ TEST_RUNNER := hypothesis pytest safetensors
 OLDEST_TOOLS := $(TEST_RUNNER) pytest-xdist onnxruntime huggingface-hub tokenizers trustme tritonclient geventhttpclient
 
 .PHONY: run test test-recent test-drivers test-models test-clients test-library test-ray test-oldest bench
-.PHONY: lint lint-python lint-javascript constraints driver test-tools all-tools conda-tools debian-tools
+.PHONY: bench-kernels lint lint-python lint-javascript constraints driver test-tools all-tools conda-tools debian-tools
 
 run: .venv/installed-onnx driver
 	$(BIN)/webnn-server serve
@@ -79,6 +79,10 @@ lint-javascript: node_modules
 
 bench: .venv/installed-bench $(RECENT_DRIVER)
 	$(ON_RECENT_DRIVER) $(BIN)/python -m benchmarks
+
+# The part that needs no download and no peer, on this machine's own driver.
+bench-kernels: .venv/installed-onnx driver
+	$(BIN)/python -m benchmarks.kernels
 
 driver: .venv/installed
 	@scripts/ensure-driver

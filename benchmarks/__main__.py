@@ -2,14 +2,23 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from benchmarks import compiling, generation, operators, report, scaling, sizes
+from benchmarks import (
+    against_release,
+    compiling,
+    generation,
+    kernels,
+    operators,
+    report,
+    scaling,
+    sizes,
+)
 from benchmarks.models import NotExportedError
 from benchmarks.race import Result, race
 from benchmarks.workloads import WORKLOADS, Workload
@@ -18,20 +27,20 @@ from webnn_server.app.engine.engine import Engine
 ROUNDS = 9
 
 
-def _race(engine: Engine, workload: Workload, rounds: int) -> Result:
-    result = race(workload, engine.target, rounds)
-    print(*report.warm_row(result), *report.cold_row(result)[1:], sep=" | ", flush=True)
-    if workload.races_release:
-        print(f"{result.over_release:.2f}× as fast as the last release")
-    return result
+def _race(engine: Engine, workloads: Sequence[Workload], rounds: int) -> Iterator[Result]:
+    for result in race(workloads, engine.target, rounds):
+        print(*report.warm_row(result), *report.cold_row(result)[1:], sep=" | ", flush=True)
+        if result.workload.races_ncnn:
+            print("Against ncnn", *report.ncnn_row(result)[1:], sep=" | ", flush=True)
+        yield result
 
 
 def _against_peer(engine: Engine) -> str:
-    results = [_race(engine, workload, ROUNDS) for workload in WORKLOADS]
+    results = list(_race(engine, WORKLOADS, ROUNDS))
     report.draw_chart(results)
     peer = (
         f"ONNX Runtime {version('onnxruntime')} with its "
-        f"WebGPU provider {version('onnxruntime-ep-webgpu')}."
+        f"WebGPU provider {version('onnxruntime-ep-webgpu')}, and ncnn {version('ncnn')}."
     )
     return report.markdown(peer, results, scaling.measure_all(engine))
 
@@ -40,6 +49,8 @@ PARTS: dict[str, Callable[[Engine], str]] = {
     "generation": generation.language_model,
     "peer": _against_peer,
     "operators": operators.every_operator,
+    "release": lambda _: against_release.speed_ups(WORKLOADS),
+    "kernels": kernels.shares_of_peak,
     "sizes": sizes.named_dimensions,
     "chains": compiling.growth_of_chains,
 }
@@ -56,7 +67,7 @@ def main(
     ] = None,
     only: Annotated[
         list[str] | None,
-        typer.Option(help="Race the workloads whose name contains this; write no docs."),
+        typer.Option(help="Race only the workloads whose name contains this; write no docs."),
     ] = None,
     rounds: Annotated[int, typer.Option(help="With --only.")] = ROUNDS,
 ) -> None:
@@ -65,9 +76,10 @@ def main(
     os.environ["MESA_SHADER_CACHE_DISABLE"] = "true"
     engine = Engine()
     if only:
-        for workload in WORKLOADS:
-            if any(text in workload.name for text in only):
-                _race(engine, workload, rounds)
+        if parts == ["release"]:
+            against_release.speed_ups(WORKLOADS, only)
+        else:
+            list(_race(engine, [x for x in WORKLOADS if any(y in x.name for y in only)], rounds))
         return
     for part in parts or PARTS:
         text = f"{_machine(engine)}\n\n{PARTS[part](engine)}\n"

@@ -1,4 +1,4 @@
-"""The engines under test. Each has a fresh process, and so its own shader caches and memory."""
+"""The engines under test. Each has its own process, and so its own shader caches and memory."""
 
 import http.client
 import json
@@ -6,15 +6,17 @@ import multiprocessing
 import os
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import httpx
 import numpy as np
@@ -23,6 +25,7 @@ from benchmarks.released import OURS
 from webnn_server.app.graph import safetensors
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.ops.tensor import Array, DataType, Descriptor
+from webnn_server.shaders.target import Variants
 
 BINARY = "application/octet-stream"
 COLD_CACHES = {"MESA_SHADER_CACHE_DISABLE": "true"}
@@ -47,7 +50,8 @@ class Contender:
 
     load: Callable[[Job], tuple[float, Arrays]]
     run: Callable[[], float]
-    pid: int
+    pid: int = 0
+    ask: "Ask | None" = None  # if it runs in a child of ours
 
     def peak_bytes(self) -> int:
         """The peak resident memory of the process, or of its largest child."""
@@ -76,18 +80,21 @@ def as_tensors(arrays: Arrays) -> dict[str, Tensor]:
     return {name: Tensor(DataType(array.dtype.name), array) for name, array in arrays.items()}
 
 
-def in_process() -> Callable[[Job], Compute]:
+def in_process(variants: Variants | None = None) -> Callable[[Job], Compute]:
     # Imported here to keep wgpu out of the peer's process.
 
     from webnn_server.app.engine.engine import Engine
     from webnn_server.app.graph.bundle import read_bundle
     from webnn_server.app.store import map_file
 
-    engine = Engine()
+    engine, held = Engine(variants=variants), []
 
     def build(job: Job) -> Compute:
         with job.bundle.open("rb") as file:
             model = engine.hold(read_bundle(map_file(file)))
+        held.append(model)
+        if len(held) > 1:
+            engine.release(held.pop(0)).result()
 
         def compute(feeds: Arrays) -> Arrays:
             outputs = engine.compute(model, as_tensors(feeds))
@@ -103,12 +110,13 @@ def _answer(pipe: Connection, start: Callable[[], object]) -> None:
     engine = start()
     pipe.send(os.getpid())
     while request := pipe.recv():
-        pipe.send(getattr(engine, request[0])(*request[1:]))
+        what, *arguments = request
+        pipe.send((getattr(engine, what) if isinstance(what, str) else what)(*arguments))
 
 
 @dataclass(frozen=True)
 class Ask:
-    """Calls a method, by its name, of an object in another process."""
+    """Calls a function in another process, or by its name a method of that process's object."""
 
     pipe: Connection
     pid: int
@@ -119,10 +127,12 @@ class Ask:
 
 
 @contextmanager
-def in_child(start: Callable[[], object]) -> Iterator[Ask]:
+def in_child(start: Callable[[], object], import_path: Path | None = None) -> Iterator[Ask]:
+    """Make an object in a new process, which looks for its imports in `import_path` first."""
     ours, theirs = multiprocessing.Pipe()
     process = multiprocessing.get_context("spawn").Process(target=_answer, args=(theirs, start))
-    process.start()
+    with patch.object(sys, "path", [str(import_path), *sys.path] if import_path else sys.path):
+        process.start()
     theirs.close()
     try:
         yield Ask(ours, ours.recv())
@@ -139,7 +149,17 @@ def _timer(start: Callable[[], Callable[[Job], Compute]]) -> _Timer:
 def child(start: Callable[[], Callable[[Job], Compute]]) -> Iterator[Contender]:
     """An engine timed inside its own process, from host arrays to host arrays."""
     with in_child(partial(_timer, start)) as ask:
-        yield Contender(partial(ask, "load"), partial(ask, "run"), ask.pid)
+        yield Contender(partial(ask, "load"), partial(ask, "run"), ask.pid, ask)
+
+
+def _wait_until_listening(port: int, process: "subprocess.Popen[bytes]") -> None:
+    deadline = time.monotonic() + START_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        with suppress(httpx.ConnectError):
+            httpx.get(f"http://127.0.0.1:{port}/readyz", timeout=START_SECONDS)
+            return
+        time.sleep(0.1)
+    raise RuntimeError(f"the server did not start: {process.args!r}")
 
 
 @contextmanager
@@ -155,9 +175,7 @@ def listening(command: list[str], environment: Mapping[str, str]) -> Iterator[tu
         ) as process,
     ):
         try:
-            retrying = httpx.HTTPTransport(retries=8)
-            with httpx.Client(transport=retrying, timeout=START_SECONDS) as client:
-                client.get(f"http://127.0.0.1:{port}/readyz")
+            _wait_until_listening(port, process)
             yield port, process.pid
         finally:
             process.terminate()
@@ -196,27 +214,32 @@ class Client:
         return body
 
 
+def on_port(port: int, pid: int = 0) -> Contender:
+    """A running server, timed by a client on loopback from its arrays to its arrays."""
+    client = Client(port)
+
+    def build(job: Job) -> Compute:
+        client.reconnect()
+        graph = json.loads(bytes(client.post("/v1/graphs", [job.bundle.read_bytes()])))
+        outputs = {
+            name: Descriptor(DataType(output["dataType"]), tuple(output["shape"]))
+            for name, output in graph["outputs"].items()
+        }
+
+        def compute(feeds: Arrays) -> Arrays:
+            client.reconnect()
+            request = list(safetensors.write(as_tensors(feeds)))
+            raw, _ = safetensors.read(client.post(f"/v1/graphs/{graph['id']}/compute", request))
+            return {name: raw[name].to_tensor(name, d).array for name, d in outputs.items()}
+
+        return compute
+
+    timer = _Timer(build)
+    return Contender(timer.load, timer.run, pid)
+
+
 @contextmanager
 def over_http(environment: Mapping[str, str], command: list[str] = OURS) -> Iterator[Contender]:
-    """Our server, timed by a client on loopback from its arrays to its arrays."""
+    """Start our server, and time it as `on_port` does."""
     with our_server(environment, command) as (port, pid):
-        client = Client(port)
-
-        def build(job: Job) -> Compute:
-            client.reconnect()
-            graph = json.loads(bytes(client.post("/v1/graphs", [job.bundle.read_bytes()])))
-            outputs = {
-                name: Descriptor(DataType(output["dataType"]), tuple(output["shape"]))
-                for name, output in graph["outputs"].items()
-            }
-
-            def compute(feeds: Arrays) -> Arrays:
-                client.reconnect()
-                request = list(safetensors.write(as_tensors(feeds)))
-                raw, _ = safetensors.read(client.post(f"/v1/graphs/{graph['id']}/compute", request))
-                return {name: raw[name].to_tensor(name, d).array for name, d in outputs.items()}
-
-            return compute
-
-        timer = _Timer(build)
-        yield Contender(timer.load, timer.run, pid)
+        yield on_port(port, pid)

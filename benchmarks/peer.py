@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,7 @@ def _compute_with(session: Any) -> Compute:
     return compute
 
 
+@cache
 def webgpu_sessions() -> Callable[[Path, Any], Any]:
     os.environ["ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"] = "1"
     onnxruntime.set_default_logger_severity(_QUIET)

@@ -1,4 +1,4 @@
-"""A token through onnxruntime-web and the polyfill, on this server and on the last release."""
+"""A token through onnxruntime-web and the polyfill."""
 
 import os
 import statistics
@@ -13,7 +13,6 @@ import numpy as np
 import onnx
 from onnx.numpy_helper import from_array, to_array
 
-from benchmarks import released
 from benchmarks.browser import ASK
 from benchmarks.contenders import our_server
 from benchmarks.decoders import HEAD_SIZE, KEY_HEADS
@@ -43,8 +42,7 @@ def _with_plain_embedding(path: Path) -> onnx.ModelProto:
 
 
 @contextmanager
-def decoders_in_browser(model: Path, *commands: list[str]) -> Iterator[list[Step]]:
-    """One for each command that serves."""
+def decoder_in_browser(model: Path) -> Iterator[Step]:
     with ExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         onnx.save(_with_plain_embedding(model), root / "model.onnx")
@@ -53,23 +51,18 @@ def decoders_in_browser(model: Path, *commands: list[str]) -> Iterator[list[Step
         origin = stack.enter_context(site(partial(QuietFiles, directory=root)))
         page = stack.enter_context(chromium()).new_page()
         page.goto(origin)
-
-        def decoder(command: list[str]) -> Step:
-            port, _ = stack.enter_context(our_server(os.environ, command))
-            sizes = {"capacity": CAPACITY, "heads": KEY_HEADS, "headSize": HEAD_SIZE}
-            url = f"/worker.js?{urlencode({'server': f'http://127.0.0.1:{port}', **sizes})}"
-            worker = page.evaluate_handle("url => new SharedWorker(url, { type: 'module' })", url)
-            return lambda token, place: tuple(worker.evaluate(ASK, [token, place]))
-
-        yield [decoder(command) for command in commands]
+        port, _ = stack.enter_context(our_server(os.environ))
+        sizes = {"capacity": CAPACITY, "heads": KEY_HEADS, "headSize": HEAD_SIZE}
+        url = f"/worker.js?{urlencode({'server': f'http://127.0.0.1:{port}', **sizes})}"
+        worker = page.evaluate_handle("url => new SharedWorker(url, { type: 'module' })", url)
+        yield lambda token, place: tuple(worker.evaluate(ASK, [token, place]))
 
 
-def token_seconds(model: Path, count: int) -> list[float]:
-    """The median for this server, and for the last release. Both must write the same."""
-    with decoders_in_browser(model, released.OURS, released.command()) as steps:
-        token, laps = 1, []
+def token_seconds(model: Path, count: int) -> float:
+    """Return the median time of so many tokens, after the first."""
+    with decoder_in_browser(model) as step:
+        token, times = 1, []
         for place in range(1 + count):
-            tokens, times = zip(*(step(token, place) for step in steps), strict=True)
-            (token,) = set(tokens)
-            laps.append(times)
-    return [statistics.median(times) for times in zip(*laps[1:], strict=True)]
+            token, seconds = step(token, place)
+            times.append(seconds)
+    return statistics.median(times[1:])

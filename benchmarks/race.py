@@ -1,53 +1,46 @@
 """One workload on every engine, interleaved, with the results checked."""
 
 import os
-import statistics
 import tempfile
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
-from multiprocessing import get_context
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks import peer, released, synthetic
+from benchmarks import ncnn_peer, peer, synthetic
 from benchmarks.contenders import Arrays, Contender, Job, child, in_process, over_http
+from benchmarks.rounds import medians
 from benchmarks.workloads import Workload, generated
 from webnn_server.app.compiler.compile import compile_graph
 from webnn_server.app.graph.bundle import read_bundle
 from webnn_server.shaders.target import Target
 
 HTTP, DIRECT, SYSTEM = "ours, HTTP", "ours, in process", "ours, system driver"
-WEBGPU, CPU = "ORT WebGPU", "ORT CPU"
-RELEASE = f"release {released.COMMIT}"
-COLD_STARTS = 3
-
-
-@dataclass(frozen=True)
-class Timing:
-    warm: float  # seconds, the median
-    peak_bytes: int
+GPU_SET = "ours, `gpu` set"
+WEBGPU, CPU, NCNN = "ORT WebGPU", "ORT CPU", "ncnn"
+SECONDS = 2  # after which an engine leaves a workload's rounds
+Starts = Mapping[str, AbstractContextManager[Contender]]
 
 
 @dataclass(frozen=True)
 class Result:
     workload: Workload
-    timings: dict[str, Timing]
+    warm: dict[str, float]  # seconds, the median
     first_results: dict[str, float]  # seconds
+    peak_bytes: dict[str, int]
     peer_nodes_on_cpu: Counter[str]
     memory_ratio: float | None  # intermediate buffers over the most that is alive at once
 
-    def speedup(self, ours: str) -> float:
-        return self.timings[WEBGPU].warm / self.timings[ours].warm
-
-    @property
-    def over_release(self) -> float:
-        return self.timings[RELEASE].warm / self.timings[HTTP].warm
+    def speedup(self, ours: str, theirs: str = WEBGPU) -> float:
+        return self.warm[theirs] / self.warm[ours]
 
 
-def _check(engine: str, got: Arrays, expected: Arrays, allowed_error: float) -> None:
+def check_outputs(engine: str, got: Arrays, expected: Arrays, allowed_error: float) -> None:
     for name, values in expected.items():
         allowed = allowed_error * np.abs(values).max()
         np.testing.assert_allclose(
@@ -55,60 +48,53 @@ def _check(engine: str, got: Arrays, expected: Arrays, allowed_error: float) -> 
         )
 
 
-def _first_result(start: AbstractContextManager[Contender], job: Job, starter: Job) -> float:
-    with start as engine:
-        engine.load(starter)  # opens the device, which is no part of a model's first result
-        return engine.load(job)[0]
+def _started(stack: ExitStack, starts: Starts) -> dict[str, Contender]:
+    with ThreadPoolExecutor() as pool:
+        return dict(zip(starts, pool.map(stack.enter_context, starts.values()), strict=True))
 
 
-def _cold_starts(job: Job, starter: Job) -> dict[str, float]:
-    """The median time to the first result, each in a fresh process."""
-    laps = [
-        {
-            WEBGPU: _first_result(child(peer.webgpu), job, starter),
-            HTTP: _first_result(over_http(os.environ), job, starter),
-        }
-        for _ in range(COLD_STARTS)
-    ]
-    return {name: statistics.median(lap[name] for lap in laps) for name in laps[0]}
+def _memory_ratio(job: Job, target: Target) -> float | None:
+    plan = compile_graph(read_bundle(job.bundle.read_bytes()), target)
+    return plan.bytes_of("intermediate") / plan.peak_live_bytes if plan.peak_live_bytes else None
 
 
-def _time_engines(workload: Workload, job: Job, rounds: int) -> dict[str, Timing]:
+def _race(
+    workload: Workload, lasting: Mapping[str, Contender], starter: Job, target: Target, rounds: int
+) -> Result:
+    """Race one workload. The engines whose first result or memory counts get fresh processes."""
+    with ExitStack() as stack:
+        job = workload.prepare(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        others = {name: x for name, x in lasting.items() if name != NCNN or workload.races_ncnn}
+        with ThreadPoolExecutor() as pool:  # nothing here is timed
+            loading = {name: pool.submit(engine.load, job) for name, engine in others.items()}
+            starts = {CPU: child(peer.cpu), WEBGPU: child(peer.webgpu), HTTP: over_http(os.environ)}
+            fresh = _started(stack, starts)
+        loaded = {name: future.result() for name, future in loading.items()}
+        for name, engine in fresh.items():
+            engine.load(starter)  # opens the device, which is no part of a model's first result
+            loaded[name] = engine.load(job)
+        for name, (_, outputs) in loaded.items():
+            check_outputs(name, outputs, loaded[CPU][1], workload.allowed_error)
+        warm = medians({name: x.run for name, x in (fresh | others).items()}, rounds, SECONDS)
+        peak_bytes = {name: engine.peak_bytes() for name, engine in fresh.items()}
+        first_results = {name: loaded[name][0] for name in fresh}
+        ask = fresh[WEBGPU].ask
+        assert ask
+        on_cpu = ask(peer.nodes_off_webgpu, job)
+        return Result(workload, warm, first_results, peak_bytes, on_cpu, _memory_ratio(job, target))
+
+
+def race(workloads: Sequence[Workload], target: Target, rounds: int) -> Iterator[Result]:
     system = {name: value for name, value in os.environ.items() if name != "VK_DRIVER_FILES"}
     starts = {
-        CPU: child(peer.cpu),
-        WEBGPU: child(peer.webgpu),
-        HTTP: over_http(os.environ),
         DIRECT: child(in_process),
+        GPU_SET: child(partial(in_process, "gpu")),
         SYSTEM: over_http(system),
+        NCNN: child(ncnn_peer.vulkan),
     }
     with ExitStack() as stack:
-        engines = {name: stack.enter_context(start) for name, start in starts.items()}
-        outputs = {name: engine.load(job)[1] for name, engine in engines.items()}
-        if workload.races_release:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            engines[RELEASE] = stack.enter_context(over_http(os.environ, released.command()))
-            outputs[RELEASE] = engines[RELEASE].load(workload.prepare(folder, released.command()))[
-                1
-            ]
-        for name, got in outputs.items():
-            _check(name, got, outputs[CPU], workload.allowed_error)
-        laps = [{name: engine.run() for name, engine in engines.items()} for _ in range(rounds)]
-        return {
-            name: Timing(statistics.median(lap[name] for lap in laps), engine.peak_bytes())
-            for name, engine in engines.items()
-        }
-
-
-def race(workload: Workload, target: Target, rounds: int) -> Result:
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as other:
-        job = workload.prepare(Path(folder))
-        starter = Workload("starter", generated(synthetic.negation)).prepare(Path(other))
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            on_cpu = pool.submit(peer.nodes_off_webgpu, job).result()
-        plan = compile_graph(read_bundle(job.bundle.read_bytes()), target)
-        ratio = (
-            plan.bytes_of("intermediate") / plan.peak_live_bytes if plan.peak_live_bytes else None
-        )
-        timings = _time_engines(workload, job, rounds)
-        return Result(workload, timings, _cold_starts(job, starter), on_cpu, ratio)
+        lasting = _started(stack, starts)
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        starter = Workload("starter", generated(synthetic.negation)).prepare(folder)
+        for workload in workloads:
+            yield _race(workload, lasting, starter, target, rounds)

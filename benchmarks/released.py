@@ -9,16 +9,21 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-COMMIT = "715f9d1"
+COMMIT = "9682d70"
 OURS = [sys.executable, "-m", "webnn_server"]
 
 
 @cache
-def command() -> list[str]:
-    """What stands for its `webnn-server`. Its files come from this repository's history."""
+def import_path() -> Path:
+    """Return the folder to import the release from. Its files come from our git history."""
     folder = user_cache_path("webnn-server") / f"release-{COMMIT}"
     if not (folder / "wpt_fixtures").exists():  # the last in the archive
         archive = subprocess.check_output(["git", "archive", COMMIT], cwd=Path(__file__).parents[1])
         with tarfile.open(fileobj=BytesIO(archive)) as files:
             files.extractall(folder)
-    return ["env", f"PYTHONPATH={folder}", sys.executable, "-P", "-m", "app"]
+    return folder / "src"
+
+
+def command() -> list[str]:
+    """Return the command that stands for the release's `webnn-server`."""
+    return ["env", f"PYTHONPATH={import_path()}", sys.executable, "-P", "-m", "webnn_server"]

@@ -8,20 +8,27 @@ from pathlib import Path
 
 from jinja2 import Template
 
-from benchmarks.race import CPU, DIRECT, HTTP, RELEASE, SYSTEM, WEBGPU, Result
+from benchmarks.race import CPU, DIRECT, GPU_SET, HTTP, NCNN, SYSTEM, WEBGPU, Result
 from benchmarks.tables import milliseconds, table
 
 DOCS = Path(__file__).parents[1] / "docs"
+_COLUMNS = HTTP, DIRECT, GPU_SET, WEBGPU, CPU, SYSTEM
 
 
 def warm_row(result: Result) -> list[str]:
-    times = (milliseconds(result.timings[e].warm) for e in (HTTP, DIRECT, WEBGPU, CPU, SYSTEM))
+    times = (milliseconds(result.warm[engine]) for engine in _COLUMNS)
     return [
         result.workload.name,
         f"**{result.speedup(HTTP):.1f}×**",
         f"{result.speedup(DIRECT):.1f}×",
+        f"{result.speedup(GPU_SET):.1f}×",
         *times,
     ]
+
+
+def ncnn_row(result: Result) -> list[str]:
+    speedups = (f"{result.speedup(ours, NCNN):.1f}×" for ours in (HTTP, DIRECT, GPU_SET))
+    return [result.workload.name, *speedups, milliseconds(result.warm[NCNN])]
 
 
 def cold_row(result: Result) -> list[str]:
@@ -31,7 +38,7 @@ def cold_row(result: Result) -> list[str]:
         f"{ours:.2f}",
         f"{theirs:.2f}",
         f"{ours / theirs:.2f}×",
-        *(f"{result.timings[e].peak_bytes / 1e6:.0f}" for e in (HTTP, WEBGPU, CPU)),
+        *(f"{result.peak_bytes[e] / 1e6:.0f}" for e in (HTTP, WEBGPU, CPU)),
         "none" if result.memory_ratio is None else f"{result.memory_ratio:.2f}×",
     ]
 
@@ -39,27 +46,18 @@ def cold_row(result: Result) -> list[str]:
 def markdown(peer: str, results: Sequence[Result], notes: Sequence[str]) -> str:
     listed = [result for result in results if result.workload.is_listed] or results
     others = [result for result in results if result not in listed]
-    warm = [
-        "Median ms",
-        "Speed-up, HTTP",
-        "Speed-up, in process",
-        HTTP,
-        DIRECT,
-        WEBGPU,
-        CPU,
-        SYSTEM,
-    ]
+    speedups = "Speed-up, HTTP", "Speed-up, in process", "Speed-up, `gpu` set"
+    warm = ["Median ms", *speedups, *_COLUMNS]
     cold = ["", "First result, s: ours", f"s: {WEBGPU}", "Ratio"]
     cold += ["Peak MB: ours", f"MB: {WEBGPU}", f"MB: {CPU}", "Intermediates"]
     means = [statistics.geometric_mean(r.speedup(ours) for r in listed) for ours in (HTTP, DIRECT)]
-    behind = statistics.geometric_mean(r.timings[DIRECT].warm / r.timings[CPU].warm for r in listed)
+    behind = statistics.geometric_mean(r.speedup(CPU, DIRECT) for r in listed)
     placement = "; ".join(
         f"{r.workload.name}: {', '.join(f'{n} {op}' for op, n in r.peer_nodes_on_cpu.items())}"
         for r in results
         if r.peer_nodes_on_cpu
     )
-    raced = (result for result in results if result.workload.races_release)
-    gains = "; ".join(f"{r.workload.name} {r.over_release:.2f}×" for r in raced)
+    convolutional = (result for result in results if result.workload.races_ncnn)
     parts = [
         peer,
         table(warm, map(warm_row, listed)),
@@ -68,7 +66,8 @@ def markdown(peer: str, results: Sequence[Result], notes: Sequence[str]) -> str:
         f"in process. ONNX Runtime's CPU provider is {behind:.1f}× as fast as we are in process.",
         "Outside the mean, the add, other sizes and quantized weights:",
         table(warm, map(warm_row, others)),
-        f"Against {RELEASE}, both through HTTP: {gains}.",
+        "Against ncnn:",
+        table(["", *speedups, f"{NCNN}, median ms"], map(ncnn_row, convolutional)),
         "Cold start and memory:",
         table(cold, map(cold_row, results)),
         f"Nodes that ONNX Runtime's profile shows off its WebGPU provider: {placement or 'none'}.",

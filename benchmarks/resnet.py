@@ -3,11 +3,33 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
 from benchmarks.synthetic import PICTURES
 from webnn_server.ops.tensor import Array
+
+
+def random_weights() -> dict[str, Array]:
+    """Make up weights with the names and shapes of timm's."""
+    random, weights = np.random.default_rng(0), {}
+
+    def add(name: str, norm: str, outputs: int, inputs: int, size: int) -> None:
+        filters = random.standard_normal((outputs, inputs, size, size), np.float32)
+        weights[f"{name}.weight"] = filters * filters[0].size ** -0.5
+        for part in "weight", "bias", "running_mean", "running_var":
+            weights[f"{norm}.{part}"] = random.uniform(0.5, 1, outputs).astype(np.float32)
+
+    add("conv1", "bn1", channels := 64, 3, 7)
+    for layer, index in ((layer, index) for layer in range(1, 5) for index in range(2)):
+        block, inputs, channels = f"layer{layer}.{index}", channels, 32 << layer
+        add(f"{block}.conv1", f"{block}.bn1", channels, inputs, 3)
+        add(f"{block}.conv2", f"{block}.bn2", channels, channels, 3)
+        if inputs != channels:
+            add(f"{block}.downsample.0", f"{block}.downsample.1", channels, inputs, 1)
+    last = random.standard_normal((1000, channels + 1), np.float32)
+    return weights | {"fc.weight": last[:, 1:], "fc.bias": last[:, 0]}
 
 
 def resnet18_model(weights: Mapping[str, Array]) -> onnx.ModelProto:

@@ -2,10 +2,9 @@
 
 import json
 import os
-import statistics
 import sys
-import time
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 import wgpu
@@ -13,6 +12,7 @@ from fastapi import FastAPI, Response
 
 from benchmarks.contenders import Client, listening, our_server
 from benchmarks.graphs import Json, call, document, operand
+from benchmarks.rounds import medians, timed
 from webnn_server.app.engine.engine import Engine
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.tensors import Tensor
@@ -20,6 +20,7 @@ from webnn_server.ops.tensor import DataType
 
 JSON = "application/json"
 TINY = 24
+_TINY_BODY = [json.dumps({"inputs": dict.fromkeys("ab", tuple(range(TINY)))}).encode()]
 _BARE_ADD = """
 @group(0) @binding(0) var<storage, read_write> data: array<f32>;
 @compute @workgroup_size(24)
@@ -36,13 +37,10 @@ async def _empty() -> Response:
 
 def interleaved(tasks: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
     """Each task's median, in milliseconds, after one round to warm up."""
-    times: dict[str, list[float]] = {name: [] for name in tasks}
-    for _ in range(rounds + 1):
-        for name, task in tasks.items():
-            start = time.perf_counter()
-            task()
-            times[name].append(time.perf_counter() - start)
-    return {name: 1000 * statistics.median(samples[1:]) for name, samples in times.items()}
+    for task in tasks.values():
+        task()
+    seconds = medians({name: partial(timed, task) for name, task in tasks.items()}, rounds)
+    return {name: 1000 * median for name, median in seconds.items()}
 
 
 def _bare_round_trip(engine: Engine) -> Callable[[], object]:
@@ -76,10 +74,18 @@ def _bare_round_trip(engine: Engine) -> Callable[[], object]:
     return round_trip
 
 
-def request_overhead(engine: Engine) -> str:
+def tiny_request(port: int) -> Callable[[], object]:
+    """Store an add on a server and check it. Return a function that calls it again."""
     inputs = dict.fromkeys("ab", operand("float32", TINY))
-    graph = document(inputs, call("add", "y", a="a", b="b"))
-    body = [json.dumps({"inputs": dict.fromkeys("ab", tuple(range(TINY)))}).encode()]
+    graph, client = document(inputs, call("add", "y", a="a", b="b")), Client(port)
+    created = json.loads(bytes(client.post("/v1/graphs", [json.dumps(graph).encode()], JSON)))
+    request = partial(client.post, f"/v1/graphs/{created['id']}/compute", _TINY_BODY, JSON)
+    answer = json.loads(bytes(request()))
+    np.testing.assert_array_equal(answer["outputs"]["y"]["data"], 2 * np.arange(TINY))
+    return request
+
+
+def request_overhead(engine: Engine) -> str:
     bare_server = [
         sys.executable,
         "-m",
@@ -88,14 +94,9 @@ def request_overhead(engine: Engine) -> str:
         "benchmarks.scaling:empty_app",
     ]
     with our_server(os.environ) as (port, _), listening(bare_server, os.environ) as (bare_port, _):
-        ours, bare = Client(port), Client(bare_port)
-        created = json.loads(bytes(ours.post("/v1/graphs", [json.dumps(graph).encode()], JSON)))
-        path = f"/v1/graphs/{created['id']}/compute"
-        answer = json.loads(bytes(ours.post(path, body, JSON)))
-        np.testing.assert_array_equal(answer["outputs"]["y"]["data"], 2 * np.arange(TINY))
-        tasks = {
-            "ours": lambda: ours.post(path, body, JSON),
-            "route": lambda: bare.post("/", body, JSON),
+        tasks: dict[str, Callable[[], object]] = {
+            "ours": tiny_request(port),
+            "route": partial(Client(bare_port).post, "/", _TINY_BODY, JSON),
             "wgpu": _bare_round_trip(engine),
         }
         ms = interleaved(tasks, rounds=1000)
@@ -156,7 +157,7 @@ def compile_growth(engine: Engine) -> str:
         return load
 
     # Laps of equal length meet the machine's other load, and the garbage collector, alike.
-    ms = interleaved({"small": compiling(1000, 10), "large": compiling(10_000, 1)}, rounds=3)
+    ms = interleaved({"small": compiling(1000, 10), "large": compiling(10_000, 1)}, rounds=2)
     small, large = ms["small"] / 10_000, ms["large"] / 1000
     return (
         f"Checking, compiling and loading 1,000 operators takes {small:.2f} s, and "

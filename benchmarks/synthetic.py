@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 
 from webnn_server.ops.tensor import Array
 
+CONTRIB = "com.microsoft"
 PICTURES = "batch_size", 3, "height", "width"
 # MobileNetV2's stages: expansion, channels, repeats, stride.
 _STAGES = (
@@ -39,11 +40,12 @@ class Network:
         self.feeds[name] = self._random.standard_normal(shape, np.float32)
         return name
 
-    def constant(self, value: Any) -> str:
-        self._weights.append(
-            numpy_helper.from_array(np.asarray(value, np.float32), f"weight{len(self._weights)}")
-        )
+    def initializer(self, array: Array) -> str:
+        self._weights.append(numpy_helper.from_array(array, f"weight{len(self._weights)}"))
         return self._weights[-1].name
+
+    def constant(self, value: Any) -> str:
+        return self.initializer(np.asarray(value, np.float32))
 
     def weight(self, *shape: int, scale: float = 1) -> str:
         return self.constant(self._random.standard_normal(shape, np.float32) * scale)
@@ -54,9 +56,10 @@ class Network:
         self._opset = 21
         return name
 
-    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
-        name = f"node{len(self._nodes)}"
-        self._nodes.append(helper.make_node(operator, inputs, [name], **attributes))
+    def node(self, operator: str, *inputs: str, also: Sequence[str] = (), **attributes: Any) -> str:
+        """Add a node, and return its first output. `also` names its further outputs."""
+        name: str = attributes.get("name", f"node{len(self._nodes)}")
+        self._nodes.append(helper.make_node(operator, inputs, [name, *also], **attributes))
         return name
 
     def conv(
@@ -75,13 +78,18 @@ class Network:
             helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, open_shape or x.shape)
             for n, x in self.feeds.items()
         ]
-        output = helper.make_tensor_value_info(
-            self._nodes[-1].output[0], onnx.TensorProto.FLOAT, None
+        return onnx.shape_inference.infer_shapes(
+            self.model_with(inputs, self._nodes[-1].output[:1])
         )
-        graph = helper.make_graph(self._nodes, "benchmark", inputs, [output], self._weights)
-        opsets = [helper.make_opsetid("", self._opset)]
-        model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
-        return onnx.shape_inference.infer_shapes(model)
+
+    def model_with(
+        self, inputs: Sequence[onnx.ValueInfoProto], outputs: Sequence[str]
+    ) -> onnx.ModelProto:
+        results = [helper.make_tensor_value_info(x, onnx.TensorProto.FLOAT, None) for x in outputs]
+        graph = helper.make_graph(self._nodes, "benchmark", inputs, results, self._weights)
+        versions = {"": self._opset} | {node.domain: 1 for node in self._nodes if node.domain}
+        opsets = [helper.make_opsetid(*each) for each in versions.items()]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
 
 def matmul(net: Network, rows: int, depth: int, columns: int) -> None:

@@ -18,14 +18,18 @@ class Workload:
     name: str
     make: Callable[[Path], Model]
     is_listed: bool = True  # the others check that nothing is tuned to the listed sizes
-    races_release: bool = False
+    races_ncnn: bool = False
     allowed_error: float = 1e-4  # of the largest output
 
-    def prepare(self, folder: Path, command: list[str] = OURS) -> Job:
-        model, bundle = self.make(folder), folder / "model.safetensors"
-        sizes = [f"--dim={name}={size}" for name, size in model.dimensions.items()]
-        subprocess.check_output([*command, "import", model.path, *sizes, "-o", bundle])
-        return Job(model.path, model.dimensions, bundle, model.inputs)
+    def prepare(self, folder: Path) -> Job:
+        return imported(self.make(folder), folder / "model.safetensors")
+
+
+def imported(model: Model, bundle: Path, command: list[str] = OURS) -> Job:
+    """Write a model's bundle with the importer of `command`."""
+    sizes = [f"--dim={name}={size}" for name, size in model.dimensions.items()]
+    subprocess.check_output([*command, "import", model.path, *sizes, "-o", bundle])
+    return Job(model.path, model.dimensions, bundle, model.inputs)
 
 
 def generated(build: Callable[..., None], *sizes: int) -> Callable[[Path], Model]:
@@ -48,9 +52,9 @@ WORKLOADS = (
     Workload("softmax 4096×1024", generated(synthetic.softmax, 4096, 1024)),
     Workload("layer norm 4096×768", generated(synthetic.layer_normalization, 4096, 768)),
     Workload("fused chain of 7, 4M", generated(synthetic.chain, 4096, 1024)),
-    Workload("MiniLM 1×128", lambda _: models.minilm(), races_release=True),
-    Workload("ResNet-18", lambda _: models.resnet18(), races_release=True),
-    Workload("MobileNetV2-style 224²", generated(synthetic.mobilenet, 224), races_release=True),
+    Workload("MiniLM 1×128", lambda _: models.minilm()),
+    Workload("ResNet-18", lambda _: models.resnet18(), races_ncnn=True),
+    Workload("MobileNetV2-style 224²", generated(synthetic.mobilenet, 224), races_ncnn=True),
     Workload("distilgpt2, one step", lambda _: models.distilgpt2_step()),
     Workload("add 16M", generated(synthetic.add, 1 << 24), is_listed=False),
     Workload("matmul 300×2000×700", generated(synthetic.matmul, 300, 2000, 700), is_listed=False),
@@ -63,18 +67,22 @@ WORKLOADS = (
         is_listed=False,
     ),
     Workload("MiniLM 3×45, padded", lambda _: models.minilm((45, 30, 9)), is_listed=False),
-    Workload("MobileNetV2-style 150²", generated(synthetic.mobilenet, 150), is_listed=False),
+    Workload(
+        "MobileNetV2-style 150²",
+        generated(synthetic.mobilenet, 150),
+        is_listed=False,
+        races_ncnn=True,
+    ),
     Workload(
         "MobileNetV2-style, odd channels",
         generated(synthetic.mobilenet, 224, 2),
         is_listed=False,
-        races_release=True,
+        races_ncnn=True,
     ),
     Workload(
         "MiniLM 1×128, quantized",
         lambda _: models.minilm(file="model_quantized"),
         is_listed=False,
-        races_release=True,
         allowed_error=0.1,  # a last bit can tip a rounding to 8 bits, and the layers spread that
     ),
 )

@@ -8,8 +8,7 @@ from tokenizers import Tokenizer
 import webnn_server as ml
 from benchmarks.decoders import HEAD_SIZE, KEY_HEADS, PRESENT
 from benchmarks.models import SMOLLM2
-from benchmarks.polyfill_decoder import decoders_in_browser
-from benchmarks.released import OURS
+from benchmarks.polyfill_decoder import decoder_in_browser
 from tests.importer.families import exported
 from tests.importer.models import onnxruntime_of
 from tests.polyfill.transformers import greedy
@@ -39,7 +38,7 @@ def test_imported_it_writes_the_same_text(case):
 
 def test_through_onnxruntime_web_it_writes_the_same_text(case):
     path, prompt, expected = case
-    with decoders_in_browser(path, OURS) as (step,):
+    with decoder_in_browser(path) as step:
         text = prompt + expected[:-1]
         written = [step(token, place)[0] for place, token in enumerate(text)]
     assert written[-TOKENS:] == expected
