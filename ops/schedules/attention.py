@@ -24,7 +24,7 @@ from webnn_server.shaders.target import Target
 
 WIDEST_HEAD = 256
 MOST_OWN_VEC4S = 32  # of a head, in one thread's registers
-MOST_TILE_VEC4S = 32  # of queries and sums together
+MOST_TILE_VEC4S = 32  # of queries and sums together; twice as many for a long prompt
 MOST_ITERATION_LOADS = 16  # of keys and values, in one iteration of the loop
 FEW_ROWS = 8  # a decoder's step, in which the keys must be shared out to fill the device
 MOST_SPLITS = 128
@@ -119,11 +119,16 @@ def _scores(target: Target, adjusted: Value) -> Inlined:
     return inlined
 
 
-def _register_tiling(target: Target, rows: int, depth_vec4s: int, width_vec4s: int) -> _Tiling:
-    """Tile for `attention.wgsl`. A team's rows come in bands, whose size is a power of two."""
+def _register_tiling(
+    target: Target, rows: int, depth_vec4s: int, width_vec4s: int, *, is_long: bool
+) -> _Tiling:
+    """Tile for `attention.wgsl`. A team's rows come in bands, whose size is a power of two.
+
+    Only a long prompt repays the time that it takes to compile a taller tile.
+    """
     team = _register_team(target)
     own_vec4s = ceil_div(depth_vec4s, team) + ceil_div(width_vec4s, team)
-    most = max(MOST_TILE_VEC4S // own_vec4s, 1)
+    most = max(MOST_TILE_VEC4S * (2 if is_long else 1) // own_vec4s, 1)
     if is_below(rows, FEW_ROWS + 1):
         band = min(1 << (int(rows) - 1).bit_length(), team)
         tile_rows = max(min(ceil_div(rows, band), most // band), 1) * band
@@ -201,7 +206,7 @@ def _largest_squares(vectors: Mapping[str, StageInput]) -> Value:
 
 
 def _key_spans(target: Target, vectors: Mapping[str, StageInput], scores: Inlined) -> Value | None:
-    """Return each row's first key that can have a share, and the end of such keys.
+    """Return where each row's keys that can have a share start and end, rounded out to fours.
 
     The result is [outer, heads, group, token, 2], or None where it would not repay its cost.
     """
@@ -260,10 +265,11 @@ def attend(
 
     rows, matrices = group * length, outer * heads
     depth_vec4s, width_vec4s = query.shape[-1] // 4, value.shape[-1] // 4
+    is_long = spans is not None or (is_fixed(length) and length > MOST_UNSKIPPED_TOKENS)
     tiling = (
         _staged_tiling(rows, width_vec4s)
         if _is_staged(target)
-        else _register_tiling(target, rows, depth_vec4s, width_vec4s)
+        else _register_tiling(target, rows, depth_vec4s, width_vec4s, is_long=is_long)
     )
     row_tiles = ceil_div(rows, tiling.rows)
     split_keys = _split_keys(target, tiling, rows, keys, matrices * row_tiles)

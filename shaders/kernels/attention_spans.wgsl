@@ -6,7 +6,7 @@
 {% extends "kernels/frame.wgsl" %}
 {% block declarations %}
 // Keeps the loops within Mesa 22's limit.
-const MOST_HIDDEN_KEYS = 28000u;
+const MOST_HIDDEN_FOURS = 28000u;
 
 // The lowest and the highest score that a key can have. If either is NaN, nothing is known.
 fn score_bounds(row: vec4u, at: u32, reach: f32) -> vec2f {
@@ -35,15 +35,21 @@ fn score_bounds(row: vec4u, at: u32, reach: f32) -> vec2f {
         least_peak = max(least_peak, score_bounds(row, max(at, stride) - stride, reach).x);
     }
 
-    var first = hidden_zero;
-    while (first < min(params.keys - 1u, MOST_HIDDEN_KEYS)) {
-        if (!has_no_share(score_bounds(row, first, reach).y, least_peak)) { break; }
-        first++;
+    // Count the hidden keys from the start and then from the end, four at a time.
+    let fours = (params.keys + 3u) / 4u;
+    var hidden = vec2u();
+    for (var side = hidden_zero; side < 2u; side++) {
+        let most = min(fours - 1u - hidden.x, MOST_HIDDEN_FOURS);
+        var count = 0u;
+        for (; count < most; count++) {
+            let at = 4u * select(count, fours - 1u - count, side == 1u);
+            var highest = -infinity();
+            {% for u in range(4) %}
+            highest = max(highest, score_bounds(row, min(at + {{ u }}u, params.keys - 1u), reach).y);
+            {% endfor %}
+            if (!has_no_share(highest, least_peak)) { break; }
+        }
+        hidden = select(vec2u(count, 0u), vec2u(hidden.x, count), side == 1u);
     }
-    var end = params.keys + hidden_zero;
-    while (end > first + 1u && params.keys - end < MOST_HIDDEN_KEYS) {
-        if (!has_no_share(score_bounds(row, end - 1u, reach).y, least_peak)) { break; }
-        end--;
-    }
-    store(thread, vec2u(first, end));
+    store(thread, 4u * vec2u(hidden.x, fours - hidden.y));
 {% endblock %}

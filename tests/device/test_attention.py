@@ -7,6 +7,9 @@ import pytest
 
 from tests.device.checks import assert_close, assert_same_bits, run, within
 from tests.device.test_patterns import assert_like_reference, attend, writer
+from tests.importer.contrib import test_grouped_attention as grouped
+from tests.importer.contrib.nodes import HALF, Fed, Node
+from tests.importer.models import computed, imported
 from webnn_server.app.compiler.compile import compile_graph
 from webnn_server.app.graph.reference import evaluate
 from webnn_server.app.graph.tensors import Tensor
@@ -16,7 +19,7 @@ from webnn_server.ops.ir.windows import pad_to_multiple
 from webnn_server.ops.schedules import attention
 from webnn_server.ops.tensor import DataType
 
-TOKENS = 200
+TOKENS = 203
 LOWEST = np.finfo(np.float32).min
 AGES = np.arange(TOKENS)[:, None] - np.arange(TOKENS)
 CAUSAL = AGES >= 0
@@ -37,8 +40,8 @@ def masked(query, key, value, mask):
     return w, w.finish(attend(w, *map(w.given, (query, key, value, np.float32(mask)))))
 
 
-def spans_of(engine, w, graph, monkeypatch):
-    """Run a graph with its spans of keys as the first elements of its result."""
+def spans_of(compute, monkeypatch):
+    """Call `compute`, with each row's span of keys in place of attention's first two columns."""
     found = []
 
     def noted(*arguments):
@@ -54,8 +57,21 @@ def spans_of(engine, w, graph, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(attention, "_key_spans", noted)
         patch.setattr("webnn_server.app.compiler.patterns.attention.attend", spans_instead)
-        (result,) = run(engine, graph, w.feeds).values()
-    return result.array[0, :, :2]
+        return compute()[..., :2].reshape(-1, 2)[:TOKENS]
+
+
+def result_of(engine, w, graph):
+    (result,) = run(engine, graph, w.feeds).values()
+    return result.array
+
+
+def assert_spans_fit(spans, seen):
+    """The spans must be those of the visible keys, rounded out to fours."""
+    sees = seen.any(1)
+    starts, ends = seen.argmax(1), TOKENS - seen[:, ::-1].argmax(1)
+    np.testing.assert_array_equal(
+        spans[sees], np.stack([starts // 4, (ends + 3) // 4], 1)[sees] * 4
+    )
 
 
 def assert_skipping_changes_nothing(engine, w, graph, monkeypatch):
@@ -69,9 +85,7 @@ def assert_skipping_changes_nothing(engine, w, graph, monkeypatch):
 @pytest.mark.parametrize("seen", [CAUSAL, WINDOWED, LEFT_PADDED], ids=["causal", "window", "pad"])
 def test_masked_keys_are_skipped_and_no_bit_changes(either_engine, seen, penalty, monkeypatch):
     w, graph = masked(*operands(), np.where(seen, 0, penalty))
-    spans, sees = spans_of(either_engine, w, graph, monkeypatch), seen.any(1)
-    np.testing.assert_array_equal(spans[sees, 0], seen.argmax(1)[sees])
-    np.testing.assert_array_equal(spans[sees, 1], np.flatnonzero(sees) + 1)
+    assert_spans_fit(spans_of(lambda: result_of(either_engine, w, graph), monkeypatch), seen)
     assert_skipping_changes_nothing(either_engine, w, graph, monkeypatch)
 
 
@@ -85,9 +99,62 @@ def test_an_outlier_behind_the_mask_still_counts(either_engine, operand, outlier
     assert_skipping_changes_nothing(either_engine, *masked(*arrays), monkeypatch)
 
 
+def _multi_head():
+    return Node(
+        "MultiHeadAttention", *[Fed("batch", "tokens", 16)] * 3, num_heads=2, unidirectional=1
+    )
+
+
+@pytest.mark.parametrize(
+    ("node", "seen", "tolerance"),
+    [
+        (grouped.attention, CAUSAL, 1e-5),
+        (lambda: grouped.attention(dtype="f2"), CAUSAL, HALF),
+        (lambda: grouped.attention(local_window_size=24, softcap=5.0), WINDOWED, 1e-5),
+        (_multi_head, CAUSAL, 1e-5),
+    ],
+)
+def test_imported_attention_skips(engine, node, seen, tolerance, monkeypatch):
+    node, sizes = node(), grouped.call(TOKENS, [TOKENS], 0)
+    graph, feeds = imported(node.model), node.feeds(sizes)
+    assert_spans_fit(spans_of(lambda: computed(engine, graph, feeds)["y"], monkeypatch), seen)
+    node.check([sizes], engine=engine, within=tolerance)
+
+
+@pytest.mark.parametrize("data_type", ["float32", "float16"])
+@pytest.mark.parametrize("exporter", ["torch sdpa", "torch eager", "onnxruntime-web"])
+def test_the_masks_of_exporters_are_skipped(engine, exporter, data_type, monkeypatch):
+    w = writer(data_type)
+    query, key, value = w.noise(2, TOKENS, 8), w.noise(2, 8, TOKENS), w.noise(2, TOKENS, 8)
+    lowest = w.scalar(np.finfo(data_type).min)
+    if exporter == "onnxruntime-web":  # which counts places by summing ones
+        ones = w.expand(input=w.constant("int32", 1), newShape=[TOKENS, TOKENS])
+        ends = w.given(np.arange(1, TOKENS + 1, dtype="int32")[:, None])
+        is_seen = w.lesser(
+            a=w.cumulativeSum(input=ones, axis=1, options={"exclusive": True}), b=ends
+        )
+    else:
+        is_seen = w.given(CAUSAL.astype("uint8"))
+    if exporter == "torch sdpa":
+        query, key = (w.mul(a=x, b=w.scalar(0.6)) for x in (query, key))
+    scores = w.matmul(a=query, b=key)
+    if exporter == "torch eager":
+        scores = w.where(
+            condition=is_seen, trueValue=w.div(a=scores, b=w.scalar(3)), falseValue=lowest
+        )
+    else:
+        scores = w.add(
+            a=scores, b=w.where(condition=is_seen, trueValue=w.scalar(0), falseValue=lowest)
+        )
+    graph = w.finish(w.matmul(a=w.softmax(input=scores, axis=2), b=value))
+    assert_spans_fit(spans_of(lambda: result_of(engine, w, graph), monkeypatch), CAUSAL)
+    assert_like_reference(engine, w, graph)
+
+
 def test_a_mild_penalty_hides_nothing(engine, monkeypatch):
     w, graph = masked(*operands(), np.where(CAUSAL, 0, -10))
-    assert (spans_of(engine, w, graph, monkeypatch) == [0, TOKENS]).all()
+    spans = spans_of(lambda: result_of(engine, w, graph), monkeypatch)
+    assert_spans_fit(spans, np.ones_like(CAUSAL))
 
 
 def test_scores_that_are_not_monotonic_are_never_skipped(engine):
