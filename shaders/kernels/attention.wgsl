@@ -66,7 +66,8 @@ min(first_row + ({{ register }} ^ ({{ member }} % {{ band }}u)), params.rows - 1
         {% endfor %}
         {% endfor %}
         // The copies of the last key divide its weight. One of 0 would change an infinity into NaN.
-        let each = rough_divide(1.0, f32(i32(at + {{ block_keys }}u - at{{ block_keys - 1 }})));
+        let copies = at + {{ block_keys }}u - at{{ block_keys - 1 }};
+        let each = select(rough_divide(1.0, f32(i32(copies))), 1.0, copies == 1u);
         let weights = vec4f({% for u in range(4) %}{{ "select(1.0, each, at%d == last_key)" % u if u in iteration else "0.0" }}, {% endfor %});
         {% for b in bands %}
         {
