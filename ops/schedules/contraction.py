@@ -16,7 +16,13 @@ from webnn_server.ops.ir.nodes import (
 from webnn_server.ops.ir.views import fill, flipped, narrow, reshape
 from webnn_server.ops.schedules.factors import DEPTH_RANK, Placed, place_left, place_right
 from webnn_server.ops.schedules.reduction import reduce_axes
-from webnn_server.ops.schedules.tiling import ProductShape, choose_split, choose_tiling, is_staged
+from webnn_server.ops.schedules.tiling import (
+    ProductShape,
+    choose_split,
+    choose_tiling,
+    is_staged,
+    panel_vec4s,
+)
 from webnn_server.ops.shapes import broadcast_shapes
 from webnn_server.ops.sizes import is_multiple, same
 from webnn_server.ops.tensor import DataType, Shape
@@ -71,6 +77,10 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape, large_epilo
     row_rank = max(len(left.axes[-2]), USUAL_ROW_RANK)
     is_one_subgroup = tiling.workgroup_size == target.subgroup_size
     prefetches = target.gains_by_prefetching and is_one_subgroup and right.is_stored
+    # A large tile of floats stays general, so that one shader serves a whole network.
+    is_specialised = bool(right.decoding) or tiling.rows == 1
+    usual_panel = panel_vec4s(target)
+    has_usual_panels = right.parameters["b_panel_vec4s"] == usual_panel
     stage = Stage(
         tiling.template,
         threads=splits * tiles * tiling.workgroup_size,
@@ -109,8 +119,8 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape, large_epilo
             "spread": tiling.spread,
             "slices": tiling.slices,
             "spans_block": tiling.steps == right.parameters.get("block_depth"),
-            # A large tile of floats keeps this code, so that one shader serves a whole network.
-            "walks_windows": is_windowed or not (right.decoding or tiling.rows == 1),
+            "walks_windows": is_windowed or not is_specialised,
+            "panel_vec4s": usual_panel if is_specialised and has_usual_panels else None,
             "prefetches": prefetches,
             "fuses": tiling.fuses,
             "straddles": tiling.straddles,

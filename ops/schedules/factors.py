@@ -223,7 +223,7 @@ def _pack_narrow(target: Target, weight: NarrowWeight) -> Placed | None:
         "table_depth_stride": 1 if across else panel,
         "table_column_stride": math.prod(table[1:]) // 4,
         "block_depth": 1 if across else block_vec4s,
-        "block_columns": block_vec4s if across else panel,
+        "block_columns": block_vec4s,  # used only if the blocks run across
     }
     decoding = Decoding(
         bits,

@@ -142,7 +142,9 @@ def _lanes(target: Target) -> int:
 def _thin_by_subgroup(target: Target, product: ProductShape) -> Tiling:
     lanes = _lanes(target)
     steps = math.gcd(product.run, product.per_word, lanes)
-    tiling = Tiling("contract_registers", lanes, 1, 2 * lanes, steps=steps)
+    # Prefetching works best on a single stream of memory, which is one panel.
+    width = lanes if target.gains_by_prefetching else 2 * lanes
+    tiling = Tiling("contract_registers", lanes, 1, width, steps=steps)
     if target.subgroup_size and steps > 1:
         return replace(tiling, share="broadcasts", spread=steps)
     return tiling
@@ -239,8 +241,7 @@ class _RegisterTile:
         if same(product.rows, 1):
             return _thin(target, product)
         large = (self.large if is_usable else _unshared)(lanes, product)
-        is_coarse = large.skips and large.band > FEW_ROWS
-        if is_coarse and product.per_word == 8 and product.rows <= FEW_ROWS:
+        if large.skips and product.per_word == 8 and product.rows <= min(FEW_ROWS, large.band - 1):
             return _thin(target, product)
         if is_below(product.multiplications, SMALL_PRODUCT):
             return Tiling("contract_registers", lanes, 4, lanes, steps=product.steps_for_words(1))

@@ -34,8 +34,9 @@ fn added_up(first: u32, stride: u32, count: u32) -> vec4f {
 {{ offset_function("b_batch", "batch", "b_batch_stride", batch_rank) }}
 {{ offset_function("a_row", "row", "a_row_stride", row_rank) }}
 {{ offset_function("a_depth", "depth", "a_depth_stride", 3) }}
+{% set panel_width = "%du" % panel_vec4s if panel_vec4s else "params.b_panel_vec4s" %}
 fn b_column(column: u32) -> u32 {
-    return column / params.b_panel_vec4s * params.b_panel_stride + column % params.b_panel_vec4s;
+    return column / {{ panel_width }} * params.b_panel_stride + column % {{ panel_width }};
 }
 fn add_products(sum: vec4f, a: vec4f, b0: vec4f, b1: vec4f, b2: vec4f, b3: vec4f) -> vec4f {
     {% if fuses %}
@@ -47,7 +48,11 @@ fn add_products(sum: vec4f, a: vec4f, b0: vec4f, b1: vec4f, b2: vec4f, b3: vec4f
 {% if decoding %}
 fn first_block(b_start: u32, column: u32) -> u32 {
     return b_start / params.b_matrix_stride * params.table_matrix_stride
-        + column / params.block_columns * params.table_column_stride{{ " + column % params.block_columns" if not decoding.across }};
+        {% if decoding.across %}
+        + column / params.block_columns * params.table_column_stride;
+        {% else %}
+        + column / {{ panel_width }} * params.table_column_stride + column % {{ panel_width }};
+        {% endif %}
 }
 {% endif %}
 {% if decoding and decoding.bits == 16 %}
