@@ -80,7 +80,8 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape, large_epilo
     # A large tile of floats stays general, so that one shader serves a whole network.
     is_specialised = bool(right.decoding) or tiling.rows == 1
     usual_panel = panel_vec4s(target)
-    has_usual_panels = right.parameters["b_panel_vec4s"] == usual_panel
+    # A thread of a thin product does so little that dividing by a parameter would show.
+    fixes_panel = tiling.is_thin and right.parameters["b_panel_vec4s"] == usual_panel
     stage = Stage(
         tiling.template,
         threads=splits * tiles * tiling.workgroup_size,
@@ -120,7 +121,7 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape, large_epilo
             "slices": tiling.slices,
             "spans_block": tiling.steps == right.parameters.get("block_depth"),
             "walks_windows": is_windowed or not is_specialised,
-            "panel_vec4s": usual_panel if is_specialised and has_usual_panels else None,
+            "panel_vec4s": usual_panel if fixes_panel else None,
             "prefetches": prefetches,
             "fuses": tiling.fuses,
             "straddles": tiling.straddles,

@@ -17,9 +17,11 @@ LONGEST_SHARED_SPLIT = 8192
 LEAST_OCCUPANCY = 1 / 4
 # Below this many multiplications, compiling a large tile costs more than it can save.
 SMALL_PRODUCT = 1 << 20
-# Up to this many rows, decoding a 4-bit weight for each is quicker than a whole band of rows.
+# Up to this many rows, decoding a 4-bit weight for each is quicker than a taller band of rows.
 FEW_ROWS = 4
-# Up to this many, a staged tile would be mostly padding.
+# Past this many rows, the branches that skip absent rows cost more than they save.
+MOST_SKIPPING_ROWS = 128
+# Up to this many rows, a staged tile would be mostly padding.
 THIN_ROWS = 16
 # A named number of rows is tiled like the second number of the first pair whose limit holds it.
 # All products compare with the same limits, so that a graph needs only a few plans.
@@ -68,6 +70,11 @@ class Tiling:
         return self.template == "contract_registers"
 
     @property
+    def is_thin(self) -> bool:
+        """Whether this is a kernel for one row, or the kernel of slices for a few."""
+        return self.rows == 1 or self.template == "contract_slices"
+
+    @property
     def band(self) -> int:
         """How many rows the threads load at once and share. A wide workgroup has several bands."""
         if not self.share:
@@ -109,12 +116,17 @@ class ProductShape(NamedTuple):
     is_windowed: bool  # the rows are the windows of a convolution
 
     @property
-    def has_row_class(self) -> bool:
-        """Whether guards may sort the named rows into a class.
+    def is_picture(self) -> bool:
+        """Whether the rows look like pixels.
 
-        A picture has other rows at each of its scales, whose guards would multiply the plans.
+        A picture has other rows at each of its scales, so guards on them would multiply the plans.
         """
-        return not (is_fixed(self.rows) or self.is_windowed or is_derived(self.rows))
+        return self.is_windowed or is_derived(self.rows)
+
+    @property
+    def has_row_class(self) -> bool:
+        """Whether the rows are named, and guards sort them into one of `ROW_CLASSES`."""
+        return not is_fixed(self.rows) and not self.is_picture
 
     def representative(self) -> "ProductShape":
         """Return a product of fixed sizes that stands for all those which this plan will serve."""
@@ -241,7 +253,8 @@ class _RegisterTile:
         if same(product.rows, 1):
             return _thin(target, product)
         large = (self.large if is_usable else _unshared)(lanes, product)
-        if large.skips and product.per_word == 8 and product.rows <= min(FEW_ROWS, large.band - 1):
+        is_coarse = large.skips and large.band > FEW_ROWS
+        if is_coarse and product.per_word == 8 and product.rows <= FEW_ROWS:
             return _thin(target, product)
         if is_below(product.multiplications, SMALL_PRODUCT):
             return Tiling("contract_registers", lanes, 4, lanes, steps=product.steps_for_words(1))
@@ -293,7 +306,8 @@ def _32_rows_by_twos(lanes: int, product: ProductShape) -> Tiling:
         tall = replace(tall, share="broadcasts", steps=2, spread=2)
     # Integers load so quickly that a wider tile gains by loading and sharing fewer rows.
     if decoding.bits <= 8 and not decoding.rounds and may_widen:
-        return replace(tall, rows=16, vec4s=2 * lanes)
+        skips = not product.is_picture and product.rows <= MOST_SKIPPING_ROWS
+        return replace(tall, rows=16, vec4s=2 * lanes, skips=skips)
     return tall
 
 
@@ -345,8 +359,8 @@ def choose_split(target: Target, product: ProductShape, tiling: Tiling, weight_b
     A depth is split if it is very long, or if the product has too few tiles to occupy a GPU.
     `weight_bytes` is the size of the right factor if that is a narrow weight, and else 0.
     """
-    depth, is_thin = product.depth, tiling.template == "contract_slices"
-    is_shared = is_thin or (tiling.scales_sums(product.decoding) and tiling.steps > 1)
+    depth, is_sliced = product.depth, tiling.template == "contract_slices"
+    is_shared = is_sliced or (tiling.scales_sums(product.decoding) and tiling.steps > 1)
     longest = LONGEST_SHARED_SPLIT if is_shared else LONGEST_SPLIT
     splits = 1 if depth <= longest else ceil_div(depth, longest)
     shortest = target.tuning.split_depth
@@ -354,7 +368,7 @@ def choose_split(target: Target, product: ProductShape, tiling: Tiling, weight_b
     is_bounded = is_fixed(depth, product.vec4s, product.batches, weight_bytes) and (
         is_fixed(product.rows) or product.has_row_class
     )
-    if shortest and is_bounded and not is_thin:
+    if shortest and is_bounded and not is_sliced:
         usual = product.representative()
         threads = tiling.threads(usual)
         if threads < LEAST_OCCUPANCY * target.busy_threads and usual.rows < MANY_ROWS:

@@ -10,7 +10,6 @@
 {% set bands = tile_rows // band %}
 {% set per_word = 32 // decoding.bits if decoding else 1 %}
 {% set words = (4 * steps + per_word - 1) // per_word %}
-{% macro in_band(m) %}{{ "if (rows_left > %du) " % (m * band) if skips and m }}{% endmacro %}
 {% macro kept(value, step) %}{{ "masked(%s, kept%d)" % (value, step) if straddles and step else value }}{% endmacro %}
 {% macro advance(count) %}
     {% if walks_windows %}
@@ -55,6 +54,15 @@
     {% for j in range(vec4s) if scales_sums %}
     sum{{ row }}_{{ j }} = fma(part{{ row }}_{{ j }}, block{{ j }}.scale, sum{{ row }}_{{ j }});
     {% endfor %}
+{% endmacro %}
+{# Each band lies within the branch of the one before, so one jump skips all that are absent. #}
+{% macro add_to_bands(m) %}
+    {{ "if (rows_left > %du) " % (m * band) if skips and m }}{
+        {% for i in range(band) %}
+{{ add_to_row(m, i) | indent(4, first=true) }}
+        {% endfor %}
+{{ add_to_bands(m + 1) if m + 1 < bands }}
+    }
 {% endmacro %}
 {# A load in which each lane has its own address waits for its cache lines one after another. So the
    lines are first touched at addresses that all lanes share, which the processor overlaps. #}
@@ -112,13 +120,7 @@ loop {
     {% for step in range(steps) if tile_rows > 1 %}
 {{ weights(step) }}
     {% endfor %}
-    {% for m in range(bands) %}
-    {{ in_band(m) }}{
-        {% for i in range(band) %}
-{{ add_to_row(m, i) | indent(4, first=true) }}
-        {% endfor %}
-    }
-    {% endfor %}
+{{ add_to_bands(0) }}
 {{ advance(1 if straddles else steps) }}
     k += {{ steps }}u;
     continuing { break if k >= {{ end }}; }

@@ -99,6 +99,6 @@ def test_a_few_plans_serve_every_number_of_rows(target, most):
 
 def test_the_work_of_a_batch_grows_by_at_most_four_rows_at_a_time():
     graph = product_of(576, 1536, "uint4")
-    steps = [plan_at(graph, CPU, 1, batch).steps[0] for batch in (1, 2, 4, 6, 12, 16, 18)]
+    steps = [plan_at(graph, CPU, 1, batch).steps[0] for batch in (1, 4, 6, 12, 16, 18)]
     counts = [current(step.multiplications) for step in steps]
-    assert [(more - fewer) / counts[0] for fewer, more in pairwise(counts)] == [1, 2, 4, 4, 4, 4]
+    assert [(more - fewer) / counts[0] for fewer, more in pairwise(counts)] == [3, 4, 4, 4, 4]

@@ -79,7 +79,7 @@ def test_every_band_of_a_tile_on_a_narrow_weight(engine, data_type, block, colum
         target = replace(target, variants="cpu", has_slow_loads=False, has_few_registers=False)
     net = Net()
     weight = net.weight(data_type, (2112, columns), (block, 1))
-    rows = (1, 2, 5, 11, 16, 17, 31, 35)
+    rows = (1, 2, 5, 11, 16, 17, 35, 131)
     graph = net.finish(*(net.call("matmul", a=net.input((n, 2112)), b=weight) for n in rows))
     assert_matches_reference(engine, graph, net.feeds, ulp(0), target=target)
 
