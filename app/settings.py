@@ -29,7 +29,7 @@ from webnn_server.app.machine import total_memory
 from webnn_server.app.store.names import NAME, NAME_RULE
 from webnn_server.shaders.target import Variants
 
-Size = Annotated[ByteSize, Field(gt=0)]
+ByteCount = Annotated[ByteSize, Field(gt=0)]
 Count = Annotated[int, Field(gt=0)]
 Amount = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -76,32 +76,34 @@ class Limits(BaseModel):
 
     model_config = ConfigDict(validate_default=True)
 
-    max_memory_bytes: Size = Field(
+    max_memory_bytes: ByteCount = Field(
         default_factory=lambda: ByteSize(total_memory()),
         description="The server's memory in all, from which the defaults of the other limits on "
         "memory follow. Default: the machine's, or the container's.",
     )
-    max_body_bytes: Size = _setting("4GiB", "Any request body.")
-    max_json_bytes: Size = _setting("512MiB", "A JSON request body.")
+    max_body_bytes: ByteCount = _setting("4GiB", "Any request body.")
+    max_json_bytes: ByteCount = _setting("512MiB", "A JSON request body.")
     max_json_values: Count = _setting(
         40_000_000, "Values in a JSON body or reply. A list or an object counts as four."
     )
     max_json_depth: Annotated[int, Field(gt=0, le=200)] = _setting(64, "Nesting in a JSON body.")
     max_operators: Count = _setting(100_000, "Operators in a graph, and inputs and constants too.")
     max_primitives: Count = _setting(1_000_000, "Primitives that the compiler lowers a graph to.")
-    max_tensor_bytes: Size | None = _setting(None, "One tensor. Default: what the adapter binds.")
+    max_tensor_bytes: ByteCount | None = _setting(
+        None, "One tensor. Default: what the adapter binds."
+    )
     max_work: Amount | None = _setting(
         None,
         "Estimated scalar operations of one compute. "
         "Default: 1e13 on a software adapter, 1e15 on a GPU.",
     )
-    max_device_bytes: Size | None = _setting(
+    max_device_bytes: ByteCount | None = _setting(
         None, "Device memory in all. Default: 2/5 of the memory; 8GiB on a graphics card."
     )
-    max_context_bytes: Size | None = _setting(
+    max_context_bytes: ByteCount | None = _setting(
         None, "Device memory of one context or one graph. Default: half of all, and 4GiB if it can."
     )
-    max_host_bytes: Size = _by_memory(
+    max_host_bytes: ByteCount = _by_memory(
         lambda memory: memory // 5,
         "Host memory for requests in progress and contexts. Default: 1/5 of the memory.",
     )
@@ -113,10 +115,10 @@ class Limits(BaseModel):
         lambda memory: min(max(memory // 10 // SHADER_BYTES, 128), 2048),
         "Compiled shaders, in all and of one graph. Default: by the memory, from 128 to 2048.",
     )
-    max_store_bytes: Size = _setting("64GiB", "All the bundles in the store.")
+    max_store_bytes: ByteCount = _setting("64GiB", "All the bundles in the store.")
     max_imports: Count = _setting(2, "ONNX imports that run at once. The others wait.")
     max_import_seconds: Amount = _setting(600, "The time of one ONNX import.")
-    max_import_bytes: Size = _by_memory(
+    max_import_bytes: ByteCount = _by_memory(
         lambda memory: memory // 2, "The memory of one ONNX import. Default: 1/2 of the memory."
     )
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from webnn_server.app.compiler.memory import Lifetime, peak_live_bytes
-from webnn_server.app.compiler.sharing import Split
+from webnn_server.app.compiler.sharing import BatchSplit
 from webnn_server.app.compiler.verdict import PlannedRule, refusal_for
 from webnn_server.app.graph.model import Cut
 from webnn_server.ops.ir.nodes import Loop
@@ -123,7 +123,7 @@ class Plan:
     rules: tuple[PlannedRule, ...]  # those on data; a plan's guards cover those on sizes
     # Buffers with the role "output" that no port names. Every run must read them back.
     verdict_buffers: tuple[int, ...]
-    split: Split | None  # of a batch's member
+    split: BatchSplit | None  # of a batch's member
     # The caches that come in buffers with room, and the outputs that are appended there. Such an
     # output's port has the buffer of its input. The caller must supply that buffer.
     roomy_inputs: frozenset[str]

@@ -43,7 +43,7 @@ class Handoff(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Split:
+class BatchSplit:
     """What a member's plan leaves to the shared graph. Its sizes are that plan's expressions."""
 
     shared: Graph
@@ -227,7 +227,7 @@ def _shared_graph(
     return part, sizes["rows"], sizes["extent"]
 
 
-def split_for_batching(graph: Graph) -> tuple[Graph, Split | None]:
+def split_for_batching(graph: Graph) -> tuple[Graph, BatchSplit | None]:
     """Return one member's part of a sized graph, and the rest. With nothing to share, no rest."""
     splitter, descriptors = _Splitter(graph), dict(graph.descriptors)
     for _ in range(_MOST_ATTEMPTS):
@@ -251,7 +251,7 @@ def split_for_batching(graph: Graph) -> tuple[Graph, Split | None]:
     member = replace(
         graph, inputs=inputs, nodes=tuple(nodes), outputs=outputs, descriptors=descriptors
     )
-    return member, Split(part, key, leaving, arriving, rows, extents)
+    return member, BatchSplit(part, key, leaving, arriving, rows, extents)
 
 
 def _unfit_handoffs(

@@ -18,35 +18,35 @@ from webnn_server.ops.tensor import Shape
 from webnn_server.shaders.counting import ceil_div
 
 # For each leading axis, the start, span and step that are taken. None takes the whole axis.
-Window = tuple[tuple[int, int, int] | None, ...]
+RowWindow = tuple[tuple[int, int, int] | None, ...]
 
 
 @dataclass
 class _View:
     """An operand seen through a window, and the slice that makes it if its producer cannot."""
 
-    window: Window
+    window: RowWindow
     node: Node
     readers: int = 0
     origins: set[int] = field(default_factory=set)  # the graph's slices that it comes from
 
 
-def _trimmed(window: Window) -> Window:
+def _trimmed(window: RowWindow) -> RowWindow:
     return _trimmed(window[:-1]) if window and window[-1] is None else window
 
 
-def _key(window: Window) -> object:
+def _key(window: RowWindow) -> object:
     """Identify a window. Comparing its sizes would record guards."""
     return tuple(x and tuple(n if type(n) is int else (id(n),) for n in x) for x in window)
 
 
-def _window_of(operator: Slice, shape: Shape) -> Window:
+def _window_of(operator: Slice, shape: Shape) -> RowWindow:
     steps = operator.strides or (1,) * len(shape)
     taken = zip(operator.starts, operator.sizes, steps, shape, strict=True)
     return _trimmed(tuple(None if same(x[1], x[3]) and x[2] == 1 else x[:3] for x in taken))
 
 
-def _slice(window: Window, shape: Shape, source: str, result: str) -> tuple[Node, Shape]:
+def _slice(window: RowWindow, shape: Shape, source: str, result: str) -> tuple[Node, Shape]:
     padded = zip((*window, *[None] * len(shape)), shape, strict=False)
     starts, spans, steps = zip(*(taken or (0, size, 1) for taken, size in padded), strict=True)
     operator = Slice.model_construct(starts=starts, sizes=spans, strides=steps)
@@ -116,7 +116,7 @@ class _Mover:
             self._readers.update(node.operand_names)
         return node
 
-    def _read(self, name: str, window: Window, origins: Set[int]) -> str:
+    def _read(self, name: str, window: RowWindow, origins: Set[int]) -> str:
         """Count one reading of an operand, and return its name as seen through a window."""
         self._readers[name] += 1
         if not window:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from time import monotonic
 
 from webnn_server.app.compiler.plan import Plan
-from webnn_server.app.compiler.sharing import Split
+from webnn_server.app.compiler.sharing import BatchSplit
 from webnn_server.app.engine.call import Call
 from webnn_server.app.engine.metrics import Metrics
 from webnn_server.app.engine.model import Batching, Model
@@ -44,7 +44,7 @@ class _Member:
     call: Call
     job: Job
     plan: Plan  # of its own part
-    split: Split
+    split: BatchSplit
     work: int  # of the whole call
     is_light: bool
     ports: Buffers

@@ -70,8 +70,11 @@ def warm_names(models: Sequence[ModelFile], engine: Engine, catalog: Catalog) ->
     """Warm whatever each name points at now. After a restart, that may be nothing."""
     for name, _ in models:
         try:
-            warm(engine, catalog, name)
+            is_warm = warm(engine, catalog, name)
         except ServiceError as error:
             logger.warning("Model %s is not loaded: %s", name, error.detail)
         else:
-            logger.info("Model %s is ready", name, extra={"fields": {"model": name}})
+            state = (
+                "is ready" if is_warm else "accepts none of the sizes tried; a call will load it"
+            )
+            logger.info("Model %s %s", name, state, extra={"fields": {"model": name}})

@@ -1,7 +1,6 @@
 """Making a stored model ready for its first call, before the server reports that it is ready."""
 
 import json
-import logging
 from contextlib import suppress
 
 from webnn_server.app.engine.catalog import Catalog
@@ -12,7 +11,6 @@ from webnn_server.app.graph.samples import plausible_sizes, sample_feeds
 from webnn_server.app.store.base import SIZES_NOTE
 from webnn_server.ops.sizes import Sizes
 
-logger = logging.getLogger("webnn")
 # A larger call takes so long that what a rehearsal saves it would not show.
 _MOST_REHEARSED_WORK = 2e10
 
@@ -43,12 +41,14 @@ def _warm_at(engine: Engine, model: StoredModel, sizes: Sizes) -> bool:
     return True
 
 
-def warm(engine: Engine, catalog: Catalog, name: str) -> None:
-    """Put a model on the device, compiled for the sizes that it served before. It blocks."""
+def warm(engine: Engine, catalog: Catalog, name: str) -> bool:
+    """Put a model on the device, compiled for the sizes that it served before.
+
+    It blocks, and tells whether it found any sizes that the model accepts.
+    """
     model, store = catalog.open(catalog.resolve(name)), catalog.store
     if served := _served_sizes(store.note(model.id, SIZES_NOTE)):
         # Each plan notes itself again. So one that crashes the driver cannot stop every start.
         store.keep_note(model.id, b"", SIZES_NOTE)
     warmed = [sizes for sizes in served if _warm_at(engine, model, sizes)]
-    if not (warmed or any(_warm_at(engine, model, x) for x in plausible_sizes(model.graph))):
-        logger.warning("Model %s will be loaded by its first call: no sizes tried suit it", name)
+    return bool(warmed) or any(_warm_at(engine, model, x) for x in plausible_sizes(model.graph))

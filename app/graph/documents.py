@@ -113,10 +113,10 @@ def explain(error: ValidationError, document: Any) -> tuple[str, Path]:
     )
 
 
-Model = TypeVar("Model", bound=BaseModel)
+DocumentType = TypeVar("DocumentType", bound=BaseModel)
 
 
-def read_document(model: type[Model], document: Any) -> Model:
+def read_document(model: type[DocumentType], document: Any) -> DocumentType:
     """Validate parsed JSON against `model`, or raise an `InvalidError` that names the fault."""
     try:
         return model.model_validate(document)

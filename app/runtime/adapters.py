@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,7 +74,8 @@ class Adapter:
 def list_adapters() -> list[Adapter]:
     """List the machine's adapters, the best first."""
     # Without this variable, Mesa prints an alarming but harmless error on a headless machine.
-    os.environ.setdefault("XDG_RUNTIME_DIR", "/")
+    # conda-forge's build also keeps device memory in a file there, and crashes if it cannot.
+    os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())
     adapters = map(Adapter.of, wgpu.gpu.enumerate_adapters_sync())
     ranks = {kind: rank for rank, kind in enumerate(_PREFERENCE)}
     return sorted(adapters, key=lambda a: (a.backend == "OpenGL", ranks.get(a.kind, len(ranks))))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from webnn_server.app.compiler.plan import Plan
-from webnn_server.app.compiler.sharing import Split
+from webnn_server.app.compiler.sharing import BatchSplit
 from webnn_server.app.runtime.execution import Run, Stretch
 from webnn_server.app.runtime.native import Copy
 from webnn_server.ops.sizes import Trace
@@ -81,7 +81,7 @@ class _Cursor:
         return Stretch(self._run, slice(start, self._place))
 
 
-def _gather(shared: Run, members: Mapping[Run, Split], name: str) -> list[Copy]:
+def _gather(shared: Run, members: Mapping[Run, BatchSplit], name: str) -> list[Copy]:
     target, offset, copies = shared.buffers[shared.plan.inputs[name].buffer], 0, []
     for run, split in members.items():
         size = run.plan.evaluate(split.sent[name].byte_length)
@@ -90,7 +90,7 @@ def _gather(shared: Run, members: Mapping[Run, Split], name: str) -> list[Copy]:
     return copies
 
 
-def _scatter(shared: Run, members: Mapping[Run, Split], name: str) -> list[Copy]:
+def _scatter(shared: Run, members: Mapping[Run, BatchSplit], name: str) -> list[Copy]:
     source, offset, copies = shared.buffers[shared.plan.outputs[name].buffer], 0, []
     for run, split in members.items():
         port, byte_length = split.received[name]

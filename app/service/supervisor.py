@@ -84,7 +84,7 @@ def _serve(server: uvicorn.Server, listener: socket.socket) -> None:
         runner.run(server.serve([listener]))
 
 
-class _Worker:
+class _WorkerProcess:
     def __init__(self, settings: Settings, listener: socket.socket, *, is_restart: bool) -> None:
         self.has_started = False
         self._patience = max(settings.hang_seconds, _LEAST_PATIENCE)
@@ -138,7 +138,7 @@ def supervise(settings: Settings, listener: socket.socket) -> bool:
         numbers.append(signal.SIGHUP)  # the terminal has closed, and nohup did not start us
     for number in numbers:
         signal.signal(number, lambda number, _: stop_signals.append(number))
-    worker, has_served = _Worker(settings, listener, is_restart=False), False
+    worker, has_served = _WorkerProcess(settings, listener, is_restart=False), False
     while not stop_signals:
         if worker.is_well() or stop_signals:
             continue
@@ -151,7 +151,7 @@ def supervise(settings: Settings, listener: socket.socket) -> bool:
         logger.error("Restarting the worker", extra=cause)
         if not worker.has_started:  # one has run, so the store or the adapter may return
             sleep(_RETRY_SECONDS)
-        worker = _Worker(settings, listener, is_restart=True)
+        worker = _WorkerProcess(settings, listener, is_restart=True)
     listener.close()  # while this copy is open, new connections wait instead of being refused
     worker.process.terminate()
     while worker.is_well():

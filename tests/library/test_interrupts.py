@@ -12,6 +12,7 @@ import pytest
 
 import webnn_server as ml
 from tests.service.support import wait_until
+from webnn_server.app.library import local
 
 
 def interrupted_at(point, call):
@@ -199,3 +200,25 @@ def test_a_compute_names_the_outputs_that_it_wants(context, spy):
     results = negation(context).compute({"x": [1, -2]}, outputs=["z"])
     assert {name: x.tolist() for name, x in results.items()} == {"z": [1, 2]}
     assert [x["outputs"] for x in spy.headers if x["op"] == "compute"] == [["z"]]
+
+
+def test_in_this_process_an_interrupt_stops_the_work_itself(request):
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+    with ml.create_context() as context:
+        builder = ml.MLGraphBuilder(context)
+        y = x = builder.input("x", "float32", [2048, 2048])
+        for _ in range(300):  # minutes of work
+            y = builder.matmul(y, x)
+        endless, scheduler = builder.build({"y": y}), local._host(None)[0].engine.scheduler
+
+        def interrupt():
+            wait_until(lambda: scheduler.running_seconds() > 0.2)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+        threading.Thread(target=interrupt).start()
+        with pytest.raises(KeyboardInterrupt):
+            endless.compute({"x": np.zeros((2048, 2048), np.float32)}, keep=["y"])
+        assert context.create_tensor("int32", [2]) and not scheduler.running_seconds()
+        assert negation(context).compute({"x": [3, 4]})["y"].tolist() == [-3, -4]
+        assert context._link.transport._timeline._calls.count == 1

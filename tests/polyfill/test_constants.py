@@ -62,10 +62,8 @@ def test_another_origin_has_to_upload(webnn, origin, server):
     [
         "delete Crypto.prototype.subtle",
         "crypto.subtle.digest = () => Promise.reject(new RangeError())",
-        """const { parse } = JSON;
-           JSON.parse = (text, ...rest) => parse(text.replace('minDigestBytes', 'x'), ...rest)""",
     ],
-    ids=["an insecure page", "no room to hash", "an older server"],
+    ids=["an insecure page", "no room to hash"],
 )
 def test_without_digests_everything_is_uploaded(handicap, as_tensors, webnn):
     webnn.evaluate(f"() => {{ {handicap} }}")

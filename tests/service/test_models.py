@@ -29,6 +29,8 @@ from tests.service.support import (
 )
 from webnn_server.app.engine import catalog
 from webnn_server.app.errors import StoreUnavailableError
+from webnn_server.app.graph.bundle import write_bundle
+from webnn_server.app.graph.check import check_graph
 from webnn_server.app.runtime.device import Device
 from webnn_server.app.store.base import SIZES_NOTE
 
@@ -225,3 +227,24 @@ def test_only_the_outputs_that_are_asked_for_are_read_back(serve, monkeypatch, v
     assert_problem(client.post(f"{path}?outputs=smal", json=body), 422, "no output 'smal'")
     both = client.post(f"{path}?outputs=small", json=body | {"outputs": ["large"]})
     assert_problem(both, 422, "both in the query and in the body")
+
+
+def test_a_decoder_that_was_never_called_is_on_the_device(serve, tmp_path):
+    inputs = {
+        "ids": operand("float32", ["batch", "new"]),
+        "mask": operand("float32", ["batch", "total"]),
+        "past": operand("float32", ["batch", 2, "old", "width"]),
+        "w": operand("float32", [1, 2, 1, 64], list(range(128)), constant=True),
+    }
+    graph = document(
+        inputs,
+        call("unsqueeze", "column", input="ids", axes=[1, 3]),
+        call("mul", "rows", a="column", b="w"),
+        call("concat", "present", inputs=["rows", "past"], axis=2),
+        call("unsqueeze", "seen", input="mask", axes=[1, 3]),
+        call("mul", "y", a="present", b="seen"),
+        outputs=["y", "present"],
+    )
+    (file := tmp_path / "model").write_bytes(b"".join(write_bundle(check_graph(graph))))
+    client = serve(model={"m": file})
+    assert on_device(client, client.get("/v1/names").json()["names"]["m"]) == [True]

@@ -13,6 +13,7 @@ import httpx
 import numpy as np
 import pytest
 
+from tests.graphs import call, document, operand
 from tests.polyfill.sockets import raw_context
 from tests.servers import run_command, running_server
 from tests.service.holders import Page, expected
@@ -36,6 +37,15 @@ from webnn_server.app.conformance.formats import BUILT_IN
 from webnn_server.app.service import supervisor
 
 ENDLESS = matmul_chain(2048, 200)
+ENDLESS_BOXES = document(
+    {
+        "input": operand("float32", [1, 64, 1000, 1000], 1),
+        "boxes": operand("float32", [500, 4], [0, 0, 1000, 1000] * 500),
+        "batchIndices": operand("int32", [500], 0),
+    },
+    call("roiAlign", "y", input="input", boxes="boxes", batchIndices="batchIndices"),
+    extensions=True,
+)
 NO_WORK_LIMIT = "--max-work=1e18"
 
 
@@ -107,6 +117,9 @@ def test_a_job_past_its_deadline_is_stopped_and_nothing_else_is(tmp_path):
         client, worker, page = server.client, server.worker_pid, Page(bystander)
         graph, endless = page.build(0, 2), upload(client, ENDLESS)
         overdue = client.post(f"/v1/graphs/{endless}/compute", json={"inputs": {"m0": 0}})
+        assert_problem(overdue, 413, "--deadline-seconds")
+
+        overdue = client.post("/v1/compute", json=ENDLESS_BOXES)
         assert_problem(overdue, 413, "--deadline-seconds")
 
         offender.ask("load", graph=1, stored=endless)

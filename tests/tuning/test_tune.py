@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from cachetools import LRUCache
 
 import webnn_server as ml
 from tests.graphs import call, document, operand
@@ -81,7 +82,7 @@ def test_a_faulty_candidate_is_caught(engine, monkeypatch, sabotage, fault):
         return create(code=code.replace(*sabotage) if UNUSUAL in code else code)
 
     monkeypatch.setattr(engine.device.handle, "create_shader_module", miscompile)
-    monkeypatch.setattr(pipelines, "_by_source", type(pipelines._by_source)())
+    monkeypatch.setattr(pipelines, "_by_source", LRUCache(pipelines._by_source.maxsize))
     workload = probe("element-wise", 1)
     with closing(Trials(engine)) as trials:
         assert trials.of(workload, tuning).fault is None
@@ -104,8 +105,8 @@ def test_serve_runs_the_tuned_kernels(engine, kept, tmp_path):
 
 def test_the_library_runs_the_tuned_kernels(engine, kept, monkeypatch):
     kept.save(engine.target.tuning.but(map_workgroup=128))
-    host = local._Host(None)
-    monkeypatch.setattr(local, "_host", lambda adapter: host)
+    host, process = local._host.__wrapped__(None)
+    monkeypatch.setattr(local, "_host", lambda adapter: (host, process))
     with ml.create_context() as context:
         builder = ml.MLGraphBuilder(context)
         graph = builder.build({"y": builder.neg(builder.input("x", "float32", [3]))})

@@ -144,7 +144,7 @@ async function buildGraph(builder, outputs) {
   }
   const graph = newResource(context, {
     ...ports,
-    devices: Object.freeze([...(context.devices ?? [])]),
+    devices: Object.freeze([...context.devices]),
   });
   const { header } = await created(graph, sendGraph(context, graph.handle, document, constants));
   // The server knows more of derived sizes than the rules here do.

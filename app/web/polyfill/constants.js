@@ -44,7 +44,7 @@ export class Constants {
    * @param {Link} link
    * @param {number} minDigestBytes
    */
-  constructor(link, minDigestBytes = Infinity) {
+  constructor(link, minDigestBytes) {
     this.#link = link;
     // Only a secure context has it.
     this.#minDigestBytes = globalThis.crypto?.subtle ? minDigestBytes : Infinity;

@@ -22,7 +22,10 @@ export function unreachable({ message }) {
   console.warn(`webnn-server: this context supports no operator, because of ${message}`);
   const link = new Link();
   link.lose(message);
-  return { link, greeting: { limits: NO_SUPPORT, maxMessageBytes: 0 } };
+  return {
+    link,
+    greeting: { limits: NO_SUPPORT, devices: [], maxMessageBytes: 0, minDigestBytes: Infinity },
+  };
 }
 
 /** @param {any} descriptor onnxruntime-web repeats `shape` under its former name. */

@@ -8,8 +8,8 @@ import { invalidState } from "./idl.js";
  * @typedef {object} Greeting
  * @property {Limits} limits
  * @property {number} maxMessageBytes
- * @property {number} [minDigestBytes]
- * @property {string[]} [devices]
+ * @property {number} minDigestBytes
+ * @property {string[]} devices
  */
 /** @typedef {{header: any, pieces: Uint8Array[]}} Reply */
 
