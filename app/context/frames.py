@@ -1,11 +1,12 @@
 """The messages of a context's socket, which docs/protocol.md describes."""
 
+import json
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, TypeAdapter, ValidationError
-from pydantic_core import PydanticSerializationError, to_json
+from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from webnn_server.app.errors import ServiceError, shown
 from webnn_server.app.graph import strict_json
@@ -99,7 +100,7 @@ class Compute(Header):
     op: Literal["compute"]
     id: Whole
     graph: Whole
-    inputs: dict[str, Whole | SentInput]
+    inputs: dict[str, Annotated[Whole | SentInput, Field(union_mode="left_to_right")]]
     keep: dict[str, Whole] = {}
     outputs: list[str] | None = None
     destroy: list[Whole] = []
@@ -146,6 +147,16 @@ def encode(header: dict[str, Any], payload: bytes | memoryview = b"") -> bytes:
     except PydanticSerializationError:  # a name with half a surrogate pair
         text = strict_json.dumps(header)
     return b"".join((_PREFIX.pack(len(text), len(payload)), text, payload))
+
+
+def decode(header: memoryview) -> dict[str, Any]:
+    """Read the header of a reply."""
+    parsed: dict[str, Any]
+    try:
+        parsed = from_json(bytes(header))
+    except ValueError:  # as in `encode`
+        parsed = json.loads(bytes(header))
+    return parsed
 
 
 def pack(tensors: Sequence[memoryview]) -> memoryview:

@@ -179,7 +179,7 @@ class RemoteTransport:
             message = await self._socket.recv(decode=False)
         except ConnectionClosed:
             raise ContextLostError(f"the connection to {self._url} has ended") from None
-        replies = [Reply(json.loads(bytes(header)), data) for header, data in frames.split(message)]
+        replies = [Reply(frames.decode(header), data) for header, data in frames.split(message)]
         if why := replies[-1].header.get("lost"):
             raise ContextLostError(why)
         return replies

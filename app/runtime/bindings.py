@@ -99,7 +99,7 @@ class Bindings:
     def __init__(self, device: Device, kernels: Sequence[Kernel], lasting: Buffers) -> None:
         self._pipelines, self._kernels = device.pipelines, kernels
         self._shaders = {kernel.source: kernel for kernel in kernels}
-        self._lasting = lasting
+        self._sources, self._lasting = [kernel.source for kernel in kernels], lasting
         self._users: dict[int, list[int]] = defaultdict(list)
         for at, kernel in enumerate(kernels):
             for number in {b.buffer for b in kernel.writes + kernel.reads} - lasting.keys():
@@ -110,12 +110,12 @@ class Bindings:
 
     def dispatches(self, varying: Buffers, evaluate: Evaluation) -> list[Dispatch]:
         self.parameters.set_sizes(evaluate)
-        key = tuple(varying[number] for number in self._users)
+        key = tuple(map(varying.__getitem__, self._users))
         if (groups := self._groups.get(key)) is None:
             groups = self._groups[key] = self._rebind(key, {**self._lasting, **varying})
         self._last = key, groups
         pipelines = {source: self._pipelines.get(each) for source, each in self._shaders.items()}
-        by_kernel = [pipelines[kernel.source] for kernel in self._kernels]
+        by_kernel = map(pipelines.__getitem__, self._sources)
         return list(zip(by_kernel, groups, self.parameters.grids, strict=True))
 
     def _rebind(self, key: _BufferSet, buffers: Buffers) -> list[wgpu.GPUBindGroup]:

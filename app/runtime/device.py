@@ -17,6 +17,7 @@ from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.runtime.adapters import Adapter
 from webnn_server.app.runtime.copying import copy_bytes
 from webnn_server.app.runtime.host_memory import host_buffer
+from webnn_server.app.runtime.native import mapped_for_reading, write_buffer
 from webnn_server.app.runtime.pipelines import Pipelines
 from webnn_server.shaders.target import Target, Variants
 from webnn_server.shaders.templates import ENVIRONMENT
@@ -183,19 +184,15 @@ class Device:
         if self._staged_bytes and self._staged_bytes + len(data) > MOST_STAGED_BYTES:
             self.wait()
         if len(data):
-            self.handle.queue.write_buffer(buffer, offset, data)
+            write_buffer(self.handle.queue, buffer, offset, data)
             self._has_queued_writes = True
             self._staged_bytes += len(data) + _STAGING_OVERHEAD
 
     def read(self, parts: Sequence[tuple[wgpu.GPUBuffer, int]]) -> list[NDArray[np.uint8]]:
         """Copy the first bytes of mappable buffers, once all submitted work is done."""
         self._submit_writes()
-        # "READ" alone would submit an empty command buffer for each.
-        mappings = [buffer.map_async("READ_NOSYNC", 0, size) for buffer, size in parts]
-        copies = []
-        for (buffer, size), mapping in zip(parts, mappings, strict=True):
-            mapping.sync_wait()
-            copies.append(host_buffer(size))
-            copy_bytes(copies[-1].data, buffer.read_mapped(0, size, copy=False))
-            buffer.unmap()
+        copies = [host_buffer(size) for _, size in parts]
+        with mapped_for_reading(self.handle, parts) as contents:
+            for copy, content in zip(copies, contents, strict=True):
+                copy_bytes(copy.data, content)
         return copies

@@ -1,15 +1,16 @@
-"""The calls that a step makes hundreds of times, made on wgpu's C library directly.
+"""The calls that a step makes every time, some by the hundred, made on wgpu's C library directly.
 
 Its Python wrappers take several times as long as the calls themselves.
 """
 
-from collections.abc import Iterable, Sequence
-from itertools import groupby
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count, groupby
 from typing import NamedTuple, cast
 
 import wgpu
 from wgpu.backends.wgpu_native import GPUBindGroup, ffi, lib
-from wgpu.backends.wgpu_native._api import libf
+from wgpu.backends.wgpu_native._api import from_c_string_view, libf
 
 # A pipeline, its bind group and its grid. A plain tuple, since a call makes one for each kernel.
 Dispatch = tuple[wgpu.GPUComputePipeline, wgpu.GPUBindGroup, tuple[int, int]]
@@ -69,3 +70,52 @@ def bind_group(
     members = {"layout": layout._internal, "entryCount": len(ranges), "entries": entries}
     descriptor = ffi.new("WGPUBindGroupDescriptor *", members)
     return GPUBindGroup("", libf.wgpuDeviceCreateBindGroup(device._internal, descriptor), device)
+
+
+def write_buffer(
+    queue: wgpu.GPUQueue, buffer: wgpu.GPUBuffer, offset: int, data: bytes | memoryview
+) -> None:
+    """Queue a write of whole words."""
+    source = ffi.from_buffer(data)
+    libf.wgpuQueueWriteBuffer(queue._internal, buffer._internal, offset, source, len(source))
+
+
+# By the ticket of each mapping that has been answered: why that failed, or "".
+_mapping_faults: dict[int, str] = {}
+_tickets = count(1)
+
+
+@ffi.callback("void(WGPUMapAsyncStatus, WGPUStringView, void *, void *)")  # type: ignore[untyped-decorator]
+def _on_mapped(status: int, message: object, ticket: object, _: object) -> None:
+    is_mapped = status == lib.WGPUMapAsyncStatus_Success
+    fault = "" if is_mapped else f"could not map a buffer: {from_c_string_view(message)}"
+    _mapping_faults[int(ffi.cast("uintptr_t", ticket))] = fault
+
+
+@contextmanager
+def mapped_for_reading(
+    device: wgpu.GPUDevice, parts: Sequence[tuple[wgpu.GPUBuffer, int]]
+) -> Iterator[list[memoryview]]:
+    """Wait for all submitted work, and give the first bytes of these buffers until the block ends.
+
+    This thread polls the device itself. wgpu's promises would wake another one for that.
+    """
+    natives = {next(_tickets): (x._internal, size) for x, size in parts}
+    info = ffi.new("WGPUBufferMapCallbackInfo *")
+    info.mode, info.callback = lib.WGPUCallbackMode_AllowProcessEvents, _on_mapped
+    try:
+        for ticket, (native, size) in natives.items():
+            info.userdata1 = ffi.cast("void *", ticket)
+            libf.wgpuBufferMapAsync(native, lib.WGPUMapMode_Read, 0, size, info[0])
+        while not all(ticket in _mapping_faults for ticket in natives):
+            libf.wgpuDevicePoll(device._internal, True, ffi.NULL)
+        if fault := max(map(_mapping_faults.__getitem__, natives), default=""):
+            raise RuntimeError(fault)
+        yield [
+            memoryview(ffi.buffer(libf.wgpuBufferGetMappedRange(native, 0, size), size))
+            for native, size in natives.values()
+        ]
+    finally:
+        for ticket, (native, _) in natives.items():
+            if _mapping_faults.pop(ticket, None) == "":
+                libf.wgpuBufferUnmap(native)

@@ -226,13 +226,13 @@ def test_the_driver_stages_only_so_much_of_what_is_written(monkeypatch):
     graph = read_bundle(adder_bundle(weights))
     with closing(Engine(variants="gpu")) as engine:
         handle, staged = engine.device.handle, [0]
-        write, wait = handle.queue.write_buffer, handle._poll_wait
+        write, wait = device.write_buffer, handle._poll_wait
 
-        def counted(buffer, offset, data):
+        def counted(queue, buffer, offset, data):
             staged[-1] += len(data)
-            write(buffer, offset, data)
+            write(queue, buffer, offset, data)
 
-        monkeypatch.setattr(handle.queue, "write_buffer", counted)
+        monkeypatch.setattr(device, "write_buffer", counted)
         monkeypatch.setattr(handle, "_poll_wait", lambda: (wait(), staged.append(0)))
         outputs = engine.compute_once(graph, {"x": Tensor(FLOAT, weights)})
     np.testing.assert_array_equal(outputs["y"].array, 2 * weights)
