@@ -1,11 +1,14 @@
 """Kept caches grow in place, and their callers cannot tell."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
 import webnn_server as ml
 from tests.decoders import SPELLINGS, Decoder
 from tests.importer.models import difference, onnxruntime_of
+from tests.service.support import device_held, sample, wait_until
 from webnn_server.app.errors import GoneError, TooLargeError
 from webnn_server.app.runtime import bindings
 from webnn_server.app.runtime.program import Program
@@ -192,6 +195,42 @@ def test_new_rows_that_come_from_the_cache_itself(context, runs):
     assert appended(runs) == [False, True, True, False]
     expected = np.concatenate([x, *[-10 * x[1:]] * 3, -x[1:]])
     np.testing.assert_array_equal(context.read_tensor(twice["b2"]), expected)
+
+
+def test_a_cache_behind_a_branch_grows_in_place(context, runs):
+    """A merged decoder has one side for its first step, and one for all later ones."""
+    builder = ml.MLGraphBuilder(context, extensions=True)
+    past, new = builder.input("past", "int32", ["length"]), builder.input("new", "int32", [1])
+    is_later, longer = builder.input("later", "uint8", []), builder.concat([past, new], 0)
+    graph = builder.build({"present": builder.branch(is_later, true_value=longer, false_value=new)})
+    cache = [7, 7]
+    for number, is_later in enumerate([0, 1, 1, 0, 1]):
+        inputs = {"past": cache, "new": [number], "later": is_later}
+        cache = graph.compute(inputs, keep=["present"])["present"]
+        assert context.read_tensor(cache).tolist() == list(range(number // 3 * 3, number + 1))
+    assert appended(runs)[:4] == [False, True, True, False]
+
+
+def test_caches_grow_in_place_in_a_batch(client, engine, tmp_path, runs):
+    def step_together(texts, total):
+        with ThreadPoolExecutor(len(texts)) as pool:
+            with device_held(engine):
+                steps = [pool.submit(text.step, np.ones((1, total))) for text in texts]
+                wait_until(lambda: sample(client, "webnn_queue_length") >= len(texts))
+            return [step.result() for step in steps]
+
+    url, decoder = str(client.base_url), Decoder("GroupQueryAttention", 1)
+    with ml.create_context(url) as first, ml.create_context(url) as second:
+        texts = [Text(context, decoder, tmp_path) for context in (first, second)]
+        for total in range(1, 200):
+            runs.clear()
+            step_together(texts, total)
+            if total > 3 and not runs:  # neither ran alone
+                break
+        assert not runs
+        for text in texts:
+            text.step(np.ones((1, total + 1)))
+        assert appended(runs) == [True, True]
 
 
 def test_a_shared_buffer_is_charged_once_until_its_last_tensor_goes(client, context):
