@@ -64,8 +64,10 @@ def _extended(makers: Mapping[str, Node], node: Node) -> Iterator[tuple[str, int
 
 def _candidates(graph: Graph) -> Iterator[Cache]:
     makers = {name: node.static for node in graph.nodes for name in node.outputs}
+    described = makers.keys() & graph.descriptors.keys()
     for present in graph.outputs:
-        for result in filter(makers.__contains__, _origins(makers, present)):
+        # A batch's shared graph describes only its inputs. It has no caches.
+        for result in (x for x in _origins(makers, present) if x in described):
             shape = graph.descriptors[result].shape
             for first, axis in _extended(makers, makers[result]):
                 for past in filter(graph.inputs.__contains__, _origins(makers, first)):
