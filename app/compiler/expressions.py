@@ -5,6 +5,7 @@ neighbouring elements therefore share their index arithmetic, their broadcast op
 they lie in one aligned vec4, a single vector load.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ from webnn_server.ops.tensor import DataType
 from webnn_server.shaders import library
 from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.kernel import KernelWriter
+
+_NAME = re.compile(r"\w+")
 
 
 class _Index(NamedTuple):
@@ -46,6 +49,7 @@ class ExpressionWriter:
         self._lines: dict[str, str] = {}
         self._known: dict[tuple[Value, _Index], str] = {}
         self._work = 0
+        self._loaded: dict[str, str] = {}  # the WGSL type of each load
         self._sums: Value | None = None  # what an epilogue is given, instead of loading it
         self._pairs: dict[_Index, _Index] = {}  # for an epilogue's element, the first of its sums
 
@@ -85,8 +89,27 @@ class ExpressionWriter:
         form = self._result.data_type.storage
         returned = f"vec2<{form.scalar}>" if epilogue.joins_pairs else form.vec4
         lanes = ", ".join(self._element(self._result, place) for place in places)
-        heading = f"fn epilogue(row: u32, column: u32, sums: vec4f) -> {returned}"
-        return self._finish(heading, f"{returned}({lanes})")
+        self._define_column_terms()
+        signature = "row: u32, column: u32, sums: vec4f, terms: ColumnTerms"
+        return self._finish(f"fn epilogue({signature}) -> {returned}", f"{returned}({lanes})")
+
+    def _define_column_terms(self) -> None:
+        """Move an epilogue's loads that depend on the column alone, such as a bias, to a function.
+
+        A thread then loads them once for all its rows.
+        """
+        varying = {"row", "sums"}
+        for text, local in self._lines.items():
+            if not varying.isdisjoint(_NAME.findall(text)):
+                varying.add(local)
+        steady = {text: local for text, local in self._lines.items() if local not in varying}
+        terms = {x: self._loaded[text] for text, x in steady.items() if text in self._loaded}
+        fields = "".join(f"{local}: {element}, " for local, element in terms.items())
+        self._kernel.define(f"struct ColumnTerms {{ {fields}unused: u32 }}")
+        lines, self._lines = self._lines, steady
+        result = f"ColumnTerms({', '.join([*terms, '0u'])})"
+        self._finish("fn column_terms(column: u32) -> ColumnTerms", result)
+        self._lines = {f"terms.{x}" if x in terms else text: x for text, x in lines.items()}
 
     def _finish(self, heading: str, result: str) -> int:
         body = "".join(f"    let {local} = {text};\n" for text, local in self._lines.items())
@@ -208,6 +231,7 @@ class ExpressionWriter:
             reader = self._kernel.reader(self._buffers[value], value.buffer_bytes, element)
             if (text := f"{reader}({at})") not in self._lines:
                 self._work += ACCESS_WORK
+                self._loaded[text] = element
             return self._let(text)
 
         if index.lane is not None and form.bits == 32:

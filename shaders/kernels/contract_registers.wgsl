@@ -186,6 +186,9 @@ fn masked(value: vec4f, mask: u32) -> vec4f { return bitcast<vec4f>(bitcast<vec4
 
     // This is zero, but keeps the driver from dropping the prefetches as unused.
     let zero = hidden_zero & prefetched;
+    {% for j in range(vec4s) %}
+    let terms{{ j }} = column_terms(column{{ j }});
+    {% endfor %}
     // Past the last row or column a thread repeats that one, so storing it again is harmless.
     for (var first = zero; first < min({{ tile_rows }}u, rows_left); first += {{ band }}u) {
         {% for i in range(band) %}
@@ -195,7 +198,7 @@ fn masked(value: vec4f, mask: u32) -> vec4f { return bitcast<vec4f>(bitcast<vec4
         {% for m in range(1, bands) %}
         total{{ i }}_{{ j }} = select(total{{ i }}_{{ j }}, sum{{ m * band + i }}_{{ j }}, first == {{ m * band }}u);
         {% endfor %}
-        store_result(out_row + at{{ i }}, column{{ j }}, total{{ i }}_{{ j }});
+        store_in_column(out_row + at{{ i }}, column{{ j }}, total{{ i }}_{{ j }}, terms{{ j }});
         {% endfor %}
         {% endfor %}
     }

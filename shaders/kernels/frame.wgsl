@@ -67,14 +67,20 @@ fn load_{{ access.name }}(i: u32) -> {{ access.element }} {
 {{ function }}
 {% endfor %}
 {% if "result_vec4s" in parameters %}
-{# The driver inlines the epilogue at every call of this function, so a template has few of them. #}
-fn store_result(row: u32, column: u32, sum: vec4f) {
+{% if epilogue_format is not defined %}
+struct ColumnTerms { unused: u32 }
+fn column_terms(column: u32) -> ColumnTerms { return ColumnTerms(); }
+{% endif %}
+{# The driver inlines the epilogue at every call of these functions, so a template has few of them.
+   A thread that stores many rows of a column gets its `column_terms` once. #}
+fn store_result(row: u32, column: u32, sum: vec4f) { store_in_column(row, column, sum, column_terms(column)); }
+fn store_in_column(row: u32, column: u32, sum: vec4f, terms: ColumnTerms) {
     let at = row * params.result_vec4s + column;
     {% if epilogue_format is not defined %}
     store(at, sum);
     {% else %}
     // Hidden, so that the driver cannot merge the epilogue's arithmetic with the sum's.
-    let v = epilogue(row, column, bitcast<vec4f>(bitcast<vec4u>(sum) + vec4u(hidden_zero)));
+    let v = epilogue(row, column, bitcast<vec4f>(bitcast<vec4u>(sum) + vec4u(hidden_zero)), terms);
     {% if epilogue_joins_pairs %}
     store(at, {{ "v" if epilogue_format.bits == 32 else epilogue_format.pack(["v[0]", "v[1]"]) }});
     {% else %}

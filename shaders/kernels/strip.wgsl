@@ -15,7 +15,7 @@
         {% for i in range(length) %}
         if ({{ i }}u < strip_length) {
             let at = (image * params.y_outputs + {{ row }}) * params.x_outputs + x + {{ i }}u * params.x_step;
-            store_result(at, channel, {{ name ~ i if swizzles else "bitcast<vec4f>(signed_order(%s%d))" % (name, i) }});
+            store_in_column(at, channel, {{ name ~ i if swizzles else "bitcast<vec4f>(signed_order(%s%d))" % (name, i) }}, terms);
         }
         {% endfor %}
 {%- endmacro %}
@@ -49,5 +49,6 @@ fn padded(start: u32, row: u32, column: u32) -> {{ sum_type }} {
     let pitch = params.x_step * params.x_stride;
     let first_vec4 = channel / params.group_outputs * params.group_inputs;
     let start = image * params.y_size * params.x_size * params.pixel_vec4s + first_vec4;
+    let terms = column_terms(channel);
 {% block windows %}{% endblock %}
 {% endblock %}
