@@ -15,7 +15,7 @@ from jinja2.meta import find_referenced_templates
 from tests.device.checks import assert_matches_reference, ulp
 from tests.drivers import compilers
 from tests.drivers.degraded import degrade
-from tests.drivers.slice import large_product, run_larger_graphs, run_suites
+from tests.drivers.slice import four_bit_products, large_product, run_larger_graphs, run_suites
 from tests.drivers.validation import layer_environment, write_twice_without_a_barrier
 from tests.outside import unavailable
 from tests.tuning.candidates import check_candidates
@@ -24,7 +24,6 @@ from webnn_server.app.runtime import slices
 from webnn_server.app.runtime.adapters import list_adapters
 from webnn_server.app.runtime.pipelines import Pipelines
 from webnn_server.shaders.templates import ENVIRONMENT
-from webnn_server.shaders.tuning import GPU
 
 SWIFTSHADER = Path(os.environ.get("SWIFTSHADER", "/usr/lib/chromium/vk_swiftshader_icd.json"))
 SETS = ("cpu", "gpu")
@@ -65,9 +64,12 @@ def degraded_and_in_pieces(engines, patch):
     patch.setattr(slices, "SLICE_SECONDS", 0)
     patch.setattr(slices.SubmitSlicer, "_pieces", halves)
     cpu, gpu = map(degrade, engines)
-    gpu.target = replace(gpu.target, tuned=GPU.but(thin_tile="columns"))  # in neither default
     run_larger_graphs([cpu, gpu])
     run_suites(engines, turn=1)
+    # Mesa 26's products, which prefetch. Without 64-bit words, Tint compiles them too.
+    recent = {"has_slow_loads": False, "has_few_registers": False, "has_int64": False}
+    cpu.target = replace(cpu.target, **recent)
+    assert_matches_reference(cpu, *four_bit_products(rows=(1, 101)), ulp(0))
 
 
 DRIVERS = {"swiftshader": on_swiftshader, "llvmpipe": degraded_and_in_pieces}

@@ -31,10 +31,10 @@ def large_product():
     return _on(call("matmul", "y", a="a", b="b"), a=(131, 70), b=(70, 133))
 
 
-def _four_bit_products():
+def four_bit_products(rows=(1, 131)):
     net = Net()
-    weight = net.weight("int4", (160, 67), (32, 1), "float32")
-    products = [net.call("matmul", a=net.input((rows, 160)), b=weight) for rows in (1, 131)]
+    weight = net.weight("int4", (160, 123), (32, 1), "float32")
+    products = [net.call("matmul", a=net.input((count, 160)), b=weight) for count in rows]
     return net.finish(*products), net.feeds
 
 
@@ -66,7 +66,7 @@ def _exact_graphs():
     yield _convolution((1, 64, 8, 8), (64, 64, 3, 3), padding=[1] * 4)
     yield _convolution((2, 8, 9, 17), (8, 1, 3, 3), groups=8)
     yield _convolution((1, 5, 4, 30), (5, 1, 2, 13), groups=5)
-    yield _four_bit_products()
+    yield four_bit_products()
     yield large_product()
     yield _on(call("reduceSum", "y", input="x"), x=(70_001,))
     yield _on(call("cumulativeSum", "y", input="x", axis=0), x=(5001,))
