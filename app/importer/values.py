@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Protocol
@@ -70,6 +71,9 @@ class Emitter(Protocol):
 
     def call(self, operator: str, arguments: dict[str, Any], count: int) -> list["OnnxValue"]:
         """Add a WebNN operator with these JSON arguments, and return its `count` results."""
+
+    def on_one_side(self) -> AbstractContextManager[None]:
+        """Return a context for converting one side of a branch, which only some calls take."""
 
     def read(self, value: "OnnxValue") -> Array:
         """Return a value's elements as sizes, which each call reads back if it must."""

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from tests.importer.models import computed, difference, imported, noise, one_node, opened
+from webnn_server.app.compiler.compile import compile_graph
 from webnn_server.app.errors import InvalidError
+from webnn_server.shaders.target import Target
 
 
 def as_complex(x):
@@ -46,9 +48,31 @@ def test_one_side_of_a_signal_that_is_cut_or_filled_up(length):
 )
 def test_the_transformed_axis_may_be_open(parts, options, transform):
     graph = imported(opened(one_node("DFT", noise(1, 4, parts), **options)[0], ["batch", "n"]))
-    for shape in ((1, 2, parts), (3, 257, parts), (1, 5000, parts)):
+    for shape in (
+        (1, 2, parts),
+        (3, 257, parts),
+        (2, 1025, parts),
+        (2, 1056, parts),
+        (1, 9001, parts),
+    ):
         x = noise(*shape)
         assert_transformed(None, graph, {"x0": x}, transform(as_complex(x)), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("length", "most"), [(32, 4), (400, 4), (1024, 4), (1000, 16), (2**18, 20)]
+)
+def test_an_open_length_takes_little_more_work_than_a_fixed_one(length, most):
+    model = opened(one_node("DFT", noise(64, 4, 1), onesided=1)[0], [None, "n"])
+    named = compile_graph(imported(model), Target(), {"n": length})
+    assert named.work <= most * compile_graph(imported(model, n=length), Target()).work
+
+
+def test_each_form_of_an_open_length_on_the_device(engine):
+    graph = imported(opened(one_node("DFT", noise(1, 4, 2))[0], ["batch", "n"]))
+    for length in (30, 544, 513):
+        x = noise(2, length, 2)
+        assert_transformed(engine, graph, {"x0": x}, np.fft.fft(as_complex(x)), 1e-5)
 
 
 def spectrogram(length, step, samples):

@@ -1,11 +1,12 @@
 """Fourier transforms, as matrix products. A last axis of 2 holds real and imaginary parts.
 
-A long transform is split into short ones (Cooley and Tukey). A length that does not split, or
-that is open, becomes a convolution of a length that does (Bluestein).
+A long transform is split into short ones (Cooley and Tukey). A length that does not split becomes
+a convolution of a length that does (Bluestein). For an open length the graph has all three forms,
+and a branch on the size picks one, so that a call compiles and runs only that.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -22,8 +23,8 @@ from webnn_server.shaders.counting import ceil_div
 # Up to this length, one product is faster than two with the passes between them.
 _LONGEST_PRODUCT = 512
 _LARGEST_RADIX = 64
-# An open length is padded to a multiple of these factors' product.
-_OPEN_FACTORS = (16, 32)
+# An open length is split in two if it is a multiple of this.
+_OPEN_RADIX = 32
 _PHASE_NUDGE = -(2.0**-40)  # far below float32's rounding of the real part
 
 
@@ -48,7 +49,10 @@ def _roots(a: OnnxValue, b: OnnxValue, period: int) -> OnnxValue:
 
 def _table(draft: Emitter, rows: int, columns: int, period: int) -> OnnxValue:
     """Return the matrix of roots of unity for each row number times each column number."""
+    # No product passes the table's size, and a 64-bit remainder would take longer than the sines.
     a, b = (_counting(draft, count) for count in (rows, columns))
+    if a.array is None or b.array is None or not is_fixed(period):
+        a, b = a.cast(DataType.INT32), b.cast(DataType.INT32)
     return _roots(a.reshape(rows, 1, 1), b.reshape(columns, 1), period)
 
 
@@ -128,7 +132,9 @@ def _by_convolving(x: OnnxValue) -> OnnxValue:
     if is_fixed(length):
         factors = _factors(1 << (2 * length).bit_length()) or []
     else:
-        factors = [*_OPEN_FACTORS, ceil_div(2 * length, math.prod(_OPEN_FACTORS))]
+        # The second factor grows with the length, so that the third never gets long alone.
+        second = smaller(larger(length // 2048, 4), 64) * 4
+        factors = [_OPEN_RADIX, second, ceil_div(2 * length, _OPEN_RADIX * second)]
     span = math.prod(factors)
     places = _counting(x.draft, span).reshape(1, span, 1)
     distances = emit("min", places, emit("sub", span, places))
@@ -140,11 +146,40 @@ def _by_convolving(x: OnnxValue) -> OnnxValue:
     return _product(convolved, head) / span
 
 
+def _either(
+    condition: OnnxValue, if_true: Callable[[], OnnxValue], if_false: Callable[[], OnnxValue]
+) -> OnnxValue:
+    """Branch between two ways to one result, on a condition that is made of sizes."""
+    sides = []
+    for convert in (if_true, if_false):
+        with condition.draft.on_one_side():
+            sides.append(convert())
+    return emit("branch", condition, true_value=sides[0], false_value=sides[1])
+
+
+def _of_open_length(x: OnnxValue, bins: int) -> OnnxValue:
+    length = x.shape[1]
+    size, rest = x.draft.sizes(length), length // _OPEN_RADIX
+
+    def in_two_stages() -> OnnxValue:
+        whole = x.narrow(1, 0, _OPEN_RADIX * rest)
+        return _in_stages(whole, [_OPEN_RADIX, rest]).narrow(1, 0, bins)
+
+    def long() -> OnnxValue:
+        is_multiple = emit("equal", x.draft.sizes(length % _OPEN_RADIX), 0)
+        splits = emit("logicalAnd", is_multiple, size < _OPEN_RADIX * _LONGEST_PRODUCT + 1)
+        return _either(splits, in_two_stages, lambda: _by_convolving(x).narrow(1, 0, bins))
+
+    return _either(size > _LONGEST_PRODUCT, long, lambda: _by_matrix_product(x, bins))
+
+
 def _transform(x: OnnxValue, onesided: int = 0) -> OnnxValue:
     """Return the discrete Fourier transform of each row of [rows, length, parts]."""
     length = x.shape[1]
     bins = length // 2 + 1 if onesided else length
-    factors = _factors(length) if is_fixed(length) else None
+    if not is_fixed(length):
+        return _of_open_length(x, bins)
+    factors = _factors(length)
     if factors and len(factors) == 1:
         return _by_matrix_product(x, bins)
     return (_in_stages(x, factors) if factors else _by_convolving(x)).narrow(1, 0, bins)
