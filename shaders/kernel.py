@@ -56,7 +56,7 @@ class _Access:
     element: str
     segments: tuple[Binding, ...]
     segment_elements: int
-    is_paired: bool  # moved as two 64-bit words
+    is_paired: bool  # moved as 64-bit words, of which a vec4 has two and a vec2u one
 
 
 @dataclass
@@ -133,5 +133,5 @@ class KernelWriter:
         step = self.target.segment_bytes
         segments = (Binding(buffer, at * step, step) for at in range(self.target.segments(size)))
         width = element_bytes(element)
-        is_paired = self.target.pairs_words and width == 16
+        is_paired = self.target.pairs_words and (width == 16 or element == "vec2u")
         return _Access(name, element, tuple(segments), step // width, is_paired)

@@ -29,7 +29,7 @@ var<private> hidden_zero: u32;
 {% set slot = namespace(next=1) %}
 {% for access in outputs + inputs | list %}
 {% for segment in access.segments %}
-@group(0) @binding({{ slot.next }}) var<storage, {{ "read_write" if access in outputs else "read" }}> {{ access.name }}_{{ loop.index0 }}: array<{{ "vec2<u64>" if access.is_paired else access.element }}>;
+@group(0) @binding({{ slot.next }}) var<storage, {{ "read_write" if access in outputs else "read" }}> {{ access.name }}_{{ loop.index0 }}: array<{{ ("u64" if access.element == "vec2u" else "vec2<u64>") if access.is_paired else access.element }}>;
 {% set slot.next = slot.next + 1 %}
 {% endfor %}
 {% endfor %}
@@ -41,7 +41,9 @@ fn update(i: u32, value: u32) -> u32 {
 }
 {% else %}
 fn {{ "store" if loop.first else "store_second" }}(i: u32, value: {{ output.element }}) {
-{% if output.is_paired %}
+{% if output.is_paired and output.element == "vec2u" %}
+{{ in_segment(output, "", " = u64(value.x) | (u64(value.y) << 32u)") }}
+{% elif output.is_paired %}
     let words = vec4<u64>(bitcast<vec4u>(value));
 {{ in_segment(output, "", " = words.xz | (words.yw << vec2u(32u))") }}
 {% else %}
@@ -53,10 +55,13 @@ fn {{ "store" if loop.first else "store_second" }}(i: u32, value: {{ output.elem
 {% set loaded = inputs | list + (outputs if reads_output is defined else []) %}
 {% if loaded | selectattr("is_paired") | list %}
 fn unpair(pairs: vec2<u64>) -> vec4u { return vec4u(vec2u(pairs), vec2u(pairs >> vec2u(32u))).xzyw; }
+fn split_word(word: u64) -> vec2u { return vec2u(u32(word), u32(word >> 32u)); }
 {% endif %}
 {% for access in loaded %}
 fn load_{{ access.name }}(i: u32) -> {{ access.element }} {
-{% if access.is_paired %}
+{% if access.is_paired and access.element == "vec2u" %}
+{{ in_segment(access, "return split_word(", ")") }}
+{% elif access.is_paired %}
 {{ in_segment(access, "return bitcast<" ~ access.element ~ ">(unpair(", "))") }}
 {% else %}
 {{ in_segment(access, "return ", "") }}

@@ -24,6 +24,9 @@ fn gelu_f32(x: f32) -> f32 {
     let e = exponential(-0.5 * high * high, -0.5 * opaque(a - high) * (a + high));
     let tail = opaque((1.0 + e.excess) * scaled_normal_tail(a));
     let above = x * opaque(1.0 - tail * power_of_two(e.power));
+    if (magnitude(x) - 0x30800000u < 0x10c00000u) {  // from 2^-30 to 12, every result is normal
+        return opaque(select(above, scale_normal(-a * tail, e.power), is_negative(x)));
+    }
     // Far below zero the product is subnormal, so the power of two is applied last.
     let below = scale(-a * tail, e.power);
     let half_of_tiny = sign_bit(x) | select(

@@ -18,10 +18,16 @@ fn exponential(x: f32, correction: f32) -> Exponential {
     return Exponential(opaque(r + opaque(r * r * series)), doublings.integer);
 }
 fn power_of_two(power: i32) -> f32 { return bitcast<f32>(u32(clamp(power + 127, 0, 255)) << 23u); }
+// x * 2^power, where both x and the result are normal numbers.
+fn scale_normal(x: f32, power: i32) -> f32 { return bitcast<f32>(bitcast<i32>(x) + (power << 23u)); }
 
 fn exp_f32(x: f32) -> f32 {
     let e = exponential(x, 0.0);
-    return keep_nan(x, scale(1.0 + e.excess, e.power));
+    let m = 1.0 + e.excess;
+    if (magnitude(x) > 0x42ae0000u) {  // past 87, the result may not be a normal number
+        return keep_nan(x, scale(m, e.power));
+    }
+    return scale_normal(m, e.power);
 }
 
 // e^x * 2^power for x <= 0, in half the steps of `exp_f32`. The result must be normal, or x -88.
@@ -134,6 +140,10 @@ fn pow_f32(x: f32, y: f32) -> f32 {
     let head = opaque(y_high * logarithm.x);
     let tail = opaque(opaque(opaque(bounded - y_high) * logarithm.x) + bounded * logarithm.y);
     let e = exponential(head, clamp(tail, -1.0, 1.0));
+    let is_ordinary = (bitcast<u32>(x) - 1u < 0x7f7fffffu) & is_finite_nonzero(y) & (y != 2.0);
+    if (is_ordinary & (u32(e.power + 125) <= 251u)) {
+        return scale_normal(1.0 + e.excess, e.power);
+    }
     let edge = select(0.0, infinity(), (magnitude(x) == 0u) == is_negative(y));
     let size = select(edge, scale(1.0 + e.excess, e.power), is_finite_nonzero(x));
 
