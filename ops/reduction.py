@@ -12,7 +12,7 @@ from webnn_server.ops.ir.nodes import Value
 from webnn_server.ops.ir.views import coordinate, fill, reshape, reverse
 from webnn_server.ops.operator import ANY, FLOATS, SUMMABLE, Formula, Operand, Operator
 from webnn_server.ops.parameters import Boolean, Unsigned, UnsignedList
-from webnn_server.ops.schedules.reduction import moment, reduce_axes, running_sum
+from webnn_server.ops.schedules.reduction import extreme_place, moment, reduce_axes, running_sum
 from webnn_server.ops.schedules.rows import LONGEST_CHUNKED_ROW, lies_in_rows, softmax_rows
 from webnn_server.ops.shapes import check_axes, check_axis
 from webnn_server.ops.sizes import MAX_DIMENSION
@@ -181,9 +181,11 @@ class ArgExtreme(Operator):
         return np.reshape(search(self.axis), self._shape(input.shape))
 
     def lower(self, target: Target, input: Value) -> Value:
+        if input.data_type.bits == 32:
+            places = extreme_place(target, self.kind, input, self.axis)
+            return reshape(places, self._shape(input.shape))
+        # A 64-bit key leaves no room for its place, so the extreme is found first.
         found = test("equal", input, reduce_axes(target, self.kind, input, [self.axis]))
-        if input.data_type.is_float:
-            found = test("or", found, test("is_nan", input))
         places = choose(found, coordinate(input.shape, self.axis), MAX_DIMENSION)
         return reshape(reduce_axes(target, "min", places, [self.axis]), self._shape(input.shape))
 

@@ -26,6 +26,11 @@ def _definitions(rounds_correctly: bool = True) -> dict[str, str]:
     return {found[1]: found[0] for found in _DEFINITION.finditer(_COMMENT.sub("", source))}
 
 
+def defines(name: str) -> bool:
+    """Return whether the library has a definition of this name."""
+    return name in _definitions()
+
+
 def _references(source: str) -> list[str]:
     return [name for name in _REFERENCE.findall(source) if name in _definitions()]
 

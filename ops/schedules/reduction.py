@@ -8,11 +8,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from webnn_server.ops.ir.arithmetic import invoke, plain_name
+from webnn_server.ops.ir.arithmetic import call, invoke, plain_name
 from webnn_server.ops.ir.nodes import Computed, Literal, Stage, StageInput, Value
 from webnn_server.ops.ir.views import around, broadcast, fill, reshape, transpose
 from webnn_server.ops.sizes import is_below, is_fixed, is_multiple, same
 from webnn_server.ops.tensor import DataType, Shape
+from webnn_server.shaders import library
 from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
 
@@ -22,6 +23,9 @@ SCAN_CHUNK = 64
 RUN_CHUNK = 1024
 # Another number of passes is another plan, so a length that varies stays in one for longer.
 LONGEST_VARYING = 1024
+# The threads of a workgroup that shares a chunk of a row, and the most that each of them reads.
+ROW_TEAM = 64
+SHARED_CHUNK = 32 * ROW_TEAM
 _SCALED = DataType.UINT64
 _POWER_OF_ZERO = -1000  # below any other, since a sum takes the higher of two
 
@@ -54,6 +58,8 @@ class _Method:
     squares: bool = False
     finish: str = ""
     arguments: Sequence[Value] = ()
+    partial_type: DataType | None = None  # of a total, if that is not the elements' own
+    finished_type: DataType = DataType.FLOAT32
 
 
 def _plainly(kind: str, data_type: DataType) -> _Method:
@@ -71,6 +77,12 @@ def _span(target: Target, lines: int, length: int, is_first_pass: bool) -> int:
         return length
     spread = length * lines // target.busy_threads
     return max(spread, SHORTEST_CHUNK) if is_below(spread, LONGEST_CHUNK) else LONGEST_CHUNK
+
+
+def _shares_rows(target: Target, length: int, inner: int, is_first_pass: bool) -> bool:
+    """Return whether a workgroup should combine a chunk together, as suits a GPU's long rows."""
+    is_long = length >= ROW_TEAM if is_fixed(length) else is_first_pass
+    return target.tuning.shares_rows and same(inner, 1) and is_long
 
 
 def _reduce_chunks(
@@ -92,13 +104,15 @@ def _reduce_chunks(
     elif form.bits == 32 and same(inner, 1) and is_multiple(length, 4):
         lanes, length, span = "length", length // 4, span and span // 4
     # On a GPU, neighbouring threads should read neighbouring elements.
+    is_shared = span is None and _shares_rows(target, length, source.shape[2], is_first_pass)
+    span = SHARED_CHUNK if is_shared else span
     interleaved = span is None and target.tuning.interleaves
     span = span or _span(target, outer * inner, length, is_first_pass)
     chunks = 1 if same(span, length) else ceil_div(length, span)
-    result = _SCALED if method.template == "moment" else source.data_type
+    result = partial_type = method.partial_type or source.data_type
     finish, arguments = "", {}
     if method.finish and same(chunks, 1):
-        result, finish = DataType.FLOAT32, method.finish
+        result, finish = method.finished_type, method.finish
         arguments = {
             f"argument{at}": StageInput(value, as_vec4=lanes == "inner")
             for at, value in enumerate(method.arguments)
@@ -106,7 +120,7 @@ def _reduce_chunks(
     vec4 = "vec4u" if result.bits == 64 else result.storage.vec4
     stage = Stage(
         method.template,
-        threads=outer * chunks * inner,
+        threads=outer * chunks * inner * (ROW_TEAM if is_shared else 1),
         reads={"element": StageInput(source, as_vec4=lanes is not None), **arguments},
         stores=vec4 if lanes == "inner" else result.storage.scalar,
         parameters={
@@ -115,7 +129,7 @@ def _reduce_chunks(
             "chunks": chunks,
             "chunk_stride": 1 if interleaved else span,
             "chunk_span": length if interleaved else span,
-            "step": chunks if interleaved else 1,
+            "step": chunks if interleaved else ROW_TEAM if is_shared else 1,
         },
         constants={
             "format": form,
@@ -126,7 +140,11 @@ def _reduce_chunks(
             "squares": method.squares,
             "finish": finish,
             "arguments": list(arguments),
+            "partial": partial_type.storage,
+            "is_shared": is_shared,
+            "by_subgroup": target.has_subgroups and library.defines(f"subgroup_{method.combine}"),
         },
+        workgroup_size=ROW_TEAM if is_shared else None,
     )
     return Computed(result, (outer, chunks, source.shape[2]), [stage])
 
@@ -179,8 +197,24 @@ def moment(
         return invoke(finish, DataType.FLOAT32, scaled(0.0, shape), *arguments)
     later = _Method("add_scaled", scaled(-0.0), finish=finish, arguments=arguments)
     zero = fill(DataType.FLOAT32, -0.0)
-    first = replace(later, template="moment", identity=zero, squares=squares)
+    first = replace(later, template="moment", identity=zero, squares=squares, partial_type=_SCALED)
     return _reduce(target, first, later, source, axes)
+
+
+def extreme_place(target: Target, kind: str, source: Value, axis: int) -> Value:
+    """Return the first place of the "max" or "min" along an axis, in one read of 32-bit elements.
+
+    NaN counts as the extreme.
+    """
+    keys = call(f"{kind}_key", source, result=DataType.UINT32)
+    later = replace(
+        _plainly("max", DataType.UINT64), finish="place_of_key", finished_type=DataType.UINT32
+    )
+    least_key = fill(DataType.UINT32, 0)
+    first = replace(
+        later, template="reduce_places", identity=least_key, partial_type=DataType.UINT64
+    )
+    return _reduce(target, first, later, keys, [axis])
 
 
 def running_sum(target: Target, source: Value, axis: int, *, exclusive: bool) -> Value:

@@ -69,6 +69,9 @@ def _exact_graphs():
     yield four_bit_products()
     yield large_product()
     yield _on(call("reduceSum", "y", input="x"), x=(70_001,))
+    for name in ("reduceMax", "reduceMean"):
+        yield _on(call(name, "y", input="x", options={"axes": [1]}), x=(3, 512))
+    yield _on(call("argMin", "y", input="x", axis=1), x=(3, 2051))
     yield _on(call("cumulativeSum", "y", input="x", axis=0), x=(5001,))
 
 

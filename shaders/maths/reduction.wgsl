@@ -1,0 +1,41 @@
+// What reductions combine: keys for finding an extreme's place, and the totals of a subgroup.
+
+// Keys whose greatest belongs to the greatest, or the least, value. NaN counts as either extreme.
+fn max_key_f32(x: f32) -> u32 { return select(sort_key_f32(x), 0xffffffffu, is_nan(x)); }
+fn min_key_f32(x: f32) -> u32 { return select(~sort_key_f32(x), 0xffffffffu, is_nan(x)); }
+{% for T in ["i32", "u32"] %}
+fn max_key_{{T}}(x: {{T}}) -> u32 { return sort_key_{{T}}(x); }
+fn min_key_{{T}}(x: {{T}}) -> u32 { return ~sort_key_{{T}}(x); }
+{% endfor %}
+
+// A key and its place as one 64-bit number. Of equal keys, the one at the first place is greatest.
+fn placed_key(key: u32, place: u32) -> vec2u { return vec2u(~place, key); }
+fn place_of_key(placed: vec2u) -> u32 { return ~placed.x; }
+
+// Each of these gives what folding the function of the same name over a subgroup would.
+{% for T in ["i32", "u32"] %}
+{% for name in ["add", "mul", "max", "min"] %}
+fn subgroup_{{name}}_{{T}}(x: {{T}}) -> {{T}} { return subgroup{{name | capitalize}}(x); }
+{% endfor %}
+{% endfor %}
+fn subgroup_plain_mul_f32(x: f32) -> f32 { return subgroupMul(x); }
+// The built-in may start from +0, which would lose the sign of a sum of negative zeros.
+fn subgroup_plain_add_f32(x: f32) -> f32 {
+    return select(subgroupAdd(x), x, subgroupAll(bitcast<u32>(x) == 0x80000000u));
+}
+// The built-ins lose NaN and subnormals, so they get keys, and then the bits of those that won.
+{% for name in ["max", "min"] %}
+fn subgroup_{{name}}_f32(x: f32) -> f32 {
+    let key = {{name}}_key_f32(x);
+    return bitcast<f32>(subgroupMax(select(0u, bitcast<u32>(x), key == subgroupMax(key))));
+}
+{% endfor %}
+fn subgroup_max_u64(x: vec2u) -> vec2u {
+    let high = subgroupMax(x.y);
+    return vec2u(subgroupMax(select(0u, x.x, x.y == high)), high);
+}
+fn subgroup_add_scaled(s: vec2u) -> vec2u {
+    let power = subgroupMax(power_of(s));
+    let x = at_higher_power(s, power);
+    return plain_or_shrunk(subgroup_plain_add_f32(x), subgroupAdd(opaque(shrunk(x))), power);
+}
