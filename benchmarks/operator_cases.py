@@ -336,10 +336,10 @@ def _quantization(new: Operands) -> Recipe:
     return Recipe(arguments, twin, constants=["scale", "zeroPoint"])
 
 
-def _recurrent(new: Operands, batch: int) -> Recipe:
+def _recurrent(new: Operands, batch: int, narrowing: int = 4) -> Recipe:
     """A cell is compared with one step of the ONNX operator."""
     is_cell, is_lstm = new.name.endswith("Cell"), new.name.startswith("lstm")
-    size, steps = new.side // 4, 1 if is_cell else max(new.side // 32, 4)
+    size, steps = new.side // narrowing, 1 if is_cell else new.side * narrowing // 128 + 3
     gates, lead = (4 if is_lstm else 3) * size, () if is_cell else (1,)
     weights = {n: new(*lead, gates, size, scale=size**-0.5) for n in ("weight", "recurrentWeight")}
     x = new(batch, size) if is_cell else new(steps, batch, size)
@@ -364,6 +364,7 @@ def _recurrent(new: Operands, batch: int) -> Recipe:
 
 _makes("gru", "lstm", "gruCell", "lstmCell")(lambda new: _recurrent(new, 1))
 _makes("gru", "lstm", variant="batch of 8")(lambda new: _recurrent(new, 8))
+_makes("gru", "lstm", variant="narrow and long")(lambda new: _recurrent(new, 1, 16))
 
 
 @_makes("argSort", "nonZero", "unique")

@@ -1,11 +1,12 @@
 """gru, gruCell, lstm and lstmCell.
 
-The input's share of every gate is one product for all steps. One step is then lowered,
-and runs in a loop.
+The input's share of every gate is one product for all steps. The steps of a small layer
+then run inside one kernel. For any other, one step is lowered, and runs in a loop.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Annotated, Any, ClassVar, Literal
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -20,6 +21,7 @@ from webnn_server.ops.ir.writing import concatenate
 from webnn_server.ops.operator import FLOATS, Operand, Operator
 from webnn_server.ops.parameters import Boolean, Dimension, Positive
 from webnn_server.ops.schedules.contraction import matmul
+from webnn_server.ops.schedules.recurrence import fits_a_workgroup, run_sequences
 from webnn_server.ops.shapes import check_shape, require_equal
 from webnn_server.ops.sizes import MAX_DIMENSION
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
@@ -31,7 +33,8 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "tanh": np.tanh,
 }
-CellFunction = Callable[[Value, list[Value]], list[Value]]
+GateShares = Callable[[str], Value]  # gives the input's share of a gate, by its letter
+CellFunction = Callable[[GateShares, list[Value]], list[Value]]
 
 
 def _operands(**ranks: int) -> dict[str, Operand]:
@@ -67,6 +70,11 @@ class Cell(Operator):
     hidden_size: Positive
     layout: str
 
+    @property
+    def has_one_product(self) -> bool:
+        """Whether one product with the hidden state serves all the gates of a step."""
+        return True
+
     def _check(
         self, batch: int, features: int, lead: Shape, given: Mapping[str, Descriptor]
     ) -> None:
@@ -91,9 +99,11 @@ class Cell(Operator):
         return dict(zip(self.layout, np.split(x, len(self.layout), -1), strict=True))
 
     def _lower_input_share(self, target: Target, input: Value, given: Mapping[str, Value]) -> Value:
-        return stored(
-            _plus(matmul(target, input, transpose(given["weight"], (1, 0))), given.get("bias"))
-        )
+        """Return all of the gates' sums that does not depend on the state."""
+        share = _plus(matmul(target, input, transpose(given["weight"], (1, 0))), given.get("bias"))
+        # A gru's reset gate may scale a part of its recurrent bias.
+        is_lstm = len(self.states) == 2
+        return stored(_plus(share, given.get("recurrent_bias") if is_lstm else None))
 
     def reference_step(
         self, x: Array, state: list[Array], given: Mapping[str, Array]
@@ -117,7 +127,9 @@ class Cell(Operator):
     def lower(self, target: Target, input: Value, **given: Value) -> Any:
         share = self._lower_input_share(target, input, given)
         return self._returned(
-            self.lower_step(target, given)(share, [given[s] for s in self.states])
+            self.lower_step(target, given)(
+                partial(self._gate, share), [given[s] for s in self.states]
+            )
         )
 
 
@@ -140,6 +152,10 @@ class GruCell(Cell, name="gruCell"):
         "sigmoid",
         "tanh",
     )
+
+    @property
+    def has_one_product(self) -> bool:
+        return self.reset_after
 
     def reference_step(
         self, x: Array, state: list[Array], given: Mapping[str, Array]
@@ -166,17 +182,15 @@ class GruCell(Cell, name="gruCell"):
         def biased(product: Value, letter: str) -> Value:
             return product if bias is None else add(product, self._gate(bias, letter))
 
-        def step(outer: Value, state: list[Value]) -> list[Value]:
+        def step(outer: GateShares, state: list[Value]) -> list[Value]:
             (hidden,) = state
             inner = matmul(target, hidden, weights)
-            z, r = (
-                call(f, add(self._gate(outer, k), biased(self._gate(inner, k), k))) for k in "zr"
-            )
+            z, r = (call(f, add(outer(k), biased(self._gate(inner, k), k))) for k in "zr")
             if self.reset_after:
                 reset = mul(r, biased(self._gate(inner, "n"), "n"))
             else:
                 reset = biased(matmul(target, mul(r, hidden), new_weights), "n")
-            n = call(g, add(self._gate(outer, "n"), reset))
+            n = call(g, add(outer("n"), reset))
             return [add(mul(z, hidden), mul(n, sub(fill(DataType.FLOAT32, 1), z)))]
 
         return step
@@ -216,15 +230,13 @@ class LstmCell(Cell, name="lstmCell"):
             transpose(given["recurrent_weight"], (1, 0)),
             given.get("peephole_weight"),
         )
-        bias = given.get("recurrent_bias")
 
-        def step(outer: Value, state: list[Value]) -> list[Value]:
+        def step(outer: GateShares, state: list[Value]) -> list[Value]:
             hidden, cell = state
             inner = matmul(target, hidden, weights)
 
             def gate(letter: str) -> Value:
-                total = add(self._gate(outer, letter), self._gate(inner, letter))
-                total = total if bias is None else add(total, self._gate(bias, letter))
+                total = add(outer(letter), self._gate(inner, letter))
                 if letter == "g":
                     return call(g, total)
                 peek = (
@@ -247,6 +259,8 @@ class Recurrence(Cell):
     steps: Dimension  # a name leaves it to the input
     return_sequence: Boolean = False
     direction: Literal["forward", "backward", "both"] = "forward"
+    if TYPE_CHECKING:  # the field is the cell's
+        activations: tuple[Activation, ...]
 
     @property
     def _sides(self) -> list[bool]:
@@ -278,20 +292,37 @@ class Recurrence(Cell):
             finals.append(state)
         return [*np.stack(finals, 1), *([history] if self.return_sequence else [])]
 
+    def _in_a_loop(self, step: CellFunction, shares: Value, initial: list[Value]) -> list[Value]:
+        def share_at(iteration: Value, letter: str) -> Value:
+            # A gather with one reader is fused into it, which spares each step a dispatch.
+            return take_along(self._gate(shares, letter), 0, iteration)
+
+        return repeat(
+            shares.shape[0],
+            initial,
+            lambda iteration, state: step(partial(share_at, iteration), state),
+            is_recorded=self.return_sequence,
+        )
+
     def _lower_side(
         self, target: Target, input: Value, given: Mapping[str, Value], is_backward: bool
     ) -> list[Value]:
         """Return the final state, and then the sequence if that is wanted."""
         flipped = [0] * is_backward
         shares = reverse(self._lower_input_share(target, input, given), flipped)
-        step = self.lower_step(target, given)
         zeros = fill(DataType.FLOAT32, 0, (input.shape[1], self.hidden_size))
-        results = repeat(
-            input.shape[0],
-            [given.get(f"initial_{name}", zeros) for name in self.states],
-            lambda iteration, state: step(take_along(shares, 0, iteration), state),
-            is_recorded=self.return_sequence,
-        )
+        initial = [given.get(f"initial_{name}", zeros) for name in self.states]
+        if self.has_one_product and fits_a_workgroup(target, *zeros.shape):
+            results = run_sequences(
+                shares,
+                initial,
+                given,
+                layout=self.layout,
+                activations=self.activations,
+                is_recorded=self.return_sequence,
+            )
+        else:
+            results = self._in_a_loop(self.lower_step(target, given), shares, initial)
         return [*results[:-1], reverse(results[-1], flipped * self.return_sequence)]
 
     def lower(self, target: Target, input: Value, **given: Value) -> list[Value]:

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from webnn_server.ops.ir.arithmetic import add, copy, mul
-from webnn_server.ops.ir.nodes import Computed, Loop, Position, Update, Value
+from webnn_server.ops.ir.nodes import Computed, Loop, Position, Stage, Update, Value
 from webnn_server.ops.ir.views import fill, narrow, reshape, stored
 from webnn_server.ops.ir.writing import map_stage, reads_any, scatter_stage
-from webnn_server.ops.sizes import is_multiple
+from webnn_server.ops.sizes import is_multiple, same
 from webnn_server.ops.tensor import DataType, Shape
 from webnn_server.shaders.counting import round_up
 
@@ -57,6 +57,19 @@ def repeat(
         places = add(Position(latest.shape), mul(iteration, latest.size))
         updates.append(Update(record, [scatter_stage(latest, places)], loop))
     return _results(loop, iteration, updates)
+
+
+def fill_in_turns(
+    count: int, data_type: DataType, shape: Shape, stage_for: Callable[[Value], Stage]
+) -> Value:
+    """Return the buffer that `stage_for(iteration)` writes to in each of `count` iterations."""
+    if same(count, 1):
+        return Computed(data_type, shape, [stage_for(fill(DataType.UINT32, 0))])
+    loop = Loop(count)
+    iteration = _variable(loop, fill(DataType.UINT32, 0))
+    buffer = _variable(loop, fill(data_type, 0), shape)
+    (result,) = _results(loop, iteration, [Update(buffer, [stage_for(iteration)], loop)])
+    return result
 
 
 def stack(count: int, step: Callable[[Value], Value]) -> Value:
