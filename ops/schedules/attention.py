@@ -28,7 +28,9 @@ MOST_TILE_VEC4S = 32  # of queries and sums together; twice as many for a long p
 MOST_ITERATION_LOADS = 16  # of keys and values, in one iteration of the loop
 FEW_ROWS = 8  # a decoder's step, in which the keys must be shared out to fill the device
 MOST_SPLITS = 128
-SPLIT_UNIT = 32  # a split has a multiple of this many keys, and so whole blocks of any kernel
+MOST_UNSPLIT_KEYS = 256  # so few that a second dispatch would cost more than it saves
+LONGEST_SPLIT = 8192  # see the loop cap in `reduction`
+SPLIT_UNIT = 64  # a split has a multiple of this many keys, and so whole blocks of any kernel
 MOST_UNSKIPPED_TOKENS = 128  # in a shorter prompt, finding the masked keys saves nothing
 SOFTMAX_STEP = 16  # takes as long as this many multiplications for each score
 _STAGING_THREADS = 64
@@ -45,9 +47,9 @@ class _Tiling(NamedTuple):
     threads: int  # of a tile
     rows: int  # of a tile
     block_keys: int  # taken in one iteration of its loop
-    most_unsplit_keys: int  # so few that a second dispatch would cost more than it saves
-    longest_split: int  # see the loop cap in `reduction`
-    constants: Mapping[str, int]
+    usual_split: int = LONGEST_SPLIT  # the most keys in a split, until there are `MOST_SPLITS`
+    longest_split: int = LONGEST_SPLIT
+    constants: Mapping[str, int] = {}
 
 
 def _register_team(target: Target) -> int:
@@ -55,7 +57,7 @@ def _register_team(target: Target) -> int:
     return (target.subgroup_size or 1) if target.tuning.attention_team == "subgroup" else 1
 
 
-def _is_staged(target: Target) -> bool:
+def _shares_workgroup(target: Target) -> bool:
     """Return whether to use workgroup memory. It also stands in for a GPU's subgroups."""
     team, is_size_unknown = target.tuning.attention_team, target.subgroup_size is None
     return team == "workgroup" or (
@@ -66,7 +68,7 @@ def _is_staged(target: Target) -> bool:
 def fits_registers(target: Target, *head_sizes: int) -> bool:
     """Return whether heads of these sizes are narrow enough for the attention kernel."""
     in_registers = 4 * MOST_OWN_VEC4S * _register_team(target)
-    widest = WIDEST_HEAD if _is_staged(target) else min(WIDEST_HEAD, in_registers)
+    widest = WIDEST_HEAD if _shares_workgroup(target) else min(WIDEST_HEAD, in_registers)
     return all(is_below(size, widest + 1) for size in head_sizes)
 
 
@@ -135,31 +137,30 @@ def _register_tiling(
     else:
         band, tile_rows = team, 1 if team == 1 else max(min(most, 16) // team, 1) * team
     block_keys = next((n for n in (4, 2) if n * own_vec4s <= MOST_ITERATION_LOADS), 1)
-    return _Tiling("attention", team, team, tile_rows, block_keys, 256, 8192, {"band": band})
+    return _Tiling("attention", team, team, tile_rows, block_keys, constants={"band": band})
 
 
-def _staged_tiling(rows: int, width_vec4s: int) -> _Tiling:
-    """Tile for `attention_staged.wgsl`. Fewer rows or wider heads get a larger team."""
-    if is_below(rows, FEW_ROWS + 1):
-        team, rows_each, keys_each = 16, 1 if rows <= 4 else 2, 2
-    else:
-        team, rows_each, keys_each = (4, 2, 4) if width_vec4s <= MOST_OWN_VEC4S else (8, 2, 2)
+def _workgroup_tiling(rows: int, length: int, width_vec4s: int) -> _Tiling:
+    """Tile for a GPU: `attention_step.wgsl` for few queries, or else `attention_staged.wgsl`."""
+    if same(length, 1) or is_below(rows, FEW_ROWS + 1):
+        return _Tiling("attention_step", 16, threads=256, rows=1, block_keys=64, usual_split=512)
+    team = 4 if width_vec4s <= MOST_OWN_VEC4S else 8
     return _Tiling(
         "attention_staged",
         team,
         threads=_STAGING_THREADS,
-        rows=_STAGING_THREADS // team * rows_each,
-        block_keys=team * keys_each,
-        most_unsplit_keys=128,
-        longest_split=4096,
+        rows=2 * _STAGING_THREADS // team,
+        block_keys=16,
+        longest_split=LONGEST_SPLIT // 2,  # it has more loops for each key
         constants={"staged_vec4s": _STAGED_VEC4S},
     )
 
 
-def _keys_in_split(keys: int, splits: int, most_unsplit: int, longest: int) -> int:
-    if keys <= most_unsplit:
-        return most_unsplit
-    return min(ceil_div(keys, max(splits, 1) * SPLIT_UNIT) * SPLIT_UNIT, longest)
+def _keys_in_split(keys: int, wanted_splits: int, usual: int, longest: int) -> int:
+    if keys <= MOST_UNSPLIT_KEYS:
+        return MOST_UNSPLIT_KEYS
+    splits = min(max(wanted_splits, ceil_div(keys, usual)), MOST_SPLITS)
+    return min(ceil_div(keys, splits * SPLIT_UNIT) * SPLIT_UNIT, longest)
 
 
 def _split_keys(target: Target, tiling: _Tiling, rows: int, keys: int, tiles: int) -> int:
@@ -167,10 +168,10 @@ def _split_keys(target: Target, tiling: _Tiling, rows: int, keys: int, tiles: in
 
     For a decoder's step this records no guard, so one plan serves a cache of any length.
     """
-    if not (_is_staged(target) or is_below(rows, FEW_ROWS + 1)):
+    if not (_shares_workgroup(target) or is_below(rows, FEW_ROWS + 1)):
         return keys if keys <= tiling.longest_split else tiling.longest_split
-    splits = smaller(ceil_div(target.busy_threads, 4 * tiles * tiling.threads), MOST_SPLITS)
-    arguments = keys, splits, tiling.most_unsplit_keys, tiling.longest_split
+    splits = ceil_div(target.busy_threads, 4 * tiles * tiling.threads)
+    arguments = keys, splits, tiling.usual_split, tiling.longest_split
     most = apply(_keys_in_split, *arguments, limits=(SPLIT_UNIT, tiling.longest_split))
     return smaller(most, keys)
 
@@ -267,8 +268,8 @@ def attend(
     depth_vec4s, width_vec4s = query.shape[-1] // 4, value.shape[-1] // 4
     is_long = spans is not None or (is_fixed(length) and length > MOST_UNSKIPPED_TOKENS)
     tiling = (
-        _staged_tiling(rows, width_vec4s)
-        if _is_staged(target)
+        _workgroup_tiling(rows, length, width_vec4s)
+        if _shares_workgroup(target)
         else _register_tiling(target, rows, depth_vec4s, width_vec4s, is_long=is_long)
     )
     row_tiles = ceil_div(rows, tiling.rows)

@@ -1,7 +1,7 @@
-{# Computes softmax(query · key) · value in one pass over the keys, through workgroup memory.
+{# Computes softmax(query · key) · value for a prompt on a GPU, in one pass over the keys.
 
-   A workgroup takes a tile's queries through its keys, a block at a time. All threads together copy
-   each block's keys, and then its values, in pieces of up to `staged_vec4s` along the head.
+   A workgroup takes a tile's queries through its keys, a block at a time. All threads copy the
+   block's keys, and then its values, into workgroup memory, `staged_vec4s` of the head at a time.
    A team of threads shares a few rows. For the scores, each member takes some keys of the block and
    gives them a softmax of their own. For the values, each takes a slice of the head, and merges
    those small softmaxes into the row's. Threads meet only at barriers, so subgroups do not matter. #}
@@ -94,10 +94,7 @@ var<workgroup> member_weights: array<vec2f, {{ tile_rows * team }}>;
         {% endfor %}
         for (var four = hidden_zero; four < {{ team }}u; four += 4u) {
             {% for r in own_rows %}
-            {% for m in range(4) %}
-            let weight{{ r }}_{{ m }} = member_weights[slot{{ r }} * {{ team }}u + four + {{ m }}u];
-            {% endfor %}
-            let blend{{ r }} = admit(tally{{ r }}, {% for part in "xy" %}vec4f({% for m in range(4) %}weight{{ r }}_{{ m }}.{{ part }}, {% endfor %}), {% endfor %});
+            let blend{{ r }} = admit_weights(tally{{ r }}, {% for m in range(4) %}member_weights[slot{{ r }} * {{ team }}u + four + {{ m }}u], {% endfor %});
             tally{{ r }} = blend{{ r }}.tally;
             var factors{{ r }} = blend{{ r }}.shares;
             {% for j in slices %}

@@ -37,6 +37,11 @@ fn weight_of(tally: Tally) -> vec2f {
     return vec2f(select(tally.peak, not_a_number(), tally.is_spoiled), tally.total);
 }
 
+// Adds four partial softmaxes to a running one, each given by its `weight_of`.
+fn admit_weights(tally: Tally, a: vec2f, b: vec2f, c: vec2f, d: vec2f) -> Blend {
+    return admit(tally, vec4f(a.x, b.x, c.x, d.x), vec4f(a.y, b.y, c.y, d.y));
+}
+
 // The last factor of a row's mean: 1, or NaN or 0 for a softmax that is undefined.
 // Where every score is -infinity, a softmax is NaN too.
 fn final_row_scale(tally: Tally, zeroes_nan: bool) -> f32 {

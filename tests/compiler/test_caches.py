@@ -48,25 +48,12 @@ def written_bytes(plan):
     return plan.evaluate(total)
 
 
-def split_sum_bytes(plan):
-    merges = {at for at, step in enumerate(plan.steps) if step.kernel.name == "attention_merge"}
-    return plan.evaluate(sum(life.size for life in plan.lifetimes if life.first + 1 in merges))
-
-
 @pytest.mark.parametrize("target", BOTH_SETS)
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_a_token_writes_little_more_after_a_long_text(spelling, target):
     short, long = (step_plan(spelling, target, cached) for cached in (32, 1024))
     assert long.appended_outputs == graph_of(spelling).outputs.keys() - {"y"}
-    # On a GPU, a long text's keys are split among many workgroups, whose sums are counted apart.
-    sums = 0 if target == "Mesa 26" else split_sum_bytes(long)
-    assert written_bytes(long) - sums <= 1.5 * written_bytes(short)
-
-
-def test_a_gpus_sums_over_split_keys_do_not_grow_with_the_text():
-    plan = step_plan("GroupQueryAttention", BOTH_SETS[1], 1024)
-    sums = [split_sum_bytes(plan.at(step_sizes(cached))) for cached in (1024, 2000)]
-    assert sums[1] <= 1.5 * sums[0]
+    assert written_bytes(long) <= 1.5 * written_bytes(short)
 
 
 @pytest.mark.parametrize("target", BOTH_SETS)

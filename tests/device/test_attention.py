@@ -167,7 +167,7 @@ def test_scores_that_are_not_monotonic_are_never_skipped(engine):
 
 
 @pytest.mark.parametrize(
-    ("rows", "keys", "depth", "width"), [(5, 161, 256, 132), (37, 70, 132, 256), (35, 150, 80, 12)]
+    ("rows", "keys", "depth", "width"), [(5, 301, 256, 132), (37, 70, 132, 256), (35, 150, 80, 12)]
 )
 def test_wide_heads_need_no_subgroups(either_engine, rows, keys, depth, width):
     query = noise(2, rows, depth) / np.float32(depth**0.5)
@@ -175,7 +175,8 @@ def test_wide_heads_need_no_subgroups(either_engine, rows, keys, depth, width):
     target = either_engine.target
     if target.variants == "gpu":
         target = replace(target, has_subgroups=False, subgroup_size=None)
-        assert "attention_staged" in [s.kernel.name for s in compile_graph(graph, target).steps]
+        names = {step.kernel.name for step in compile_graph(graph, target).steps}
+        assert names & {"attention_step", "attention_staged"}
     assert_like_reference(either_engine, w, graph, target=target)
 
 
@@ -183,7 +184,7 @@ def test_one_plan_serves_a_growing_cache(either_engine):
     w = writer(query=[2, 3, 8], key=[2, "keys", 8], value=[2, "keys", 8], mask=["keys"])
     graph = w.finish(attend(w, "query", "key", "value", "mask"))
     with either_engine.holding(graph) as model:
-        for keys in (2, 128, 129, 257, 9000, 31):
+        for keys in (2, 65, 256, 257, 9000, 31):
             shapes = {"query": (2, 3, 8), "key": (2, keys, 8), "value": (2, keys, 8)}
             arrays = {name: noise(*shape, seed=len(name)) for name, shape in shapes.items()}
             arrays["mask"] = noise(keys)
