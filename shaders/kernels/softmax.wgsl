@@ -37,9 +37,14 @@
     if ({{ "lane == 0u" if is_shared else "true" }}) { store(piece, bitcast<vec2u>(vec2f(peak, sum))); }
 {% else %}
     let total = select(sum, not_a_number(), magnitude(sum) == 0u);
-    for ({{ along_row }}) {
-        let v = element(start + i);
-        store(start + i, {{ floats }}({% for k in elements %}exp_share_f32(opaque(v{{ k }} - peak), total), {% endfor %}));
+    for ({{ along("count", loads | length) }}) {
+        {% for n in loads %}
+        let at{{ n }} = start + min(i + {{ n * (workgroup_size if is_shared else 1) }}u, count - 1u);
+        let v{{ n }} = element(at{{ n }});
+        {% endfor %}
+        {% for n in loads %}
+        store(at{{ n }}, {{ floats }}({% for k in elements %}exp_share_f32(opaque(v{{ n }}{{ k }} - peak), total), {% endfor %}));
+        {% endfor %}
     }
 {% endif %}
 {% endblock %}
