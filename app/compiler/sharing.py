@@ -18,7 +18,7 @@ from webnn_server.app.compiler.rows import (
     unused_name,
     varying_operands,
 )
-from webnn_server.app.graph.model import Graph, Node, needed_for
+from webnn_server.app.graph.model import Graph, Node, as_list, needed_for
 from webnn_server.app.graph.shape_values import ELEMENTWISE
 from webnn_server.ops.convolution import Convolution
 from webnn_server.ops.ir.nodes import Value
@@ -223,7 +223,11 @@ def _shared_graph(
     used = {name for node in nodes for name in node.operand_names}
     constants = {name: tensor for name, tensor in graph.constants.items() if name in used}
     descriptors = {name: tensor.descriptor for name, tensor in constants.items()} | inputs
-    part = replace(part, constants=constants, nodes=nodes, descriptors=descriptors)
+    for node in nodes:
+        results = node.operator.infer(**node.arguments(descriptors.__getitem__))
+        descriptors.update(zip(node.outputs, as_list(results), strict=False))
+    results_by_name = {name: descriptors[name] for name in outputs}
+    part = Graph(inputs, constants, nodes, results_by_name, descriptors, extensions=True)
     return part, sizes["rows"], sizes["extent"]
 
 
