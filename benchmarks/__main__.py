@@ -11,6 +11,7 @@ import typer
 
 from benchmarks import (
     against_release,
+    clients,
     compiling,
     generation,
     kernels,
@@ -49,6 +50,7 @@ PARTS: dict[str, Callable[[Engine], str]] = {
     "generation": generation.language_model,
     "peer": _against_peer,
     "operators": operators.every_operator,
+    "clients": clients.many_clients,
     "release": lambda _: against_release.speed_ups(WORKLOADS),
     "kernels": kernels.shares_of_peak,
     "sizes": sizes.named_dimensions,

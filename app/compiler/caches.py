@@ -7,11 +7,12 @@ capacity to the sizes of a call. `appending` then plans to write the new rows al
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from webnn_server.app.graph.model import Graph, Node
 from webnn_server.ops.movement import Concat, Pad
-from webnn_server.ops.sizes import is_fixed, same
+from webnn_server.ops.sizes import current, is_fixed, same
 from webnn_server.ops.tensor import Descriptor
 
 # Operators that may turn out to change nothing, once a call's sizes are known.
@@ -64,10 +65,8 @@ def _extended(makers: Mapping[str, Node], node: Node) -> Iterator[tuple[str, int
 
 def _candidates(graph: Graph) -> Iterator[Cache]:
     makers = {name: node.static for node in graph.nodes for name in node.outputs}
-    described = makers.keys() & graph.descriptors.keys()
     for present in graph.outputs:
-        # A batch's shared graph describes only its inputs. It has no caches.
-        for result in (x for x in _origins(makers, present) if x in described):
+        for result in filter(makers.__contains__, _origins(makers, present)):
             shape = graph.descriptors[result].shape
             for first, axis in _extended(makers, makers[result]):
                 for past in filter(graph.inputs.__contains__, _origins(makers, first)):
@@ -87,3 +86,14 @@ def find_caches(graph: Graph) -> CacheGroups:
             groups[capacity].append(cache)
             taken.update((cache.past, cache.present))
     return {capacity: tuple(caches) for capacity, caches in groups.items()}
+
+
+def growing_lengths(graph: Graph, groups: CacheGroups) -> list[int]:
+    """Return the lengths of a traced graph's caches before and after a call, if they hold rows."""
+    lengths: list[int] = []
+    for past, present, axis, _ in chain.from_iterable(groups.values()):
+        if past in graph.inputs and present in graph.outputs:
+            before, after = graph.inputs[past].shape, graph.outputs[present].shape
+            if len(before) == len(after) and current(before[axis]):
+                lengths += before[axis], after[axis]
+    return lengths

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from webnn_server.app.compiler.appending import plan_growth
-from webnn_server.app.compiler.caches import find_caches
+from webnn_server.app.compiler.caches import find_caches, growing_lengths
 from webnn_server.app.compiler.contents import with_contents
 from webnn_server.app.compiler.costs import work_of
 from webnn_server.app.compiler.epilogues import Epilogue
@@ -33,6 +33,7 @@ from webnn_server.ops.sizes import (
     is_below,
     is_fixed,
     larger,
+    same,
     smaller,
     typical,
 )
@@ -181,15 +182,21 @@ def _shared(buffers: Mapping[int, Buffer], owners: Mapping[int, int]) -> dict[in
     return shared
 
 
-def _row_lengths(graph: Graph, nodes: list[tuple[int, Node]], trace: Trace) -> list[Size]:
-    """Return the varying last axes that hold the most elements, and share no dimension."""
+def _row_lengths(
+    graph: Graph, nodes: list[tuple[int, Node]], trace: Trace, growing: list[int]
+) -> list[Size]:
+    """Return the varying last axes that hold the most elements, and share no dimension.
+
+    A length that grows with a cache is left out, or every fourth token would need another plan.
+    """
     names = (*graph.inputs, *(name for _, node in nodes for name in node.outputs))
     varying = [graph.descriptors[name] for name in names]
     varying = [descriptor for descriptor in varying if not is_fixed(*descriptor.shape)]
     least = LEAST_ALIGNED_PART * sum(typical(descriptor.size) for descriptor in varying)
     elements: Counter[Size] = Counter()
     for descriptor in varying:
-        if isinstance(last := descriptor.shape[-1], Size):
+        last = descriptor.shape[-1]
+        if isinstance(last, Size) and not any(same(last, length) for length in growing):
             elements[last] += typical(descriptor.size)
     chosen: list[Size] = []
     for size, count in elements.most_common():
@@ -258,11 +265,13 @@ def _compile(
     *,
     attends: bool,
 ) -> Plan:
-    caches = {name: x for name, x in find_caches(graph).items() if fuse and name in sizes}
+    groups = find_caches(graph)
+    caches = {name: group for name, group in groups.items() if fuse and name in sizes}
     names = (*graph.dimensions, *filter(sizes.__contains__, graph.read_names), *caches)
     trace = Trace({name: sizes[name] for name in names}, graph.read_names)
     is_open = graph.is_open
     graph = traced(graph, trace, max_tensor_bytes, check_wanted)
+    growing = growing_lengths(graph, groups)
     graph, split = with_slices_moved_up(graph) if fuse else graph, None
     if graph.is_batch_member:
         graph, split = split_for_batching(graph)
@@ -274,7 +283,7 @@ def _compile(
     nodes = recognised.nodes
     if is_open:  # a fixed graph was held to the limit when it was checked
         require_results_fit(graph, nodes, sizes, max_tensor_bytes)
-    trace.alignable = _row_lengths(graph, nodes, trace)
+    trace.alignable = _row_lengths(graph, nodes, trace, growing)
     growth = plan_growth(graph, nodes, caches, trace, target)
     lowered = lower(growth, target, fuse=fuse, max_values=max_values, check_wanted=check_wanted)
     ports = [*lowered.inputs.values(), *lowered.results]

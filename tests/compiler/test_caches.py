@@ -72,3 +72,15 @@ def test_few_plans_serve_a_growing_cache(target):
     assert len(plans) <= 2
     del sizes["capacity for past"]
     assert plans.find(sizes) is None
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_one_plan_serves_a_reply_at_every_remainder_of_its_length(spelling, batch):
+    graph = imported(Decoder(spelling, 1).model)
+    plans = Plans(graph)
+    steps = [
+        step_sizes(cached) | {"batch": batch, "capacity for past": 99} for cached in range(40, 48)
+    ]
+    plans.add(compile_graph(graph, TARGETS["Mesa 26"], steps[0]))
+    assert all(plans.find(sizes) for sizes in steps)
