@@ -62,11 +62,12 @@ class RequireAppend(DataRule):
     """Refuses a call unless each sequence's tokens go right after its `cached` rows, in order."""
 
     cached: int
+    tokens: int  # of all sequences together
 
     def lower(  # type: ignore[override]
         self, target: Target, first: Value, is_new: Value, rows: Value
     ) -> Value:
-        added = rows.shape[1] - self.cached
+        added = self.tokens // rows.shape[0]
         is_new, rows = (
             narrow(reshape(x, rows.shape), 1, self.cached, added) for x in (is_new, rows)
         )
@@ -236,6 +237,7 @@ def _rule_nodes(flow: Dataflow, appends: list[_Append]) -> Iterator[tuple[int, N
                 message="the new rows of a cache do not follow its old ones",
                 min_value=0,
                 max_value=0,
+                tokens=flow.shape(each.rows)[0],
                 cached=flow.shape(each.cache.past)[each.cache.axis],
             )
             operands = dict(zip(("first", "isNew", "rows"), each.deciders, strict=True))

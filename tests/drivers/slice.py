@@ -5,12 +5,17 @@ from functools import cache
 import numpy as np
 
 from tests.device.checks import assert_matches_reference, ulp, within
+from tests.device.test_patterns import writer
 from tests.device.test_unique import unique
 from tests.graphs import call, graph_on
 from tests.weights import Net
 from webnn_server.app.conformance.formats import BUILT_IN, read_suites
 from webnn_server.app.conformance.implementations import InProcess
 from webnn_server.app.conformance.runner import run_case
+from webnn_server.app.engine.call import Call
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.app.runtime.tensor_buffer import Room, Storage, TensorBuffer
+from webnn_server.ops.tensor import DataType, Descriptor
 
 
 def _on(*operators, **operands):
@@ -94,8 +99,31 @@ def _rounding_graphs():
     yield _attention(rows=1, keys=301)
 
 
+def _append_to_two_caches(engine, width):
+    """One kernel with two outputs: `map` for rows of whole vec4s, and otherwise `scatter`."""
+    w = writer(a=["n", width], b=["n", width], new=[1, width])
+    pairs = ["a", "new"], ["b", w.neg(input="new")]
+    graph, device = w.finish(*(w.concat(inputs=pair, axis=0) for pair in pairs)), engine.device
+    rows = np.arange(3 * width, dtype=np.float32).reshape(3, width)
+
+    def step():
+        caches = {}
+        for name in "ab":
+            storage = Storage(device, 64 * width, "device", Room(0, 16))
+            device.write(storage.buffer, rows[:2].tobytes())
+            described = Descriptor(DataType.FLOAT32, rows.shape)
+            caches[name] = TensorBuffer(device, described, storage, readable=True, writable=False)
+        feeds, sizes = {"new": Tensor(DataType.FLOAT32, rows[2:])}, {"n": 2, "capacity for n": 16}
+        yield from engine.runner.run(Call(engine.new_model(graph), sizes, feeds, caches))
+        return [np.frombuffer(x.read(), np.float32)[2 * width :] for x in caches.values()]
+
+    np.testing.assert_array_equal(engine.scheduler.start(step()).result(), [rows[2], -rows[2]])
+
+
 def run_larger_graphs(engines):
     """For the kernels that the suites' tensors are too small to reach."""
+    for width in 3, 4:
+        _append_to_two_caches(engines[-1], width)
     for engine in engines:
         for graph, feeds in _exact_graphs():
             assert_matches_reference(engine, graph, feeds, ulp(0))
