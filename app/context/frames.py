@@ -151,12 +151,10 @@ def encode(header: dict[str, Any], payload: bytes | memoryview = b"") -> bytes:
 
 def decode(header: memoryview) -> dict[str, Any]:
     """Read the header of a reply."""
-    parsed: dict[str, Any]
     try:
-        parsed = from_json(bytes(header))
+        return dict(from_json(bytes(header)))
     except ValueError:  # as in `encode`
-        parsed = json.loads(bytes(header))
-    return parsed
+        return dict(json.loads(bytes(header)))
 
 
 def pack(tensors: Sequence[memoryview]) -> memoryview:

@@ -250,7 +250,8 @@ def test_a_shared_buffer_is_charged_once_until_its_last_tensor_goes(client, cont
 
 
 def test_without_memory_for_the_room_a_step_copies(serve, runs):
-    with ml.create_context(str(serve(max_context_bytes=450 * KIB).base_url)) as context:
+    client = serve(max_context_bytes=450 * KIB, variants="cpu")  # which stages no output
+    with ml.create_context(str(client.base_url)) as context:
         lists = Lists(context, width=128)
         first = lists.append(rows=199)
         second = lists.append(first)
@@ -261,7 +262,8 @@ def test_without_memory_for_the_room_a_step_copies(serve, runs):
 
 
 def test_a_write_that_finds_no_memory_for_its_copy_is_not_lost_silently(serve):
-    with ml.create_context(str(serve(max_context_bytes=600 * KIB).base_url)) as context:
+    client = serve(max_context_bytes=600 * KIB, variants="cpu")  # which stages no output
+    with ml.create_context(str(client.base_url)) as context:
         lists = Lists(context, width=128)
         first = lists.append(rows=199)
         second = lists.append(first)
