@@ -68,7 +68,7 @@ def _tokens(stack: ExitStack, port: int, number: int) -> Caller:
         nonlocal length
         length += count
         ids, mask = random.integers(1000, 30000, (1, count)), np.ones((1, length), np.int64)
-        feeds = {"input_ids": ids, "attention_mask": mask, **cache}
+        feeds: dict[str, Any] = {"input_ids": ids, "attention_mask": mask, **cache}
         outputs = model.compute(feeds, keep=PRESENT.values())
         cache.update({past: outputs[name] for past, name in PRESENT.items()})
         return np.asarray(outputs["logits"])

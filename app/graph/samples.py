@@ -30,7 +30,7 @@ def sample_feeds(graph: Graph, sizes: Sizes, seed: int = 0) -> dict[str, Tensor]
 
 def _sizes_fixed_by_outputs(graph: Graph) -> dict[str, int]:
     """Find the dimensions of a state, such as a cache, that the matching output has as numbers."""
-    found = {}
+    found: dict[str, int] = {}
     for given, result in product([x.shape for x in graph.inputs.values()], graph.outputs.values()):
         pairs = list(zip(given, result.shape, strict=False))
         fixed = [same(a, b) for a, b in pairs if is_fixed(a)]
