@@ -7,13 +7,13 @@ import numpy as np
 
 from webnn_server.ops.errors import require
 from webnn_server.ops.ir.arithmetic import add, call, mul
-from webnn_server.ops.ir.nodes import Position, Value
+from webnn_server.ops.ir.nodes import Computed, Position, Value
 from webnn_server.ops.ir.views import fill, narrow, reshape, take, take_along
-from webnn_server.ops.ir.writing import scatter
+from webnn_server.ops.ir.writing import map_stage, scatter
 from webnn_server.ops.operator import ANY, INDICES, Operator
 from webnn_server.ops.parameters import Unsigned
 from webnn_server.ops.shapes import check_axis, check_shape, replace_axis, require_equal
-from webnn_server.ops.sizes import assume_equal, is_fixed
+from webnn_server.ops.sizes import assume_equal, is_fixed, is_multiple
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
 from webnn_server.shaders.target import Target
 
@@ -155,3 +155,11 @@ class ScatterND(Scattering, name="scatterND"):
 
     def gather(self) -> GatherND:
         return GatherND()
+
+    def lower(self, target: Target, input: Value, indices: Value, updates: Value) -> Value:
+        if not (updates.size and is_multiple(math.prod(input.shape[indices.shape[-1] :]), 4)):
+            return super().lower(target, input, indices, updates)
+        # Slices of whole vec4s move four elements at a time, and narrow types stay packed.
+        places = self.gather().lower(target, Position(input.shape), indices)
+        stages = [map_stage(input), map_stage(updates, places)]
+        return Computed(input.data_type, input.shape, stages)

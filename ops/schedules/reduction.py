@@ -175,6 +175,9 @@ def reduce_axes(target: Target, kind: str, source: Value, axes: Sequence[int]) -
     if all(same(source.shape[axis], 1) for axis in axes):
         return source
     method = _plainly(kind, source.data_type)
+    if source.data_type.is_float and kind in ("max", "min"):
+        source = call(f"{kind}_rank", source, result=DataType.INT32)
+        method = replace(_plainly("max", DataType.INT32), finish=f"{kind}_of_rank")
     return _reduce(target, method, method, source, axes)
 
 

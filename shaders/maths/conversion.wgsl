@@ -3,15 +3,13 @@
 fn f16_to_f32(bits: u32) -> f32 { return unpack2x16float(bits).x; }
 
 // Rounds to the nearest float16, and gives its bits.
-// It works in integers, because WGSL leaves pack2x16float's rounding direction and overflow open.
+// WGSL leaves pack2x16float's rounding direction and overflow open.
 fn f32_to_f16(x: f32) -> u32 {
     let m = magnitude(x);
     let normal = min(shift_right_to_even(m - 0x38000000u, 13u), 0x7c00u);
-    var size = select(normal, 0u, m == 0u);
-    if ((m - 1u < 0x387fffffu) | is_nan(x)) {
-        let subnormal = shift_right_to_even((m & 0x7fffffu) | 0x800000u, clamp(126u - (m >> 23u), 14u, 26u));
-        size = select(subnormal, 0x7e00u | ((m >> 13u) & 0x3ffu), is_nan(x));
-    }
+    // The last bit of 0.5 is worth 2^-24, so the sum rounds a small number to a count of those.
+    let subnormal = bitcast<u32>(from_bits(m) + 0.5) - 0x3f000000u;
+    let size = select(select(normal, subnormal, m < 0x38800000u), 0x7e00u | ((m >> 13u) & 0x3ffu), is_nan(x));
     return (sign_bit(x) >> 16u) | size;
 }
 

@@ -1,4 +1,4 @@
-// What reductions combine: keys for finding an extreme's place, and the totals of a subgroup.
+// What reductions combine: keys and ranks for finding extremes, and the totals of a subgroup.
 
 // Keys whose greatest belongs to the greatest, or the least, value. NaN counts as either extreme.
 fn max_key_f32(x: f32) -> u32 { return select(sort_key_f32(x), 0xffffffffu, is_nan(x)); }
@@ -7,6 +7,15 @@ fn min_key_f32(x: f32) -> u32 { return select(~sort_key_f32(x), 0xffffffffu, is_
 fn max_key_{{T}}(x: {{T}}) -> u32 { return sort_key_{{T}}(x); }
 fn min_key_{{T}}(x: {{T}}) -> u32 { return ~sort_key_{{T}}(x); }
 {% endfor %}
+
+// A rank is an integer that stands for one float, and is greatest for the extreme. So a reduction
+// takes one instruction an element, and loses neither NaN nor subnormals. The subtraction moves
+// the infinity that changes nothing to the least integer, and the NaNs beyond it to the top.
+fn in_order(bits: i32) -> i32 { return bits ^ i32(u32(bits >> 31u) >> 1u); }
+fn max_rank_f32(x: f32) -> i32 { return in_order(bitcast<i32>(x)) - 0x7fffff; }
+fn min_rank_f32(x: f32) -> i32 { return max_rank_f32(neg_f32(x)); }
+fn max_of_rank(rank: i32) -> f32 { return bitcast<f32>(in_order(rank + 0x7fffff)); }
+fn min_of_rank(rank: i32) -> f32 { return neg_f32(max_of_rank(rank)); }
 
 // A key and its place as one 64-bit number. Of equal keys, the one at the first place is greatest.
 fn placed_key(key: u32, place: u32) -> vec2u { return vec2u(~place, key); }
@@ -23,13 +32,6 @@ fn subgroup_plain_mul_f32(x: f32) -> f32 { return subgroupMul(x); }
 fn subgroup_plain_add_f32(x: f32) -> f32 {
     return select(subgroupAdd(x), x, subgroupAll(bitcast<u32>(x) == 0x80000000u));
 }
-// The built-ins lose NaN and subnormals, so they get keys, and then the bits of those that won.
-{% for name in ["max", "min"] %}
-fn subgroup_{{name}}_f32(x: f32) -> f32 {
-    let key = {{name}}_key_f32(x);
-    return bitcast<f32>(subgroupMax(select(0u, bitcast<u32>(x), key == subgroupMax(key))));
-}
-{% endfor %}
 fn subgroup_max_u64(x: vec2u) -> vec2u {
     let high = subgroupMax(x.y);
     return vec2u(subgroupMax(select(0u, x.x, x.y == high)), high);

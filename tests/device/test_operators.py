@@ -15,7 +15,9 @@ from tests.device.checks import (
     scales,
     seeded,
     seeds,
+    ulp,
 )
+from tests.graphs import call, graph_on
 from webnn_server.app.conformance.generator.builders import draw_call
 from webnn_server.app.errors import InvalidError
 from webnn_server.app.graph.model import as_list
@@ -109,3 +111,12 @@ def test_an_empty_operand_is_computed_or_refused_with_a_reason(engine, name):
             else:
                 wanted -= 1
                 assert_matches_reference(engine, graph, feeds)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64"])
+def test_slices_of_whole_vec4s_are_scattered_four_elements_at_a_time(engine, dtype):
+    x, new = (np.arange(n * 12).astype(dtype).reshape(n, 2, 6) for n in (5, 3))
+    arrays = {"x": x, "at": np.int32([[-1], [2], [0]]), "new": new + 100}
+    graph, feeds = graph_on(arrays, call("scatterND", "y", input="x", indices="at", updates="new"))
+    assert [step.kernel.name for step in engine.plan(graph).steps] == ["map", "map"]
+    assert_matches_reference(engine, graph, feeds, ulp(0))

@@ -60,7 +60,7 @@ def test_shared_rows_are_exact(shares_rows, name, dtype, length):
 def edge_rows(length):
     x = np.zeros((7, length), np.float32)
     x[0] = -0.0
-    x[1, [5, length - 1]] = np.nan
+    x[1, [5, length - 1]] = -np.nan, np.nan
     x[2, [length - 2, 9]] = 1e-45, -1e-45
     x[3], x[4] = np.inf, -np.inf
     x[5, 3::7], x[5, 4::5] = 2, -2
@@ -72,6 +72,13 @@ def edge_rows(length):
 def test_shared_rows_keep_nan_subnormals_and_range(shares_rows, name):
     graph, feeds = graph_on({"x": edge_rows(260)}, along_rows(name))
     assert_matches_reference(shares_rows, graph, feeds, ulp(4 if name == "reduceMean" else 0))
+
+
+@pytest.mark.parametrize("name", ["reduceMax", "reduceMin"])
+def test_any_nan_is_the_extreme_and_the_neutral_infinity_is_not(engine, name):
+    nans = np.uint32([0x7F800001, 0x7FFFFFFF, 0xFF800001, 0xFFFFFFFF]).view(np.float32)
+    x = np.stack([np.full(4, np.inf, np.float32), nans, np.full(4, -np.inf, np.float32)], 1)
+    assert np.array_equal(bits(compute(engine, {"x": x}, along_rows(name))["y"]), bits(nans))
 
 
 def test_a_shared_sum_of_negative_zeros_is_negative(shares_rows):
