@@ -13,9 +13,10 @@ from webnn_server.ops.ir.nodes import (
     StageInput,
     Value,
 )
-from webnn_server.ops.ir.views import fill, flipped, narrow, reshape
+from webnn_server.ops.ir.views import fill, flipped, narrow, reshape, stored, underlying
 from webnn_server.ops.schedules.factors import DEPTH_RANK, Placed, place_left, place_right
 from webnn_server.ops.schedules.reduction import reduce_axes
+from webnn_server.ops.schedules.rows import NormalizedRow
 from webnn_server.ops.schedules.tiling import (
     ProductShape,
     choose_split,
@@ -24,7 +25,7 @@ from webnn_server.ops.schedules.tiling import (
     panel_vec4s,
 )
 from webnn_server.ops.shapes import broadcast_shapes
-from webnn_server.ops.sizes import is_multiple, same
+from webnn_server.ops.sizes import is_below, is_multiple, same
 from webnn_server.ops.tensor import DataType, Shape
 from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
@@ -32,6 +33,8 @@ from webnn_server.shaders.target import Target
 # Shaders are written for at least these ranks, so that most products share them.
 USUAL_BATCH_RANK = 2
 USUAL_ROW_RANK = 3
+# A product with fewer columns computes the norm before it: on a software driver, and on a GPU.
+MOST_NORMALIZING_COLUMNS = 1 << 11, 1 << 15
 SETUP_DEPTH = 2  # starting and storing a tile takes as long as this many vec4s of depth
 
 
@@ -56,9 +59,25 @@ def _batch_dimensions(operand: Placed, batch: Shape) -> list[StridedDimension]:
     ]
 
 
+def _norm_to_take(target: Target, row: Value, right: Placed, columns: int) -> NormalizedRow | None:
+    """Return the norm that gives the single row of a product, if its kernel should compute that."""
+    norm = underlying(row)
+    if not isinstance(norm, NormalizedRow) or not right.is_stored:
+        return None
+    # Every workgroup repeats the norm, which only a GPU does side by side.
+    most_columns = MOST_NORMALIZING_COLUMNS[is_staged(target)]
+    bindings = 3 + sum(
+        target.segments(x.buffer_bytes) for x in (right.buffer, *right.tables.values())
+    )
+    return norm if is_below(columns, most_columns) and bindings <= target.max_bindings else None
+
+
 def _tiled_product(target: Target, a: Value, b: Value, batch: Shape, large_epilogue: int) -> Value:
     rows, columns, batches = a.shape[-2], b.shape[-1], math.prod(batch)
-    left, right = place_left(a), place_right(target, b, rows)
+    right = place_right(target, b, rows)
+    norm = _norm_to_take(target, a, right, columns) if same(batches * rows, 1) else None
+    left = place_left(reshape(stored(norm.row), a.shape) if norm else a)
+    factors = {"unnormalized" if norm else "a": left.buffer, "b": right.buffer, **right.tables}
     depth, vec4s = ceil_div(a.shape[-1], 4), ceil_div(columns, 4)
     *outer_depth, (inner_depth, _) = left.axes[-1]
     run = math.gcd(inner_depth // 4, right.parameters["block_depth"]) if right.decoding else 1
@@ -85,10 +104,8 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape, large_epilo
     stage = Stage(
         tiling.template,
         threads=splits * tiles * tiling.workgroup_size,
-        reads={
-            name: StageInput(value, as_vec4=True)
-            for name, value in {"a": left.buffer, "b": right.buffer, **right.tables}.items()
-        },
+        reads={name: StageInput(value, as_vec4=True) for name, value in factors.items()}
+        | (norm.reads() if norm else {}),
         stores="vec4<f32>",
         parameters={
             "rows": rows,
@@ -123,6 +140,8 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape, large_epilo
             "walks_windows": is_windowed or not is_specialised,
             "panel_vec4s": usual_panel if fixes_panel else None,
             "prefetches": prefetches,
+            "normalizes": norm is not None,
+            "is_one_subgroup": is_one_subgroup,
             "fuses": tiling.fuses,
             "straddles": tiling.straddles,
             "decoding": right.decoding,

@@ -4,8 +4,16 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from webnn_server.ops.ir.nodes import MAX_ELEMENTS, Computed, Stage, StageInput, Value, View
-from webnn_server.ops.ir.views import broadcast, fill, is_plain_view, narrow, reshape
+from webnn_server.ops.ir.nodes import (
+    MAX_ELEMENTS,
+    Computed,
+    Literal,
+    Stage,
+    StageInput,
+    Value,
+    View,
+)
+from webnn_server.ops.ir.views import broadcast, fill, is_plain_view, narrow, reshape, stored
 from webnn_server.ops.schedules.reduction import scaled
 from webnn_server.ops.sizes import is_below, is_multiple, larger, same, smaller
 from webnn_server.ops.tensor import DataType
@@ -110,6 +118,24 @@ def softmax_rows(target: Target, x: Value, axis: int) -> Value:
     return Computed(DataType.FLOAT32, x.shape, [stage])
 
 
+class NormalizedRow(Computed):
+    """The root-mean-square norm of a single row, which a product may compute for itself."""
+
+    def __init__(self, row: Value, gain: Value, epsilon: float, stage: Stage) -> None:
+        super().__init__(DataType.FLOAT32, row.shape, [stage])
+        self.row, self._gain, self._epsilon = row, gain, epsilon
+
+    def reads(self) -> dict[str, StageInput]:
+        """Return what `normalized_row.wgsl` reads besides the row."""
+        gain = self._gain if isinstance(self._gain, Literal) else stored(self._gain)
+        epsilon = scaled(self._epsilon)
+        epsilon.origin = self.origin  # so that the product's kernel names the norm's operators
+        return {
+            "gain": StageInput(broadcast(gain, self.shape), as_vec4=True),
+            "epsilon": StageInput(epsilon),
+        }
+
+
 def normalize_rows(
     target: Target,
     x: Value,
@@ -126,9 +152,14 @@ def normalize_rows(
     Return the result and the input, which with `keeps_input` is a copy that the same kernel stores.
     """
     vectors = {"gain": scale or fill(x.data_type, 1), "bias": bias or fill(x.data_type, -0.0)}
+    length = math.prod(x.shape[first_axis:])
+    is_lone = not is_centered and bias is None and same(x.size, length) and is_multiple(length, 4)
+    keeps_input = keeps_input and not is_lone  # the product before it stores the sum instead
     options = {"is_centered": is_centered, "keeps_input": keeps_input}
     scalars = {"epsilon": scaled(epsilon)}
     stage = _by_rows(target, "normalize", x, first_axis, vectors, scalars, None, **options)
+    if is_lone:
+        return NormalizedRow(x, vectors["gain"], epsilon, stage), x
     if not keeps_input:
         return Computed(DataType.FLOAT32, x.shape, [stage]), x
     both = Computed(DataType.FLOAT32, (2, x.size), [stage])

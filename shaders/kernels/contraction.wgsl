@@ -30,6 +30,9 @@ fn added_up(first: u32, stride: u32, count: u32) -> vec4f {
 }
 {% endmacro %}
 {% block declarations %}
+{% if normalizes %}
+{% include "kernels/normalized_row.wgsl" %}
+{% endif %}
 {{ offset_function("a_batch", "batch", "a_batch_stride", batch_rank) }}
 {{ offset_function("b_batch", "batch", "b_batch_stride", batch_rank) }}
 {{ offset_function("a_row", "row", "a_row_stride", row_rank) }}
@@ -113,5 +116,8 @@ fn decode(words: vec4u, place: u32, block: Block) -> vec4f {
     let b_start = params.b_offset + b_batch(batch);
     let first_column = panel * {{ tile_vec4s }}u;
     let out_row = matrix * params.rows;
+{% if normalizes %}
+    measure_row(lane);
+{% endif %}
 {% block product %}{% endblock %}
 {% endblock %}

@@ -89,3 +89,26 @@ def test_an_epilogue_keeps_to_the_bindings(either_engine):
         run(either_engine, graph, w.feeds, target=target),
         run(either_engine, graph, w.feeds, fuse=False),
     )
+
+
+@pytest.mark.parametrize("epsilon", [0, 1e-5])
+@pytest.mark.parametrize("depth", [8, 1100])
+def test_a_product_of_one_row_computes_its_norm_at_any_scale(either_engine, depth, epsilon):
+    w = Writer(np.random.default_rng(0))
+    x = w.noise(1, depth)
+    mean = w.reduceMean(input=w.mul(a=x, b=x), options={"axes": [1], "keepDimensions": True})
+    normal = w.div(a=x, b=w.sqrt(input=w.add(a=mean, b=w.scalar(epsilon))))
+    gain, weight = w.noise(depth), w.noise(depth, COLUMNS)
+    graph = w.finish(w.matmul(a=w.mul(a=normal, b=gain), b=weight))
+    plan = compile_graph(graph, either_engine.target)
+    assert {"reduceMean", "matmul"} <= {each.name for each in plan.steps[-1].operators}
+    usual, gains, weights = (w.feeds[name].array for name in (x, gain, weight))
+    first = np.arange(depth) == 0
+    scaled = (usual * np.float32(scale) for scale in (1, 1e-30, 1e-20, 1e20, 5e37, 0))
+    for row in (*scaled, *(np.where(first, odd, usual) for odd in (1e30, np.inf, np.nan))):
+        feeds = w.feeds | {x: replace(w.feeds[x], array=row)}
+        (got,) = run(either_engine, graph, feeds, plan=plan).values()
+        with np.errstate(all="ignore"):
+            exact = row.astype(float) / np.sqrt(np.mean(row.astype(float) ** 2) + epsilon) * gains
+        allowed = 2e-6 * np.nan_to_num(np.abs(exact) @ np.abs(weights)).max()
+        np.testing.assert_allclose(got.array, exact @ weights, rtol=0, atol=allowed)
