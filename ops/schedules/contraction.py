@@ -34,7 +34,7 @@ from webnn_server.shaders.target import Target
 USUAL_BATCH_RANK = 2
 USUAL_ROW_RANK = 3
 # A product with fewer columns computes the norm before it: on a software driver, and on a GPU.
-MOST_NORMALIZING_COLUMNS = 1 << 11, 1 << 15
+MOST_NORMALIZING_COLUMNS = 1 << 12, 1 << 15
 SETUP_DEPTH = 2  # starting and storing a tile takes as long as this many vec4s of depth
 
 

@@ -53,7 +53,7 @@ def test_a_token_of_smollm2_takes_at_most_275(target, cached):
         compile_graph(smollm2(layers), TARGETS[target], step_sizes(cached)).dispatches
         for layers in (2, 3)
     )
-    assert three - two <= 8
+    assert three - two <= 7
     assert two + (SMOLLM2_LAYERS - 2) * (three - two) + EMBEDDING_DISPATCHES <= 275
 
 

@@ -43,6 +43,17 @@ def four_bit_products(rows=(1, 131)):
     return net.finish(*products), net.feeds
 
 
+def _gated_unit(rows):
+    """A norm, two products of it as one, and their gate as its epilogue."""
+    net = Net()
+    x, across = net.input((rows, 128)), {"axes": [1], "keepDimensions": True}
+    mean = net.call("reduceMean", input=net.call("mul", a=x, b=x), options=across)
+    normal = net.call("div", a=x, b=net.call("sqrt", input=mean))
+    weights = (net.blocked_rows("uint4", 128, 40, scales=(2**-7, 2**-8)) for _ in range(2))
+    gate, up = (net.call("matmul", a=normal, b=weight) for weight in weights)
+    return net.finish(net.call("mul", a=net.call("relu", input=gate), b=up)), net.feeds
+
+
 def _attention(rows, keys):
     return _on(
         call("matmul", "scores", a="query", b="key"),
@@ -94,6 +105,7 @@ def _rounding_graphs():
     yield _on(call("softmax", "y", input="x", axis=1), x=(9, 260))
     yield _on(call("layerNormalization", "y", input="x"), x=(9, 260))
     yield _on(call("softmax", "y", input="x", axis=1), x=(2, 5001))
+    yield from map(_gated_unit, (1, 20))
     yield _causal_attention(tokens=150)
     yield _attention(rows=17, keys=33)
     yield _attention(rows=1, keys=301)
