@@ -159,6 +159,7 @@ def _workgroup_tiling(rows: int, length: int, width_vec4s: int) -> _Tiling:
 def _keys_in_split(keys: int, wanted_splits: int, usual: int, longest: int) -> int:
     if keys <= MOST_UNSPLIT_KEYS:
         return MOST_UNSPLIT_KEYS
+    wanted_splits = min(wanted_splits, ceil_div(keys, MOST_UNSPLIT_KEYS))  # each stores its sums
     splits = min(max(wanted_splits, ceil_div(keys, usual)), MOST_SPLITS)
     return min(ceil_div(keys, splits * SPLIT_UNIT) * SPLIT_UNIT, longest)
 
