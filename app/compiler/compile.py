@@ -37,7 +37,7 @@ from webnn_server.ops.sizes import (
     smaller,
     typical,
 )
-from webnn_server.shaders.kernel import Binding, KernelWriter
+from webnn_server.shaders.kernel import Binding, Kernel, KernelWriter
 from webnn_server.shaders.target import Target
 
 # Sizes written into a shader make it faster, but it is then shared less. That pays only for
@@ -224,6 +224,7 @@ def compile_graph(
     max_values: int = MAX_VALUES,
     max_tensor_bytes: int = NO_BYTE_LIMIT,
     check_wanted: Callable[[], None] = lambda: None,
+    on_kernel: Callable[[Kernel], None] = lambda _: None,
 ) -> Plan:
     """Compile a graph into a plan for a target.
 
@@ -232,11 +233,13 @@ def compile_graph(
     them. If it holds a capacity that `find_caches` names, those caches grow in place.
 
     With `fuse` off, no pattern fires and every result is stored, which tests compare against.
-    `check_wanted` is called all along, and stops the work by raising.
+    `check_wanted` is called all along, and stops the work by raising. `on_kernel` gets each kernel
+    as soon as it is written.
     """
     attempt = partial(
         _compile, graph, target, sizes or {}, fuse, max_values, max_tensor_bytes, check_wanted
     )
+    attempt = partial(attempt, on_kernel=on_kernel)
     try:
         return attempt(attends=True)
     except TooLargeError as error:
@@ -264,6 +267,7 @@ def _compile(
     check_wanted: Callable[[], None],
     *,
     attends: bool,
+    on_kernel: Callable[[Kernel], None],
 ) -> Plan:
     groups = find_caches(graph)
     caches = {name: group for name, group in groups.items() if fuse and name in sizes}
@@ -296,9 +300,10 @@ def _compile(
         check_wanted()
         epilogue = epilogues.get(value)
         stages = (epilogue.stage,) if epilogue else _stages(value)
-        (setup if value.is_constant else steps).extend(
-            writer.write(value, stage, epilogue) for stage in stages
-        )
+        for stage in stages:
+            step = writer.write(value, stage, epilogue)
+            (setup if value.is_constant else steps).append(step)
+            on_kernel(step.kernel)
 
     buffers = with_contents(_describe_buffers(numbers, lowered, steps), setup, graph.constants)
     lifetimes = _lifetimes(buffers, steps)

@@ -1,6 +1,7 @@
 """Compiling plans, and holding graphs and plans to the limits."""
 
 import threading
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from time import monotonic
 from weakref import WeakValueDictionary
@@ -12,13 +13,18 @@ from webnn_server.app.engine.headroom import Headroom
 from webnn_server.app.engine.metrics import Metrics
 from webnn_server.app.engine.slots import Slots
 from webnn_server.app.errors import TooLargeError
+from webnn_server.app.graph.collector import collecting_rarely
 from webnn_server.app.graph.inference import spell_sizes
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.settings import Limits
 from webnn_server.ops.sizes import Sizes
+from webnn_server.shaders.kernel import Kernel
 from webnn_server.shaders.target import Target
 
 _COMPILES_PER_CLIENT = 4
+# A graph with fewer operators is planned in less time than a shader takes.
+_LEAST_OVERLAPPED_OPERATORS = 200
+_MOST_EARLY_SHADERS = 32
 
 
 class Planner:
@@ -55,11 +61,24 @@ class Planner:
         count, path = len(graph.nodes), ("operators",)
         self._limits.require("max_operators", count, "the graph has {} operators", path)
 
-    def compile(self, graph: Graph, sizes: Sizes | None = None) -> Plan:
+    def early_shaders_allowed(self, graph: Graph) -> int:
+        """Return how many shaders the device may compile while the graph is still being planned.
+
+        They are few, since the plan may yet be refused, and they displace others' in the cache.
+        """
+        is_slow = len(graph.nodes) >= _LEAST_OVERLAPPED_OPERATORS
+        return min(_MOST_EARLY_SHADERS, self._limits.max_pipelines // 16) if is_slow else 0
+
+    def compile(
+        self,
+        graph: Graph,
+        sizes: Sizes | None = None,
+        on_kernel: Callable[[Kernel], None] = lambda _: None,
+    ) -> Plan:
         """Compile a graph, unless it is past a limit. It is slow: call it from a worker thread."""
         limits, started = self._limits, monotonic()
         self.check_length(graph)
-        with self.slot():
+        with self.slot(), collecting_rarely():
             plan = compile_graph(
                 graph,
                 self.target,
@@ -67,6 +86,7 @@ class Planner:
                 max_values=limits.max_primitives,
                 max_tensor_bytes=self.max_tensor_bytes,
                 check_wanted=self.checkpoint,
+                on_kernel=on_kernel,
             )
         CALLER.get().seconds["compile"] += monotonic() - started
         self._metrics.compile_seconds.observe(monotonic() - started)

@@ -13,13 +13,14 @@ import wgpu
 from webnn_server.app.compiler.plan import Plan
 from webnn_server.app.engine.batcher import Batcher
 from webnn_server.app.engine.call import Call
+from webnn_server.app.engine.early_shaders import EarlyShaders
 from webnn_server.app.engine.metrics import Metrics
 from webnn_server.app.engine.model import Model, StoredModel
 from webnn_server.app.engine.planner import Planner
 from webnn_server.app.engine.residency import Residency
 from webnn_server.app.engine.scheduler import Scheduler
 from webnn_server.app.graph.feeds import sizes_read
-from webnn_server.app.graph.model import Cut
+from webnn_server.app.graph.model import Cut, Graph
 from webnn_server.app.runtime.device import Device
 from webnn_server.app.runtime.execution import Data, count_in, tensor_in
 from webnn_server.app.runtime.precompile import precompile
@@ -123,15 +124,30 @@ class Runner:
         self, model: Model, sizes: Sizes, admit: Callable[[Plan], None] | None
     ) -> Slices[Plan]:
         known = model.plans.find(sizes)  # the job that had the lock may have compiled it
-        plan = known or (
-            yield from self._scheduler.off_device(lambda: self._planner.compile(model.graph, sizes))
-        )
+        plan = known or (yield from self._compile_plan(model.graph, sizes))
         if admit:
             admit(plan)
         model.plans.add(plan)
         if isinstance(model, StoredModel) and not known:
             self._scheduler.in_background(lambda: model.on_new_plan(model))
         return plan
+
+    def _compile_plan(self, graph: Graph, sizes: Sizes) -> Slices[Plan]:
+        """Have a worker thread compile a plan, and meanwhile compile the shaders that it writes."""
+        early = EarlyShaders(self._planner.early_shaders_allowed(graph))
+        planning = self._scheduler.in_background(
+            lambda: self._planner.compile(graph, sizes, early.offer)
+        )
+        planning.add_done_callback(lambda _: early.close())
+        for arrival in early.arrivals:
+            yield arrival
+            if planning.done() or not (kernel := arrival.result()):
+                break
+            if self._device.pipelines.missing([kernel]):
+                self._metrics.cache.labels("pipelines", "miss").inc()
+                precompile(self._device, kernel)
+        yield planning
+        return planning.result()
 
     def _make_ready(self, model: Model, plan: Plan, *, keep_weights: bool) -> Slices[None]:
         """Compile the plan's shaders and load its weights, unless they are on the device."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -10,7 +11,7 @@ from pydantic import ValidationError
 
 from webnn_server.app.errors import InvalidError, Path, lookalike_hint, shown
 from webnn_server.app.graph.documents import OperatorDocument, explain
-from webnn_server.app.graph.inference import infer_node
+from webnn_server.app.graph.inference import Inference
 from webnn_server.app.graph.model import Node, as_list, message_prefix, resolve
 from webnn_server.app.graph.shape_values import ShapeValues
 from webnn_server.ops import OPERATORS
@@ -19,10 +20,11 @@ from webnn_server.ops.operator import Operator
 from webnn_server.ops.tensor import Descriptor
 
 
-def option_names(kind: type[Operator]) -> list[str]:
+@cache
+def option_names(kind: type[Operator]) -> tuple[str, ...]:
     """Return the keys that an operator's `options` may have."""
     fields = (field.alias or name for name, field in kind.model_fields.items())
-    return [name for name in (*kind.operands, *fields) if name not in kind.positional]
+    return tuple(name for name in (*kind.operands, *fields) if name not in kind.positional)
 
 
 def closest_operator(name: str) -> str | None:
@@ -139,6 +141,7 @@ class WrittenCall:
         defined: Mapping[str, Descriptor],
         values: ShapeValues,
         count: Callable[[str], None],
+        inference: Inference | None = None,
     ) -> tuple[Node, list[Descriptor]]:
         """Check the call against the operator's rules, and return its node and result types.
 
@@ -154,7 +157,9 @@ class WrittenCall:
             self.kind.check_operands(descriptors)
             context = {"data_type": first[0].data_type} if first else None
             operator = self.kind.model_validate(attributes, context=context)
-            return infer_node(Node(operator, operands, outputs), defined, values)
+            return (inference or Inference()).of_node(
+                Node(operator, operands, outputs), defined, values
+            )
         except ArgumentError as error:
             raise self.error(str(error), error.argument) from None
         except ValidationError as error:

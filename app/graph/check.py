@@ -6,13 +6,14 @@ from typing import Any
 
 from webnn_server.app.errors import InvalidError, lookalike_hint, shown, within
 from webnn_server.app.graph.calls import WrittenCall
+from webnn_server.app.graph.collector import collecting_rarely
 from webnn_server.app.graph.documents import (
     GraphDocument,
     OperandDocument,
     OperatorDocument,
     read_document,
 )
-from webnn_server.app.graph.inference import NO_BYTE_LIMIT, size_fault
+from webnn_server.app.graph.inference import NO_BYTE_LIMIT, Inference, size_fault
 from webnn_server.app.graph.model import Graph, Node, as_list
 from webnn_server.app.graph.readings import Readings
 from webnn_server.app.graph.safetensors import RawTensor
@@ -66,16 +67,22 @@ class GraphBuilder:
         self.readings = Readings(self.sizing, self.descriptors)
         read = self.readings.read if self.extensions else None
         self.values = ShapeValues(self.descriptors, self.constants, read)
+        self._inference = Inference()
+        self._sound: set[tuple[Descriptor, bool]] = set()  # the arguments that had no fault
 
     def _fault(self, name: str, descriptor: Descriptor, may_be_empty: bool = False) -> str | None:
         if name in self.descriptors:
             return f"{shown(name)} is defined twice"
+        if (descriptor, may_be_empty) in self._sound:
+            return None
         fault = descriptor_fault(
             descriptor,
             extensions=self.extensions,
             max_bytes=self.max_tensor_bytes,
             may_be_empty=may_be_empty,
         )
+        if not fault:
+            self._sound.add((descriptor, may_be_empty))
         return fault and f"{shown(name)} {fault}"
 
     def check_new(self, name: str, descriptor: Descriptor) -> None:
@@ -95,7 +102,9 @@ class GraphBuilder:
         call, names = WrittenCall.read(document), tuple(as_list(document.outputs))
         if call.kind.is_extension and not self.extensions:
             raise call.error(f"WebNN lacks this operator; {EXTENSION_HINT}", None, "name")
-        node, results = call.check(names, self.descriptors, self.values, self.readings.count)
+        node, results = call.check(
+            names, self.descriptors, self.values, self.readings.count, self._inference
+        )
         fewest = 1 if call.kind.name == "unique" else len(results)
         if not fewest <= len(names) <= len(results):
             count = " to ".join(map(str, sorted({fewest, len(results)})))
@@ -189,6 +198,7 @@ def check_counts(document: Any, limits: Limits) -> None:
             limits.require("max_operators", count, f"the graph has {{}} {member}", (member,))
 
 
+@collecting_rarely()
 def check_graph(
     document: Any,
     attached: Mapping[str, RawTensor] | None = None,

@@ -1,8 +1,9 @@
 """Infers a graph's shapes, both for all sizes while it is checked and for one call's sizes."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from webnn_server.app.errors import InvalidError, shown
 from webnn_server.app.graph.model import Graph, Node, as_keywords, as_list, message_prefix
@@ -32,25 +33,55 @@ def size_fault(descriptor: Descriptor, max_bytes: float) -> str | None:
     return None
 
 
-def infer_node(
-    node: Node, descriptors: Mapping[str, Descriptor], values: ShapeValues
-) -> tuple[Node, list[Descriptor]]:
-    """Check one node, and return it with the descriptors of its results.
+def _spelled(value: Any) -> Hashable:
+    """Return a key for an operator's field or a size, which tells 1.0 from 1 and -0.0 from 0.0."""
+    if isinstance(value, tuple | list):
+        return tuple(map(_spelled, value))
+    return repr(value) if isinstance(value, float) else value
 
-    A node that takes sizes as operands gains its static twin. Raises `ArgumentError`.
+
+class Inference:
+    """Infers the nodes of one graph, and works out only once what its layers repeat.
+
+    A `Size` is a key by its identity, so looking one up records no guard.
     """
-    operator = node.operator
-    if operator.size_operands:
+
+    def __init__(self) -> None:
+        self._inferred: dict[Hashable, tuple[Operator, list[Descriptor]]] = {}
+        self._faults: dict[tuple[Descriptor, float], str | None] = {}
+
+    def size_fault(self, descriptor: Descriptor, max_bytes: float) -> str | None:
+        if (key := (descriptor, max_bytes)) not in self._faults:
+            self._faults[key] = size_fault(descriptor, max_bytes)
+        return self._faults[key]
+
+    def of_node(
+        self, node: Node, descriptors: Mapping[str, Descriptor], values: ShapeValues
+    ) -> tuple[Node, list[Descriptor]]:
+        """Check one node, and return it with the descriptors of its results.
+
+        A node that takes sizes as operands gains its static twin. Raises `ArgumentError`.
+        """
+        operator, has_twin = node.operator, bool(node.operator.size_operands)
         sizes = {
             argument: values.of(name, argument).ravel().tolist()
             for argument, name in node.operands.items()
             if argument in operator.size_operands and isinstance(name, str)
         }
-        twin = operator.twin(descriptors[node.operand_names[0]].data_type, **as_keywords(sizes))
-        operands = {key: name for key, name in node.operands.items() if key in twin.operands}
-        node = replace(node, twin=Node(twin, operands, node.outputs))
-    results = node.static.operator.infer(**node.static.arguments(descriptors.__getitem__))
-    return node, as_list(results)
+        given = tuple(map(descriptors.__getitem__, node.operand_names))
+        fields = [value for name, value in vars(operator).items() if name != "label"]
+        key = type(operator), tuple(node.operands), given, _spelled([*fields, *sizes.values()])
+        if known := self._inferred.get(key):
+            twin = known[0].model_copy(update={"label": operator.label}) if has_twin else operator
+        else:
+            twin = operator.twin(given[0].data_type, **as_keywords(sizes)) if has_twin else operator
+        if has_twin:
+            operands = {key: name for key, name in node.operands.items() if key in twin.operands}
+            node = replace(node, twin=Node(twin, operands, node.outputs))
+        if not known:
+            results = twin.infer(**node.static.arguments(descriptors.__getitem__))
+            known = self._inferred[key] = twin, as_list(results)
+        return node, known[1]
 
 
 def spell_sizes(sizes: Sizes) -> str:
@@ -81,19 +112,20 @@ def _infer_all(
         if fault := size_fault(descriptor, max_bytes):
             message = f"the input {shown(name)} {fault}{spell_sizes(sizes)}"
             raise InvalidError(message, ("inputs", name))
-    descriptors = {**graph.descriptors, **inputs}
+    descriptors, inference = {**graph.descriptors, **inputs}, Inference()
 
     def infer(index: int, values: ShapeValues) -> Node:
         check_wanted()
         given = graph.nodes[index]
         try:
-            node, results = infer_node(given, descriptors, values)
+            node, results = inference.of_node(given, descriptors, values)
             for name, result in zip(node.outputs, results, strict=False):
                 # An inner result may never be stored: see `require_results_fit`.
-                if fault := size_fault(result, max_bytes if name in graph.outputs else math.inf):
+                most = max_bytes if name in graph.outputs else math.inf
+                if fault := inference.size_fault(result, most):
                     raise ArgumentError(f"the output {shown(name)} {fault}")
                 shape = tuple(map(trace.settled, result.shape)) if trace else result.shape
-                descriptors[name] = replace(result, shape=shape)
+                descriptors[name] = Descriptor(result.data_type, shape, result.counted_axis)
         except ArgumentError as error:
             raise call_refusal(given.operator, index, error, sizes) from None
         values.add(node)
@@ -119,9 +151,10 @@ def require_results_fit(
 
     The compiler passes the nodes that its patterns leave, so attention's scores are exempt.
     """
+    inference = Inference()
     for index, node in nodes:
         for name in node.outputs:
-            if fault := size_fault(graph.descriptors[name], max_bytes):
+            if fault := inference.size_fault(graph.descriptors[name], max_bytes):
                 operator = graph.nodes[index].operator
                 prefix = message_prefix(operator.name, operator.label)
                 message = f"{prefix}the output {shown(name)} {fault}{spell_sizes(sizes)}"

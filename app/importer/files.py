@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import numpy_helper
 
 from webnn_server.app.errors import UnreadableError, shown
+from webnn_server.app.store.files import map_file
 from webnn_server.ops.tensor import Array
 
 # Where external data comes from: the model's own path, to look beside it, or the content of the
@@ -28,11 +29,17 @@ _MISTAKES = (
 )
 
 
+def _content(path: Path) -> bytes | memoryview:
+    """Map a file, which spares a copy of all its weights, or read it if it is a pipe."""
+    with path.open("rb") as file:
+        return memoryview(map_file(file)) if path.is_file() else file.read()
+
+
 def load_model(source: Path | memoryview) -> onnx.ModelProto:
     """Parse an ONNX file. Its external data is not read until the conversion needs it."""
     model, called = onnx.ModelProto(), source if isinstance(source, Path) else "the file"
     try:
-        content = source.read_bytes() if isinstance(source, Path) else source
+        content = _content(source) if isinstance(source, Path) else source
         model.ParseFromString(content)
     except OSError as error:
         raise UnreadableError(f"cannot read {called}: {error.strerror}") from None

@@ -9,6 +9,7 @@ from pathlib import Path
 import onnx
 
 from webnn_server.app.errors import InvalidError, shown
+from webnn_server.app.graph.collector import collecting_rarely
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.importer import standard
 from webnn_server.app.importer.branches import ForkError
@@ -39,6 +40,7 @@ def import_file(
     return convert_model(load_model(path), choices or Choices(), path, progress)
 
 
+@collecting_rarely()
 def convert_model(
     model: onnx.ModelProto,
     choices: Choices,

@@ -59,6 +59,7 @@ class Device:
         self.handle = adapter.handle.request_device_sync(required_features=wanted)
         self.has_timestamps = "timestamp-query" in features
         self.pipelines = Pipelines(self.handle, max_pipelines)
+        self._rehearse_write()
         self.target = Target(
             variants,
             self._subgroup_size() if adapter.is_software and "subgroup" in features else None,
@@ -71,6 +72,12 @@ class Device:
             has_subgroups="subgroup" in features,
             rounds_correctly=adapter.name.startswith("llvmpipe"),
         )
+
+    def _rehearse_write(self) -> None:
+        """Write once. wgpu's first write parses C declarations, which would delay a first call."""
+        buffer = self.create_buffer(16)
+        self.write(buffer, bytes(16))
+        self.destroy_buffer(buffer)
 
     def _subgroup_size(self) -> int | None:
         """Measure the subgroup size with a shader, or return None if no tile suits it.

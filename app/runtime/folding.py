@@ -8,6 +8,7 @@ from webnn_server.app.compiler.plan import Plan
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.runtime.bindings import Buffers, Parameters, submit
 from webnn_server.app.runtime.device import Device
+from webnn_server.app.runtime.native import Dispatch
 from webnn_server.app.runtime.slices import Slices, SubmitSlicer, Task
 
 # Wait for the device whenever this much is waiting to be freed.
@@ -34,6 +35,18 @@ def fold(
                 device.write_tensor(made[number], data[name])
         return made[number]
 
+    # Steps go to the device in batches, since an upload has to wait for all that was submitted.
+    batch: list[Dispatch] = []
+    spent: list[int] = []  # the buffers that no step after the batch needs
+
+    def run_batch() -> None:
+        if batch:
+            submit(device, batch)
+        for number in spent:
+            device.destroy_buffer(made.pop(number))
+        batch.clear()
+        spent.clear()
+
     parameters = Parameters(device, [step.kernel for step in steps])
     slicer = SubmitSlicer(device)
     slight_work = slicer.most_in_one_submit
@@ -43,21 +56,24 @@ def fold(
         for at, step in enumerate(steps):
             buffers = {number: given.get(number) or create(number) for number in step.buffers}
             pipeline, group = device.pipelines.get(step.kernel), parameters.bind(at, buffers)
-            dispatches = [(pipeline, group, parameters.grids[at])]
+            dispatch = pipeline, group, parameters.grids[at]
             task = Task.of(parameters, at, step, plan.evaluate)
             if task.work > slight_work:
-                yield from slicer.run([task], dispatches)
+                run_batch()
+                yield from slicer.run([task], [dispatch])
             else:
-                submit(device, dispatches)
+                batch.append(dispatch)
             work += task.work
             for number in step.buffers:
                 if last_use[number] == at and plan.buffers[number].role == "setup":
                     freed += made[number].size
-                    device.destroy_buffer(made.pop(number))
+                    spent.append(number)
             if freed > _BATCH_BYTES or work > slight_work:
+                run_batch()
                 device.wait()
                 freed = work = 0
                 yield None
+        run_batch()
         for number in wanted:
             create(number)
         return {number: made.pop(number) for number in wanted}

@@ -16,7 +16,7 @@ from tests.service.support import (
 )
 from webnn_server.app.engine import planner, runner
 from webnn_server.app.engine.callers import CALLER
-from webnn_server.ops.unary import Unary
+from webnn_server.app.graph.inference import Inference
 
 FUNCTIONS = ("abs", "neg", "floor", "ceil", "sign", "relu", "sqrt")
 
@@ -87,7 +87,7 @@ def test_a_compile_stops_when_its_client_has_gone(serve, monkeypatch, path, modu
 )
 def test_a_check_stops_when_its_client_has_gone(serve, monkeypatch, route, passes):
     """A graph with named dimensions is gone through several times before it is lowered."""
-    client, length, inferred, infer = serve(), 20, [], Unary.infer
+    client, length, inferred, infer = serve(), 20, [], Inference.of_node
     steps = [call("neg", f"v{at + 1}", input=f"v{at}") for at in range(length)]
     graph = document({"v0": operand("float32", ["n"], [4, 4])}, *steps, outputs=[f"v{length}"])
     path, body = route, json.dumps(graph).encode()
@@ -99,7 +99,7 @@ def test_a_check_stops_when_its_client_has_gone(serve, monkeypatch, route, passe
         wait_until(lambda: len(inferred) <= passes * length or caller.is_gone)
         return infer(*arguments, **operands)
 
-    monkeypatch.setattr(Unary, "infer", once_gone)
+    monkeypatch.setattr(Inference, "of_node", once_gone)
     with begin_post(client.base_url, path, len(body), body):
         wait_until(lambda: len(inferred) > passes * length)
     wait_until(lambda: not client.services.ledger.total.requests)

@@ -176,21 +176,27 @@ def gather_in_blocks(
     table, axis, along = _constant(data, "data"), quantize_axis % data.rank, gather_axis % data.rank
     zeros: Array | int
     if data.data_type is DataType.UINT8:
-        table, data_type = _unpacked(table, bits), _narrow_type(bits)
+        shape, data_type = (*table.shape[:-1], table.shape[-1] * 8 // bits), _narrow_type(bits)
         zeros = (
             _packed_zero_points(zero_points, bits, *scales.shape) if zero_points else 1 << bits - 1
         )
     else:
         require(data.data_type.bits == bits == 4, f"its data is {data.dtype}, and bits is {bits}")
-        data_type = data.data_type
+        shape, data_type = table.shape, data.data_type
         zeros = _constant(zero_points, "zero_points") if zero_points else 0
     # This is MatMulNBits' spelling, so a tied embedding and its product share one constant.
-    levels = _from_levels(site.draft, data_type, _in_blocks(table, axis, block_size))
+    is_packed = data.data_type is DataType.UINT8
+    if is_packed and table.size and shape[axis] % block_size == 0:  # its bytes serve as they are
+        blocks = replace_axis(shape, axis, shape[axis] // block_size, block_size)
+        levels = _from_bytes(site.draft, table, bits, blocks)
+    else:
+        table = _unpacked(table, bits) if is_packed else table
+        levels = _from_levels(site.draft, data_type, _in_blocks(table, axis, block_size))
     blocked = _scales_per_block(scales, *replace_axis(levels.shape, axis + 1, 1))
     weight = _decoded(levels, blocked, zeros)
-    whole = weight.reshape(*replace_axis(table.shape, axis, -1)).narrow(axis, 0, table.shape[axis])
+    whole = weight.reshape(*replace_axis(shape, axis, -1)).narrow(axis, 0, shape[axis])
     rows = emit("gather", whole, indices, axis=along)
-    count = table.shape[along]
+    count = shape[along]
     is_outside = emit("logicalOr", indices < -count, indices > count - 1)
     is_outside = is_outside.reshape(*indices.shape, *[1] * (data.rank - 1 - along))
     return where(is_outside, 0, rows).cast(scales.data_type)
