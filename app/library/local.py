@@ -27,6 +27,8 @@ from webnn_server.app.settings import read_settings
 _SWEEP_SECONDS = 5
 _CANCEL_CHECK_SECONDS = 0.05
 _STARTING = threading.Lock()
+# A cancelled dispatch leaves its error on its outputs, with a message meant for a server's log.
+_STOPPED = "the dispatch into this tensor was interrupted; dispatch again"
 
 
 def _sweep(engine: Engine) -> None:
@@ -77,7 +79,10 @@ class LocalTransport:
             raise ContextLostError(error.detail) from None
         for reply in replies:
             if refusal := reply.header.get("error"):
-                refusal["message"] = _with_variables(refusal["message"])
+                was_stopped = refusal["status"] == GoneError.status
+                refusal["message"] = (
+                    _STOPPED if was_stopped else _with_variables(refusal["message"])
+                )
         return replies
 
     def _advance(self, waiting: deque[Frame], cancellation: Cancellation) -> list[Reply]:

@@ -202,7 +202,8 @@ def test_a_compute_names_the_outputs_that_it_wants(context, spy):
     assert [x["outputs"] for x in spy.headers if x["op"] == "compute"] == [["z"]]
 
 
-def test_in_this_process_an_interrupt_stops_the_work_itself(request):
+@pytest.mark.parametrize("method", ["compute", "dispatch"])
+def test_in_this_process_an_interrupt_stops_the_work_itself(request, method):
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     with ml.create_context() as context:
@@ -216,9 +217,16 @@ def test_in_this_process_an_interrupt_stops_the_work_itself(request):
             wait_until(lambda: scheduler.running_seconds() > 0.2)
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
+        given, result = (context.create_tensor("float32", [2048, 2048]) for _ in range(2))
         threading.Thread(target=interrupt).start()
-        with pytest.raises(KeyboardInterrupt):
-            endless.compute({"x": np.zeros((2048, 2048), np.float32)}, keep=["y"])
+        if method == "compute":
+            with pytest.raises(KeyboardInterrupt):
+                endless.compute({"x": np.zeros((2048, 2048), np.float32)}, keep=["y"])
+        else:
+            with pytest.raises(KeyboardInterrupt):
+                context.dispatch(endless, {"x": given}, {"y": result})
+            with pytest.raises(ml.WebNNError, match="was interrupted; dispatch again"):
+                context.read_tensor(result)
         assert context.create_tensor("int32", [2]) and not scheduler.running_seconds()
         assert negation(context).compute({"x": [3, 4]})["y"].tolist() == [-3, -4]
         assert context._link.transport._timeline._calls.count == 1
