@@ -83,6 +83,22 @@ def test_joint_weights_stay_narrow_and_serve_every_row_count(kind, variants):
     assert len(contents) == 1
 
 
+def test_products_that_are_outputs_share_the_packing_of_those_that_are_not(engine):
+    """Q, K and V are outputs of the graph that a batch shares."""
+
+    def packing(are_outputs):
+        net = Net()
+        weights = [WEIGHTS["4-bit rows"](net, columns) for columns in (136, 40)]
+        x = net.input((3, DEPTH))
+        results = [net.call("matmul", a=x, b=weight) for weight in weights]
+        graph = net.finish(*(y if are_outputs else net.call("neg", input=y) for y in results))
+        assert_matches_reference(engine, graph, net.feeds, ulp(0))
+        buffers = compile_graph(graph, engine.target).buffers.values()
+        return {buffer.content for buffer in buffers if buffer.role == "constant"}
+
+    assert packing(are_outputs=True) == packing(are_outputs=False)
+
+
 def test_a_weight_with_another_reader_is_not_joined():
     net = Net()
     shared, other = (WEIGHTS["4-bit rows"](net, 2048) for _ in range(2))

@@ -1,6 +1,7 @@
 """Matches products of one input with several weights, such as Q, K and V, and makes them one.
 
-The weights are joined when the graph loads. Each column is still the sum that it was.
+The weights are joined when the graph loads. Whether they are does not depend on the sizes, or on
+which results are outputs, so that all of a model's plans and its batches share one packing.
 """
 
 from collections import defaultdict
@@ -100,7 +101,6 @@ class _Finder:
             len(shape) == 2
             and is_fixed(*shape)
             and all(size and size % 4 == 0 for size in shape)
-            and node.outputs[0] not in self._flow.outputs
             and self._decoding(weight) is not None
             and self._has_one_use(weight)
         )
