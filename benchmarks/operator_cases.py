@@ -331,9 +331,12 @@ def _quantization(new: Operands) -> Recipe:
     step = np.full((1, 1), 0.125)
     scale = new.typed(step) if is_float else _tensor(step, "float32")
     zero = _tensor([[128]], "uint8") if is_float else new.typed([[0]])
-    twin = Onnx(new.onnx_name, x, scale.array.reshape(()), zero.array.reshape(()))
+    twin = Onnx(
+        new.onnx_name, x, *(Tensor(t.data_type, t.array.reshape(())) for t in (scale, zero))
+    )
     arguments = {"input": x, "scale": scale, "zeroPoint": zero}
-    return Recipe(arguments, twin, constants=["scale", "zeroPoint"])
+    is_weight = new.data_type.bits == 4  # the peer cannot be fed such an array
+    return Recipe(arguments, twin, constants=["scale", "zeroPoint", *["input"] * is_weight])
 
 
 def _recurrent(new: Operands, batch: int, narrowing: int = 4) -> Recipe:
@@ -432,6 +435,13 @@ def _rule(new: Operands) -> Recipe:
     return Recipe({"input": x, **limits}, None)
 
 
+def _initializer(given: Tensor | Array, name: str) -> onnx.TensorProto:
+    if isinstance(given, Tensor) and given.data_type.bits == 4:  # NumPy holds these as bytes
+        code = getattr(onnx.TensorProto, given.data_type.name)
+        return helper.make_tensor(name, code, given.array.shape, bytes(given.to_bytes()), raw=True)
+    return numpy_helper.from_array(given.array if isinstance(given, Tensor) else given, name)
+
+
 @dataclass(frozen=True)
 class Case:
     operator: str
@@ -486,8 +496,7 @@ class Case:
                     given.array.view(bool) if name in self._recipe.booleans else given.array
                 )
                 return name
-            array = given.array if isinstance(given, Tensor) else given
-            constants.append(numpy_helper.from_array(array, f"constant{len(constants)}"))
+            constants.append(_initializer(given, f"constant{len(constants)}"))
             return constants[-1].name
 
         def add(node: Onnx) -> list[str]:
