@@ -7,7 +7,7 @@ the real speed of each shader has been measured.
 
 from collections.abc import Mapping
 
-from webnn_server.ops.ir.nodes import Call, Computed, Stage, Update, Value, View
+from webnn_server.ops.ir.nodes import Computed, FunctionCall, Stage, Update, Value, View
 from webnn_server.ops.sizes import larger
 from webnn_server.shaders import library
 from webnn_server.shaders.counting import ceil_div
@@ -31,14 +31,14 @@ def instructions(value: Value) -> int:
     """Estimate the instructions in a value's own code, without those of its inputs."""
     if isinstance(value, View):  # a division takes each dimension but the first out of an index
         return _DIVISION_COST * max(len(value.layout.dimensions) - 1, 0)
-    if isinstance(value, Call) and value.function:
+    if isinstance(value, FunctionCall) and value.function:
         return max(library.cost(value.function), _LOOP_COST * library.loops(value.function))
     return 0
 
 
 def compile_cost(value: Value) -> int:
     """Estimate what a value adds to its kernel's compile time, in instructions."""
-    is_wide_call = isinstance(value, Call) and value.data_type.bits == 64
+    is_wide_call = isinstance(value, FunctionCall) and value.data_type.bits == 64
     return max(instructions(value), _LEAST_64_BIT_COST * is_wide_call)
 
 

@@ -12,7 +12,15 @@ from typing import NamedTuple
 from webnn_server.app.compiler.costs import ACCESS_WORK, call_work
 from webnn_server.app.compiler.epilogues import Epilogue
 from webnn_server.ops.ir.layout import Layout, StridedDimension
-from webnn_server.ops.ir.nodes import Call, Given, Literal, Position, StageInput, Value, View
+from webnn_server.ops.ir.nodes import (
+    FunctionCall,
+    Given,
+    Literal,
+    Position,
+    StageInput,
+    Value,
+    View,
+)
 from webnn_server.ops.sizes import is_fixed, is_multiple, same
 from webnn_server.ops.tensor import DataType
 from webnn_server.shaders import library
@@ -260,11 +268,11 @@ class ExpressionWriter:
         """Return whether a value is computed from an element's position, as in padding and
         resampling.
         """
-        while isinstance(value, View | Call) and value.inputs[0] not in self._buffers:
+        while isinstance(value, View | FunctionCall) and value.inputs[0] not in self._buffers:
             value = value.inputs[0]
         return isinstance(value, Position)
 
-    def _call(self, value: Call, index: _Index) -> str:
+    def _call(self, value: FunctionCall, index: _Index) -> str:
         if len(value.inputs) == 2 and isinstance(last := value.inputs[1], Literal):
             is_size = last.data_type is DataType.UINT32 and self._is_place(value)
             if is_size or value.function == "div_u32":  # as indices are divided
@@ -293,7 +301,7 @@ class ExpressionWriter:
             return self._flat(index)
         if isinstance(value, View):
             return self._element(value.source, self._source_index(value, index))
-        assert isinstance(value, Call)
+        assert isinstance(value, FunctionCall)
         return self._call(value, index)
 
     def _element(self, value: Value, index: _Index) -> str:

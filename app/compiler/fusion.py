@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from webnn_server.app.compiler.costs import MAX_KERNEL_COST, compile_cost, instructions
 from webnn_server.app.compiler.epilogues import Epilogue, find_epilogue, takes_from_pairs
-from webnn_server.ops.ir.nodes import Call, Computed, Literal, Position, Value, View
+from webnn_server.ops.ir.nodes import Computed, FunctionCall, Literal, Position, Value, View
 from webnn_server.ops.sizes import is_fixed, quotient, typical
 from webnn_server.shaders import library
 from webnn_server.shaders.target import Target
@@ -79,7 +79,11 @@ def _reachable(outputs: Iterable[Value]) -> list[Value]:
 
 
 def _loops(value: Value) -> bool:
-    return isinstance(value, Call) and value.function is not None and library.loops(value.function)
+    return (
+        isinstance(value, FunctionCall)
+        and value.function is not None
+        and library.loops(value.function)
+    )
 
 
 def _unfold(values: list[Value]) -> set[Value]:
@@ -150,7 +154,7 @@ class _Fuser:
             return False
         if isinstance(value, View):
             return not value.coordinates and bulk.nodes <= 2 * TRIVIAL_NODES
-        if isinstance(value, Call):
+        if isinstance(value, FunctionCall):
             is_cheap = instructions(value) <= TRIVIAL_COST and bulk.nodes <= TRIVIAL_NODES
             # A function of constant data is folded instead. But a narrow tensor that fits the
             # bindings may not once it is widened, so fewer bindings always win.

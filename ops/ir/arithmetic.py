@@ -2,7 +2,7 @@
 
 from functools import reduce
 
-from webnn_server.ops.ir.nodes import Call, Literal, Value, View
+from webnn_server.ops.ir.nodes import FunctionCall, Literal, Value, View
 from webnn_server.ops.ir.views import broadcast, fill, is_plain_view, remap, reshape
 from webnn_server.ops.shapes import broadcast_shapes
 from webnn_server.ops.sizes import same, same_shape
@@ -30,8 +30,8 @@ def invoke(function: str | None, data_type: DataType, *arguments: Value) -> Valu
         back = lead.layout.inverse() if same(lead.size, lead.source.size) else None
         if back is not None:
             inputs = [remap(value, lead.source.shape, back) for value in inputs]
-            return remap(Call(data_type, function, inputs), shape, lead.layout)
-    return Call(data_type, function, inputs)
+            return remap(FunctionCall(data_type, function, inputs), shape, lead.layout)
+    return FunctionCall(data_type, function, inputs)
 
 
 def call(name: str, first: Value, *rest: Value | float, result: DataType | None = None) -> Value:
@@ -87,7 +87,7 @@ def reinterpret(x: Value, data_type: DataType) -> Value:
 
 def copy(x: Value) -> Value:
     """Return a new value in row-major order, whatever lies beneath."""
-    return reshape(Call(x.data_type, None, [x]), x.shape)
+    return reshape(FunctionCall(x.data_type, None, [x]), x.shape)
 
 
 def as_words(x: Value) -> Value:

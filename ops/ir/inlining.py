@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import NamedTuple
 
-from webnn_server.ops.ir.nodes import Call, Given, Literal, Value, View
+from webnn_server.ops.ir.nodes import FunctionCall, Given, Literal, Value, View
 from webnn_server.ops.ir.views import is_plain_view, remap
 from webnn_server.shaders import library
 
@@ -18,7 +18,7 @@ class Inlined(NamedTuple):
     leaves: list[Value]  # what it reads, each in its shape
 
 
-def inline(whole: Value, enters: Callable[[Call, Value], bool]) -> Inlined:
+def inline(whole: Value, enters: Callable[[FunctionCall, Value], bool]) -> Inlined:
     """Copy the last calls of an expression for one kernel, with every view moved down to their
     operands.
 
@@ -28,7 +28,7 @@ def inline(whole: Value, enters: Callable[[Call, Value], bool]) -> Inlined:
     leaves: list[Value] = []
     calls = 0
 
-    def may_enter(call: Call) -> bool:
+    def may_enter(call: FunctionCall) -> bool:
         loops = call.function is not None and library.loops(call.function)
         return calls < MOST_CALLS and not (call.must_store or loops)
 
@@ -39,12 +39,14 @@ def inline(whole: Value, enters: Callable[[Call, Value], bool]) -> Inlined:
         if isinstance(value, Given):
             return Given(whole.shape)
         placed = reduce(lambda x, view: remap(x, view.shape, view.layout), views, value)
-        if isinstance(value, Call) and (
+        if isinstance(value, FunctionCall) and (
             value.must_fuse or (may_enter(value) and enters(value, placed))
         ):
             calls += 1
             function = _PLAIN.get(value.function or "", value.function)
-            copied = Call(value.data_type, function, [visit(x, views) for x in value.inputs])
+            copied = FunctionCall(
+                value.data_type, function, [visit(x, views) for x in value.inputs]
+            )
             copied.must_fuse = True
             return copied
         if not isinstance(placed, Literal):

@@ -118,7 +118,7 @@ class Given(Value):
         self.is_constant, self.must_fuse, self.data_bytes = False, True, 0
 
 
-class Call(Value):
+class FunctionCall(Value):
     """A maths library function of same-shaped values. No function means the bits unchanged."""
 
     def __init__(self, data_type: DataType, function: str | None, inputs: Sequence[Value]) -> None:

@@ -5,7 +5,16 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from webnn_server.ops.ir.inlining import Inlined, inline
-from webnn_server.ops.ir.nodes import Call, Computed, Given, Literal, Stage, StageInput, Value, View
+from webnn_server.ops.ir.nodes import (
+    Computed,
+    FunctionCall,
+    Given,
+    Literal,
+    Stage,
+    StageInput,
+    Value,
+    View,
+)
 from webnn_server.ops.ir.views import (
     broadcast,
     fill,
@@ -73,7 +82,7 @@ def fits_registers(target: Target, *head_sizes: int) -> bool:
 
 
 def _is_rescaling(call: Value) -> bool:
-    if not isinstance(call, Call):
+    if not isinstance(call, FunctionCall):
         return False
     if call.function == "f32_to_f16":
         return _is_rescaling(call.inputs[0])
@@ -112,7 +121,7 @@ def _scores(target: Target, adjusted: Value) -> Inlined:
     linearly with the length are stored.
     """
 
-    def is_square(_: Call, placed: Value) -> bool:
+    def is_square(_: FunctionCall, placed: Value) -> bool:
         return _varies(placed, _ROW_AXIS) and _varies(placed, _KEY_AXIS)
 
     inlined = inline(adjusted, is_square)

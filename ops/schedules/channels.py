@@ -8,7 +8,7 @@ import math
 
 from webnn_server.ops.ir.arithmetic import choose, test
 from webnn_server.ops.ir.layout import Layout
-from webnn_server.ops.ir.nodes import Call, Literal, Value, View
+from webnn_server.ops.ir.nodes import FunctionCall, Literal, Value, View
 from webnn_server.ops.ir.views import (
     broadcast,
     coordinate,
@@ -53,9 +53,11 @@ class _Widener:
         if vector := self._rows_of(value, 0, self._channels):
             padded = pad_to_multiple(reshape(vector, (self._channels,)), {0: 4})
             return broadcast(stored(padded), shape)
-        if isinstance(value, Call) and not value.must_store and self._calls < _MOST_CALLS:
+        if isinstance(value, FunctionCall) and not value.must_store and self._calls < _MOST_CALLS:
             self._calls += 1
-            call = Call(value.data_type, value.function, [self.widen(x) for x in value.inputs])
+            call = FunctionCall(
+                value.data_type, value.function, [self.widen(x) for x in value.inputs]
+            )
             call.origin = value.origin
             return call
         return pad_to_multiple(reshape(value, (self._pixels, self._channels)), {1: 4})

@@ -11,8 +11,8 @@ from webnn_server.ops.ir.arithmetic import add, as_words, call, choose, copy, in
 from webnn_server.ops.ir.layout import Layout, StridedDimension, contiguous_strides
 from webnn_server.ops.ir.nodes import (
     SMALL_CONSTANT_BYTES,
-    Call,
     Computed,
+    FunctionCall,
     Literal,
     Source,
     Value,
@@ -270,7 +270,7 @@ def place_right(target: Target, b: Value, rows: int) -> Placed:
     Products that reach one value by the same views and casts share its packing.
     """
     root, route = b, []
-    while isinstance(root, View | Call) and len(root.inputs) == 1:
+    while isinstance(root, View | FunctionCall) and len(root.inputs) == 1:
         step = root.layout if isinstance(root, View) else root.function
         route.append((root.data_type, root.shape, step))
         root = root.inputs[0]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from webnn_server.ops.ir.arithmetic import as_words, reinterpret
-from webnn_server.ops.ir.nodes import Call, Computed, Literal, Source, Value, View
+from webnn_server.ops.ir.nodes import Computed, FunctionCall, Literal, Source, Value, View
 from webnn_server.ops.ir.views import (
     broadcast,
     crop,
@@ -65,10 +65,10 @@ def _joined_data(target: Target, parts: Sequence[Value], alternates: bool) -> Va
     return reshape(repeated, (depth, columns))
 
 
-def _call_behind(value: Value) -> Call | None:
+def _call_behind(value: Value) -> FunctionCall | None:
     while isinstance(value, View) and not value.coordinates:
         value = value.source
-    return value if isinstance(value, Call) else None
+    return value if isinstance(value, FunctionCall) else None
 
 
 def joined(
@@ -96,5 +96,5 @@ def joined(
                 if not (each := joined(target, group, alternates=alternates, calls=calls - 1)):
                     return None
                 inputs.append(each)
-            return Call(first.data_type, call.function, inputs)
+            return FunctionCall(first.data_type, call.function, inputs)
     return _joined_data(target, weights, alternates)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from webnn_server.ops.ir.arithmetic import call, cast, copy, mul, sub, widen
-from webnn_server.ops.ir.nodes import Call, Literal, Value, View
+from webnn_server.ops.ir.nodes import FunctionCall, Literal, Value, View
 from webnn_server.ops.ir.views import remap
 from webnn_server.ops.tensor import DataType
 
@@ -39,7 +39,7 @@ def arguments_of(value: Value, *functions: str | None) -> list[Value]:
     while isinstance(value, View) and not value.coordinates:
         views.append(value)
         value = value.source
-    if not isinstance(value, Call) or value.function not in functions:
+    if not isinstance(value, FunctionCall) or value.function not in functions:
         return []
     arguments = list(value.inputs)
     for view in reversed(views):

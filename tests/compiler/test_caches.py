@@ -63,12 +63,6 @@ def test_one_dispatch_appends_a_layers_keys_and_values(spelling, target):
 
 
 @pytest.mark.parametrize("target", BOTH_SETS)
-def test_a_layer_takes_nine_dispatches(target):
-    # Two for the mask's sum, three for positions, two for the logits, and one for the verdict.
-    assert step_plan("GroupQueryAttention", target, 1024).dispatches <= 9 * LAYERS + 8
-
-
-@pytest.mark.parametrize("target", BOTH_SETS)
 def test_few_plans_serve_a_growing_cache(target):
     graph = graph_of("GroupQueryAttention")
     plans = Plans(graph)

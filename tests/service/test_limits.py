@@ -86,11 +86,13 @@ def summed(count, size):
 
 
 def recurrent(steps):
+    """A gru that resets before its product, which takes several kernels for each step."""
     inputs = {
         "x": operand("float32", [steps, 1, 1], 1),
         "w": operand("float32", [1, 3, 1], 1),
     }
     arguments = {"input": "x", "weight": "w", "recurrentWeight": "w"}
+    arguments["options"] = {"resetAfter": False}
     return document(inputs, call("gru", ["y"], **arguments, steps=steps, hiddenSize=1))
 
 
