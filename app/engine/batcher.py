@@ -127,11 +127,18 @@ class Batcher:
         return model.batching
 
     def _member_plan(self, call: Call, plan: Plan) -> Plan | None:
-        """Return the plan for a call's own part, if that is loaded and the call is short."""
+        """Return the plan for a call's own part, if that is loaded and would hold up nobody.
+
+        A long call may join only if it has few rows, and what it cannot share is short.
+        """
         model = call.model
-        if not (model.program.is_short(plan) or _is_light(model, plan)):
+        most = model.program.most_in_one_submit(plan)
+        is_long = plan.work > most
+        if is_long and not _is_light(model, plan):
             return None
         part = self._loaded_plan(model, self._batching(model).member, call.sizes)
+        if part and is_long and part.work > most:
+            return None
         # The call's buffers were placed for `plan`, so the same caches must grow in place.
         return part if part and part.appended_outputs == plan.appended_outputs else None
 

@@ -77,9 +77,9 @@ class Program:
             executable.destroy()
             self._weights.release(executable.weights.values())
 
-    def is_short(self, plan: Plan) -> bool:
-        """Tell whether a loaded plan is known to fit in one submit at its sizes."""
-        return plan.work <= self._executables[plan.trace].slicer.most_in_one_submit
+    def most_in_one_submit(self, plan: Plan) -> float:
+        """Return how much of a loaded plan's work is known to fit in one submit."""
+        return self._executables[plan.trace].slicer.most_in_one_submit
 
     def new_run(
         self, plan: Plan, feeds: Tensors, ports: Buffers, wanted: Collection[int], lane: int = 0

@@ -7,8 +7,14 @@ import numpy as np
 import pytest
 
 import webnn_server as ml
+from tests.device.test_independent_rows import batches, together
+from tests.device.writer import Writer
 from tests.graphs import call, document, operand
 from tests.service.support import device_held, sample, upload, wait_until
+from webnn_server.app.engine.callers import Caller
+from webnn_server.app.graph.tensors import Tensor
+from webnn_server.app.runtime.program import Program
+from webnn_server.ops.tensor import DataType
 
 WIDTH = 64
 WEIGHT = np.random.default_rng(0).integers(-9, 9, (WIDTH, WIDTH))
@@ -79,3 +85,21 @@ def test_a_lone_call_neither_waits_nor_compiles_for_company(serve):
         assert all(compute(WEIGHT[:2]) == (WEIGHT[:2] @ WEIGHT).ravel().tolist() for _ in range(5))
     assert sample(client, "webnn_compile_seconds_count") == compiles
     assert sample(client, "webnn_batch_size_sum") == sample(client, "webnn_batch_size_count") == 6
+
+
+def ones(*shape):
+    return Tensor(DataType.FLOAT32, np.ones(shape, np.float32))
+
+
+def test_a_call_with_one_row_but_much_other_work_runs_alone(engine, monkeypatch):
+    monkeypatch.setattr(Program, "most_in_one_submit", lambda *_: 2e7)  # whatever the machine
+    w = Writer(np.random.default_rng(0), x=[1, WIDTH], z=["n", 1])
+    pairs = w.sin(input=w.add(a="z", b=w.transpose(input="z")))
+    graph = w.finish(w.matmul(a="x", b=w.weight(WIDTH, WIDTH)), w.reduceMax(input=pairs))
+    feeds = [{"x": ones(1, WIDTH), "z": ones(n, 1)} for n in (8, 1200, 8)]
+    with engine.holding(graph) as model:
+        for _ in range(8):  # enough for every plan of a batch to be compiled
+            before = batches(engine)
+            calls = together(engine, model, feeds, [Caller() for _ in feeds])
+            assert all(each.result().results for each in calls)
+    assert batches(engine) - before == 2
