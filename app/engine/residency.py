@@ -2,7 +2,6 @@
 
 from collections import OrderedDict
 from collections.abc import Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager
 
 from webnn_server.app.engine.headroom import Headroom
@@ -31,7 +30,6 @@ class Residency:
         self._stored: OrderedDict[Program, bool] = OrderedDict()
         self._long_jobs = self._reserved_bytes = 0
         self._waiting: list[object] = []
-        self._changed: Future[None] = Future()
         self._evictions = metrics.cache.labels("graphs", "eviction")
         gauge = metrics.gauge
         gauge("device_bytes", "Live device memory.", lambda: device.live_bytes)
@@ -68,12 +66,11 @@ class Residency:
         try:
             # Long jobs enter in order, or a stream of them could keep a larger one out for ever.
             while self._long_jobs and (
-                not self._can_free(size) or (is_long and self._waiting[0] is not ticket)
+                (is_long and self._waiting[0] is not ticket) or not self._can_free(size)
             ):
-                yield self._changed
+                yield None  # look again after their next slices: any job may free memory
         finally:
             self._waiting.remove(ticket)
-            self._wake_waiting()
         if not self._can_free(size):
             raise BusyError(
                 f"this needs {size:,} bytes of device memory, and open contexts hold too much of "
@@ -91,15 +88,9 @@ class Residency:
         finally:
             self._long_jobs -= 1
             self._reserved_bytes -= reserved_bytes
-            self._wake_waiting()
 
     def _count_listed(self) -> int:
         return sum(list(self._stored.values()))
-
-    def _wake_waiting(self) -> None:
-        if self._waiting:
-            changed, self._changed = self._changed, Future()
-            changed.set_result(None)
 
     def _shortfall(self, size: int) -> int:
         return self._device.live_bytes + self._reserved_bytes + size - self._limit

@@ -1,7 +1,9 @@
 """Long work runs in slices, between which others take their turns."""
 
 import json
+from concurrent.futures import wait
 from contextlib import closing, nullcontext
+from functools import partial
 
 import numpy as np
 import pytest
@@ -173,6 +175,25 @@ def test_a_call_waits_for_the_memory_that_a_paused_one_holds(all_work_is_long):
         for future in products.start(products.job(2048), products.job(1024), products.job(1025)):
             future.result()
         assert products.finished == [2048, 1024, 1025]
+
+
+@pytest.mark.parametrize("event", ["memory is freed", "its client goes"])
+def test_a_wait_for_memory_need_not_outlast_the_long_call(all_work_is_long, event):
+    with closing(Engine(variants="cpu", limits=Limits(max_device_bytes=2 << 20))) as engine:
+        products, waiter, ended = Products(engine), Caller(Client("waiter")), []
+        long = products.job(1024)
+        tensor = engine.submit(lambda: engine.device.create_buffer(1 << 20)).result()
+        free = partial(engine.device.destroy_buffer, tensor)
+        happening = one_slice(waiter.cancel if event == "its client goes" else free)
+
+        def waiting():
+            try:
+                yield from engine.residency.make_room(1 << 20)
+            finally:
+                ended.append(list(products.finished))
+
+        wait(products.start(long, waiting(), happening, callers=["a", waiter, "c"]))
+        assert ended == [[]] and products.finished == [1024]
 
 
 def test_paused_calls_hold_what_they_need_and_not_what_a_larger_one_left(
