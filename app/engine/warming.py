@@ -51,4 +51,6 @@ def warm(engine: Engine, catalog: Catalog, name: str) -> bool:
         # Each plan notes itself again. So one that crashes the driver cannot stop every start.
         store.keep_note(model.id, b"", SIZES_NOTE)
     warmed = [sizes for sizes in served if _warm_at(engine, model, sizes)]
+    if warmed:
+        model.on_new_plan(model)  # under a second name its plans are not new, and note nothing
     return bool(warmed) or any(_warm_at(engine, model, x) for x in plausible_sizes(model.graph))

@@ -160,6 +160,14 @@ def test_a_model_is_ready_for_the_sizes_that_it_served_before(serve, tmp_path):
     assert sample(client, "webnn_model_calls_total", model="m") == 3
 
 
+def test_a_model_with_two_names_keeps_its_note_of_sizes(serve, engine, tmp_path):
+    (file := tmp_path / "model").write_bytes(bundle(0, "rows"))
+    graph_id = upload(client := serve(engine), file.read_bytes())
+    client.services.catalog.store.keep_note(graph_id, b'[{"rows": 40}]', SIZES_NOTE)
+    client = serve(engine, model={"latest": file, "v1": file})
+    assert noted_sizes(client, graph_id) == [{"rows": 40}]
+
+
 @pytest.mark.parametrize("note", [b"[{", b"[1]", b'[{"rows": -1}, {"other": 2}, {"rows": "x"}]'])
 def test_a_damaged_note_of_sizes_does_not_stop_the_start(serve, engine, tmp_path, note):
     (file := tmp_path / "model").write_bytes(bundle(0, "rows"))
