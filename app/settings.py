@@ -101,7 +101,7 @@ class Limits(BaseModel):
         None, "Device memory in all. Default: 2/5 of the memory; 8GiB on a graphics card."
     )
     max_context_bytes: ByteCount | None = _setting(
-        None, "Device memory of one context or one graph. Default: half of all, and 4GiB if it can."
+        None, "Device memory of one context or one call. Default: half of all, raised toward 4GiB."
     )
     max_host_bytes: ByteCount = _by_memory(
         lambda memory: memory // 5,

@@ -81,6 +81,7 @@ DRIVERS = {"swiftshader": on_swiftshader, "llvmpipe": degraded_and_in_pieces}
 )
 def run(request, validation_log):
     """The slice on one driver, with every result checked."""
+    validation_log.write_text("")  # of an earlier test's planted hazard, or of Chromium's reports
     templates, get = {}, Pipelines.get
 
     def noted(pipelines, kernel):
@@ -120,7 +121,6 @@ def test_validation_reports_nothing_but_a_hazard(run, validation_log):
     assert run.validation_reports == ""
     write_twice_without_a_barrier()
     assert "SYNC-HAZARD-WRITE-AFTER-WRITE" in validation_log.read_text()
-    validation_log.write_text("")
 
 
 def assert_only_the_last_is_refused(compiler, templates, bad, words):
