@@ -39,5 +39,6 @@ def raw_context(client, origin=None):
         origin=origin,
         max_size=None,
         proxy=None,
+        open_timeout=None,
     ) as socket:
         yield RawContext(socket)
