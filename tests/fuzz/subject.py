@@ -3,12 +3,13 @@
 import tempfile
 import time
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 from fastapi.testclient import TestClient
 
 from webnn_server.app.api.application import create_app
 from webnn_server.app.graph import strict_json
+from webnn_server.app.runtime.precompile import precompile
 from webnn_server.app.settings import Settings
 
 # A graph may rightly take minutes, which would look like a hang. Larger ones are refused.
@@ -27,7 +28,8 @@ class CompileClock:
 
     def compile_shaders(self, plan, input_bytes):
         started = time.process_time()  # of all threads, and so the driver's too
-        engine().compile_shaders(plan)
+        for kernel in plan.shaders:
+            engine().submit(partial(precompile, engine().device, kernel)).result()
         spent = time.process_time() - started
         if spent > (allowed := self.allowance * (1 + input_bytes / 2000)):
             raise SlowCompileError(
