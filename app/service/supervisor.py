@@ -57,6 +57,9 @@ def _work(
     except KeyboardInterrupt:  # importing a --model can take minutes
         return
     app.state.sends_views = True
+    # glibc keeps freed memory only up to twice the largest block that it has seen freed. Show it a
+    # large one, or each of uvicorn's copies of a body's pieces would fault in new pages.
+    bytes(16 << 20)
     config = uvicorn.Config(
         app,
         ssl_certfile=settings.tls_cert,
