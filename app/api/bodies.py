@@ -18,7 +18,7 @@ from webnn_server.app.graph import safetensors, strict_json
 from webnn_server.app.graph.tensors import Tensor, spell
 from webnn_server.app.runtime.host_memory import host_buffer
 from webnn_server.app.store import Store, map_file
-from webnn_server.app.store.files import Content
+from webnn_server.app.store.files import Content, evict_pages
 
 BINARY = "application/octet-stream"
 JSON_LENGTH = "Inference-Header-Content-Length"  # under /v2, where tensors' bytes follow the JSON
@@ -87,12 +87,12 @@ async def _keep_evicting_pages(mapping: mmap.mmap) -> None:
     """
     while True:
         await asyncio.sleep(_EVICT_SECONDS)
-        mapping.madvise(mmap.MADV_DONTNEED)
+        evict_pages(mapping)
 
 
 def evict_pages_during_request(content: Content) -> None:
     """Keep a mapped bundle out of resident memory until the current request ends."""
-    if isinstance(content, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+    if isinstance(content, mmap.mmap):
         CALLER.get().on_exit.callback(asyncio.create_task(_keep_evicting_pages(content)).cancel)
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from webnn_server.app.compiler.caches import PASSING, Cache, CacheGroups, has_whole_words
 from webnn_server.app.compiler.patterns.dataflow import RESHAPES, Dataflow, StandIn, operand
 from webnn_server.app.errors import InvalidError
-from webnn_server.app.graph.model import Graph, Node, needed_for
+from webnn_server.app.graph.model import Graph, Node, needed_for, unused_name
 from webnn_server.ops.indexing import Gather
 from webnn_server.ops.ir.arithmetic import cast, test
 from webnn_server.ops.ir.nodes import Position, Value
@@ -230,9 +230,7 @@ def _rule_nodes(flow: Dataflow, appends: list[_Append]) -> Iterator[tuple[int, N
     distinct = {(x.deciders, id(flow.shape(x.cache.past)[x.cache.axis])): x for x in appends}
     for each in distinct.values():
         if each.deciders:
-            name = f"{each.result} is not appended"
-            while name in flow.descriptors:
-                name += "'"
+            name = unused_name(f"{each.result} is not appended", flow.descriptors)
             rule = RequireAppend.model_construct(
                 message="the new rows of a cache do not follow its old ones",
                 min_value=0,

@@ -5,7 +5,6 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 
 from webnn_server.app.compiler.appending import plan_growth
 from webnn_server.app.compiler.caches import find_caches, growing_lengths
@@ -236,17 +235,14 @@ def compile_graph(
     `check_wanted` is called all along, and stops the work by raising. `on_kernel` gets each kernel
     as soon as it is written.
     """
-    attempt = partial(
-        _compile, graph, target, sizes or {}, fuse, max_values, max_tensor_bytes, check_wanted
-    )
-    attempt = partial(attempt, on_kernel=on_kernel)
+    given = graph, target, sizes or {}, fuse, max_values, max_tensor_bytes, check_wanted, on_kernel
     try:
-        return attempt(attends=True)
+        return _compile(*given, attends=True)
     except TooLargeError as error:
         if not (fuse and _failed_at_matmul(graph, error)):
             raise
     # Attention binds all its operands at once, and pads its heads. Its operators may still fit.
-    return attempt(attends=False)
+    return _compile(*given, attends=False)
 
 
 def _failed_at_matmul(graph: Graph, error: TooLargeError) -> bool:
@@ -265,9 +261,9 @@ def _compile(
     max_values: int,
     max_tensor_bytes: int,
     check_wanted: Callable[[], None],
+    on_kernel: Callable[[Kernel], None],
     *,
     attends: bool,
-    on_kernel: Callable[[Kernel], None],
 ) -> Plan:
     groups = find_caches(graph)
     caches = {name: group for name, group in groups.items() if fuse and name in sizes}

@@ -4,7 +4,7 @@ Along such an axis, each row of the result depends only on the same row of the o
 calls can pool their rows for the operator, and a slice of its rows can be taken before it.
 """
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -95,9 +95,3 @@ def varying_operands(graph: Graph) -> set[str]:
         if is_source or not (varying.isdisjoint(node.operand_names) and has_fixed_fields(node)):
             varying.update(node.outputs)
     return varying
-
-
-def unused_name(wanted: str, names: Container[str]) -> str:
-    while wanted in names:
-        wanted += "'"
-    return wanted

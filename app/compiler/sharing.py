@@ -15,10 +15,9 @@ from webnn_server.app.compiler.rows import (
     RESHAPES,
     has_fixed_fields,
     independence,
-    unused_name,
     varying_operands,
 )
-from webnn_server.app.graph.model import Graph, Node, as_list, needed_for
+from webnn_server.app.graph.model import Graph, Node, as_list, needed_for, unused_name
 from webnn_server.app.graph.shape_values import ELEMENTWISE
 from webnn_server.ops.convolution import Convolution
 from webnn_server.ops.ir.nodes import Value

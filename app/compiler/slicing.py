@@ -7,8 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 
-from webnn_server.app.compiler.rows import RESHAPES, independence, unused_name, varying_operands
-from webnn_server.app.graph.model import Graph, Node
+from webnn_server.app.compiler.rows import RESHAPES, independence, varying_operands
+from webnn_server.app.graph.model import Graph, Node, unused_name
 from webnn_server.ops.matrix import Product
 from webnn_server.ops.movement import Reshape, Slice
 from webnn_server.ops.proposed import ShapeOf

@@ -10,6 +10,7 @@ from webnn_server.app.conformance.tolerances import tolerance_for
 from webnn_server.app.errors import InvalidError, Path, shown, within
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.documents import read_document
+from webnn_server.app.graph.model import unused_name
 from webnn_server.ops import OPERATORS
 from webnn_server.ops.parameters import UnsignedList
 
@@ -53,8 +54,7 @@ class _OperandTable:
         with within(*place):
             tensor = read_document(_LegacyTensor, written)
         name = name or tensor.name
-        while name in self.tensors:
-            name += "'"
+        name = unused_name(name, self.tensors)
         self.tensors[name], self.places[name] = tensor, place
         return name
 

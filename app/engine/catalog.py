@@ -17,7 +17,7 @@ from webnn_server.app.graph.bundle import read_bundle, write_bundle
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.store import Store, content_id
 from webnn_server.app.store.base import SIZES_NOTE, CorruptBundleError
-from webnn_server.app.store.files import Content
+from webnn_server.app.store.files import Content, evict_pages
 from webnn_server.app.store.names import NAME, unknown_name
 
 # Another replica may delete a graph. Asking the store on every compute would double a small one.
@@ -161,7 +161,7 @@ class Catalog:
                 graph = read_bundle(bundle, engine.max_tensor_bytes, engine.planner.checkpoint)
             model = self._new_model(graph_id, graph)
             model.bundle, model.version = bundle, version
-            model.shed_pages()
+            evict_pages(model.bundle)
             self._ids |= dict.fromkeys(self.store.names.of(graph_id), graph_id)
             self._cache(model)
             self._load_if_fixed(model)

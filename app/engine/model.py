@@ -1,6 +1,5 @@
 """A checked graph, with all that has been compiled and loaded for it."""
 
-import mmap
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from time import monotonic
@@ -98,8 +97,3 @@ class StoredModel(Model):
             known = replace(raw, digest=vars(constants[name]).get("digest"))
             constants[name] = known.to_tensor(name, constants[name].descriptor)
         self.bundle, self.plans.graph = bundle, replace(self.graph, constants=constants)
-
-    def shed_pages(self) -> None:
-        """Take the bundle's pages out of resident memory. They return if a plan needs them."""
-        if isinstance(self.bundle, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-            self.bundle.madvise(mmap.MADV_DONTNEED)

@@ -25,6 +25,7 @@ from webnn_server.app.runtime.device import Device
 from webnn_server.app.runtime.execution import Data, count_in, tensor_in
 from webnn_server.app.runtime.precompile import precompile
 from webnn_server.app.runtime.slices import Slices
+from webnn_server.app.store.files import evict_pages
 from webnn_server.ops.sizes import Sizes
 
 Carried = dict[str, wgpu.GPUBuffer]  # the operands that earlier parts of a call left for later ones
@@ -91,7 +92,7 @@ class Runner:
             yield from self.prepare(helper, sizes)
             self._residency.mark_used(helper.program, is_listed=False)
             if isinstance(model, StoredModel):
-                model.shed_pages()
+                evict_pages(model.bundle)
 
     def _find_plan(
         self, model: Model, sizes: Sizes, admit: Callable[[Plan], None] | None = None
@@ -165,7 +166,7 @@ class Runner:
             model.program.unload(but=model.plans)
             if isinstance(model, StoredModel):
                 self._metrics.cache.labels("graphs", "miss").inc()
-                model.shed_pages()
+                evict_pages(model.bundle)
 
     def _run_part(self, call: Call, carried: Carried) -> Slices[bool]:
         """Run the call's next part, and tell whether another follows."""

@@ -155,10 +155,8 @@ def require_results_fit(
     for index, node in nodes:
         for name in node.outputs:
             if fault := inference.size_fault(graph.descriptors[name], max_bytes):
-                operator = graph.nodes[index].operator
-                prefix = message_prefix(operator.name, operator.label)
-                message = f"{prefix}the output {shown(name)} {fault}{spell_sizes(sizes)}"
-                raise InvalidError(message, ("operators", graph.place_of(index)))
+                operator, reason = graph.nodes[index].operator, f"the output {shown(name)} {fault}"
+                raise call_refusal(operator, graph.place_of(index), reason, sizes)
 
 
 def with_sizes(

@@ -1,6 +1,6 @@
 """A graph that has passed every check."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, TypeVar
@@ -152,3 +152,10 @@ def needed_for(graph: Graph, nodes: Sequence[tuple[int, Node]]) -> list[tuple[in
             needed.update(node.operand_names)
             live.append((index, node))
     return live[::-1]
+
+
+def unused_name(wanted: str, taken: Container[str]) -> str:
+    """Return `wanted`, with as many primes after it as make it a new operand's name."""
+    while wanted in taken:
+        wanted += "'"
+    return wanted

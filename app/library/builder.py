@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from webnn_server.app.errors import shown
 from webnn_server.app.graph.check import GraphBuilder
 from webnn_server.app.graph.documents import InputDescriptorDocument, read_document
-from webnn_server.app.graph.model import Graph, Node, resolve
+from webnn_server.app.graph.model import Graph, Node, resolve, unused_name
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.library.context import MLContext
 from webnn_server.app.library.errors import InvalidError, translated
@@ -128,14 +128,12 @@ class MLGraphBuilder(Operators):
                 needed.update(node.operand_names, node.outputs)
                 nodes.append(node)
         names: dict[str, str] = {}
-        taken = set()
+        taken: set[str] = set()
         for internal in (*whole.inputs, *chosen, *whole.descriptors):
             if internal in needed and internal not in names:
                 name = self._input_names.get(internal) or chosen.get(internal, internal)
-                while name in taken:
-                    name += "'"
-                names[internal] = name
-                taken.add(name)
+                names[internal] = unused_name(name, taken)
+                taken.add(names[internal])
         return replace(
             whole,
             inputs={names[name]: x for name, x in whole.inputs.items() if name in needed},

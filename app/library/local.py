@@ -21,11 +21,11 @@ from webnn_server.app.engine.engine import Engine
 from webnn_server.app.errors import GoneError, ServiceError
 from webnn_server.app.graph.limits import support_limits
 from webnn_server.app.library.errors import ContextLostError, UnavailableError, translated
+from webnn_server.app.library.shielding import POLL_SECONDS
 from webnn_server.app.library.transport import Cancellation, Request
 from webnn_server.app.settings import read_settings
 
 _SWEEP_SECONDS = 5
-_CANCEL_CHECK_SECONDS = 0.05
 _STARTING = threading.Lock()
 # A cancelled dispatch leaves its error on its outputs, with a message meant for a server's log.
 _STOPPED = "the dispatch into this tensor was interrupted; dispatch again"
@@ -87,7 +87,7 @@ class LocalTransport:
 
     def _advance(self, waiting: deque[Frame], cancellation: Cancellation) -> list[Reply]:
         job = self._timeline.advance(waiting)
-        while not wait([job], _CANCEL_CHECK_SECONDS).done:
+        while not wait([job], POLL_SECONDS).done:
             if cancellation.of_call():
                 caller = CALLER.get()
                 CALLER.set(replace(caller))  # the context lives on, with the same totals

@@ -7,6 +7,7 @@ from webnn_server.app.errors import shown
 from webnn_server.app.graph.calls import WrittenCall
 from webnn_server.app.graph.check import GraphBuilder
 from webnn_server.app.graph.documents import OperatorDocument
+from webnn_server.app.graph.model import unused_name
 from webnn_server.app.library.errors import InvalidError, translated
 from webnn_server.app.library.shielding import run_shielded
 from webnn_server.app.library.values import (
@@ -49,9 +50,7 @@ class Recorder:
     _lock: threading.Lock  # change `_graph` only through `run_shielded` with this lock
 
     def _unused_name(self, wanted: str) -> str:
-        while wanted in self._graph.descriptors:
-            wanted += "'"
-        return wanted
+        return unused_name(wanted, self._graph.descriptors)
 
     def _name_of(self, operand: object, what: str) -> str:
         if not isinstance(operand, MLOperand):
