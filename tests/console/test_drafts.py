@@ -26,13 +26,9 @@ def choose(page, **option):
     page.get_by_label("Example").select_option(**option)
 
 
-def test_a_draft_outlasts_examples_reloads_the_reference_and_a_case(drafted):
+def test_a_draft_outlasts_examples_reloads_and_a_case(drafted):
     page = drafted
     page.reload()
-    expect(editor(page)).to_have_value(DRAFT)
-    page.get_by_role("link", name="API reference").click()
-    page.get_by_role("link", name="Back to the console").wait_for()
-    page.go_back()
     expect(editor(page)).to_have_value(DRAFT)
 
     choose(page, label="Broadcast max")

@@ -22,8 +22,10 @@ def test_status_shows_the_adapter_and_each_operators_limits(console, site):
 
 
 def test_the_api_reference_links_back(console):
-    page = console("status")
-    page.get_by_role("link", name="API reference").click()
+    status = console("status")
+    with status.expect_popup() as opened:
+        status.get_by_role("link", name="API reference").click()
+    page = opened.value
     page.get_by_text("/v1/compute").wait_for()
     page.get_by_role("link", name="Back to the console").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("Status")
