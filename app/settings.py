@@ -178,9 +178,22 @@ def _split_at(separator: str) -> BeforeValidator:
     return BeforeValidator(split)
 
 
+HUB_PREFIX = "hf:/"  # of a model's name; a `Path` keeps only one of the two slashes
+
+
 class ModelFile(NamedTuple):
     name: str
-    path: Path
+    source: str  # a path, or a name on the Hub
+
+
+def _anchored(source: str) -> str:
+    """Make a path absolute, since Ray's replicas have other working folders.
+
+    A name on the Hub stays as it is, and so does what may be one that lacks its prefix.
+    """
+    path = Path(os.path.expanduser(source))  # noqa: PTH111  # a shell leaves `NAME=~` alone
+    may_be_name = len(path.parts) > 1 and not os.path.lexists(path.parts[0])
+    return source if may_be_name or source.startswith(HUB_PREFIX) else str(path.absolute())
 
 
 def _model_files(given: Any) -> list[ModelFile]:
@@ -189,14 +202,13 @@ def _model_files(given: Any) -> list[ModelFile]:
         given = [f"{name}={path}" for name, path in given.items()]
     elif not isinstance(given, list | tuple):
         given = re.split(r",(?=[^,=/]*=)", str(given))
-    paths: dict[str, Path] = {}
+    paths: dict[str, str] = {}
     for item in given:
         pair = item if isinstance(item, tuple) else str(item).partition("=")[::2]
         name, text = (str(part).strip() for part in pair)
         if not (NAME.fullmatch(name) and text):
             raise ValueError(f"each should be NAME=PATH, where a name is {NAME_RULE}")
-        # A shell leaves the ~ after `NAME=` alone. Ray's replicas have other working folders.
-        path = Path(os.path.expanduser(text)).absolute()  # noqa: PTH111
+        path = _anchored(text)
         if paths.setdefault(name, path) != path:
             raise ValueError(f"the name {name} is given two files")
     return [ModelFile(*pair) for pair in paths.items()]
@@ -218,7 +230,7 @@ class Settings(BaseSettings, Limits):
         description="Where graphs are kept: a folder or an s3:// URL. Default: your data folder.",
     )
     model: Annotated[list[ModelFile], NoDecode, BeforeValidator(_model_files)] = _setting(
-        [], "An ONNX file or a bundle to store, and the name to serve it under."
+        [], "A name to serve, and its ONNX file, bundle or hf://OWNER/REPO[@REVISION]/FILE."
     )
     adapter: str | None = _setting(
         None, "Part of an adapter's name, or its #number, as `info` lists them."

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from webnn_server.app.cli.options import console
-from webnn_server.app.engine.imports import require_onnx
+from webnn_server.app.cli.options import MODEL_HELP, console
+from webnn_server.app.engine.sources import local_file, read_graph
 from webnn_server.app.errors import InvalidError, StorageError
 from webnn_server.app.graph.bundle import write_bundle
 from webnn_server.app.graph.model import Graph
@@ -33,7 +33,7 @@ def _write(graph: Graph, output: Path, progress: Callable[[str, int, int], None]
 
 
 def import_model(
-    model: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="An ONNX file.")],
+    model: Annotated[str, typer.Argument(help=MODEL_HELP)],
     output: Annotated[
         Path, typer.Option("--output", "-o", dir_okay=False, help="The bundle to write.")
     ],
@@ -60,14 +60,12 @@ def import_model(
     ] = None,
 ) -> None:
     """Convert an ONNX model to a bundle for POST /v1/graphs."""
-    require_onnx()
-    from webnn_server.app.importer.model import import_file
-
     choices = Choices.read(dim or [], set_ or [], result or [])
-    if output.exists() and output.samefile(model):
+    path = local_file(model)
+    if output.exists() and output.samefile(path):
         raise InvalidError(f"the bundle would replace the model, {model}; choose another -o")
     with shown_progress() as progress:
-        graph = import_file(model, choices, progress=progress)
+        graph = read_graph(path, choices, progress=progress)
         _write(graph, output, progress)
     megabytes = output.stat().st_size / 1e6
     console.print(f"{output}: {len(graph.nodes)} operators, {megabytes:.1f} MB", soft_wrap=True)

@@ -2,19 +2,17 @@
 
 from collections.abc import Callable
 from inspect import Parameter, Signature
-from pathlib import Path
 from typing import Annotated, Any, get_origin
 
 import typer
 from pydantic.fields import FieldInfo
 from rich.console import Console
 
-from webnn_server.app.graph import strict_json
-from webnn_server.app.graph.bundle import read_bundle
-from webnn_server.app.graph.check import check_graph
+from webnn_server.app.engine.hub import FORM
+from webnn_server.app.engine.sources import local_file, read_graph
 from webnn_server.app.graph.model import Graph
+from webnn_server.app.importer.progress import shown_progress
 from webnn_server.app.settings import Limits, Settings, flag, read_settings
-from webnn_server.app.store import map_file
 
 # Names in graphs and fixtures are users' text, so nothing printed is read as markup.
 console = Console(markup=False, emoji=False, highlight=False)
@@ -32,15 +30,15 @@ DimOption = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME=SIZE", help="The size of a named dimension. Repeatable."),
 ]
+MODEL_HELP = f"An ONNX file, a bundle or a .json graph: its path, or {FORM}."
 _METAVARS = {"tuning": "FOLDER", "model": "NAME=PATH", "tls_cert": "FILE", "tls_key": "FILE"}
 
 
-def read_graph(path: Path, max_tensor_bytes: int) -> Graph:
-    """Read and check a graph from a bundle or a .json file."""
-    with path.open("rb") as file:
-        if path.suffix.lower() == ".json":
-            return check_graph(strict_json.loads(file.read()), max_tensor_bytes=max_tensor_bytes)
-        return read_bundle(map_file(file), max_tensor_bytes)
+def read_model(source: str, max_tensor_bytes: int) -> Graph:
+    """Return the checked graph of a command's model, with an import's progress on a terminal."""
+    path = local_file(source)  # a download draws a bar of its own
+    with shown_progress() as progress:
+        return read_graph(path, max_tensor_bytes=max_tensor_bytes, progress=progress)
 
 
 def _option(name: str, field: FieldInfo) -> Parameter:

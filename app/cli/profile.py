@@ -1,7 +1,6 @@
 """`webnn-server profile`."""
 
 from collections import Counter
-from pathlib import Path
 from typing import Annotated
 
 import numpy as np
@@ -9,11 +8,12 @@ import typer
 from rich.table import Column, Table
 
 from webnn_server.app.cli.options import (
+    MODEL_HELP,
     AdapterOption,
     DimOption,
     VariantsOption,
     console,
-    read_graph,
+    read_model,
 )
 from webnn_server.app.compiler.plan import Step
 from webnn_server.app.engine.engine import Engine
@@ -29,9 +29,7 @@ def _operators(step: Step) -> str:
 
 
 def profile(
-    graph: Annotated[
-        Path, typer.Argument(exists=True, dir_okay=False, help="A bundle, or a graph as .json.")
-    ],
+    model: Annotated[str, typer.Argument(help=MODEL_HELP)],
     dim: DimOption = None,
     top: Annotated[int, typer.Option(min=0, help="How many of the slowest kernels to list.")] = 20,
     adapter: AdapterOption = None,
@@ -40,12 +38,12 @@ def profile(
     """Time each kernel of a graph on generated inputs."""
     settings = read_settings(adapter=adapter, variants=variants)
     engine = Engine(settings.adapter, settings.variants, tuning=settings.tuning)
-    checked = read_graph(graph, engine.target.max_tensor_bytes)
+    checked = read_model(model, engine.target.max_tensor_bytes)
     sizes = sizes_from_settings(dim or (), checked)
-    with engine.holding(checked) as model:
-        engine.prepare(model, sizes)  # sizes past a limit are refused before inputs are made
+    with engine.holding(checked) as held:
+        engine.prepare(held, sizes)  # sizes past a limit are refused before inputs are made
         feeds = sample_feeds(checked, sizes)
-        runs = [engine.profile(model, feeds) for _ in range(RUNS)]
+        runs = [engine.profile(held, feeds) for _ in range(RUNS)]
     medians = np.median([[time for _, time in run] for run in runs], axis=0)
     timed = sorted(zip(medians, (step for step, _ in runs[0]), strict=True), key=lambda x: -x[0])
     total = sum(time for time, _ in timed) or 1

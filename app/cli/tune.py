@@ -11,12 +11,13 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Column, Table
 
 from webnn_server.app.cli.options import (
+    MODEL_HELP,
     AdapterOption,
     DimOption,
     TuningOption,
     VariantsOption,
     console,
-    read_graph,
+    read_model,
 )
 from webnn_server.app.engine.engine import Engine
 from webnn_server.app.engine.tuning_cache import TuningCache
@@ -36,9 +37,9 @@ USUAL_SIZE = 128
 BUNDLE_TOLERANCE = 0.02
 
 
-def _bundle(engine: Engine, path: Path, dims: Sequence[str]) -> Workload:
+def _bundle(engine: Engine, path: str, dims: Sequence[str]) -> Workload:
     try:
-        graph = read_graph(path, engine.target.max_tensor_bytes)
+        graph = read_model(path, engine.target.max_tensor_bytes)
         names = {x: split_assignment(x, graph.dimensions)[0] for x in dims}
         given = [x for x in dims if names[x] in (*graph.dimensions, *graph.read_names)]
         guessed = _usual_sizes(graph, set(names.values()))
@@ -46,9 +47,9 @@ def _bundle(engine: Engine, path: Path, dims: Sequence[str]) -> Workload:
     except ServiceError as error:
         raise InvalidError(f"{path}: {error.detail}") from None
     if guessed:
-        console.print(f"{path.name}: assuming {' '.join(f'--dim {x}' for x in guessed)}")
+        console.print(f"{Path(path).name}: assuming {' '.join(f'--dim {x}' for x in guessed)}")
     # Made-up inputs need not meet the graph's rules on data.
-    return Workload(path.name, replace(graph, rules=()), sizes, BUNDLE_TOLERANCE)
+    return Workload(Path(path).name, replace(graph, rules=()), sizes, BUNDLE_TOLERANCE)
 
 
 def _usual_sizes(graph: Graph, given: set[str]) -> list[str]:
@@ -57,7 +58,7 @@ def _usual_sizes(graph: Graph, given: set[str]) -> list[str]:
     return [f"{x}={1 if x in batches else USUAL_SIZE}" for x in graph.dimensions if x not in given]
 
 
-def _bundles(engine: Engine, paths: Sequence[Path], dims: Sequence[str]) -> list[Workload]:
+def _bundles(engine: Engine, paths: Sequence[str], dims: Sequence[str]) -> list[Workload]:
     bundles = [_bundle(engine, path, dims) for path in paths]
     for setting in dims:
         if not any(split_assignment(setting, x.sizes)[0] in x.sizes for x in bundles):
@@ -90,9 +91,8 @@ def _progress_bar() -> Progress:
 
 
 def tune(
-    bundle: Annotated[
-        list[Path] | None,
-        typer.Argument(exists=True, dir_okay=False, help="Bundles or .json graphs to tune for."),
+    model: Annotated[
+        list[str] | None, typer.Argument(help=f"Models to tune for. {MODEL_HELP}")
     ] = None,
     dim: DimOption = None,
     adapter: AdapterOption = None,
@@ -107,7 +107,7 @@ def tune(
         raise ServiceError(f"tuning needs timestamp queries, which {device.adapter} lacks")
     cache = TuningCache(settings.tuning, device.adapter, engine.target.variants)
     cache.require_writable()
-    bundles = _bundles(engine, bundle or (), dim or ())
+    bundles = _bundles(engine, model or (), dim or ())
     console.print(f"Tuning the {engine.target.variants} kernels on {device.adapter}")
     with _progress_bar() as bar:
         task = bar.add_task("preparing", total=1)

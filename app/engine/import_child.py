@@ -10,7 +10,6 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
@@ -28,6 +27,7 @@ from webnn_server.app.graph.bundle import write_bundle
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.importer.declared import declared_ports
 from webnn_server.app.importer.files import DataFiles, load_model
+from webnn_server.app.importer.locations import data_locations
 from webnn_server.app.importer.model import Progress, convert_model
 from webnn_server.app.importer.problems import ChoicesWantedError
 from webnn_server.app.importer.progress import shown_progress
@@ -52,16 +52,6 @@ def _confine(order: ImportOrder) -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (order.limits.max_import_bytes,) * 2)
 
 
-def _data_locations(message: Any) -> Iterator[str]:
-    if isinstance(message, onnx.TensorProto):
-        yield from (entry.value for entry in message.external_data if entry.key == "location")
-        return
-    for field, value in message.ListFields():
-        if field.message_type:
-            for inner in [value] if hasattr(value, "ListFields") else value:
-                yield from _data_locations(inner)
-
-
 def _read(source: Path | Upload) -> tuple[onnx.ModelProto, DataFiles]:
     if isinstance(source, Path):
         return load_model(source), source
@@ -79,8 +69,7 @@ def _convert(order: ImportOrder, progress: Progress, report: dict[str, Any]) -> 
     findings: dict[str, Any] = {"declared": declared}
     report["findings"] = findings
     if isinstance(files, Path):  # from before the data is read
-        locations = {location.replace("\\", "/") for location in _data_locations(model)}
-        report["versions"] = {name: file_version(files.parent / name) for name in locations}
+        report["versions"] = {x: file_version(files.parent / x) for x in data_locations(files)}
     try:
         return convert_model(model, order.choices, files, progress)
     except InvalidError as error:

@@ -8,14 +8,13 @@ from pathlib import Path
 from webnn_server.app.engine.catalog import Catalog
 from webnn_server.app.engine.engine import Engine
 from webnn_server.app.engine.imports import Importer, ImportKey
+from webnn_server.app.engine.sources import local_file, mapped
 from webnn_server.app.engine.warming import warm
 from webnn_server.app.errors import NotFoundError, ServiceError, UnreadableError
 from webnn_server.app.graph.bundle import is_bundle, read_bundle
 from webnn_server.app.importer.choices import Choices
-from webnn_server.app.settings import ModelFile
-from webnn_server.app.store import map_file
+from webnn_server.app.settings import HUB_PREFIX, ModelFile
 from webnn_server.app.store.base import CorruptBundleError
-from webnn_server.app.store.files import Content
 
 logger = logging.getLogger("webnn")
 
@@ -25,22 +24,20 @@ def _about(model: ModelFile) -> Iterator[None]:
     try:
         yield
     except ServiceError as error:
-        raise type(error)(f"--model {model.name}={model.path}: {error.detail}") from None
+        raise type(error)(f"--model {model.name}={model.source}: {error.detail}") from None
 
 
-def _content(path: Path) -> Content:
-    try:
-        if path.exists() and not path.is_file():
-            raise UnreadableError("it is not a file; give an ONNX file or a bundle")
-        with path.open("rb") as file:
-            return map_file(file)
-    except OSError as error:
-        raise UnreadableError(f"it cannot be read: {error.strerror}") from None
+def _regular_file(source: str) -> Path:
+    if source.startswith(HUB_PREFIX):
+        logger.info("Fetching %s", source)
+    if not (path := local_file(source)).is_file():
+        raise UnreadableError("it is not a file; give an ONNX file or a bundle")
+    return path
 
 
 def _store(path: Path, engine: Engine, catalog: Catalog, importer: Importer) -> str:
     """Store a bundle or an ONNX file, and return the graph's id."""
-    if not is_bundle(bundle := _content(path)):
+    if not is_bundle(bundle := mapped(path)):
         if report := importer.cached(key := ImportKey.of_file(path)):
             with suppress(NotFoundError, CorruptBundleError):
                 return catalog.open(report.graph_id).id
@@ -54,13 +51,13 @@ def store_files(
     models: Sequence[ModelFile], engine: Engine, catalog: Catalog, importer: Importer
 ) -> None:
     """Store each file under its name. No name is moved unless every file is good."""
-    ids = {}
+    paths, ids = {}, {}
     for model in models:  # a mistyped path need not wait for the others' imports
         with _about(model):
-            _content(model.path)
+            paths[model] = _regular_file(model.source)
     for model in models:
         with _about(model):
-            ids[model] = _store(model.path, engine, catalog, importer)
+            ids[model] = _store(paths[model], engine, catalog, importer)
     for model, graph_id in ids.items():
         with _about(model):
             catalog.set_name(model.name, graph_id)

@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import numpy_helper
 
 from webnn_server.app.errors import UnreadableError, shown
+from webnn_server.app.importer.locations import normalized
 from webnn_server.app.store.files import map_file
 from webnn_server.ops.tensor import Array
 
@@ -102,7 +103,7 @@ class TensorReader:
         return numpy_helper.to_array(tensor)
 
     def _bytes(self, place: Mapping[str, str]) -> bytes:
-        location = posixpath.normpath(place.get("location", "").replace("\\", "/"))
+        location = normalized(place.get("location", ""))
         source, start = self._source(location), int(place.get("offset", 0))
         try:
             size = source.stat().st_size if isinstance(source, Path) else len(source)
@@ -131,6 +132,11 @@ class TensorReader:
         return self._files[name]
 
 
+def _linked_folder(path: Path) -> Path:
+    """Return the folder that a link points into. Its entry there may be a further link."""
+    return (path.parent / path.readlink() if path.is_symlink() else path).parent.resolve()
+
+
 def _find_beside(model: Path, location: str) -> Path:
     """Return the path of an external data file, which must be in the model's folder.
 
@@ -141,6 +147,7 @@ def _find_beside(model: Path, location: str) -> Path:
     if not (model.parent / location).is_file():
         raise ValueError(f"it is in the file {shown(location)}, which is not beside the model")
     path = (model.parent / location).resolve()
-    if not (path.is_relative_to(model.parent.resolve()) or path.parent == model.resolve().parent):
+    is_fellow_link = _linked_folder(model.parent / location) == _linked_folder(model)
+    if not (path.is_relative_to(model.parent.resolve()) or (model.is_symlink() and is_fellow_link)):
         raise ValueError(f"its file {shown(location)} is a link out of the model's folder")
     return path

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike, NDArray
 
+from webnn_server.app.engine.sources import read_graph
 from webnn_server.app.errors import shown
 from webnn_server.app.graph.documents import DescriptorDocument, read_document
 from webnn_server.app.graph.tensors import Tensor
@@ -20,7 +21,6 @@ from webnn_server.app.library.loading import (
     Progress,
     load_stored,
     read_choices,
-    read_model_file,
     upload,
 )
 from webnn_server.app.library.tensor import MLTensor, new_tensor
@@ -97,8 +97,9 @@ class MLContext:
     ) -> MLGraph:
         """Load an ONNX file or a bundle, or on a server a stored graph by its name or id.
 
-        A string is a path if there is such a file. The options are for ONNX: `dims` fixes named
-        dimensions, `values` makes inputs constants, and `results` chooses the outputs.
+        A string is a path if there is such a file, and `hf://OWNER/REPO[@REVISION]/FILE` is
+        downloaded by this process. The options are for ONNX: `dims` fixes named dimensions,
+        `values` makes inputs constants, and `results` chooses the outputs.
         `on_progress` is called with the bytes of weights sent so far, and all that need sending.
         """
         if not isinstance(model, str | os.PathLike):
@@ -107,7 +108,9 @@ class MLContext:
         path = Path(os.path.expanduser(model))  # noqa: PTH111  # Path's own raises for "~nobody"
         is_name = isinstance(model, str) and NAME.fullmatch(model[:63]) and len(model) <= 64
         if not is_name or path.is_file():
-            return upload(self._link, read_model_file(path, choices), on_progress=on_progress)
+            with translated():
+                graph = read_graph(model, choices)
+            return upload(self._link, graph, on_progress=on_progress)
         try:
             if choices != Choices():
                 raise NotFoundError("a stored graph takes no dims, values or results")

@@ -3,23 +3,20 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from webnn_server.app.engine.imports import require_onnx
 from webnn_server.app.errors import shown
 from webnn_server.app.graph import strict_json
-from webnn_server.app.graph.bundle import is_bundle, read_bundle, split_graph
+from webnn_server.app.graph.bundle import split_graph
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.importer.choices import Choices
-from webnn_server.app.library.errors import InvalidError, NotFoundError, translated
+from webnn_server.app.library.errors import InvalidError, translated
 from webnn_server.app.library.graph import MLGraph
 from webnn_server.app.library.link import Channel, Link
 from webnn_server.app.library.transport import Request
 from webnn_server.app.library.values import descriptor_from_json, plain
-from webnn_server.app.store.files import map_file
 
 Progress = Callable[[int, int], object]
 _REPORTED_BYTES = 16 << 20  # nothing is sent while progress is reported
@@ -110,23 +107,3 @@ def read_choices(
     with translated():
         choices = Choices.read([f"{name}={size}" for name, size in dims.items()], (), names)
     return replace(choices, values={name: _bools_to_ints(plain(x)) for name, x in values.items()})
-
-
-def read_model_file(path: Path, choices: Choices) -> Graph:
-    """Read a bundle, or import an ONNX file, in this process."""
-    try:
-        with path.open("rb") as file:
-            content = map_file(file)
-    except FileNotFoundError:
-        raise NotFoundError(f"there is no file {path}") from None
-    except (OSError, ValueError) as error:
-        raise InvalidError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
-    with translated():
-        if is_bundle(content):
-            if choices != Choices():
-                raise InvalidError(f"{path} is a bundle; only an ONNX file takes these options")
-            return read_bundle(content)
-        require_onnx()
-        from webnn_server.app.importer.model import import_file
-
-        return import_file(path, choices)

@@ -50,10 +50,10 @@ def test_a_flag_wins_and_an_absent_one_does_not():
 
 
 def test_models_are_given_as_flags_a_variable_or_a_mapping():
-    expected = [("a", Path.home() / "x,y=z.onnx"), ("b", Path.cwd() / "b,c.onnx")]
+    expected = [("a", f"{Path.home()}/x,y=z.onnx"), ("b", f"{Path.cwd()}/b,c.onnx")]
     assert read("--model=a=~/x,y=z.onnx", "--model", "b=b,c.onnx").model == expected
     assert Settings(model={"a": "~/x,y=z.onnx", "b": "b,c.onnx"}).model == expected
-    assert read(WEBNN_MODEL="b=b,c.onnx, c=/c\r\n").model == [expected[1], ("c", Path("/c"))]
+    assert read(WEBNN_MODEL="b=b,c.onnx, c=/c\r\n").model == [expected[1], ("c", "/c")]
 
 
 @pytest.mark.parametrize(
