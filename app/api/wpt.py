@@ -5,10 +5,11 @@ import pathlib
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Request, Response
+from pydantic import BaseModel, Field, StrictStr
 
 from webnn_server.app.api.bodies import json_response
 from webnn_server.app.api.services import Provided, Services
-from webnn_server.app.conformance.cases import Suite
+from webnn_server.app.conformance.cases import Case, Suite
 from webnn_server.app.conformance.implementations import InProcess
 from webnn_server.app.conformance.judge import Verdict
 from webnn_server.app.conformance.library import (
@@ -17,12 +18,13 @@ from webnn_server.app.conformance.library import (
     read_source,
     summarize_suite,
 )
-from webnn_server.app.conformance.runner import run_case
+from webnn_server.app.conformance.runner import interrupted, run_case
 from webnn_server.app.conformance.script import suite_script
 from webnn_server.app.conformance.submissions import Submission, ThrownError, judge_submission
 from webnn_server.app.engine.callers import CALLER
-from webnn_server.app.errors import DeviceLostError, NotFoundError, shown
+from webnn_server.app.errors import DeviceLostError, NotFoundError, shown, within
 from webnn_server.app.graph import strict_json
+from webnn_server.app.graph.documents import read_document
 
 router = APIRouter(prefix="/v1/wpt", tags=["wpt"])
 SuiteName = Annotated[str, Path(examples=["max"])]
@@ -34,12 +36,20 @@ Filter = Annotated[
 ]
 
 
+class Selection(BaseModel):
+    tests: list[StrictStr] | None = Field(None, description="The names of the only tests to run.")
+
+
+def _json_body(schema: dict[str, Any], example: Any, *, required: bool) -> dict[str, Any]:
+    content = {"application/json": {"schema": schema, "example": example}}
+    return {"requestBody": {"required": required, "content": content}}
+
+
 def _submission_body() -> dict[str, Any]:
     schema = Submission.model_json_schema()
     del schema["$defs"]
     schema["properties"]["errors"]["additionalProperties"] = ThrownError.model_json_schema()
-    content = {"application/json": {"schema": schema, "example": {"results": {}}}}
-    return {"requestBody": {"required": True, "content": content}}
+    return _json_body(schema, {"results": {}}, required=True)
 
 
 def _find(services: Services, name: str) -> pathlib.Path:
@@ -50,6 +60,16 @@ def _find(services: Services, name: str) -> pathlib.Path:
 
 async def _load(services: Services, name: str, version: str | None = None) -> Suite:
     return await asyncio.to_thread(load_suite, name, _find(services, name), version)
+
+
+def _chosen_cases(services: Services, suite: Suite, text: str, body: bytes) -> list[Case]:
+    """Return the cases that match the filter, and that the request's body names if it names any."""
+    names = read_document(Selection, strict_json.loads(body or b"{}", services.settings)).tests
+    if names is None:
+        return suite.matching(text)
+    with within("tests"):
+        named = {suite.case_named(name).name for name in names}
+    return [case for case in suite.matching(text) if case.name in named]
 
 
 def _subtests(verdicts: list[Verdict]) -> Response:
@@ -95,17 +115,32 @@ def get_source(suite: SuiteName, services: Provided) -> Response:
     return Response(read_source(_find(services, suite)), media_type="application/json")
 
 
-@router.post("/{suite}/run")
+@router.post(
+    "/{suite}/run", openapi_extra=_json_body(Selection.model_json_schema(), {}, required=False)
+)
 async def run_suite(
-    suite: SuiteName, services: Provided, text: Filter = "", version: Version = None
+    suite: SuiteName,
+    request: Request,
+    services: Provided,
+    text: Filter = "",
+    version: Version = None,
 ) -> Response:
-    """Run the suite on this server."""
-    engine, verdicts = InProcess(services.engine), []
-    for case in (await _load(services, suite, version)).matching(text):
+    """Run the suite on this server.
+
+    A case that meets a busy or restarting server is `NOTRUN` and `interrupted`. Ask for it again.
+    """
+    loaded, body = await _load(services, suite, version), await request.body()
+    cases = await asyncio.to_thread(_chosen_cases, services, loaded, text, body)
+    engine, scheduler, verdicts = InProcess(services.engine), services.engine.scheduler, []
+    if scheduler.lost:
+        raise DeviceLostError(f"the worker is restarting: {scheduler.lost}")
+    # From here on a 503 would invite the client to repeat the very case that hung the device.
+    for case in cases:
         CALLER.get().require_present()
-        verdicts.append(await asyncio.to_thread(run_case, case, engine))
-        if reason := services.engine.scheduler.lost:  # the cases did not fail: they could not run
-            raise DeviceLostError(f"the worker is restarting: {reason}")
+        if scheduler.lost:
+            verdicts.append(interrupted(case, f"the worker is restarting: {scheduler.lost}"))
+        else:
+            verdicts.append(await asyncio.to_thread(run_case, case, engine))
     return _subtests(verdicts)
 
 

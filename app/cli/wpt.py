@@ -150,7 +150,7 @@ def wpt(
     adapter: AdapterOption = None,
     variants: VariantsOption = None,
 ) -> None:
-    """Run test suites. Exits with 1 if a case fails, a file is broken, or no case is run."""
+    """Run test suites. Exits with 1 on a failed or interrupted case, a broken file, or no case."""
     settings = read_settings(adapter=adapter, variants=variants)
     if report:
         check_destination(report)
@@ -176,7 +176,7 @@ def wpt(
     _print_summary(run)
     if report:
         write_report(run, report)
-    if run.count("FAIL") or run.broken or not run.count("PASS"):
+    if not run.is_success:
         raise typer.Exit(1)
 
 

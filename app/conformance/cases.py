@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
+from webnn_server.app.conformance.mistakes import find_mistake, find_wrong_data
 from webnn_server.app.errors import InvalidError, TooLargeError, shown, within
 from webnn_server.app.graph.check import check_graph, descriptor_fault
 from webnn_server.app.graph.documents import Document, TensorDocument, read_document
@@ -100,6 +101,17 @@ class Case:
         outputs = self.graph.get("expectedOutputs") or {}
         return {name: read_document(ExpectedOutput, output) for name, output in outputs.items()}
 
+    @cached_property
+    def mistake(self) -> str | None:
+        """Why the test's own graph or data cannot be handed to an implementation, or None."""
+        if self.not_run:
+            return None
+        if self.throws and (mistake := find_mistake(self.graph)):
+            return mistake
+        parts = [self.graph, *({"inputs": run.graph["inputs"]} for run in self.runs)]
+        found = (find_wrong_data(part, is_computed=self.tolerance is not None) for part in parts)
+        return next(filter(None, found), None)
+
     @property
     def uses_extensions(self) -> bool:
         return self.graph.get("extensions") is True
@@ -138,22 +150,30 @@ class Case:
         return tensors
 
     def to_json(self) -> dict[str, Any]:
-        """Write the case in WPT's format, with every expected value filled in."""
+        """Write the case in WPT's format, with every expected value filled in.
+
+        A test that is wrong in itself, or that the reference cannot fill in, has a `mistake`.
+        """
         marks = {
             "proposed": self.is_proposed,
             "mayBeRefused": self.may_be_refused,
             "throws": self.throws,
             "notRun": self.not_run,
+            "mistake": self.mistake,
             "tolerance": self.tolerance and self.tolerance.to_json(),
             "runs": [run.graph | ({"throws": True} if run.throws else {}) for run in self.runs],
         }
         test = {"name": self.name, "graph": self.graph} | {k: v for k, v in marks.items() if v}
-        if self.tolerance is None or self.runs:
+        if self.tolerance is None or self.runs or self.mistake:
             return test
+        try:
+            tensors = self.expected_tensors()
+        except (InvalidError, TooLargeError) as error:
+            return test | {"mistake": error.detail}
         given = self.graph["expectedOutputs"]
         filled = {
             name: given[name] | tensor.to_json() if given[name].get("data") is None else given[name]
-            for name, tensor in self.expected_tensors().items()
+            for name, tensor in tensors.items()
         }
         return test | {"graph": self.graph | {"expectedOutputs": filled}}
 
@@ -176,11 +196,14 @@ class Suite:
         """Return the cases whose own name or whose suite's name contains `text`."""
         return [case for case in self.cases if text in self.name or text in case.name]
 
+    @cached_property
+    def _by_name(self) -> dict[str, Case]:
+        return {case.name: case for case in self.cases}
+
+    def case_named(self, name: str) -> Case:
+        if name not in self._by_name:
+            raise InvalidError(f"the suite {shown(self.name)} has no test named {shown(name)}")
+        return self._by_name[name]
+
     def to_json(self) -> dict[str, Any]:
-        tests = []
-        for case in self.cases:
-            try:
-                tests.append(case.to_json())
-            except (InvalidError, TooLargeError) as error:
-                raise type(error)(f"the test {shown(case.name)}: {error.detail}") from None
-        return {"tests": tests}
+        return {"tests": [case.to_json() for case in self.cases]}

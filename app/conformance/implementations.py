@@ -32,7 +32,7 @@ def _as_refusal() -> Iterator[None]:
     try:
         yield
     except ServiceError as error:
-        raise RefusedError(error.name, error.detail) from None
+        raise RefusedError(error.name, error.detail, error.status) from None
 
 
 def input_shapes(run: dict[str, Any]) -> dict[str, Any]:
@@ -136,7 +136,7 @@ class Remote:
         if not response.headers.get("content-type", "").startswith("application/problem+json"):
             raise ServiceError(f"{response.url} answered {response.status_code}")
         problem = read_document(_Problem, strict_json.loads(response.content))
-        raise RefusedError(problem.name, problem.detail)
+        raise RefusedError(problem.name, problem.detail, response.status_code)
 
     def describe(self, graph: dict[str, Any]) -> dict[str, Any]:
         """Not by storing it: ids come from content, so deleting it might delete a user's graph."""

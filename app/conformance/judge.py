@@ -37,15 +37,17 @@ class Verdict:
     message: str | None = None
     tolerance_used: float | None = None  # the worst distance, as a share of what is allowed
     differences: tuple[Difference, ...] = ()  # the first values beyond the tolerance
+    is_interrupted: bool = False  # it is NOTRUN since the server was busy or restarting
 
     def to_json(self) -> dict[str, object]:
         differences = [difference.to_json() for difference in self.differences]
+        optional = {"differences": differences, "interrupted": self.is_interrupted}
         return {
             "name": self.name,
             "status": self.status,
             "message": self.message,
             "toleranceUsed": self.tolerance_used,
-        } | ({"differences": differences} if differences else {})
+        } | {key: value for key, value in optional.items() if value}
 
 
 def _ordinals(array: Array) -> Array:

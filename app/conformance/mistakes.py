@@ -1,13 +1,16 @@
-"""Finds mistakes in a test's own graph, which could be taken for the refusal that it expects."""
+"""Finds mistakes in a test's own graph, which could be put down to the implementation."""
 
 from contextlib import suppress
 from typing import Any
 
 from webnn_server.app.errors import InvalidError, shown
 from webnn_server.app.graph.calls import WrittenCall, closest_operator
-from webnn_server.app.graph.documents import OperatorDocument, read_document
+from webnn_server.app.graph.check import read_data
+from webnn_server.app.graph.documents import OperandDocument, OperatorDocument, read_document
+from webnn_server.app.graph.feeds import nested_lengths
 from webnn_server.app.graph.model import as_list
 from webnn_server.ops import OPERATORS
+from webnn_server.ops.tensor import Descriptor
 
 
 def _operands_read(operator: OperatorDocument) -> list[Any]:
@@ -40,3 +43,28 @@ def find_mistake(graph: dict[str, Any]) -> str | None:
             return mistake
         defined.update(as_list(operator.outputs))
     return _undefined(as_list(graph.get("outputs")), defined)
+
+
+def find_wrong_data(graph: dict[str, Any], *, is_computed: bool) -> str | None:
+    """Return why the data of an input does not fit it, such as 300 as uint8, or None.
+
+    A typed array would take such a value in silence. The length of flat data is left for the
+    implementation to refuse, and only constants are read unless the graph is computed.
+    """
+    inputs = graph.get("inputs")
+    for name, entry in inputs.items() if isinstance(inputs, dict) else ():
+        try:
+            tensor = read_document(OperandDocument, entry)
+        except InvalidError:
+            continue  # a wrong descriptor may be what is tested
+        if tensor.data is None or not (is_computed or tensor.constant):
+            continue
+        shape = nested_lengths(tensor.data)
+        if len(shape) > 1 and all(isinstance(size, int) for size in tensor.descriptor.shape):
+            shape = list(map(int, tensor.descriptor.shape))
+        descriptor = Descriptor(tensor.descriptor.data_type, tuple(shape))
+        try:
+            read_data(name, descriptor, tensor.data, is_wpt_case="expectedOutputs" in graph)
+        except InvalidError as error:
+            return error.detail
+    return None

@@ -44,6 +44,12 @@ class RunResult:
     def broken(self) -> int:
         return sum(suite.error is not None for suite in self.suites)
 
+    @property
+    def is_success(self) -> bool:
+        """Whether some case passed, and none failed, was interrupted or is in a broken file."""
+        is_cut = any(verdict.is_interrupted for suite in self.suites for verdict in suite.verdicts)
+        return bool(self.count("PASS")) and not (self.count("FAIL") or self.broken or is_cut)
+
     def count(self, status: str) -> int:
         return sum(suite.count(status) for suite in self.suites)
 

@@ -3,11 +3,11 @@
 import logging
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from http import HTTPStatus
 from typing import Any, Protocol
 
 from webnn_server.app.conformance.cases import ANY_ERROR, Case
 from webnn_server.app.conformance.judge import Verdict, judge_outputs
-from webnn_server.app.conformance.mistakes import find_mistake
 from webnn_server.app.errors import ServiceError, shown
 from webnn_server.app.graph.tensors import Tensor
 
@@ -15,11 +15,11 @@ logger = logging.getLogger("webnn")
 
 
 class RefusedError(Exception):
-    """The implementation answered with a WebNN error."""
+    """The implementation answered with a WebNN error. A server also gives an HTTP status."""
 
-    def __init__(self, name: str, detail: str) -> None:
+    def __init__(self, name: str, detail: str, status: int | None = None) -> None:
         super().__init__(f"{name}: {detail}")
-        self.name, self.detail = name, detail
+        self.name, self.detail, self.status = name, detail, status
 
 
 class Built(Protocol):
@@ -50,7 +50,15 @@ def _labels(graph: Any) -> list[str]:
     return [label for item in graph for label in _labels(item)] if isinstance(graph, list) else []
 
 
-def judge_refusal(case: Case, name: str, detail: str) -> Verdict:
+def interrupted(case: Case, reason: str) -> Verdict:
+    """Return the verdict on a case that the server cannot run just now, through no fault of it."""
+    return Verdict(case.name, "NOTRUN", reason, is_interrupted=True)
+
+
+def judge_refusal(case: Case, error: RefusedError) -> Verdict:
+    name, detail = error.name, error.detail
+    if error.status == HTTPStatus.SERVICE_UNAVAILABLE:
+        return interrupted(case, detail)
     if case.throws not in (name, ANY_ERROR):
         return Verdict(case.name, "FAIL", f"{name}: {detail}")
     labels = _labels(case.graph.get("operators"))
@@ -79,7 +87,7 @@ def _judge(case: Case, subject: Implementation | Built) -> Verdict:
             return judge_descriptors(case, subject.describe(case.graph))
         return judge_outputs(case, subject.compute(case.graph))
     except RefusedError as error:
-        return judge_refusal(case, error.name, error.detail)
+        return judge_refusal(case, error)
 
 
 def _judge_runs(case: Case, built: Built) -> Verdict:
@@ -99,20 +107,23 @@ def run_case(
 ) -> Verdict:
     """Run one case and return its verdict.
 
-    A case that cannot run fails, whatever the reason, unless its file marks it as not to be run.
+    A case that cannot run fails, unless its file marks it as not to be run, or the server is busy
+    or restarting.
     """
     if case.not_run:
         return Verdict(case.name, "NOTRUN", case.not_run)
-    if case.throws and (mistake := find_mistake(case.graph)):
-        return Verdict(case.name, "FAIL", f"the test itself is wrong: {mistake}")
     try:
+        if case.mistake:
+            return Verdict(case.name, "FAIL", f"the test itself is wrong: {case.mistake}")
         if not case.runs:
             return _judge(case, implementation)
         with implementation.build(case.graph) as built:
             return _judge_runs(case, built)
     except RefusedError as error:
-        return judge_refusal(case, error.name, error.detail)
+        return judge_refusal(case, error)
     except ServiceError as error:
+        if error.status == HTTPStatus.SERVICE_UNAVAILABLE:
+            return interrupted(case, error.detail)
         return Verdict(case.name, "FAIL", f"{failure_prefix}: {error.detail}")
     except Exception as error:
         logger.exception("The case %s could not run", shown(case.name))

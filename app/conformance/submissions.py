@@ -10,7 +10,7 @@ from pydantic import Field, StrictStr
 from webnn_server.app.conformance.cases import Case, Suite
 from webnn_server.app.conformance.judge import Verdict
 from webnn_server.app.conformance.runner import Built, RefusedError, run_case
-from webnn_server.app.errors import InvalidError, shown
+from webnn_server.app.errors import InvalidError, shown, within
 from webnn_server.app.graph.check import read_data
 from webnn_server.app.graph.documents import Document, TensorDocument, read_document
 from webnn_server.app.graph.tensors import Tensor
@@ -101,12 +101,10 @@ class _ReplayedRuns:
 
 def judge_submission(suite: Suite, document: Any) -> list[Verdict]:
     submission = read_document(Submission, document)
-    names = {case.name for case in suite.cases}
     for member in ("results", "errors"):
         for name in getattr(submission, member):
-            if name not in names:
-                message = f"the suite {shown(suite.name)} has no test named {shown(name)}"
-                raise InvalidError(message, (member, name))
+            with within(member, name):
+                suite.case_named(name)
 
     def judge(case: Case) -> Verdict:
         outputs, error = submission.results.get(case.name), submission.errors.get(case.name)

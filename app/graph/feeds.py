@@ -180,7 +180,7 @@ def _read_wrapped(name: str, wanted: Descriptor, given: dict[str, Any]) -> Opera
     return tensor
 
 
-def _nested_lengths(data: Any) -> list[int]:
+def nested_lengths(data: Any) -> list[int]:
     lengths = []
     while isinstance(data, list):
         lengths.append(len(data))
@@ -200,7 +200,7 @@ def feeds_from_json(
                 tensor = _read_wrapped(name, wanted, given[name])
             data[name] = tensor.data
             dimensions.read_leading_axes(name, tensor.descriptor.shape)
-        if len(lengths := _nested_lengths(data[name])) == 1:
+        if len(lengths := nested_lengths(data[name])) == 1:
             counts[name] = lengths
         else:
             dimensions.read_leading_axes(name, lengths)

@@ -9,7 +9,11 @@ import pytest
 from tests.conformance.samples import descriptor_test, kernel_case, kernel_file, max_test, write
 from tests.servers import run_command
 from webnn_server.app.cli import main
+from webnn_server.app.conformance.formats import read_suite
 from webnn_server.app.conformance.implementations import Remote
+from webnn_server.app.conformance.judge import Verdict
+from webnn_server.app.conformance.reports import RunResult, SuiteResult
+from webnn_server.app.conformance.runner import run_case
 
 
 @pytest.fixture
@@ -172,3 +176,16 @@ def test_a_busy_server_is_waited_for():
     transport = httpx.MockTransport(lambda _: replies.pop(0))
     remote = Remote(httpx.Client(base_url="http://localhost", transport=transport))
     assert remote.describe({}) == {"y": {}}
+
+
+def test_a_server_that_stays_busy_fails_no_case_and_passes_no_run(tmp_path):
+    problem = {"name": "QuotaExceededError", "detail": "no room"}
+    busy = httpx.Response(503, json=problem, headers={"content-type": "application/problem+json"})
+    transport = httpx.MockTransport(lambda _: busy)
+    remote = Remote(httpx.Client(base_url="http://localhost", transport=transport))
+    (case,) = read_suite(write(tmp_path / "s.json", [max_test("held up")])).cases
+    verdict = run_case(case, remote)
+    assert verdict.to_json().items() >= {"status": "NOTRUN", "interrupted": True}.items()
+    passed = SuiteResult("s", "s", [Verdict("other", "PASS")])
+    assert RunResult("server", suites=[passed]).is_success
+    assert not RunResult("server", suites=[passed, SuiteResult("t", "t", [verdict])]).is_success

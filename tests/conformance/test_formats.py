@@ -10,6 +10,8 @@ from tests.conformance.samples import (
     kernel_file,
     legacy_file,
     max_test,
+    refusal_test,
+    runs_test,
     write,
 )
 from tests.graphs import operand
@@ -86,8 +88,29 @@ def test_a_stated_shape_binds_even_when_the_reference_gives_the_values(tmp_path,
     case["outputs"]["y"]["shape"] = [2, 2]
     suite = read_suite(write(tmp_path / "k.json", kernel_file(case)))
     assert run_case(suite.cases[0], InProcess(engine)).status == "FAIL"
-    with pytest.raises(ServiceError, match=r"'generated'.*the reference gives float32 \[4\]"):
-        suite.to_json()
+    assert "the reference gives float32 [4]" in suite.to_json()["tests"][0]["mistake"]
+
+
+@pytest.mark.parametrize(
+    ("data_type", "shape", "data", "mistake"),
+    [
+        ("uint8", [1], [300], "is 300; uint8 holds integers from 0 to 255"),
+        ("uint32", [2], -1, "is -1; uint32 holds"),
+        ("int32", [1], [1.5], "is 1.5; int32 holds"),
+        ("float16", [1], [1e6], "float16 ends at"),
+        ("float32", [1], ["one"], "expected a number"),
+        ("float32", [2, 1], [[1, 2]], "nested data must have shape [2, 1]"),
+    ],
+)
+def test_data_that_does_not_fit_is_the_tests_own_mistake(tmp_path, data_type, shape, data, mistake):
+    tensor = {"descriptor": {"dataType": data_type, "shape": shape}, "data": data}
+    computed, refused, with_runs = max_test("computed"), refusal_test("refused"), runs_test("runs")
+    computed["graph"]["inputs"]["a"] = with_runs["runs"][2]["inputs"]["a"] = tensor
+    refused["graph"]["inputs"]["a"] = tensor | {"constant": True}
+    for case in read_suite(write(tmp_path / "s.json", [computed, refused, with_runs])).cases:
+        verdict = run_case(case, implementation=None)
+        assert verdict.status == "FAIL" and mistake in verdict.message
+        assert mistake in case.to_json()["mistake"]
 
 
 def test_bare_nan_and_long_integers_are_respelled_for_clients(tmp_path):
@@ -203,7 +226,7 @@ def test_sizes_are_checked_before_anything_is_expanded(tmp_path, content):
     tracemalloc.start()
     try:
         with pytest.raises(TooLargeError, match="8388608"):
-            read_suite(path).to_json()
+            read_suite(path).cases[0].expected_tensors()
         assert tracemalloc.get_traced_memory()[1] < 4 << 20
     finally:
         tracemalloc.stop()

@@ -66,6 +66,13 @@ def test_run_takes_a_filter_and_refuses_another_version_of_the_file(client):
         assert client.post(f"/v1/wpt/judged/{action}?version=0", json={}).status_code == 409
 
 
+def test_run_takes_the_names_of_tests(client):
+    reply = client.post("/v1/wpt/right/run", json={"tests": ["refused", "exact"]}).json()
+    assert [subtest["name"] for subtest in reply["subtests"]] == ["exact", "refused"]
+    problem = client.post("/v1/wpt/right/run", json={"tests": ["exakt"]}).json()
+    assert (problem["status"], problem["pointer"]) == (422, "/tests")
+
+
 def test_a_file_that_is_edited_broken_or_removed_hides_no_other(client, mounted):
     path = write(mounted.folder / "edited.json", [max_test("first"), max_test("second")])
     assert listed(client)["edited"]["tests"] == 2

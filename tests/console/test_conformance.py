@@ -82,3 +82,32 @@ def test_the_matrix_works_by_keyboard(console):
     expect(page.locator(".case[open] svg")).to_be_visible()
     page.keyboard.press("Escape")
     expect(page.locator(":focus")).to_have_accessible_name(re.compile("^add float16"))
+
+
+def test_the_arrow_keys_reach_every_cell_of_a_sparse_matrix(console, page):
+    cells = conformance(console, page, "dimensionPatterns").locator("button.cell")
+    page.get_by_label("Failures only").focus()
+    page.keyboard.press("Tab")
+    reached = set()
+    for _ in range(page.locator(".matrix tbody tr").count()):
+        for key in (*["ArrowLeft"] * 4, *["ArrowRight"] * 4, "ArrowDown"):
+            reached.add(page.locator(":focus").get_attribute("aria-label"))
+            page.keyboard.press(key)
+    assert reached == {cell.get_attribute("aria-label") for cell in cells.all()}
+    assert any(label.startswith("dimensionPatterns float32") for label in reached)
+
+
+def test_results_outlast_back_and_the_api_reference(console, page):
+    card = run(conformance(console, page, "trial right"), "Server")
+    cell, panel = page.get_by_role("button", name="max float32,"), page.get_by_role("dialog")
+    for leave in (page.go_back, lambda: page.keyboard.press("Escape"), page.go_back):
+        cell.click()
+        expect(panel).to_contain_text("exact")
+        leave()
+        expect(panel).to_be_hidden()
+        expect(cell).to_be_focused()
+    with page.expect_popup():
+        page.get_by_role("link", name="API reference").click()
+    expect(card).to_contain_text("2 passed 0 failed")
+    page.go_back()  # the closed panels have left nothing to step through
+    assert page.url == "about:blank"

@@ -6,7 +6,7 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
-from tests.conformance.samples import max_test, refusal_test, write
+from tests.conformance.samples import identity_test, max_test, refusal_test, write
 from tests.console.conftest import only_suites, press
 from tests.console.matrix import card_of, conformance, report, run
 from tests.graphs import call
@@ -118,6 +118,62 @@ def test_an_edited_file_is_run_as_it_is_now(console, page, scratch):
     request.continue_()
     next_held(page, held).continue_()
     expect(card_of(page, "Server")).to_contain_text("1 passed 2 failed")
+
+
+def test_a_file_that_changes_once_its_suite_has_run_is_run_again(console, page, scratch):
+    held = hold(conformance(console, page, "scratch"), "**/scratch%20b/run?*")
+    press(page, "Run Server")
+    request = next_held(page, held)
+    expect(card_of(page, "Server")).to_contain_text("1 passed 0 failed 1 to go")
+    write(scratch[0], [max_test("first", WRONG)])
+    request.continue_()
+    expect(card_of(page, "Server")).to_have_attribute("aria-busy", "false")
+    assert report(page, "Server") == {"scratch a": ("OK", ["FAIL"]), "scratch b": ("OK", ["PASS"])}
+
+
+def test_an_open_panel_follows_its_file(console, page, scratch):
+    write(scratch[0], [max_test("first"), max_test("second")])
+    run(conformance(console, page, "scratch a"), "Server")
+    lists, runs = hold(page, "**/v1/wpt?versions=true"), hold(page, "**/run?*")
+    press(page, "Run Server")
+    page.get_by_role("button", name="max float32,").click()
+    page.get_by_text("first", exact=True).click()
+    expect(page.locator(".case .lane")).to_have_text(["Server passed"] * 2)
+    write(scratch[0], [max_test("first", WRONG), max_test("third")])
+    next_held(page, lists).fallback()
+    expect(page.locator(".case .name")).to_have_text(["first", "third"])
+    expect(page.locator(".case .lane")).to_have_count(0)
+    next_held(page, runs).continue_()
+    expect(page.locator(".case[open] .verdict")).to_contain_text("Server failed")
+    scratch[0].write_text("{")
+    next_held(page, lists).fallback()
+    expect(page.get_by_role("dialog")).to_contain_text("This cell has no tests any more.")
+
+
+def test_a_filtered_report_has_every_broken_file_as_the_commands_has(console, page):
+    conformance(console, page, "trial right", "bygone broken")
+    page.get_by_role("searchbox").fill("exact")
+    expect(page.locator("#matrix-scope")).to_have_text("1 test in 1 suite")
+    expect(run(page, "Server")).to_contain_text("1 passed 0 failed 1 broken suite")
+    assert report(page, "Server") == {
+        "trial right": ("OK", ["PASS"]),
+        "bygone broken": ("ERROR", []),
+    }
+
+
+def test_a_wrong_test_fails_alone_and_on_every_target(console, page, scratch):
+    unfillable, invalid = max_test("unfillable", expected=None), max_test("invalid", expected=None)
+    unfillable["graph"]["expectedOutputs"]["y"]["descriptor"]["shape"] = [4]
+    invalid["graph"]["operators"] = [call("max", "y", a="a", b="bb")]
+    wrapped = identity_test("wrapped", "uint8", [300], [44])
+    truncated = identity_test("truncated", "int32", [1.5], [1])
+    write(scratch[0], [unfillable, invalid, wrapped, truncated, max_test("right", expected=None)])
+    conformance(console, page, "scratch a")
+    for target in TARGETS:
+        run(page, target)
+        assert report(page, target) == {"scratch a": ("OK", [*["FAIL"] * 4, "PASS"])}
+    page.get_by_role("button", name="identity uint8,").click()
+    expect(page.locator(".verdict")).to_contain_text(["is 300; uint8 holds integers from"] * 2)
 
 
 def test_a_file_that_breaks_during_a_run_hides_no_other(console, page, scratch):

@@ -295,6 +295,7 @@ var harness = (() => {
     if (test.notRun) return { unsupported: test.notRun };
     const isExcused = (result) => test.mayBeRefused && "error" in result && REFUSALS.includes(result.error.name);
     try {
+      if (test.mistake) throw new Error(`the test itself is wrong: ${test.mistake}`);
       const unknown = test.graph.operators.find(({ name }) => !Object.hasOwn(signatures, name));
       if (unknown) throw new Error(`unknown operator '${unknown.name}'`);
       if (test.graph.extensions && test.throws) throw new Unsupported(USES_EXTENSIONS);

@@ -5,7 +5,7 @@ import { card, download, fill, html } from "../dom.js";
 import { problemNotice } from "../notices.js";
 import { describeScope } from "./library.js";
 import { Run } from "./run.js";
-import { tally } from "./suites.js";
+import { casesOf, tally } from "./suites.js";
 
 /** @typedef {import('./suites.js').Case} Case */
 
@@ -27,6 +27,16 @@ function segments(counts) {
       segment.style.flexGrow = String(count);
       return segment;
     });
+}
+
+/** @param {Map<string, string>} mishaps Their causes, by suite. */
+function mishapNotice([first, ...others]) {
+  if (!first) return null;
+  const [suite, cause] = first;
+  const more = others.length
+    ? ` Nor could ${others.length} more; the report has their causes.`
+    : "";
+  return problemNotice(`Tests of ${suite} could not be run: ${cause.replace(/\.?$/, ".")}${more}`);
 }
 
 export class RunCard {
@@ -82,8 +92,7 @@ export class RunCard {
 
   #renderResults() {
     const suites = this.#shown?.suites ?? [];
-    const cases = suites.flatMap((suite) => suite.cases);
-    const { passed, failed, skipped, waiting } = tally(cases, this.target.id);
+    const { passed, failed, skipped, waiting } = tally(casesOf(suites), this.target.id);
     const broken = suites.filter(({ error }) => error).length;
     const figures = [
       figure(passed, "passed"),
@@ -95,11 +104,7 @@ export class RunCard {
     fill(this.#meter, segments({ pass: passed, fail: failed, notrun: skipped, waiting }));
     fill(this.#counts, this.#shown ? figures : html("span", {}, "Not run"));
     fill(this.#scope, this.#shown && describeScope(this.#shown.scope));
-    const [[suite, cause] = [], ...others] = this.#shown?.mishaps ?? [];
-    const more = others.length
-      ? ` Nor could ${others.length} more; the report has their causes.`
-      : "";
-    fill(this.#mishaps, suite && problemNotice(`${suite} could not be run: ${cause}${more}`));
+    fill(this.#mishaps, mishapNotice(this.#shown?.mishaps ?? new Map()));
   }
 
   #render() {

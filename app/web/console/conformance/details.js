@@ -1,21 +1,17 @@
-// The panel that a cell opens to: its cases, each with its verdicts, differing values and graph.
+// One case in a cell's panel, with its verdicts, differing values and graph.
 
 import { post } from "../api.js";
 import { drawGraph } from "../diagram.js";
-import { byId, disclosure, fill, html, table } from "../dom.js";
-import { compactJson, counted, formatValue, readableJson } from "../format.js";
+import { disclosure, fill, html, table } from "../dom.js";
+import { compactJson, formatValue, readableJson } from "../format.js";
 import { isComputed } from "../harness/drive.js";
 import { openInPlayground } from "../playground/page.js";
-import { hasFailed } from "./suites.js";
 import { TARGETS } from "./targets.js";
 
 /** @typedef {import('./suites.js').Case} Case */
 
 /** @type {Record<string, string>} */
 const WORDS = { PASS: "passed", FAIL: "failed", NOTRUN: "not run" };
-
-/** @type {(() => void)[]} One for each case in the panel. */
-let updaters = [];
 
 /** @param {Case} item */
 function verdictsOf({ verdicts }) {
@@ -61,7 +57,8 @@ function formatTolerance({ value, relative, metricType }) {
 }
 
 /** @param {import('./suites.js').Test} test */
-function expectation({ graph, runs, throws, tolerance, notRun }) {
+function expectation({ graph, runs, throws, tolerance, notRun, mistake }) {
+  if (mistake) return `The test itself is wrong: ${mistake}.`;
   if (notRun) return `It is not run: ${notRun}.`;
   if (throws) return `It must be refused with a ${throws}.`;
   if (!tolerance) return "Only the outputs’ types and shapes are checked.";
@@ -101,10 +98,7 @@ function caseContent({ suite, test }, verdicts) {
     (inspection) => fill(drawing, drawGraph(inspection)),
     () => drawing.remove(),
   );
-  const click = () => {
-    byId("cases-dialog").close();
-    openInPlayground(`Test ${test.name}`, runnableGraph(test));
-  };
+  const click = () => openInPlayground(`Test ${test.name}`, runnableGraph(test));
   return [
     html("p", { class: "muted" }, `From the suite ${suite}. ${expectation(test)}`),
     verdicts,
@@ -119,10 +113,11 @@ function caseContent({ suite, test }, verdicts) {
 }
 
 /**
+ * Builds a case's entry. `update` shows the verdicts that the case has by then.
  * @param {Case} item
  * @param {boolean} open
  */
-function caseEntry(item, open) {
+export function caseEntry(item, open) {
   const [marks, verdicts] = [html("span", { class: "marks" }), html("div", { class: "verdicts" })];
   let shown = "";
   function update() {
@@ -137,26 +132,6 @@ function caseEntry(item, open) {
   }
   const summary = [html("span", { class: "name" }, item.test.name), marks];
   const element = disclosure({ class: "case", open }, summary, () => caseContent(item, verdicts));
+  update();
   return { element, update };
-}
-
-export function updateOpenCases() {
-  if (byId("cases-dialog").open) for (const update of updaters) update();
-}
-
-/** @param {Case[]} cases Of one cell. */
-export function openCases(cases) {
-  const failed = cases.filter(hasFailed);
-  const ordered = [...failed, ...cases.filter((item) => !hasFailed(item))];
-  const entries = ordered.map((item) => caseEntry(item, item === failed[0]));
-  const [{ row, column }] = cases;
-  const count = html("span", { class: "muted" }, counted(cases.length, "test"));
-  fill(byId("cases-title"), `${row} · ${column} `, count);
-  fill(
-    byId("cases"),
-    entries.map(({ element }) => element),
-  );
-  updaters = entries.map(({ update }) => update);
-  byId("cases-dialog").showModal();
-  updateOpenCases();
 }

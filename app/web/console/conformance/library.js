@@ -25,17 +25,11 @@ async function loadSuite({ name, version }, before) {
     const cases = tests.map(
       (test) => (before && known.get(JSON.stringify(test))) ?? place(name, test),
     );
-    return { name, version, cases, testNames: tests.map((test) => test.name) };
+    return { name, version, cases };
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
-    const [testNames, isFilesFault] = [before?.testNames ?? [], error.status < 500];
-    return {
-      name,
-      version: isFilesFault ? version : "",
-      cases: [],
-      testNames,
-      error: error.message,
-    };
+    const isFilesFault = error.status < 500;
+    return { name, version: isFilesFault ? version : "", cases: [], error: error.message };
   }
 }
 
@@ -82,16 +76,17 @@ export class Library extends EventTarget {
   }
 
   /**
-   * The suites with only those cases that `webnn-server wpt --suite --filter` would run.
+   * The suites with only those cases that `webnn-server wpt --suite --filter` would run. No
+   * filter rules a broken file out, since nobody can tell which tests it has.
    * @param {Scope} scope
    * @returns {Suite[]}
    */
   select({ text, suite: only }) {
     return this.suites.flatMap((suite) => {
-      /** @param {string} name */
-      const matches = (name) => suite.name.includes(text) || name.includes(text);
-      const cases = suite.cases.filter(({ test }) => matches(test.name));
-      const isWanted = suite.error ? ["", ...suite.testNames].some(matches) : cases.length > 0;
+      const cases = suite.cases.filter(
+        ({ test }) => suite.name.includes(text) || test.name.includes(text),
+      );
+      const isWanted = suite.error || cases.length > 0;
       return isWanted && (!only || suite.name === only) ? [{ ...suite, cases }] : [];
     });
   }

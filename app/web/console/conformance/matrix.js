@@ -6,6 +6,7 @@ import { INVALID, OTHER, TYPES, tally } from "./suites.js";
 
 /**
  * @typedef {import('./suites.js').Case} Case
+ * @typedef {import('./suites.js').Place} Place
  * @typedef {import('./targets.js').Target} Target
  * @typedef {{cases: Case[], button: HTMLButtonElement}} Cell
  * @typedef {{name: string, cases: Case[], cells: Map<string, Cell>, element: HTMLTableRowElement}} Row
@@ -13,6 +14,11 @@ import { INVALID, OTHER, TYPES, tally } from "./suites.js";
 
 /** @type {Record<string, [number, number]>} */
 const MOVES = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
+
+/** @param {HTMLButtonElement} button Of a cell. */
+function columnOf(button) {
+  return /** @type {HTMLTableCellElement} */ (button.parentElement).cellIndex;
+}
 
 /**
  * Draws one target's results within a cell. Each state has a mark as well as a colour.
@@ -33,11 +39,13 @@ export class Matrix {
   #rows;
   /** @type {HTMLButtonElement | undefined} The table is one tab stop; arrow keys move within. */
   #tabStop;
+  /** The column that Up and Down keep to, across rows that have no cell in it. */
+  #aim = 0;
 
   /**
    * @param {Case[]} cases
    * @param {Case[]} all These decide the columns, so that a filter moves none.
-   * @param {(cases: Case[]) => void} onOpen
+   * @param {(place: Place) => void} onOpen
    */
   constructor(cases, all, onOpen) {
     const present = new Set(all.map(({ column }) => column));
@@ -67,13 +75,14 @@ export class Matrix {
    * @param {string} name
    * @param {Case[]} cases
    * @param {string[]} columns
-   * @param {(cases: Case[]) => void} onOpen
+   * @param {(place: Place) => void} onOpen
    * @returns {Row}
    */
   #makeRow(name, cases, columns, onOpen) {
     const cells = new Map();
     for (const [column, members] of Map.groupBy(cases, ({ column }) => column)) {
-      const button = html("button", { class: "cell", tabindex: -1, click: () => onOpen(members) });
+      const click = () => onOpen({ row: name, column });
+      const button = html("button", { class: "cell", tabindex: -1, click });
       cells.set(column, { cases: members, button });
     }
     const isExtension = cases.every(({ test }) => test.graph.extensions);
@@ -98,20 +107,37 @@ export class Matrix {
     if (this.#tabStop) this.#tabStop.tabIndex = -1;
     if (button) button.tabIndex = 0;
     this.#tabStop = button;
+    this.#aim = button ? columnOf(button) : 0;
   }
 
-  /** @param {KeyboardEvent} event */
+  /**
+   * Left and Right move within the row, and Up and Down to the nearest cell of the next one. So
+   * every cell can be reached, however sparse the table is.
+   * @param {KeyboardEvent} event
+   */
   #move(event) {
-    const cell = this.#tabStop?.closest("td");
-    if (!cell || !(event.key in MOVES)) return;
+    const [from, aim] = [this.#tabStop, this.#aim];
+    if (!from || !(event.key in MOVES) || event.altKey || event.metaKey) return;
     event.preventDefault();
     const rows = this.#rows.map((row) => row.element).filter((element) => !element.hidden);
     const [down, across] = MOVES[event.key];
-    let [y, x] = [rows.findIndex((row) => row.contains(cell)) + down, cell.cellIndex + across];
-    for (; rows[y]?.cells[x]; y += down, x += across) {
-      const button = rows[y].cells[x].querySelector("button");
-      if (button) return button.focus();
-    }
+    const row = rows[rows.findIndex((each) => each.contains(from)) + down];
+    const buttons = [...(row?.querySelectorAll("button") ?? [])];
+    if (across) return buttons[buttons.indexOf(from) + across]?.focus();
+    buttons.sort((a, b) => Math.abs(columnOf(a) - aim) - Math.abs(columnOf(b) - aim))[0]?.focus();
+    this.#aim = aim;
+  }
+
+  /** @returns {Place | undefined} The cell that has the focus, if one has. */
+  get focused() {
+    const cells = this.#rows.flatMap((row) => [...row.cells.values()]);
+    return cells.find(({ button }) => button === document.activeElement)?.cases[0];
+  }
+
+  /** @param {Place} place */
+  focus({ row, column }) {
+    const cells = this.#rows.find(({ name }) => name === row)?.cells;
+    cells?.get(column)?.button.focus();
   }
 
   /**

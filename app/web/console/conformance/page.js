@@ -5,10 +5,10 @@ import { byId, fill, html } from "../dom.js";
 import { counted } from "../format.js";
 import { emptyNote, loadFailure, problemNotice } from "../notices.js";
 import { RunCard } from "./card.js";
-import { openCases, updateOpenCases } from "./details.js";
 import { Library } from "./library.js";
 import { Matrix } from "./matrix.js";
-import { hasFailed, wasJudged } from "./suites.js";
+import { Panel } from "./panel.js";
+import { casesOf, hasFailed, wasJudged } from "./suites.js";
 import { TARGETS } from "./targets.js";
 
 /** @typedef {import('./suites.js').Case} Case */
@@ -21,11 +21,10 @@ const cards = TARGETS.map((target) => new RunCard(target, library, scope, update
 const noRows = emptyNote();
 /** @type {Matrix | undefined} */
 let matrix;
-
-/** @param {import('./suites.js').Suite[]} suites */
-function casesOf(suites) {
-  return suites.flatMap((suite) => suite.cases);
-}
+const panel = new Panel(
+  () => casesOf(library.select(scope())),
+  (place) => matrix?.focus(place),
+);
 
 /** Explains why the table is empty. It says that none failed only of tests that ran. */
 function explainNoRows() {
@@ -54,17 +53,19 @@ function update(changed) {
   matrix?.refresh(lanes.length ? lanes : TARGETS.slice(0, 1), changed);
   noRows.hidden = Boolean(matrix?.filter((item) => !failuresOnly.checked || hasFailed(item)));
   if (!noRows.hidden) noRows.textContent = explainNoRows();
-  updateOpenCases();
+  panel.update();
 }
 
 function drawMatrix() {
   if (!library.suites.length) return;
-  const suites = library.select(scope());
-  matrix = new Matrix(casesOf(suites), casesOf(library.suites), openCases);
+  const suites = library.select(scope()).filter(({ error }) => !error);
+  const focused = matrix?.focused;
+  matrix = new Matrix(casesOf(suites), casesOf(library.suites), (place) => panel.open(place));
   fill(byId("matrix"), matrix.element, noRows);
   byId("matrix-scope").textContent =
     `${counted(casesOf(suites).length, "test")} in ${counted(suites.length, "suite")}`;
   update();
+  if (focused) matrix.focus(focused);
 }
 
 function showLibrary() {

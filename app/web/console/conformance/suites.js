@@ -3,13 +3,13 @@
 /**
  * @typedef {import('../harness/drive.js').Test} Test
  * @typedef {{output: string, index: number[], got: number | string, expected: number | string, distance: number | string}} Difference
- * @typedef {{name: string, status: string, message: string | null, toleranceUsed?: number | null, differences?: Difference[]}} Verdict
- * @typedef {{suite: string, test: Test, row: string, column: string, verdicts: Map<string, Verdict>}} Case
+ * @typedef {{name: string, status: string, message: string | null, toleranceUsed?: number | null, differences?: Difference[], interrupted?: boolean}} Verdict
+ * @typedef {{row: string, column: string}} Place A cell of the matrix.
+ * @typedef {Place & {suite: string, test: Test, verdicts: Map<string, Verdict>}} Case
  * @typedef {object} Suite
  * @property {string} name
  * @property {string} version
  * @property {Case[]} cases
- * @property {string[]} testNames From when its file could last be read.
  * @property {string} [error]
  */
 
@@ -54,6 +54,11 @@ export function place(suite, test) {
   const type = first?.descriptor?.dataType;
   const column = test.throws ? INVALID : TYPES.includes(type) ? type : OTHER;
   return { suite, test, row, column, verdicts: new Map() };
+}
+
+/** @param {Suite[]} suites */
+export function casesOf(suites) {
+  return suites.flatMap((suite) => suite.cases);
 }
 
 /** @param {Case} item */

@@ -14,9 +14,11 @@ import { suitePath } from "./suites.js";
  * @property {string} title
  * @property {string} about
  * @property {boolean} isAvailable
- * @property {(suite: Suite, filter: string, signal: AbortSignal) => Promise<Verdict[]>} run
- *   The suite has only the cases that the filter chooses.
+ * @property {(suite: Suite, signal: AbortSignal) => Promise<Verdict[]>} run
+ *   The suite has only the cases that are to be run.
  */
+
+const BUSY = 503;
 
 /** @type {any} */
 const browser = globalThis;
@@ -55,18 +57,27 @@ function resultJson(result) {
  * @param {Suite} suite
  * @param {string} action
  */
-function actionPath({ name, version }, action, filter = "") {
-  return suitePath(
-    name,
-    `/${action}?${new URLSearchParams({ version, ...(filter && { filter }) })}`,
-  );
+function actionPath({ name, version }, action) {
+  return suitePath(name, `/${action}?${new URLSearchParams({ version })}`);
 }
 
 /**
+ * Returns the message of a server that had no room for a case just now, if there is one.
+ * @param {import('../harness/drive.js').Outcome} outcome
+ */
+function busyMessage(outcome) {
+  /** @type {any[]} */
+  const results = "runs" in outcome ? outcome.runs : [outcome];
+  return results.find(({ error }) => error?.status === BUSY)?.error.message;
+}
+
+/**
+ * Runs a suite's cases on one context, until that is lost.
  * @param {{ml: any, MLGraphBuilder: any}} implementation
  * @param {Suite} suite
  * @param {AbortSignal} signal
- * @returns {Promise<Map<string, import('../harness/drive.js').Outcome>>} By the test's name.
+ * @returns {Promise<Map<string, import('../harness/drive.js').Outcome | {interrupted: string}>>}
+ *   By the test's name.
  */
 async function outcomesOf({ ml, MLGraphBuilder }, suite, signal) {
   const table = (signatures ??= await get("console/signatures.json"));
@@ -78,9 +89,13 @@ async function outcomesOf({ ml, MLGraphBuilder }, suite, signal) {
     for (const { test } of suite.cases) {
       signal.throwIfAborted();
       const outcome = await unlessAborted(runTest(context, MLGraphBuilder, table, test), signal);
-      // What a lost context throws says nothing about the case.
-      if (loss !== undefined) throw new Error(`the context was lost in “${test.name}”: ${loss}.`);
-      outcomes.set(test.name, outcome);
+      // What a lost context or a busy server throws says nothing about the case.
+      const isLost = loss !== undefined;
+      const cause = isLost
+        ? `the context was lost in “${test.name}”: ${loss}`
+        : busyMessage(outcome);
+      outcomes.set(test.name, cause ? { interrupted: cause } : outcome);
+      if (isLost) break;
     }
   } finally {
     context.destroy();
@@ -94,9 +109,12 @@ async function outcomesOf({ ml, MLGraphBuilder }, suite, signal) {
  * @param {AbortSignal} signal
  */
 async function runInBrowser(implementation, suite, signal) {
-  const [results, errors, unsupported] = [new Map(), new Map(), new Map()];
-  for (const [name, outcome] of await outcomesOf(implementation, suite, signal)) {
-    if ("unsupported" in outcome) unsupported.set(name, outcome.unsupported);
+  const outcomes = await outcomesOf(implementation, suite, signal);
+  const [results, errors, remarks] = [new Map(), new Map(), new Map()];
+  for (const [name, outcome] of outcomes) {
+    if ("interrupted" in outcome)
+      remarks.set(name, { message: outcome.interrupted, interrupted: true });
+    else if ("unsupported" in outcome) remarks.set(name, { message: outcome.unsupported });
     else if ("runs" in outcome) results.set(name, outcome.runs.map(resultJson));
     else if ("error" in outcome) errors.set(name, resultJson(outcome).error);
     else results.set(name, resultJson(outcome).outputs);
@@ -104,10 +122,18 @@ async function runInBrowser(implementation, suite, signal) {
   const body = { results: Object.fromEntries(results), errors: Object.fromEntries(errors) };
   /** @type {{subtests: Verdict[]}} */
   const { subtests } = await post(actionPath(suite, "check"), JSON.stringify(body), signal);
-  return subtests.map((verdict) => ({
-    ...verdict,
-    message: unsupported.get(verdict.name) ?? verdict.message,
-  }));
+  return subtests
+    .filter(({ name }) => outcomes.has(name))
+    .map((verdict) => ({ ...verdict, ...remarks.get(verdict.name) }));
+}
+
+/**
+ * @param {Suite} suite
+ * @param {AbortSignal} signal
+ */
+async function runOnServer(suite, signal) {
+  const body = JSON.stringify({ tests: suite.cases.map(({ test }) => test.name) });
+  return (await post(actionPath(suite, "run"), body, signal)).subtests;
 }
 
 async function polyfill() {
@@ -128,22 +154,21 @@ export const TARGETS = [
     title: "Server",
     about: "In the server’s own process.",
     isAvailable: true,
-    run: async (suite, filter, signal) =>
-      (await post(actionPath(suite, "run", filter), "", signal)).subtests,
+    run: runOnServer,
   },
   {
     id: "polyfill",
     title: "Polyfill",
     about: "From this page, through webnn.js.",
     isAvailable: true,
-    run: async (suite, _, signal) => runInBrowser(await polyfill(), suite, signal),
+    run: async (suite, signal) => runInBrowser(await polyfill(), suite, signal),
   },
   {
     id: "native",
     title: "Native",
     about: hasNative ? "On this browser’s own WebNN." : "This browser has no WebNN of its own.",
     isAvailable: hasNative,
-    run: (suite, _, signal) =>
+    run: (suite, signal) =>
       runInBrowser(
         { ml: browser.navigator.ml, MLGraphBuilder: browser.MLGraphBuilder },
         suite,

@@ -15,7 +15,7 @@ import { fromBytes, toBytes } from "./tensors.js";
  * @property {Record<string, Tensor>} [expectedOutputs]
  * @property {boolean} [extensions]
  * @typedef {{inputs: Record<string, Tensor>, expectedOutputs?: Record<string, Tensor>, throws?: boolean}} Run
- * @typedef {{name: string, graph: TestGraph, tolerance?: Tolerance, throws?: string, notRun?: string, proposed?: boolean, mayBeRefused?: boolean, runs?: Run[]}} Test
+ * @typedef {{name: string, graph: TestGraph, tolerance?: Tolerance, throws?: string, notRun?: string, mistake?: string, proposed?: boolean, mayBeRefused?: boolean, runs?: Run[]}} Test
  * @typedef {Record<string, {positional: string[], operands: string[]}>} Signatures
  * @typedef {{descriptor: Shaped, values?: {length: number, [index: number]: number | bigint}}} Output
  * @typedef {{outputs: Map<string, Output>} | {error: Error}} Result
@@ -173,6 +173,7 @@ export async function runTest(context, Builder, signatures, test) {
   const isExcused = (result) =>
     test.mayBeRefused && "error" in result && REFUSALS.includes(result.error.name);
   try {
+    if (test.mistake) throw new Error(`the test itself is wrong: ${test.mistake}`);
     const unknown = test.graph.operators.find(({ name }) => !Object.hasOwn(signatures, name));
     if (unknown) throw new Error(`unknown operator '${unknown.name}'`);
     if (test.graph.extensions && test.throws) throw new Unsupported(USES_EXTENSIONS);
