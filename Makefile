@@ -37,10 +37,18 @@ test-models: .venv/installed-test $(RECENT_DRIVER)
 test-clients: .venv/installed-test test-tools $(RECENT_DRIVER)
 	$(ON_RECENT_DRIVER) $(BIN)/pytest -s tests/polyfill/check_*.py
 
-# Every built-in case through the Python library, in process and on a server; then its chat example.
-test-library: .venv/installed-test $(RECENT_DRIVER)
+# Every built-in case through the Python library, in process and on a server; then its chat example;
+# then programs that were written for ONNX Runtime, which have a venv of their own.
+test-library: .venv/installed-test build/programs/installed $(RECENT_DRIVER)
 	$(ON_RECENT_DRIVER) $(BIN)/python -m tests.library.suites
 	$(ON_RECENT_DRIVER) $(BIN)/pytest -s tests/library/check_chat.py
+	$(ON_RECENT_DRIVER) build/programs/bin/pytest -s tests/library/check_programs.py
+
+build/programs/installed: pyproject.toml
+	$(PYTHON) -m venv build/programs
+	$(PINNED) build/programs/bin/pip install --quiet --editable '.[onnx]' $(TEST_RUNNER) \
+		rapidocr==3.10.0 piper-tts==1.8.0 fastembed==0.10.1
+	@touch $@
 
 # PyTorch and Optimum each need a venv. It is made when a model first has to be exported.
 build/export/installed build/optimum/installed: build/%/installed: pyproject.toml

@@ -23,7 +23,7 @@ Inputs = Mapping[str, ArrayLike | MLTensor]
 Ports = Mapping[str, MLOperandDescriptor]
 
 
-def _require_known(names: Iterable[object], ports: Ports, kind: str) -> None:
+def require_known(names: Iterable[object], ports: Collection[str], kind: str) -> None:
     """Refuse a name that is not one of the graph's inputs or outputs."""
     for name in names:
         if not (isinstance(name, str) and name in ports):
@@ -36,7 +36,7 @@ def _require_all(given: Mapping[str, object], ports: Ports, kind: str) -> None:
     if not isinstance(given, Mapping):
         raise InvalidError(f"the {kind}s should be a dict with the keys {shown(list(ports))}")
     if given.keys() != ports.keys():
-        _require_known(given, ports, kind)
+        require_known(given, ports, kind)
         name = next(name for name in ports if name not in given)
         raise InvalidError(f"the {kind} {shown(name)}, {ports[name]}, has no data")
 
@@ -140,7 +140,7 @@ class MLGraph:
         if isinstance(names, str) or not isinstance(names, Iterable):
             raise InvalidError(f"expected a list of the outputs' names, not {shown(names)}")
         listed = list(names)
-        _require_known(listed, self.outputs, "output")
+        require_known(listed, self.outputs, "output")
         return dict.fromkeys(listed)
 
     def _to_feed(self, name: str, value: ArrayLike | MLTensor) -> Tensor | MLTensor:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
         WebNNError,
     )
     from webnn_server.app.library.graph import MLGraph
+    from webnn_server.app.library.onnxruntime.replacing import replace_onnxruntime
+    from webnn_server.app.library.onnxruntime.session import InferenceSession
     from webnn_server.app.library.operand import MLOperand
     from webnn_server.app.library.tensor import MLTensor
     from webnn_server.app.library.values import MLOperandDataType, MLOperandDescriptor
@@ -29,7 +31,8 @@ else:
     # On first use, since the command and every submodule come through here too.
     def __getattr__(name):
         if name in __all__:
-            for module in ("errors", "values", "tensor", "graph", "context", "operand", "builder"):
+            modules = ("errors", "values", "tensor", "graph", "context", "operand", "builder")
+            for module in (*modules, "onnxruntime.replacing"):
                 if found := getattr(import_module(f"{__name__}.app.library.{module}"), name, None):
                     globals()[name] = found
                     return found
@@ -42,6 +45,7 @@ else:
 __all__ = [
     "AccessError",
     "ContextLostError",
+    "InferenceSession",
     "InvalidError",
     "LimitError",
     "MLContext",
@@ -55,4 +59,5 @@ __all__ = [
     "UnavailableError",
     "WebNNError",
     "create_context",
+    "replace_onnxruntime",
 ]
