@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 import webnn_server as ml
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("model", help="an ONNX file, a bundle, or a name on the server")
+parser.add_argument("model", help="an ONNX file, a bundle, hf://OWNER/REPO/FILE or a stored name")
 parser.add_argument("--url", help="a server's; without one the model runs in this process")
 parser.add_argument("--tokens", type=int, default=256, help="the most in a reply")
 given, note = parser.parse_args(), partial(print, file=sys.stderr, flush=True, end="")

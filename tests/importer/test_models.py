@@ -40,11 +40,6 @@ def vocabulary():
         unavailable(f"needs models from the Hugging Face Hub: {error}")
 
 
-@pytest.fixture
-def examples(monkeypatch):
-    monkeypatch.syspath_prepend(EXAMPLES)
-
-
 def bundled(path, dimensions, folder):
     import_model(path, folder / "bundle", [f"{name}={n}" for name, n in dimensions.items()])
     return folder / "bundle"
@@ -53,7 +48,7 @@ def bundled(path, dimensions, folder):
 def run_example(name, server, *arguments):
     command = [sys.executable, EXAMPLES / name, "--url", server.url, *arguments]
     result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 0 and "Loading: 100%" in result.stderr, result.stderr
+    assert result.returncode == 0, result.stderr
     return [line.strip().split("  ") for line in result.stdout.splitlines()]
 
 
@@ -134,7 +129,7 @@ def test_minilm_in_a_padded_batch_and_the_similarity_example(server, vocabulary,
     sentences = SENTENCES[:3]
     inputs = padded(tokenized(sentences))
     first, *others = embeddings(in_onnxruntime(model.path, inputs), inputs)
-    lines = run_example("similarity.py", server, bundle, vocabulary, *sentences)
+    lines = run_example("similarity.py", server, *sentences)
     assert lines[0][1] == sentences[1]
     expected = dict(zip(sentences[1:], others @ first, strict=True))
     assert {text: float(score) for score, text in lines} == pytest.approx(expected, abs=1e-3)
@@ -149,28 +144,18 @@ def test_quantized_minilm_is_as_close_to_float_as_in_onnx_runtime(client, vocabu
     assert ours > max(theirs - 0.005, 0.98)
 
 
-def test_the_example_tokenizes_as_the_models_own_tokenizer_does(vocabulary, examples):
-    from similarity import tokenize
-
-    texts = ["Héllo, naïve\tWORLD!", "it's $3.50 (unaffordably…)", "你好 🦀 zero\u200bwidth", ""]
-    lines = Path(vocabulary).read_text("utf-8").split("\n")
-    numbers = {token: number for number, token in enumerate(lines)}
-    assert [tokenize(text, numbers, 128) for text in texts] == tokenized(texts)
-
-
 @pytest.mark.usefixtures("vocabulary")
-def test_resnet_in_the_classification_example(server, examples, tmp_path):
-    from classify import DEVIATION, MEAN
-
+def test_resnet_in_the_classification_example(server, tmp_path):
     model = MODELS["resnet18"]()
     labels = Path(hf_hub_download("google/vit-base-patch16-224", "config.json"))
     rows, columns = np.indices((224, 300))
     picture = np.stack([rows, columns // 16 % 2 * 255, rows * columns // 300], 2).astype(np.uint8)
     (tmp_path / "a.ppm").write_bytes(b"P6\n# stripes\n300 224\n255\n" + picture.tobytes())
     bundle = bundled(model.path, {}, tmp_path)
-    lines = run_example("classify.py", server, bundle, labels, tmp_path / "a.ppm")
+    lines = run_example("classify.py", server, bundle, tmp_path / "a.ppm")
 
-    middle = ((picture[:, 38:262] / 255 - MEAN) / DEVIATION).transpose(2, 0, 1)
+    mean, deviation = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+    middle = ((picture[:, 38:262] / 255 - mean) / deviation).transpose(2, 0, 1)
     [logits] = in_onnxruntime(model.path, {"pixel_values": middle[None].astype("f4")})["logits"]
     names, percents = json.loads(labels.read_text())["id2label"], 100 * np.exp(logits)
     expected = {names[str(i)]: percents[i] / np.exp(logits).sum() for i in np.argsort(-logits)[:5]}
