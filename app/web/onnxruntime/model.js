@@ -1,9 +1,9 @@
 // A model's files, and having the server import them.
 
 import { sha256 } from "../polyfill/constants.js";
+import { download, isPath } from "../polyfill/download.js";
 import { toBytes } from "../polyfill/idl.js";
 import { CHUNK_BYTES } from "../polyfill/link.js";
-import { nodeModule } from "../polyfill/node.js";
 import { Held } from "./connection.js";
 import { dataBeside } from "./external-data.js";
 
@@ -16,21 +16,6 @@ import { dataBeside } from "./external-data.js";
 // Upload progress is reported, and the page's copies of the chunks are freed, this often.
 const STRETCH_BYTES = 4 * CHUNK_BYTES;
 const NOT_FOUND = 404;
-
-/**
- * @param {unknown} source
- * @returns {source is string}
- */
-const isPath = (source) =>
-  typeof source === "string" && Boolean(nodeModule("fs/promises")) && !/^\w\w+:/.test(source);
-
-/** @param {string} address A URL, or in Node also a path. */
-async function download(address) {
-  if (isPath(address)) return nodeModule("fs/promises").readFile(address);
-  const response = await fetch(address);
-  if (!response.ok) throw new Error(`cannot fetch ${address}: status ${response.status}`);
-  return response.arrayBuffer();
-}
 
 /**
  * @param {string | Blob | ArrayBufferLike | Uint8Array} source Bytes must never change.

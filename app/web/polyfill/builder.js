@@ -2,7 +2,13 @@
 
 import { attributed, convertArguments, inferResults } from "./calls.js";
 import { contexts } from "./context.js";
-import { checkByteLength, checkDimensions, checkViewType, toDescriptor } from "./descriptors.js";
+import {
+  checkByteLength,
+  checkDimensions,
+  checkTensorLimits,
+  checkViewType,
+  toDescriptor,
+} from "./descriptors.js";
 import { DerivedNames, isFixed, toDimension } from "./dimensions.js";
 import { writeDocument } from "./document.js";
 import { isCalledByWasm, isOnnxRuntimeDescriptor, reported } from "./fallback.js";
@@ -66,7 +72,9 @@ function constantFromNumber(builder, type, value) {
   const dataType = toDataType(type, "dataType");
   const scalar = castNumber(toMLNumber(value), dataType);
   checkCanBuild(builder);
-  return wrapOperand({ builder, descriptor: { dataType, shape: [] }, scalar });
+  const descriptor = { dataType, shape: [] };
+  checkTensorLimits("the constant", descriptor, builder.context.limits.constant);
+  return wrapOperand({ builder, descriptor, scalar });
 }
 
 /**
@@ -77,6 +85,7 @@ function constantFromNumber(builder, type, value) {
 function constantFromBuffer(builder, given, buffer) {
   const [descriptor, bytes] = [toDescriptor(given), toBytes(buffer, "buffer")];
   checkCanBuild(builder);
+  checkTensorLimits("the constant", descriptor, builder.context.limits.constant);
   checkDimensions("the constant", descriptor, builder.context.limits);
   checkByteLength("buffer", bytes, descriptor);
   checkViewType(buffer, descriptor.dataType);
@@ -129,6 +138,7 @@ async function buildGraph(builder, outputs) {
     check(name, "an output's name must not be empty");
     check(operand.builder === builder, `${place} is from another MLGraphBuilder`);
     check(operand.call, `${place} is an input or a constant; pass it through identity()`);
+    checkTensorLimits(place, operand.descriptor, builder.context.limits.output);
   }
   const { json, constants, ...ports } = writeDocument(named);
   for (const { tensor } of constants.values()) {
@@ -173,7 +183,15 @@ export class MLGraphBuilder {
     const [inputName, checked] = [toUSVString(name), toDescriptor(descriptor, toDimension)];
     checkCanBuild(builder);
     check(inputName, "an input's name must not be empty");
-    checkDimensions(`the input ${shown(inputName)}`, checked, builder.context.limits);
+    const [place, { limits }] = [`the input ${shown(inputName)}`, builder.context];
+    checkTensorLimits(place, checked, limits.input);
+    checkDimensions(place, checked, limits);
+    // An implementation of the dynamic shape proposal has its shape() operator.
+    check(
+      limits.shape || checked.shape.every(isFixed),
+      () =>
+        `${place} has shape ${shown(checked.shape)}; the polyfill's limits option allows no names`,
+    );
     builder.spellsLikeOnnxRuntime ||= isOnnxRuntimeDescriptor(descriptor);
     builder.derivedNames.checkNoneIn(checked.shape);
     builder.context.hasNamedDimensions ||= !checked.shape.every(isFixed);

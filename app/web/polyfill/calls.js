@@ -1,6 +1,6 @@
 // One call of an operator, converted and checked as the server's operator table says.
 
-import { checkDimensions } from "./descriptors.js";
+import { NARROWED, checkDimensions, checkTensorLimits } from "./descriptors.js";
 import {
   check,
   checkArgumentCount,
@@ -24,7 +24,6 @@ import { RECURRENT_RULES } from "./rules-recurrent.js";
 import { follow, sizesIn } from "./shape-values.js";
 
 /** @import { Builder } from "./builder.js" */
-/** @import { Descriptor, TensorLimits } from "./descriptors.js" */
 /** @import { Type } from "./idl.js" */
 /** @import { Operand } from "./operand.js" */
 /** @typedef {Type & {name: string, default?: unknown, sameTypeAs?: string, givesSizes?: boolean}} Parameter */
@@ -126,24 +125,6 @@ function checkBounds(value, name, { anyOf, items, minItems, minimum }) {
 }
 
 /**
- * @param {string} name
- * @param {Descriptor} descriptor
- * @param {TensorLimits} limits
- */
-function checkTensorLimits(name, { dataType, shape }, { dataTypes, rankRange: { min, max } }) {
-  check(
-    dataTypes.includes(dataType),
-    () => `${name} is ${dataType}; allowed: ${dataTypes.join(", ")}`,
-  );
-  check(
-    min <= shape.length && shape.length <= max,
-    () =>
-      `${name} has shape ${shown(shape)}, of rank ${shape.length}; ` +
-      `allowed rank: ${min === max ? min : `${min} to ${max}`}`,
-  );
-}
-
-/**
  * Check a converted call, and describe its results.
  * @param {Signature} signature
  * @param {Record<string, any>} values
@@ -153,7 +134,10 @@ function checkTensorLimits(name, { dataType, shape }, { dataTypes, rankRange: { 
 export function inferResults(signature, values, builder) {
   const [{ limits }, { derivedNames }] = [builder.context, builder];
   const own = limits[signature.name];
-  check(own, "this server lacks the operator");
+  check(
+    own,
+    `${limits.input[NARROWED] ? "the polyfill's limits option" : "this server"} lacks the operator`,
+  );
   const call = { ...values };
   const byParameter = operandArguments(signature, values);
   for (const [{ name, items, sameTypeAs, givesSizes }, given] of byParameter) {

@@ -2,7 +2,12 @@
 
 import { connect } from "./connect.js";
 import { Constants } from "./constants.js";
-import { checkByteLength, checkDimensions, toDescriptor } from "./descriptors.js";
+import {
+  checkByteLength,
+  checkDimensions,
+  checkTensorLimits,
+  toDescriptor,
+} from "./descriptors.js";
 import { NO_SUPPORT, unreachable } from "./fallback.js";
 import { concatenate } from "./frames.js";
 import { Slots, check, illegalConstructor, toBytes, toRecord } from "./idl.js";
@@ -51,6 +56,7 @@ async function newTensor(context, usage) {
   const { link, limits } = context;
   const { descriptor, readable, writable } = usage;
   link.checkNotLost();
+  checkTensorLimits("the tensor", descriptor, limits.input, limits.output);
   // WebNN refuses a size of 0, yet a named dimension may have it.
   checkDimensions("the tensor", descriptor, limits, { mayBeEmpty: context.hasNamedDimensions });
   const tensor = newResource(context, { ...usage, pendingReads: new Set() });
@@ -68,6 +74,7 @@ async function newTensor(context, usage) {
 async function newConstantTensor(context, descriptor, given) {
   const { link, limits, constants } = context;
   link.checkNotLost();
+  checkTensorLimits("the tensor", descriptor, limits.constant);
   checkDimensions("the tensor", descriptor, limits);
   checkByteLength("inputData", given, descriptor);
   const copy = constants.wantsDigest(given) ? given.slice() : undefined;
@@ -204,11 +211,13 @@ export class MLContext {
  * @param {boolean} accelerated
  * @returns {Promise<MLContext>}
  */
-export async function openContext({ fallback = false, ...address }, accelerated) {
+export async function openContext({ fallback, loadLimits, ...address }, accelerated) {
+  const narrow = await loadLimits();
   const { link, greeting } = await connect(address).catch(fallback ? unreachable : undefined);
   const constants = new Constants(link, greeting.minDigestBytes);
   const context = {
     ...greeting,
+    limits: narrow(greeting.limits),
     link,
     constants,
     accelerated,

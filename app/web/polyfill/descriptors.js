@@ -6,10 +6,12 @@ import { bitsOf } from "./numbers.js";
 
 /** @import { Dimension, Shape } from "./dimensions.js" */
 /** @typedef {{dataType: string, shape: Shape}} Descriptor */
-/** @typedef {{dataTypes: string[], rankRange: {min: number, max: number}}} TensorLimits */
+/** @typedef {{dataTypes: string[], rankRange: {min: number, max: number}, [NARROWED]?: boolean}} TensorLimits */
 /** @typedef {{maxTensorByteLength: number, input: TensorLimits} & Record<string, any>} Limits */
 
 export const MAX_DIMENSION = 2 ** 31 - 1;
+/** Marks the limits that the `limits` option made. As a symbol, it stays out of their copies. */
+export const NARROWED = Symbol();
 
 /**
  * Besides Uint8Array, which suits every type.
@@ -50,10 +52,9 @@ export function toDescriptor(value, toSize = toInteger) {
  * @param {Limits} limits
  */
 export function checkDimensions(name, descriptor, limits, { mayBeEmpty = false } = {}) {
-  const [{ shape }, { input, maxTensorByteLength }] = [descriptor, limits];
+  const [{ shape }, { maxTensorByteLength }] = [descriptor, limits];
   const fault = (/** @type {string} */ rule) => () =>
     `${name} is ${described(descriptor)}; ${rule}`;
-  check(shape.length <= input.rankRange.max, fault(`allowed rank: 0 to ${input.rankRange.max}`));
   check(mayBeEmpty || !shape.includes(0), fault("WebNN has no dimension of size 0"));
   // An empty tensor's other dimensions must still be addressable.
   check(
@@ -63,6 +64,37 @@ export function checkDimensions(name, descriptor, limits, { mayBeEmpty = false }
   check(
     !shape.every(isFixed) || byteLength(descriptor) <= maxTensorByteLength,
     fault(`maxTensorByteLength is ${maxTensorByteLength}`),
+  );
+}
+
+/**
+ * Describe what the limits forbid in a descriptor, if anything, as the end of a sentence.
+ * @param {Descriptor} descriptor
+ * @param {TensorLimits} limits
+ */
+function limitsFault(
+  { dataType, shape },
+  { dataTypes, rankRange: { min, max }, [NARROWED]: byOption },
+) {
+  const cause = byOption ? " (under the polyfill's limits option)" : "";
+  if (!dataTypes.includes(dataType)) {
+    return `is ${dataType}; allowed: ${dataTypes.join(", ") || "none"}${cause}`;
+  }
+  if (min <= shape.length && shape.length <= max) return undefined;
+  const ranks = min === max ? min : `${min} to ${max}`;
+  return `has shape ${shown(shape)}, of rank ${shape.length}; allowed rank: ${ranks}${cause}`;
+}
+
+/**
+ * Check that a descriptor's data type and rank meet at least one of these limits.
+ * @param {string} name
+ * @param {Descriptor} descriptor
+ * @param {TensorLimits[]} choices
+ */
+export function checkTensorLimits(name, descriptor, ...choices) {
+  check(
+    choices.some((limits) => !limitsFault(descriptor, limits)),
+    () => `${name} ${limitsFault(descriptor, choices[0])}`,
   );
 }
 

@@ -7,11 +7,12 @@ import { MLContext } from "./context.js";
 import { orHome, source } from "./home.js";
 import { exposeInterface, toEnum } from "./idl.js";
 import { installGlobals, isInstalled } from "./install.js";
+import { limitsLoader } from "./limits.js";
 import { ML, newML } from "./ml.js";
 import { MLOperand } from "./operand.js";
 import { MLGraph, MLTensor } from "./resources.js";
 
-/** @import { Target } from "./ml.js" */
+/** @typedef {import("./connect.js").Address & {fallback?: boolean, limits?: unknown}} Options */
 
 export { ML, MLContext, MLGraph, MLGraphBuilder, MLOperand, MLTensor };
 export { measure } from "./measure.js";
@@ -28,12 +29,13 @@ const parameter = (name, allowed) =>
   toEnum(source?.searchParams.get(name) ?? allowed[0], allowed, `?${name}`);
 
 const fallsBack = parameter("fallback", ["false", "true"]) === "true";
+const ownLimits = source?.searchParams.get("limits") ?? undefined;
 
-/** @param {Target} target */
-export const createML = ({ fallback = fallsBack, ...address } = {}) =>
-  newML({ ...orHome(address), fallback });
+/** @param {Options} options */
+export const createML = ({ fallback = fallsBack, limits = ownLimits, ...address } = {}) =>
+  newML({ ...orHome(address), fallback, loadLimits: limitsLoader(limits) });
 
-/** @param {Target & {force?: boolean}} options */
+/** @param {Options & {force?: boolean}} options */
 export const install = ({ force = false, ...target } = {}) =>
   installGlobals(createML(target), INTERFACES, force);
 

@@ -3,7 +3,8 @@
 import { openContext } from "./context.js";
 import { Slots, illegalConstructor, notSupported, toDictionary, toEnum } from "./idl.js";
 
-/** @typedef {import("./connect.js").Address & {fallback?: boolean}} Target */
+/** @import { LimitsLoader } from "./limits.js" */
+/** @typedef {import("./connect.js").Address & {fallback: boolean, loadLimits: LimitsLoader}} Target */
 
 /** @type {Slots<Target>} */
 const targets = new Slots("ML");

@@ -112,6 +112,11 @@ export class MLGraphBuilder {
 export interface MLServerOptions extends ServerAddress {
   /** Without a server, give contexts that support no operator, so that libraries fall back. */
   fallback?: boolean;
+  /**
+   * Refuse what a weaker implementation would: "minimum" for what the specification requires of
+   * all, or a saved `opSupportLimits()` as an object, as JSON or by its URL.
+   */
+  limits?: "minimum" | (string & {}) | URL | object;
 }
 
 /** For the server that sent this module. From npm, use `createML`. */
