@@ -8,7 +8,7 @@ export default [
     languageOptions: { globals: globals.browser },
     rules: { eqeqeq: ["error", "smart"], "no-var": "error", "prefer-const": "error" },
   },
-  { files: ["scripts/**"], languageOptions: { globals: globals.node } },
+  { files: ["scripts/**", "examples/playwright/**"], languageOptions: { globals: globals.node } },
   {
     files: ["tests/**", "benchmarks/**", "examples/**"],
     languageOptions: { globals: { MLGraphBuilder: "readonly", MLContext: "readonly" } },
