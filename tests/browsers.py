@@ -10,10 +10,10 @@ from webnn_server.app.errors import NotFoundError
 
 
 @contextmanager
-def launched():
+def launched(*flags):
     with ExitStack() as stack:
         try:
-            started = stack.enter_context(chromium("--js-flags=--expose-gc"))
+            started = stack.enter_context(chromium("--js-flags=--expose-gc", *flags))
         except NotFoundError as error:
             unavailable(error.detail)
         yield started

@@ -94,7 +94,7 @@ export async function runAt(context, graph, inputShapes, outputShapes) {
       Float32Array.from({ length }, (_, at) => at),
     );
   }
-  outputShapes ??= await graph.computeShapes(inputShapes);
+  outputShapes ??= graph.computeShapes(inputShapes);
   for (const [name, shape] of Object.entries(outputShapes)) outputs[name] = await create(shape);
   context.dispatch(graph, inputs, outputs);
   for (const [name, tensor] of Object.entries(outputs)) {
@@ -147,6 +147,21 @@ const mapValues = (object, change) =>
 
 const ACTIONS = {
   describe: (context, graph) => mapValues(record(context, graph).outputs, descriptorOf),
+
+  /** The output shapes for each of `graph.runs`, as read at once, or the error's name. */
+  async computeShapes(context, graph) {
+    const { builder, outputs } = record(context, graph);
+    const built = await builder.build(outputs);
+    const results = graph.runs.map((shapes) => {
+      try {
+        return { ...built.computeShapes(shapes) };
+      } catch ({ name }) {
+        return name;
+      }
+    });
+    built.destroy();
+    return results;
+  },
 
   async compute(context, graph) {
     const { builder, outputs } = record(context, graph);

@@ -45,8 +45,9 @@ def test_the_proposal_computes_shapes_before_a_dispatch(webnn):
       const { builder, input } = await newBuilder();
       const mask = input("attention_mask", [1, "sequence_length"]);
       const graph = await builder.build({ output: builder.concat([mask, mask], 1) });
-      return graph.computeShapes({ attention_mask: [1, 37] });
-    }""") == {"output": [1, 74]}
+      const given = { attention_mask: [1, 37] };
+      return [graph.computeShapes(given).output, await graph.computeShapes(given)];
+    }""") == [[1, 74], {"output": [1, 74]}]
 
 
 def test_the_proposal_pads_to_a_multiple_of_a_block(webnn):
@@ -129,7 +130,8 @@ def test_the_other_proposed_operators_reach_the_device(webnn):
 def test_a_fixed_graph_takes_its_ports_from_the_server(webnn):
     assert webnn.evaluate("""async () => {
       const { context, builder, input, sizes } = await newBuilder();
-      const y = builder.reshapeDynamic(input("x", [6]), builder.reverse(sizes([2, 3])));
+      const onlyOnServer = builder.scatterElements(sizes([1, 2]), sizes([0]), sizes([3]));
+      const y = builder.reshapeDynamic(input("x", [6]), onlyOnServer);
       const graph = await builder.build({ y });
       const wrong = await failure(() => runAt(context, graph, { x: [6] }, { y: [2, 3] }));
       return [y.shape.map((size) => typeof size), wrong, await runAt(context, graph, { x: [6] })];
@@ -172,7 +174,8 @@ def test_an_empty_tensor_needs_a_context_that_has_named_a_dimension(webnn):
         ("b.reshape(x, [7])", "must hold as many elements"),
         ("b.reshapeDynamic(x, b.abs(b.cast(input('s', [2]), 'int32')))", 'of the input "s"'),
         ("b.tileDynamic(x, b.range(number(0), b.reduceSum(b.shape(x)), number(1)))", "length"),
-        ("b.build({ y: b.expandDynamic(x, b.reverse(sizes([4, 2]))) })", "does not broadcast"),
+        ("b.expandDynamic(x, b.reverse(sizes([4, 2])))", "does not broadcast"),
+        ("b.build({ y: b.expandDynamic(x, b.reduceL1(sizes([4]), { axes: [] })) })", "broadcast"),
     ],
 )
 def test_what_is_wrong_for_every_size_is_refused_by_the_build_at_the_latest(call, message, webnn):

@@ -58,16 +58,15 @@ def test_it_can_be_used_without_touching_the_globals(open_page, server):
     }""") == [[3, 5], "undefined", "undefined"]
 
 
-def test_options_and_a_gpu_device_are_checked(webnn, client):
+def test_options_are_checked(webnn, client):
     assert webnn.evaluate("""async () => {
       const create = (options) => failure(() => navigator.ml.createContext(options));
       return [
-        await create({ [Symbol.toStringTag]: "GPUDevice" }),
         await create({ deviceType: "xpu" }),
         (await navigator.ml.createContext()).accelerated,
         (await navigator.ml.createContext({ accelerated: false })).accelerated,
       ];
-    }""") == ["NotSupportedError", "TypeError", True, False]
+    }""") == ["TypeError", True, False]
     limits = webnn.evaluate("async () => (await navigator.ml.createContext()).opSupportLimits()")
     served = client.get("/v1/limits").json()
     assert limits.pop("maxTensorByteLength") == served.pop("maxTensorByteLength") - 1

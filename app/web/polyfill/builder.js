@@ -1,6 +1,7 @@
 // MLGraphBuilder. It checks each call here, and reaches the server only in build().
 
-import { attributed, convertArguments, inferResults } from "./calls.js";
+import { attributed, checkCall, convertArguments } from "./calls.js";
+import { openPart } from "./compute-shapes.js";
 import { contexts } from "./context.js";
 import {
   checkByteLength,
@@ -30,7 +31,7 @@ import { operands, wrapOperand } from "./operand.js";
 import { MLGraph, created, graphs, newResource, tensors } from "./resources.js";
 
 /** @import { Handle } from "./handles.js" */
-/** @import { Call, MLOperand, Operand } from "./operand.js" */
+/** @import { MLOperand, Operand } from "./operand.js" */
 /** @import { Context } from "./resources.js" */
 /**
  * @typedef {object} Builder
@@ -140,7 +141,7 @@ async function buildGraph(builder, outputs) {
     check(operand.call, `${place} is an input or a constant; pass it through identity()`);
     checkTensorLimits(place, operand.descriptor, builder.context.limits.output);
   }
-  const { json, constants, ...ports } = writeDocument(named);
+  const { json, constants, sources, calls, ...ports } = writeDocument(named);
   for (const { tensor } of constants.values()) {
     check(!tensor?.isDestroyed, "a constant tensor of the graph is destroyed");
   }
@@ -154,6 +155,7 @@ async function buildGraph(builder, outputs) {
   }
   const graph = newResource(context, {
     ...ports,
+    openPart: openPart(sources, calls, named),
     devices: Object.freeze([...context.devices]),
   });
   const { header } = await created(graph, sendGraph(context, graph.handle, document, constants));
@@ -229,20 +231,16 @@ export class MLGraphBuilder {
  * @returns {MLOperand | MLOperand[]}
  */
 function addCall(builder, signature, given) {
-  /** @type {Call} */
-  const call = { order: builder.callCount++, signature, values: {}, results: [] };
+  /** @type {Record<string, any>} */
+  const values = {};
   try {
-    convertArguments(signature, given, call.values);
+    convertArguments(signature, given, values);
     checkCanBuild(builder);
-    call.results = inferResults(signature, call.values, builder).map((result) => ({
-      ...result,
-      call,
-    }));
+    const results = checkCall(signature, values, builder).results.map(wrapOperand);
+    return signature.returnsList ? results : results[0];
   } catch (error) {
-    throw attributed(error, signature.name, call.values.label);
+    throw attributed(error, signature.name, values.label);
   }
-  const results = call.results.map(wrapOperand);
-  return signature.returnsList ? results : results[0];
 }
 
 /** @param {import("./calls.js").Signature[]} table */

@@ -15,17 +15,18 @@ import {
   toSequence,
   toUSVString,
 } from "./idl.js";
-import { operands } from "./operand.js";
+import { argumentsOf, operands, operandsOf } from "./operand.js";
 import { ARITHMETIC_RULES } from "./rules-arithmetic.js";
 import { IMAGE_RULES } from "./rules-images.js";
 import { MOVEMENT_RULES } from "./rules-movement.js";
 import { PROPOSED_RULES } from "./rules-proposed.js";
 import { RECURRENT_RULES } from "./rules-recurrent.js";
-import { follow, sizesIn } from "./shape-values.js";
+import { sizesIn } from "./shape-values.js";
 
 /** @import { Builder } from "./builder.js" */
 /** @import { Type } from "./idl.js" */
-/** @import { Operand } from "./operand.js" */
+/** @import { Shape } from "./dimensions.js" */
+/** @import { Call, Operand } from "./operand.js" */
 /** @typedef {Type & {name: string, default?: unknown, sameTypeAs?: string, givesSizes?: boolean}} Parameter */
 
 /**
@@ -101,7 +102,7 @@ export function convertArguments({ parameters, options }, given, values) {
  * @param {Record<string, any>} values
  * @returns {[Parameter, Operand[]][]}
  */
-export const operandArguments = ({ parameters, options }, values) =>
+const operandArguments = ({ parameters, options }, values) =>
   [...parameters, ...options]
     .filter(({ name, type, items }) => name in values && (items?.type ?? type) === "operand")
     .map((parameter) => [parameter, [values[parameter.name]].flat()]);
@@ -125,22 +126,46 @@ function checkBounds(value, name, { anyOf, items, minItems, minimum }) {
 }
 
 /**
- * Check a converted call, and describe its results.
+ * Apply a call's shape rule, and return the descriptors of its results.
+ * @param {Call} call
+ * @param {(sizes: Shape) => Shape} withNames It may name the sizes that are DERIVED.
+ */
+export function describeResults(call, withNames = (sizes) => sizes) {
+  const given = argumentsOf(call, (operand, { name, givesSizes }) =>
+    givesSizes
+      ? { ...operand.descriptor, elements: withNames(sizesIn(name, operand)) }
+      : operand.descriptor,
+  );
+  const results = (RULES[call.signature.name] ?? likeInput)(given);
+  return (Array.isArray(results) ? results : [results]).map(({ dataType, shape }) => ({
+    dataType,
+    shape: withNames(shape),
+  }));
+}
+
+/**
+ * Check a call whose arguments have been converted, and return it with its results.
  * @param {Signature} signature
  * @param {Record<string, any>} values
  * @param {Builder} builder
- * @returns {Operand[]}
  */
-export function inferResults(signature, values, builder) {
+export function checkCall(signature, values, builder) {
   const [{ limits }, { derivedNames }] = [builder.context, builder];
   const own = limits[signature.name];
   check(
     own,
     `${limits.input[NARROWED] ? "the polyfill's limits option" : "this server"} lacks the operator`,
   );
-  const call = { ...values };
-  const byParameter = operandArguments(signature, values);
-  for (const [{ name, items, sameTypeAs, givesSizes }, given] of byParameter) {
+  /** @type {Call} */
+  const call = {
+    order: builder.callCount++,
+    signature,
+    values,
+    defaults: {},
+    operands: operandArguments(signature, values),
+    results: [],
+  };
+  for (const [{ name, sameTypeAs }, given] of call.operands) {
     const model = sameTypeAs && values[sameTypeAs].descriptor.dataType;
     for (const { builder: owner, descriptor } of given) {
       check(owner === builder, () => `${name} is from another MLGraphBuilder`);
@@ -150,30 +175,30 @@ export function inferResults(signature, values, builder) {
         () => `${name} is ${descriptor.dataType}; it must be ${model}, as ${sameTypeAs} is`,
       );
     }
-    call[name] = items ? given.map(({ descriptor }) => descriptor) : given[0].descriptor;
-    if (givesSizes)
-      call[name] = { ...call[name], elements: derivedNames.fill(sizesIn(name, given[0])) };
   }
   for (const parameter of [...signature.parameters, ...signature.options]) {
     const { name, idl, default: fallback } = parameter;
     if (name in values) checkBounds(values[name], name, parameter);
-    else call[name] = idl === "MLNumber" ? Number(fallback) : fallback;
+    else call.defaults[name] = idl === "MLNumber" ? Number(fallback) : fallback;
   }
-  const used = byParameter.flatMap(([, given]) => given);
+  const used = operandsOf(call);
   // The server may know a derived size to be always 0, and then the result may be empty too.
   const mayBeEmpty =
     signature.isProposed ||
     used.some(({ descriptor }) => descriptor.shape.some((n) => n === 0 || derivedNames.has(n)));
-  return [(RULES[signature.name] ?? likeInput)(call)].flat().map(({ dataType, shape }, index) => {
-    const descriptor = { dataType, shape: derivedNames.fill(shape) };
-    checkDimensions("the output", descriptor, limits, { mayBeEmpty });
-    checkTensorLimits(
-      "the output",
-      descriptor,
-      own[signature.results[index] ?? signature.results[0]],
-    );
-    return { builder, descriptor, ...follow(signature.name, values, used, descriptor) };
-  });
+  const dataFrom = signature.name === "shape" ? undefined : used.find((x) => x.dataFrom)?.dataFrom;
+  call.results = describeResults(call, (sizes) => derivedNames.fill(sizes)).map(
+    (descriptor, nth) => {
+      checkDimensions("the output", descriptor, limits, { mayBeEmpty });
+      checkTensorLimits(
+        "the output",
+        descriptor,
+        own[signature.results[nth] ?? signature.results[0]],
+      );
+      return { builder, descriptor, dataFrom, call };
+    },
+  );
+  return call;
 }
 
 /**

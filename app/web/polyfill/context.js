@@ -10,14 +10,16 @@ import {
 } from "./descriptors.js";
 import { NO_SUPPORT, unreachable } from "./fallback.js";
 import { concatenate } from "./frames.js";
-import { Slots, check, illegalConstructor, toBytes, toRecord } from "./idl.js";
+import { exportTensor, isGPUDevice, prepareExport } from "./gpu-export.js";
+import { Slots, check, illegalConstructor, shown, toBytes, toRecord } from "./idl.js";
 import { counted } from "./measure.js";
 import { CallSizes, pairUp } from "./ports.js";
 import { MLTensor, checkUsable, created, graphs, newResource, tensors } from "./resources.js";
+import { isSmall } from "./shape-values.js";
 
 /** @import { Descriptor } from "./descriptors.js" */
 /** @import { Link } from "./link.js" */
-/** @import { Context, Tensor, Usage } from "./resources.js" */
+/** @import { Context, Tensor } from "./resources.js" */
 
 /** @type {Slots<Context>} */
 export const contexts = new Slots("MLContext");
@@ -49,18 +51,29 @@ function bind(graph, side, given, sizes) {
 
 /**
  * @param {Context} context
- * @param {Usage} usage
+ * @param {any} given An MLTensorDescriptor.
+ * @param {GPUDevice} [gpuDevice] Where the tensor may be exported to.
  * @returns {Promise<MLTensor>}
  */
-async function newTensor(context, usage) {
+async function newTensor(context, given, gpuDevice) {
   const { link, limits } = context;
-  const { descriptor, readable, writable } = usage;
+  const descriptor = toDescriptor(given);
+  const usage = { readable: Boolean(given.readable), writable: Boolean(given.writable) };
   link.checkNotLost();
   checkTensorLimits("the tensor", descriptor, limits.input, limits.output);
   // WebNN refuses a size of 0, yet a named dimension may have it.
   checkDimensions("the tensor", descriptor, limits, { mayBeEmpty: context.hasNamedDimensions });
-  const tensor = newResource(context, { ...usage, pendingReads: new Set() });
-  const request = { tensor: tensor.handle.number, descriptor, readable, writable };
+  if (gpuDevice) prepareExport(descriptor, gpuDevice);
+  const tensor = newResource(context, {
+    descriptor,
+    ...usage,
+    constant: false,
+    gpuDevice,
+    pendingReads: new Set(),
+  });
+  // An export reads and writes the server's tensor, whatever the page may do.
+  const access = gpuDevice ? { readable: true, writable: true } : usage;
+  const request = { tensor: tensor.handle.number, descriptor, ...access };
   await created(tensor, link.request({ op: "createTensor", ...request }));
   return tensors.attach(Object.create(MLTensor.prototype), tensor);
 }
@@ -77,11 +90,12 @@ async function newConstantTensor(context, descriptor, given) {
   checkTensorLimits("the tensor", descriptor, limits.constant);
   checkDimensions("the tensor", descriptor, limits);
   checkByteLength("inputData", given, descriptor);
+  const smallBytes = isSmall(descriptor) ? given.slice() : undefined;
   const copy = constants.wantsDigest(given) ? given.slice() : undefined;
   const digest = copy && (await constants.digest(copy));
   const { handle, reply, queued } = constants.acquire(descriptor, copy ?? given, digest);
   const usage = { descriptor, readable: false, writable: false, constant: true };
-  const tensor = newResource(context, { ...usage, pendingReads: new Set() }, handle);
+  const tensor = newResource(context, { ...usage, smallBytes, pendingReads: new Set() }, handle);
   await created(tensor, Promise.all([reply, queued]));
   return tensors.attach(Object.create(MLTensor.prototype), tensor);
 }
@@ -122,14 +136,30 @@ export class MLContext {
     return structuredClone(fallback && link.lostBecause ? NO_SUPPORT : limits);
   }
 
-  /** @param {any} descriptor */
+  /** @param {unknown} descriptor */
   async createTensor(descriptor) {
-    return newTensor(contexts.of(this), {
-      descriptor: toDescriptor(descriptor),
-      readable: Boolean(descriptor.readable),
-      writable: Boolean(descriptor.writable),
-      constant: false,
-    });
+    return newTensor(contexts.of(this), descriptor);
+  }
+
+  /**
+   * @param {unknown} descriptor
+   * @param {unknown} gpuDevice
+   */
+  async createExportableTensor(descriptor, gpuDevice) {
+    const context = contexts.of(this);
+    check(
+      isGPUDevice(gpuDevice),
+      () => `gpuDevice is ${shown(gpuDevice)}; it should be a GPUDevice`,
+    );
+    return newTensor(context, descriptor, gpuDevice);
+  }
+
+  /** @param {unknown} tensor */
+  exportToGPU(tensor) {
+    const [context, source] = [contexts.of(this), tensors.of(tensor, "tensor")];
+    checkUsable(context, source, "tensor");
+    check(source.gpuDevice, "tensor must come from createExportableTensor()");
+    return exportTensor(source, source.gpuDevice);
   }
 
   /**

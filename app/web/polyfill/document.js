@@ -1,8 +1,8 @@
 // What a builder recorded, as the server's graph JSON.
 
-import { operandArguments } from "./calls.js";
 import { check, shown, toUSVString } from "./idl.js";
 import { spellNumber } from "./numbers.js";
+import { operandsOf } from "./operand.js";
 
 /** @import { Call, Operand } from "./operand.js" */
 /** @import { Ports } from "./ports.js" */
@@ -18,9 +18,7 @@ function reachable(outputs) {
   for (const { call } of found) {
     if (!call || calls.has(call)) continue;
     calls.add(call);
-    for (const [, given] of operandArguments(call.signature, call.values)) {
-      given.forEach((operand) => found.add(operand));
-    }
+    for (const operand of operandsOf(call)) found.add(operand);
   }
   return {
     calls: [...calls].sort((a, b) => a.order - b.order),
@@ -49,9 +47,9 @@ export function writeDocument(namedOutputs) {
   }
 
   /** @param {Call} call */
-  function writeCall({ signature, values, results }) {
+  function writeCall({ signature, values, operands, results }) {
     const options = { ...values };
-    for (const [{ name, items }, given] of operandArguments(signature, values)) {
+    for (const [{ name, items }, given] of operands) {
       options[name] = items ? given.map((operand) => names.get(operand)) : names.get(given[0]);
     }
     const positional = Object.fromEntries(
@@ -91,5 +89,5 @@ export function writeDocument(namedOutputs) {
     outputs.set(name, { wireName, descriptor: operand.descriptor });
   }
   const graph = { inputs: Object.fromEntries(declared), operators, outputs: [...taken] };
-  return { json: JSON.stringify(graph, spellNumber), inputs, outputs, constants };
+  return { json: JSON.stringify(graph, spellNumber), inputs, outputs, constants, sources, calls };
 }

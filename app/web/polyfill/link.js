@@ -2,6 +2,7 @@
 
 import { concatenate, decodeFrames, encodeFrame } from "./frames.js";
 import { invalidState } from "./idl.js";
+import { Steps } from "./steps.js";
 
 /** @import { Limits } from "./descriptors.js" */
 /**
@@ -36,6 +37,18 @@ const asException = ({ name, message, ...details }) =>
     details,
   );
 
+/**
+ * @param {number} tensor
+ * @param {Uint8Array} bytes
+ * @returns {Generator<[object, Uint8Array]>}
+ */
+function* writeRequests(tensor, bytes) {
+  // Even an empty tensor is written, which clears the error of a refused dispatch.
+  for (let offset = 0; offset < Math.max(bytes.length, 1); offset += CHUNK_BYTES) {
+    yield [{ op: "write", tensor, offset }, bytes.subarray(offset, offset + CHUNK_BYTES)];
+  }
+}
+
 export class Link {
   #socket;
   /** @type {Uint8Array<ArrayBuffer>[]} */
@@ -46,6 +59,8 @@ export class Link {
   #bytesAhead = 0;
   #bytesSinceLastId = 0;
   #isAbandoned = false;
+  /** Requests that wait for the data of a `writeLater`. */
+  #delayed = new Steps();
   /** @type {import("./node.js").TcpSocket | undefined} */
   #tcpSocket;
   /** @type {(info: {message: string}) => void} */
@@ -89,6 +104,17 @@ export class Link {
    * @param {PromiseSettlers} [settlers]
    */
   send(header, payload = NOTHING, settlers = undefined) {
+    if (this.#delayed.isIdle) return this.#queue(header, payload, settlers);
+    const copy = payload.slice();
+    this.#delayed.add(() => this.#queue(header, copy, settlers));
+  }
+
+  /**
+   * @param {object} header
+   * @param {Uint8Array} payload
+   * @param {PromiseSettlers} [settlers]
+   */
+  #queue(header, payload, settlers) {
     if (this.lostBecause) return settlers?.reject(this.lostError());
     // Asking for a reply now and then tells how far the server has come.
     const wantsReply = settlers || this.#bytesSinceLastId + payload.length >= CHUNK_BYTES;
@@ -119,10 +145,20 @@ export class Link {
    * @param {Uint8Array} bytes
    */
   write(tensor, bytes) {
-    // Even an empty tensor is written, which clears the error of a refused dispatch.
-    for (let offset = 0; offset < Math.max(bytes.length, 1); offset += CHUNK_BYTES) {
-      this.send({ op: "write", tensor, offset }, bytes.subarray(offset, offset + CHUNK_BYTES));
-    }
+    for (const [header, chunk] of writeRequests(tensor, bytes)) this.send(header, chunk);
+  }
+
+  /**
+   * Write data that is still on its way. All later requests wait for it.
+   * @param {number} tensor
+   * @param {Promise<Uint8Array | undefined>} arriving It never rejects, but may bring nothing.
+   */
+  writeLater(tensor, arriving) {
+    this.#delayed.add(async () => {
+      const bytes = await arriving;
+      if (bytes)
+        for (const [header, chunk] of writeRequests(tensor, bytes)) this.#queue(header, chunk);
+    });
   }
 
   #flush() {
@@ -187,9 +223,13 @@ export class Link {
     this.#unsent = [];
   }
 
-  /** The page dropped the context. Close once it has its last replies, and report no loss. */
+  /**
+   * The page dropped the context. Close once it has its last replies, and report no loss.
+   * @returns {void}
+   */
   abandon() {
     this.#isAbandoned = true;
+    if (!this.#delayed.isIdle) return void this.#delayed.add(() => {}).then(() => this.abandon());
     if (this.#awaited.size) return;
     this.#resolveLost = () => {};
     this.lose("it was garbage-collected");

@@ -1,7 +1,8 @@
 // ML, the object at navigator.ml.
 
 import { openContext } from "./context.js";
-import { Slots, illegalConstructor, notSupported, toDictionary, toEnum } from "./idl.js";
+import { isGPUDevice } from "./gpu-export.js";
+import { Slots, illegalConstructor, toDictionary, toEnum } from "./idl.js";
 
 /** @import { LimitsLoader } from "./limits.js" */
 /** @typedef {import("./connect.js").Address & {fallback: boolean, loadLimits: LimitsLoader}} Target */
@@ -17,9 +18,7 @@ export class ML {
   /** @param {any} options */
   async createContext(options = {}) {
     const target = targets.of(this);
-    if (options?.[Symbol.toStringTag] === "GPUDevice") {
-      throw notSupported("a context on a server cannot share a GPUDevice with the page");
-    }
+    if (isGPUDevice(options)) return openContext(target, true);
     const given = toDictionary(options, "options");
     const { accelerated = true, deviceType = "cpu", powerPreference = "default" } = given;
     // The server has one device, so these are only checked. WPT still expects that of deviceType.

@@ -2,6 +2,8 @@
 
 import { Slots, illegalConstructor } from "./idl.js";
 
+/** @import { Parameter } from "./calls.js" */
+
 /**
  * An operand has one of `inputName`, `bytes`, `scalar`, `tensor` and `call`.
  * @typedef {object} Operand
@@ -13,7 +15,8 @@ import { Slots, illegalConstructor } from "./idl.js";
  * @property {import("./resources.js").Tensor} [tensor]
  * @property {Call} [call]
  * @property {string} [dataFrom] An input whose data it depends on.
- * @property {import("./dimensions.js").Shape} [elements] Where it is arithmetic on shapes.
+ * @property {import("./shape-arithmetic.js").Element[] | null} [elements] They are worked out once
+ *   a size needs them. Null means that there are too many.
  */
 
 /**
@@ -21,8 +24,27 @@ import { Slots, illegalConstructor } from "./idl.js";
  * @property {number} order Later calls of a builder have higher numbers.
  * @property {import("./calls.js").Signature} signature
  * @property {Record<string, any>} values Converted arguments and options, by name.
+ * @property {Record<string, any>} defaults The options that were left out.
+ * @property {[Parameter, Operand[]][]} operands The operands among the values, by parameter.
  * @property {Operand[]} results
  */
+
+/** @param {Call} call */
+export const operandsOf = (call) => call.operands.flatMap(([, given]) => given);
+
+/**
+ * Return all of a call's arguments by name, with each operand replaced by what `view` gives for it.
+ * @param {Call} call
+ * @param {(operand: Operand, parameter: Parameter) => unknown} view
+ */
+export function argumentsOf({ defaults, values, operands }, view) {
+  const named = { ...defaults, ...values };
+  for (const [parameter, given] of operands) {
+    const viewed = given.map((operand) => view(operand, parameter));
+    named[parameter.name] = parameter.items ? viewed : viewed[0];
+  }
+  return named;
+}
 
 /** @type {Slots<Operand>} */
 export const operands = new Slots("MLOperand");

@@ -54,4 +54,8 @@ export class CallSizes {
       );
     });
   }
+
+  toString() {
+    return Array.from(this.#byName, ([name, { size }]) => `${name} = ${size}`).join(", ");
+  }
 }

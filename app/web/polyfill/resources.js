@@ -1,5 +1,6 @@
 // MLTensor and MLGraph: handles on what the server holds for a context.
 
+import { computeShapes } from "./compute-shapes.js";
 import { Handle } from "./handles.js";
 import {
   Slots,
@@ -10,8 +11,8 @@ import {
   toRecord,
   toSequence,
 } from "./idl.js";
-import { CallSizes, pairUp } from "./ports.js";
 
+/** @import { OpenPart } from "./compute-shapes.js" */
 /** @import { Constants } from "./constants.js" */
 /** @import { Descriptor } from "./descriptors.js" */
 /** @import { Greeting, Link } from "./link.js" */
@@ -28,9 +29,16 @@ import { CallSizes, pairUp } from "./ports.js";
  * @property {boolean} hasNamedDimensions Whether any of its builders has declared one.
  */
 /** @typedef {{context: Context, handle: Handle, isDestroyed: boolean}} Resource */
-/** @typedef {Resource & {inputs: Ports, outputs: Ports, devices: readonly string[]}} Graph */
+/** @typedef {Resource & {inputs: Ports, outputs: Ports, openPart?: OpenPart, devices: readonly string[]}} Graph */
 /** @typedef {{descriptor: Descriptor, readable: boolean, writable: boolean, constant: boolean}} Usage */
-/** @typedef {Resource & Usage & {pendingReads: Set<(error: Error) => void>}} Tensor */
+/**
+ * @typedef {Resource & Usage & TensorState} Tensor
+ * @typedef {object} TensorState
+ * @property {Set<(error: Error) => void>} pendingReads
+ * @property {GPUDevice} [gpuDevice] Where it may be exported to.
+ * @property {GPUBuffer} [exported] The buffer that has its contents for now.
+ * @property {Uint8Array} [smallBytes] The data of a constant that arithmetic on shapes may read.
+ */
 
 /** @type {Slots<Tensor>} */
 export const tensors = new Slots("MLTensor");
@@ -55,13 +63,14 @@ export function newResource(context, details, handle = new Handle(context.link))
 
 /**
  * @param {Context} context
- * @param {Resource} resource
+ * @param {Resource & {exported?: GPUBuffer}} resource
  * @param {string} name
  */
 export function checkUsable(context, resource, name) {
   check(resource.context === context, () => `${name} is from another MLContext`);
   context.link.checkNotLost();
   if (resource.isDestroyed) throw invalidState(`${name} is destroyed`);
+  check(!resource.exported, () => `${name} is exported to WebGPU; destroy its GPUBuffer first`);
 }
 
 /** @param {Resource} resource */
@@ -128,33 +137,19 @@ export class MLGraph {
     return graphs.of(this).devices;
   }
 
-  /**
-   * @param {unknown} inputShapes
-   * @returns {Promise<Record<string, number[]>>}
-   */
-  async computeShapes(inputShapes) {
+  /** @param {unknown} inputShapes */
+  computeShapes(inputShapes) {
     const graph = graphs.of(this);
     const given = toRecord(inputShapes, "inputs", (shape, place) =>
       toSequence(shape, place, toInteger),
     );
     checkUsable(graph.context, graph, "graph");
-    const sizes = new CallSizes();
-    const entries = pairUp(graph.inputs, given, "inputs").map(([port, shape, place]) => {
-      sizes.check(place, shape, port.descriptor.shape, "inputs");
-      return [port.wireName, shape];
-    });
-    const request = {
-      op: "shapes",
-      graph: graph.handle.number,
-      inputs: Object.fromEntries(entries),
-    };
-    const { outputs } = (await graph.context.link.request(request)).header;
-    return Object.fromEntries(
-      Array.from(graph.outputs, ([name, { wireName }]) => [name, outputs[wireName]]),
-    );
+    return computeShapes(graph, given);
   }
 
   destroy() {
-    release(graphs.of(this));
+    const graph = graphs.of(this);
+    graph.openPart = undefined;
+    release(graph);
   }
 }

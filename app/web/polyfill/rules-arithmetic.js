@@ -8,6 +8,7 @@ import {
   checkAxes,
   checkAxis,
   checkBroadcastsTo,
+  checkNotEmpty,
   checkShapes,
   range,
   shared,
@@ -38,6 +39,12 @@ function productShape(a, b) {
  */
 const reducedShape = ({ shape }, axes, keep) =>
   shape.flatMap((size, axis) => (!axes.includes(axis) ? [size] : keep ? [1] : []));
+
+/** @param {Record<string, any>} call */
+function reduction({ input, axes = range(input.shape.length), keepDimensions }) {
+  checkAxes(axes, input);
+  return withShape(input, reducedShape(input, axes, keepDimensions));
+}
 
 /** @param {Record<string, Descriptor>} operands */
 function checkBlocks({ input, scale, zeroPoint }) {
@@ -113,15 +120,17 @@ export const ARITHMETIC_RULES = {
   },
 
   ...shared(
-    "reduceL1 reduceL2 reduceLogSum reduceLogSumExp reduceMax reduceMean reduceMin " +
-      "reduceProduct reduceSum reduceSumSquare",
-    ({ input, axes = range(input.shape.length), keepDimensions }) => {
-      checkAxes(axes, input);
-      return withShape(input, reducedShape(input, axes, keepDimensions));
-    },
+    "reduceL1 reduceL2 reduceLogSum reduceLogSumExp reduceMean reduceProduct reduceSum reduceSumSquare",
+    reduction,
   ),
+  ...shared("reduceMax reduceMin", (call) => {
+    const { input, axes = range(input.shape.length) } = call;
+    if (input.dataType.includes("int")) checkNotEmpty(input, axes); // floats give an infinity
+    return reduction(call);
+  }),
   ...shared("argMin argMax", ({ input, axis, keepDimensions, outputDataType }) => {
     checkAxis(axis, input);
+    checkNotEmpty(input, [axis]);
     return { dataType: outputDataType, shape: reducedShape(input, [axis], keepDimensions) };
   }),
   ...shared("softmax cumulativeSum", ({ input, axis }) => {

@@ -12,7 +12,7 @@ import {
   sum,
 } from "./dimensions.js";
 import { check, shown } from "./idl.js";
-import { checkAxes, checkShapes, relabel, shared, withShape } from "./shapes.js";
+import { checkAxes, checkNotEmpty, checkShapes, relabel, shared, withShape } from "./shapes.js";
 
 /** @import { Dimension, Shape } from "./dimensions.js" */
 /** @import { Rule } from "./shapes.js" */
@@ -51,7 +51,7 @@ const positions = (call, image, window, round) =>
     ];
     const padded = sum([image[i], padding]);
     check(
-      extent !== 0 && mayBeAtMost(extent, padded) && mayBeAtMost(padded, 2 * MAX_DIMENSION),
+      window[i] !== 0 && mayBeAtMost(extent, padded) && mayBeAtMost(padded, 2 * MAX_DIMENSION),
       () =>
         `the dilated window's ${direction} is ${extent} and the padded input's is ${padded}; ` +
         `the window must fit, and both be from 1 to ${2 * MAX_DIMENSION}`,
@@ -166,6 +166,7 @@ export const IMAGE_RULES = {
       const [size, scale] = [shape[axes[i]], scales[i]];
       const scaled = scale === 1 ? size : derive((n) => Math.floor(n * scale), size);
       shape[axes[i]] = sizes?.[i] ?? scaled;
+      if (!mayEqual(shape[axes[i]], 0)) checkNotEmpty(input, [axes[i]]);
     }
     return withShape(input, shape);
   },

@@ -19,6 +19,7 @@ import {
   checkAxes,
   checkAxis,
   checkBroadcastsTo,
+  checkNotEmpty,
   checkOnePerAxis,
   checkShapes,
   range,
@@ -68,6 +69,15 @@ function mayHoldAsMany(a, b) {
 const divided = (size, parts, round) =>
   parts === 1 ? size : derive((n) => round(n / parts), size);
 
+/**
+ * @param {Descriptor} input
+ * @param {Descriptor} indices
+ * @param {number[]} axes
+ */
+function checkIndexable(input, indices, axes) {
+  if (!mayEqual(product(indices.shape), 0)) checkNotEmpty(input, axes);
+}
+
 /** @param {Record<string, any>} call */
 function gatherElements({ input, indices, axis }) {
   checkAxis(axis, input);
@@ -77,6 +87,7 @@ function gatherElements({ input, indices, axis }) {
       `indices has shape ${shown(indices.shape)}; except along axis ${axis} it must match ` +
       `the input's, ${shown(input.shape)}`,
   );
+  checkIndexable(input, indices, [axis]);
   return withShape(input, indices.shape);
 }
 
@@ -88,6 +99,7 @@ function gatherND({ input, indices }) {
     () =>
       `indices has a last dimension of ${depth}; allowed: a fixed size from 1 to the rank, ${rank}`,
   );
+  checkIndexable(input, indices, range(depth));
   return withShape(input, [...indices.shape.slice(0, -1), ...input.shape.slice(depth)]);
 }
 
@@ -105,6 +117,7 @@ const scatter = (gather) => (call) => {
 export const MOVEMENT_RULES = {
   gather({ input, indices, axis }) {
     checkAxis(axis, input);
+    checkIndexable(input, indices, [axis]);
     return withShape(input, replaceAxis(input.shape, axis, ...indices.shape));
   },
   gatherElements,

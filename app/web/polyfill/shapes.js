@@ -101,6 +101,18 @@ export function checkAxes(axes, { shape }, name = "axes") {
 }
 
 /**
+ * Refuse an input that has no element along an axis from which the operator must pick one.
+ * @param {Descriptor} input
+ * @param {number[]} axes
+ */
+export function checkNotEmpty({ shape }, axes) {
+  check(
+    axes.every((axis) => shape[axis] !== 0),
+    () => `input has shape ${shown(shape)}; an axis of size 0 has no element to pick`,
+  );
+}
+
+/**
  * @param {Record<string, Shape>} lists
  * @param {Descriptor} input
  */

@@ -17,6 +17,10 @@ export type MLOperandDataType =
 
 type Bytes = ArrayBufferLike | ArrayBufferView;
 
+/** One of WebGPU's interfaces. Not every project has their declarations. */
+type WebGPU<Name extends string> =
+  typeof globalThis extends Record<Name, { prototype: infer T }> ? T : unknown;
+
 export interface MLOperandDescriptor<Size = number> {
   dataType: MLOperandDataType;
   shape: readonly Size[];
@@ -49,6 +53,7 @@ export type MLOpSupportLimits = {
 export class ML {
   private constructor();
   createContext(options?: MLContextOptions): Promise<MLContext>;
+  createContext(gpuDevice: WebGPU<"GPUDevice">): Promise<MLContext>;
 }
 
 export class MLContext {
@@ -58,6 +63,12 @@ export class MLContext {
   opSupportLimits(): MLOpSupportLimits;
   createTensor(descriptor: MLTensorDescriptor): Promise<MLTensor>;
   createConstantTensor(descriptor: MLOperandDescriptor, inputData: Bytes): Promise<MLTensor>;
+  createExportableTensor(
+    descriptor: MLTensorDescriptor,
+    gpuDevice: WebGPU<"GPUDevice">,
+  ): Promise<MLTensor>;
+  /** Lends a copy of the tensor to WebGPU. Destroying the buffer copies it back. */
+  exportToGPU(tensor: MLTensor): WebGPU<"GPUBuffer">;
   writeTensor(tensor: MLTensor, inputData: Bytes): void;
   readTensor(tensor: MLTensor): Promise<ArrayBuffer>;
   readTensor(tensor: MLTensor, outputData: Bytes): Promise<undefined>;
@@ -93,7 +104,7 @@ export class MLGraph {
   /** ["gpu"], or ["cpu"] where the server has a software adapter. */
   readonly devices: readonly ("cpu" | "gpu" | "npu")[];
   /** From WebNN's dynamic shape proposal. */
-  computeShapes(inputShapes: Record<string, readonly number[]>): Promise<Record<string, number[]>>;
+  computeShapes(inputShapes: Record<string, readonly number[]>): Record<string, number[]>;
   destroy(): void;
 }
 
