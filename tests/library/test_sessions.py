@@ -255,6 +255,7 @@ def _changed_through_a_view(cache):
         lambda cache: np.multiply(cache, 3, out=cache),
         lambda cache: np.copyto(cache, 4) or cache,
         lambda cache: cache.fill(9) or cache,
+        lambda cache: setattr(cache, "flat", 8) or cache,
         lambda cache: pickle.loads(pickle.dumps(copy.deepcopy(cache))),
         _assigned,
         _changed_through_a_view,

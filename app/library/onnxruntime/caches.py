@@ -37,13 +37,14 @@ class KeptArray(NDArrayOperatorsMixin):
         self._context, self._lock = context, threading.Lock()
         self._held: MLTensor | Array = tensor
         # Its shape, dtype, ndim, size and nbytes need no download.
-        self._outline = np.broadcast_to(np.zeros((), dtype), tensor.shape)
+        self._outline: Array = np.broadcast_to(np.zeros((), dtype), tensor.shape)
 
     def download(self) -> Array:
         """Return the values as an array, and free the tensor on the device."""
         with self._lock:
             if isinstance(self._held, MLTensor):
-                self._held = self._context.read_tensor(self._held).astype(self.dtype, copy=False)
+                array = self._context.read_tensor(self._held).astype(self.dtype, copy=False)
+                self._held = self._outline = array
             return self._held
 
     def feed_for(self, context: MLContext) -> MLTensor | Array:
@@ -55,10 +56,16 @@ class KeptArray(NDArrayOperatorsMixin):
         return np.ndarray  # for `isinstance`
 
     def __getattr__(self, name: str) -> Any:
-        if not hasattr(np.ndarray, name):
+        if name.startswith("__array_") or not hasattr(np.ndarray, name):  # `__array__` serves NumPy
             raise AttributeError(f"an array has no attribute {name!r}")
         is_outline = name in ("shape", "dtype", "ndim", "size", "itemsize", "nbytes")
         return getattr(self._outline if is_outline else self.download(), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("_"):
+            super().__setattr__(name, value)
+        else:
+            setattr(self.download(), name, value)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.download(), dtype, copy=copy)
