@@ -113,7 +113,7 @@ def lower(
         taken.add(holder)
         return stored(holder)
 
-    for name in (name for name in graph.outputs if name in inputs):  # as a part's may be
+    for name in filter(values.__contains__, graph.outputs):  # a part may give what it was given
         outputs[name] = own_buffer(values[name], None)
     for index, node in nodes:
         check_wanted()

@@ -154,4 +154,5 @@ def with_slices_moved_up(graph: Graph) -> Graph:
     if not trial.useful:
         return graph
     places, nodes = zip(*(mover := _Mover(graph, varying, trial.useful)).rewrite(), strict=True)
+    places = tuple(map(graph.place_of, places))
     return replace(graph, nodes=nodes, descriptors=mover.descriptors, places=places)

@@ -180,5 +180,5 @@ class Calls:
         yield from self._engine.runner.run(call)
         self._engine.metrics.dispatches.inc()
         self.count += 1
-        self.multiplications += sum(plan.multiplications for plan, _ in call.parts)
+        self.multiplications += call.spent.multiplications
         return call

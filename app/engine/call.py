@@ -3,18 +3,44 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import Any
+from typing import Any, Protocol
+
+import wgpu
 
 from webnn_server.app.compiler.plan import Plan
 from webnn_server.app.engine.model import Model
 from webnn_server.app.graph.feeds import sizes_from_feeds
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.runtime.slices import Slices
-from webnn_server.app.runtime.tensor_buffer import TensorBuffer
 from webnn_server.ops.sizes import Sizes
 from webnn_server.ops.tensor import Descriptor
 
-DeviceTensors = Mapping[str, TensorBuffer]
+
+class OnDevice(Protocol):
+    """A tensor whose elements are in a buffer of the device."""
+
+    @property
+    def buffer(self) -> wgpu.GPUBuffer: ...
+
+    @property
+    def descriptor(self) -> Descriptor: ...
+
+
+DeviceTensors = Mapping[str, OnDevice]
+
+
+@dataclass
+class Spent:
+    """What a call has run so far, in all its parts and iterations."""
+
+    work: int = 0
+    dispatches: int = 0
+    multiplications: int = 0
+
+    def add(self, plan: Plan) -> None:
+        self.work += plan.work
+        self.dispatches += plan.dispatches
+        self.multiplications += plan.multiplications
 
 
 @dataclass(eq=False)
@@ -37,6 +63,7 @@ class Call:
     admit_reply: Callable[[Mapping[str, Descriptor]], None] | None = None
     # Gives the tensors that take the outputs which stay on the device.
     place_outputs: Callable[[Plan], Slices[DeviceTensors]] | None = None
+    spent: Spent = field(default_factory=Spent)  # a loop's iterations share their caller's
 
     results: dict[str, Tensor] = field(default_factory=dict, init=False)
     # The plan of each part that ran, with its steps' milliseconds if the call is profiled.

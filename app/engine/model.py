@@ -10,7 +10,7 @@ from webnn_server.app.compiler.sharing import WEIGHTED
 from webnn_server.app.engine.callers import Caller
 from webnn_server.app.engine.scheduler import JobLock
 from webnn_server.app.graph import safetensors
-from webnn_server.app.graph.model import Graph
+from webnn_server.app.graph.model import Graph, Loop
 from webnn_server.app.runtime.program import Program
 from webnn_server.app.runtime.slices import SubmitSlicer
 from webnn_server.app.store.files import Content
@@ -45,16 +45,18 @@ class Model:
         self.sources: Sequence[object] = ()  # kept alive for as long as its constants are
         self.weight_count = sum(x.descriptor.size for x in graph.constants.values())
         self.batching: Batching | None = None  # once two calls have waited together
+        self.bodies: dict[Loop, Model] = {}  # of the loops that have run
         self._has_weighted = any(isinstance(node.operator, WEIGHTED) for node in graph.nodes)
 
     @property
     def may_batch(self) -> bool:
-        return self._has_weighted and bool(self.graph.nodes)
+        return self._has_weighted and bool(self.graph.nodes) and not self.graph.loops
 
     @property
     def helpers(self) -> "list[Model]":
-        batching = self.batching
-        return [batching.member, *filter(None, list(batching.shared.values()))] if batching else []
+        if batching := self.batching:
+            return [batching.member, *filter(None, list(batching.shared.values()))]
+        return [each for body in list(self.bodies.values()) for each in (body, *body.helpers)]
 
     @property
     def host_bytes(self) -> int:

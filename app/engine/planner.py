@@ -93,18 +93,16 @@ class Planner:
         work = sum(step.work for step in plan.setup)
         limits.require("max_work", work, "folding the constants takes about {} operations")
         limits.require("max_pipelines", len(plan.shaders), "the graph needs {} shaders")
-        self._require_bytes(plan.bytes_to_make(plan.sizes_by_role["constant"].keys()))
+        self.require_bytes(plan.bytes_to_make(plan.sizes_by_role["constant"].keys()))
         self.admit(plan)
         return plan
 
-    def admit(self, plan: Plan, earlier_work: int = 0) -> None:
+    def admit(self, plan: Plan, earlier_work: int = 0, earlier_dispatches: int = 0) -> None:
         """Refuse a plan that is past a limit at its sizes, after the parts that ran before it."""
-        limits, call = self._limits, spell_sizes(plan.evaluate.sizes)
-        work = earlier_work + plan.work
-        limits.require("max_work", work, f"one compute{call} takes about {{}} operations")
-        limits.require("max_primitives", plan.dispatches, f"one compute{call} runs {{}} kernels")
+        call = spell_sizes(plan.evaluate.sizes)
+        self.require_work(earlier_work + plan.work, earlier_dispatches + plan.dispatches, call)
         size = plan.bytes_of("constant", "intermediate", "input", "output")
-        self._require_bytes(size + self._stages_outputs * plan.bytes_of("output"), call)
+        self.require_bytes(size + self._stages_outputs * plan.bytes_of("output"), call)
 
     def admits(self, plan: Plan) -> bool:
         try:
@@ -113,6 +111,10 @@ class Planner:
             return False
         return True
 
-    def _require_bytes(self, size: int, call: str = "") -> None:
+    def require_work(self, work: int, dispatches: int, call: str) -> None:
+        self._limits.require("max_work", work, f"one compute{call} takes about {{}} operations")
+        self._limits.require("max_primitives", dispatches, f"one compute{call} runs {{}} kernels")
+
+    def require_bytes(self, size: int, call: str = "") -> None:
         for limit in ("max_device_bytes", "max_context_bytes"):
             self._limits.require(limit, size, f"the graph{call} needs {{}} bytes of device memory")

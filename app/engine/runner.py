@@ -14,12 +14,14 @@ from webnn_server.app.compiler.plan import Plan
 from webnn_server.app.engine.batcher import Batcher
 from webnn_server.app.engine.call import Call
 from webnn_server.app.engine.early_shaders import EarlyShaders
+from webnn_server.app.engine.loops import Held, Loops
 from webnn_server.app.engine.metrics import Metrics
 from webnn_server.app.engine.model import Model, StoredModel
 from webnn_server.app.engine.planner import Planner
 from webnn_server.app.engine.residency import Residency
 from webnn_server.app.engine.scheduler import Scheduler
 from webnn_server.app.graph.feeds import sizes_read
+from webnn_server.app.graph.iterations import operands_on_host
 from webnn_server.app.graph.model import Cut, Graph
 from webnn_server.app.runtime.device import Device
 from webnn_server.app.runtime.execution import Data, count_in, tensor_in
@@ -52,16 +54,12 @@ class Runner:
         self._batcher = Batcher(
             device, planner, residency, scheduler, metrics, self._prepare_helper
         )
+        self._loops = Loops(device, planner, residency, self._run_parts)
 
     def run(self, call: Call) -> Slices[Call]:
         """Run a call part by part. Only a graph whose sizes depend on data has several parts."""
-        carried: Carried = {}
-        try:
-            with self._holding(call.model, call):
-                while (yield from self._run_part(call, carried)):
-                    pass
-        finally:
-            self._free(carried)
+        with self._holding(call.model, call):
+            yield from self._run_parts(call)
         self._metrics.count_call(call.name, monotonic() - call.created_at)
         return call
 
@@ -168,12 +166,20 @@ class Runner:
                 self._metrics.cache.labels("graphs", "miss").inc()
                 evict_pages(model.bundle)
 
+    def _run_parts(self, call: Call) -> Slices[None]:
+        carried: Carried = {}
+        try:
+            while (yield from self._run_part(call, carried)):
+                pass
+        finally:
+            self._free(carried)
+
     def _run_part(self, call: Call, carried: Carried) -> Slices[bool]:
         """Run the call's next part, and tell whether another follows."""
         model = call.model
         plan = yield from self._find_plan(model, call.sizes, call.admit_plan)
-        if call.sizes:  # otherwise the compile has checked all there is to check
-            self._planner.admit(plan, sum(earlier.work for earlier, _ in call.parts))
+        if call.sizes or call.spent.work:  # otherwise the compile has checked all there is to check
+            self._planner.admit(plan, call.spent.work, call.spent.dispatches)
         if call.admit_reply and not plan.cut:
             call.admit_reply({name: plan.results[name] for name in call.fetched})
         with model.program.using(plan):
@@ -194,20 +200,29 @@ class Runner:
         call.results = {name: tensor_in(data, plan, name) for name in call.fetched}
 
     def _run_to_cut(self, call: Call, plan: Plan, cut: Cut, carried: Carried) -> Slices[None]:
-        """Compute the values that the rest of the graph needs as sizes, and read them back."""
+        """Read back the values that the rest of the graph needs as sizes, and run its loops."""
+        for_loops = {name for loop in cut.loops for name in operands_on_host(loop)}
+        fetched = cut.readings.keys() | for_loops
         ports = plan.outputs.items()
-        sizes = {name: plan.sizes[x.buffer] for name, x in ports if name not in cut.readings}
+        sizes = {name: plan.sizes[x.buffer] for name, x in ports if name not in fetched}
         yield from self._residency.make_room(sum(sizes.values()))
-        for name, size in sizes.items():
-            carried[name] = self._device.create_buffer(size)
-        outputs = {name: carried[name] for name in sizes}
-        counters = [plan.outputs[name].count_buffer or 0 for name in cut.counts]
-        wanted = [*_buffers_of(plan, cut.readings), *counters]
-        data = yield from self._execute(call, plan, carried, outputs, wanted)
-        read = {name: tensor_in(data, plan, name) for name in cut.readings}
-        counts = {count: count_in(data, plan, name) for name, count in cut.counts.items()}
-        call.sizes = {**plan.evaluate.sizes, **sizes_read(cut.readings, read), **counts}
-        call.feeds = {**call.feeds, **read}
+        outputs: Carried = {}
+        try:
+            for name, size in sizes.items():
+                outputs[name] = self._device.create_buffer(size)
+            counters = [plan.outputs[name].count_buffer or 0 for name in cut.counts]
+            wanted = [*_buffers_of(plan, fetched), *counters]
+            data = yield from self._execute(call, plan, carried, outputs, wanted)
+            read = {name: tensor_in(data, plan, name) for name in fetched}
+            counts = {count: count_in(data, plan, name) for name, count in cut.counts.items()}
+            call.sizes = {**plan.evaluate.sizes, **sizes_read(cut.readings, read), **counts}
+            call.feeds = {**call.feeds, **read}
+            given = {name: Held(x, plan.results[name]) for name, x in outputs.items()} | read
+            for loop in cut.loops:
+                yield from self._loops.run(call, loop, given, carried)
+            carried |= {name: outputs.pop(name) for name in outputs.keys() - carried.keys()}
+        finally:
+            self._free(outputs)
         self._free(carried, but=cut.held)
 
     def _execute(
@@ -225,6 +240,7 @@ class Runner:
         if (data := (yield from self._batcher.run(call, plan, ports, wanted))) is None:
             self._metrics.batch_size.observe(1)
             data = yield from call.model.program.run(plan, call.feeds, ports, wanted, times)
+        call.spent.add(plan)
         call.parts.append((plan, times or []))
         return data
 

@@ -33,7 +33,7 @@ def _warm_at(engine: Engine, model: StoredModel, sizes: Sizes) -> bool:
     except ServiceError:
         return False
     # Made-up data must not decide a size, or it would compile plans that nobody needs.
-    is_predictable = not graph.counts and graph.readings.keys() <= graph.inputs.keys()
+    is_predictable = not (graph.counts or graph.loops) and graph.readings.keys() <= {*graph.inputs}
     takes_feeds = not (plan.cut or plan.roomy_inputs)
     if is_predictable and takes_feeds and plan.work <= _MOST_REHEARSED_WORK:
         with suppress(ServiceError):  # made-up data may break the model's rules

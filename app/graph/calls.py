@@ -16,6 +16,7 @@ from webnn_server.app.graph.model import Node, as_list, message_prefix, resolve
 from webnn_server.app.graph.shape_values import ShapeValues
 from webnn_server.ops import OPERATORS
 from webnn_server.ops.errors import ArgumentError
+from webnn_server.ops.loops import LOOP_OPERATORS
 from webnn_server.ops.operator import Operator
 from webnn_server.ops.tensor import Descriptor
 
@@ -55,11 +56,11 @@ class WrittenCall:
     @classmethod
     def read(cls, document: OperatorDocument) -> "WrittenCall":
         """Match an operator's JSON arguments, by name or by position, to its parameters."""
-        if document.name not in OPERATORS:
+        if not (kind := OPERATORS.get(document.name) or LOOP_OPERATORS.get(document.name)):
             close = closest_operator(document.name)
             advice = f"did you mean {close}?" if close else "GET /v1/limits lists the operators"
             raise InvalidError(f"unknown operator {shown(document.name)}; {advice}", ("name",))
-        call = cls(OPERATORS[document.name], {}, {})
+        call = cls(kind, {}, {})
         entries: list[tuple[str, Any, Path]] = []
         if isinstance(document.arguments, dict):
             entries = [

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from webnn_server.app.errors import InvalidError, lookalike_hint, shown, within
+from webnn_server.app.graph.bodies import Bodies
 from webnn_server.app.graph.calls import WrittenCall
 from webnn_server.app.graph.collector import collecting_rarely
 from webnn_server.app.graph.documents import (
@@ -22,12 +23,13 @@ from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.settings import Limits
 from webnn_server.ops.decisions import Branch
 from webnn_server.ops.errors import ArgumentError
+from webnn_server.ops.loops import LoopStart
 from webnn_server.ops.operator import EXTENSION_HINT, EXTENSION_TYPES
-from webnn_server.ops.rules import Rule
 from webnn_server.ops.sizes import Sizing, is_fixed
 from webnn_server.ops.tensor import DataType, Descriptor
 
 MAX_NAMED_DIMENSIONS = 256
+CONDITIONAL = (Branch.name, LoopStart.name)  # with these, a call may leave some operators out
 
 
 def descriptor_fault(
@@ -67,6 +69,7 @@ class GraphBuilder:
         self.readings = Readings(self.sizing, self.descriptors)
         read = self.readings.read if self.extensions else None
         self.values = ShapeValues(self.descriptors, self.constants, read)
+        self.bodies = Bodies(self.readings)
         self._inference = Inference()
         self._sound: set[tuple[Descriptor, bool]] = set()  # the arguments that had no fault
 
@@ -111,6 +114,10 @@ class GraphBuilder:
             raise call.error(
                 f"outputs has {len(names)} names; it must have {count}", None, "outputs"
             )
+        try:
+            results = self.bodies.add(node, results)
+        except ArgumentError as error:
+            raise call.error(str(error), error.argument) from None
         may_be_empty = call.kind.is_proposed or any(
             self.descriptors[name].is_always_empty for name in node.operand_names
         )
@@ -131,11 +138,13 @@ class GraphBuilder:
 
     @property
     def rule_outputs(self) -> tuple[str, ...]:
-        return tuple(node.outputs[0] for node in self.nodes if isinstance(node.operator, Rule))
+        return tuple(self.bodies.open[0].rules)
 
     def finish(self, outputs: list[str]) -> Graph:
         if not outputs:
             raise InvalidError("the graph has no outputs")
+        if start := self.bodies.open[-1].start:
+            raise InvalidError(f"the loop that gives {shown(start.outputs[0])} has no loopEnd")
         described: dict[str, Descriptor] = {}
         for index, name in enumerate(outputs):
             if name not in self.descriptors:
@@ -144,10 +153,12 @@ class GraphBuilder:
             if name in self.inputs or name in self.constants:
                 message = "is an input or a constant; pass it through identity"
                 raise InvalidError(f"the output {shown(name)} {message}", (index,))
+            if name in self.bodies.hidden:
+                raise InvalidError(f"the output {shown(name)} exists only within a loop", (index,))
             if name in described:
                 raise InvalidError(f"the output {shown(name)} is listed twice", (index,))
             described[name] = self.descriptors[name]
-        return Graph(
+        graph = Graph(
             self.inputs,
             self.constants,
             tuple(self.nodes),
@@ -159,6 +170,7 @@ class GraphBuilder:
             self.readings.counts,
             rules=self.rule_outputs,
         )
+        return replace(graph, loops=self.bodies.loops_of(graph, self.values.evaluated))
 
 
 def _add_operand(
@@ -220,7 +232,7 @@ def check_graph(
             message = "is not a constant without data in the graph"
             raise InvalidError(f"the bundle's tensor {shown(name)} {message}", ("inputs",))
     builder = GraphBuilder(graph.extensions, max_tensor_bytes)
-    builder.sizing.has_branches = any(each.name == Branch.name for each in graph.operators)
+    builder.sizing.has_branches = any(each.name in CONDITIONAL for each in graph.operators)
     for name, operand in graph.inputs.items():
         check_wanted()
         with within("inputs", name):

@@ -127,7 +127,7 @@ def _infer_all(
                 shape = tuple(map(trace.settled, result.shape)) if trace else result.shape
                 descriptors[name] = Descriptor(result.data_type, shape, result.counted_axis)
         except ArgumentError as error:
-            raise call_refusal(given.operator, index, error, sizes) from None
+            raise call_refusal(given.operator, graph.place_of(index), error, sizes) from None
         values.add(node)
         return node
 

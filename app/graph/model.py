@@ -1,7 +1,7 @@
 """A graph that has passed every check."""
 
-from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any, TypeVar
 
@@ -57,6 +57,11 @@ class Node:
         groups = ([names] if isinstance(names, str) else names for names in self.operands.values())
         return [name for group in groups for name in group]
 
+    def listed(self, parameter: str) -> tuple[str, ...]:
+        """Return the operands of one parameter, which may have none, one or a list."""
+        names = self.operands.get(parameter, ())
+        return (names,) if isinstance(names, str) else names
+
     def arguments(self, look_up: Callable[[str], T]) -> dict[str, T | list[T]]:
         """Look up the operands, and return them as keywords for `Operator`'s methods."""
         return as_keywords(resolve(self.operands, look_up))
@@ -78,22 +83,52 @@ class Node:
         }
 
 
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """A loop of a graph. Each iteration is a call of its body."""
+
+    start: Node
+    end: Node
+    place: int  # of `end` among the user's operators
+    captured: tuple[str, ...]  # the outer operands that the body takes as inputs
+    body: "Graph"  # without constants: see `Graph.body_of`
+    size_names: Mapping[str, Mapping[int, str]]  # for each result, by axis
+    count_name: str  # of the size that says how many iterations ran
+
+    @property
+    def operands(self) -> list[str]:
+        """The operands that must be computed before it starts."""
+        return [*self.start.operand_names, *self.captured]
+
+    @property
+    def names(self) -> list[str]:
+        """The sizes that a call knows once the loop has ended."""
+        return [self.count_name, *(x for axes in self.size_names.values() for x in axes.values())]
+
+
 @dataclass(frozen=True)
 class Cut:
-    """The end of a part of a graph, where values are read back that later parts use as sizes."""
+    """The end of a part of a graph, where values are read back that later parts use as sizes.
+
+    Loops run there too, since they decide the sizes of their results.
+    """
 
     readings: Mapping[str, tuple[str, ...]]
     counts: Mapping[str, str]
     held: frozenset[str]  # the operands that stay on the device for later parts
     described: Mapping[str, Descriptor]  # the whole graph's outputs, where they are known by now
+    loops: tuple[Loop, ...] = ()
 
     @property
     def names(self) -> list[str]:
-        return _names_read(self.readings, self.counts)
+        return _names_read(self.readings, self.counts, self.loops)
 
 
-def _names_read(readings: Mapping[str, tuple[str, ...]], counts: Mapping[str, str]) -> list[str]:
-    return [*(x for names in readings.values() for x in names), *dict.fromkeys(counts.values())]
+def _names_read(
+    readings: Mapping[str, tuple[str, ...]], counts: Mapping[str, str], loops: Iterable[Loop]
+) -> list[str]:
+    groups = *readings.values(), dict.fromkeys(counts.values()), *(loop.names for loop in loops)
+    return [name for names in groups for name in names]
 
 
 @dataclass(frozen=True)
@@ -113,6 +148,11 @@ class Graph:
     rules: tuple[str, ...] = ()  # the outputs of the rules, which run though nothing reads them
     is_batch_member: bool = False  # its plans leave to a shared graph all that calls can share
     places: tuple[int, ...] = ()  # where the compiler has added nodes: each one's in the document
+    loops: Mapping[str, Loop] = field(default_factory=dict)  # the outermost, by their first result
+
+    def body_of(self, loop: Loop) -> "Graph":
+        """Return a loop's body, which shares this graph's constants."""
+        return replace(loop.body, constants=self.constants)
 
     def place_of(self, index: int) -> int:
         """Return the place among the user's operators of the node at `index`."""
@@ -126,18 +166,18 @@ class Graph:
 
     @cached_property
     def read_names(self) -> dict[str, None]:
-        return dict.fromkeys(_names_read(self.readings, self.counts))
+        return dict.fromkeys(_names_read(self.readings, self.counts, self.loops.values()))
 
     @cached_property
     def is_open(self) -> bool:
         """Whether it has sizes that only a call gives, so that it cannot be compiled earlier."""
-        return bool(self.dimensions or self.readings or self.counts)
+        return bool(self.dimensions or self.readings or self.counts or self.loops)
 
     @cached_property
     def has_decisions(self) -> bool:
         """Whether a call decides which operators run, and in how many parts."""
         has_branches = any(isinstance(node.operator, Branch) for node in self.nodes)
-        return has_branches or bool(self.readings or self.counts)
+        return has_branches or bool(self.readings or self.counts or self.loops)
 
     def live_nodes(self) -> list[tuple[int, Node]]:
         """Return the nodes that an output or a rule needs, each with its place in `nodes`."""

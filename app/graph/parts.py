@@ -2,7 +2,8 @@
 
 Shapes are inferred from the outputs backwards, so the side of a branch that a call does not take is
 never visited. Where a shape waits for a value, a part computes just what that value needs. The last
-part computes all the rest.
+part computes all the rest. A loop is awaited as a value is: a part computes its operands, and it
+runs before the next part.
 """
 
 from collections.abc import Callable, Iterable
@@ -11,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from webnn_server.app.errors import TooLargeError
-from webnn_server.app.graph.model import Cut, Graph, Node
+from webnn_server.app.graph.model import Cut, Graph, Loop, Node
 from webnn_server.app.graph.shape_values import AwaitedError, ShapeValues
 from webnn_server.ops.decisions import Branch
 from webnn_server.ops.proposed import KnownShape, ShapeOf
@@ -47,6 +48,7 @@ class Cutter:
         self._computed: set[str] = set()  # by the parts so far, from the data
         self._padded: dict[str, Descriptor] = {}  # counted operands, as their buffers hold them
         self._awaited: set[str] = set()
+        self._loops: list[Loop] = []  # those that are awaited
         self._rules = list(graph.rules)  # those that no earlier part has checked
         self._was_read = {
             name
@@ -63,10 +65,14 @@ class Cutter:
         sizes = [self._size_of(x) for x in self._graph.readings[name]]
         return np.array(sizes, object).reshape(self._descriptors[name].shape)
 
+    def _operands_of(self, node: Node) -> list[str]:
+        loop = self._graph.loops.get(node.outputs[0])
+        return loop.operands if loop else node.operand_names
+
     def _needs(self, node: Node) -> list[str]:
         """Return the operands whose shapes must be inferred before this node's."""
         if not isinstance(node.operator, Branch):
-            return node.operand_names
+            return self._operands_of(node)
         condition = str(node.operands["condition"])
         if condition not in self._described or not self._values.is_known(condition, "condition"):
             return [condition]
@@ -76,6 +82,11 @@ class Cutter:
     def _add(self, index: int) -> bool:
         """Infer one node's shapes. Return False if they wait for a value that is not yet read."""
         node = self._graph.nodes[index]
+        if loop := self._graph.loops.get(node.outputs[0]):
+            self._inferred[index] = node
+            self._loops.append(loop)
+            self._values.add(node)
+            return True
         deciding = [(node.operands.get(key), key) for key in node.operator.size_operands]
         # Each is asked, so that one cut reads them all.
         if False in [self._values.is_known(str(name), key) for name, key in deciding if name]:
@@ -119,7 +130,7 @@ class Cutter:
             if (name := pending.pop()) in self._producers and name not in self._computed:
                 index = self._producers[name]
                 node = self._inferred.get(index)
-                operands = (node.static if node else self._graph.nodes[index]).operand_names
+                operands = self._operands_of(node.static if node else self._graph.nodes[index])
                 pending += set(operands) - found
                 found.update(operands)
         return found
@@ -150,7 +161,7 @@ class Cutter:
         ]
 
     def _skip_finished_part(self) -> None:
-        self._computed |= self._made_with(self._awaited)
+        self._computed |= self._made_with(self._awaited.union(*(x.operands for x in self._loops)))
         self._rules = self._rules_for_later(self._computed)
         self._was_read |= self._awaited & self._graph.readings.keys()
         for name in self._awaited & self._graph.counts.keys():
@@ -159,12 +170,19 @@ class Cutter:
             shape = replace_axis(padded.shape, padded.counted_axis or 0, count)
             self._descriptors[name] = padded.with_shape(shape)
             self._described.add(name)
-        self._awaited = set()
+        for name, names in (each for loop in self._loops for each in loop.size_names.items()):
+            checked = self._graph.descriptors[name]
+            sizes = enumerate(checked.shape)
+            shape = tuple(self._size_of(names[axis]) if axis in names else n for axis, n in sizes)
+            self._descriptors[name] = checked.with_shape(shape)
+            for known in self._described, self._from_data, self._computed:
+                known.add(name)
+        self._awaited, self._loops = set(), []
         self._values.forget_unknown()
 
     def _part(self, outputs: list[str], rules: list[str], cut: Cut | None) -> Graph:
         graph, descriptors = self._graph, self._descriptors
-        used = self._sources([*outputs, *rules]) | (cut.held if cut else set())
+        used = self._sources([*outputs, *rules]) | (cut.held & self._described if cut else set())
         given = (x for x in descriptors if x in used and (x in graph.inputs or x in self._computed))
         inputs = {name: self._padded.get(name, descriptors[name]) for name in given}
         nodes = {self._producers[x] for x in used - inputs.keys() if x in self._producers}
@@ -177,15 +195,19 @@ class Cutter:
             descriptors={name: x for name, x in descriptors.items() if name in used},
             readings={},
             counts={},
+            loops={},
             cut=cut,
             rules=tuple(rules),
         )
 
     def _part_before_cut(self) -> Graph:
         graph, awaited, before = self._graph, self._awaited, self._computed
+        loops = tuple(self._loops)
         if not awaited.isdisjoint(graph.inputs):  # first, as they are for a caller that has them
-            awaited = graph.readings.keys() & graph.inputs.keys() - self._was_read
-        self._computed = before | self._made_with(awaited)
+            awaited, loops = graph.readings.keys() & graph.inputs.keys() - self._was_read, ()
+        wanted = awaited.union(*(loop.operands for loop in loops))
+        results = {name for loop in loops for name in loop.end.outputs}
+        self._computed = before | self._made_with(wanted) | results
         readings = {name: names for name, names in graph.readings.items() if name in awaited}
         later = self._rules_for_later(self._computed)
         needed_later = self._sources([*graph.outputs, *later])
@@ -193,18 +215,20 @@ class Cutter:
         self._computed = before
         counts = {name: count for name, count in graph.counts.items() if name in awaited}
         known = {x: self._descriptors[x] for x in graph.outputs if x in self._described}
-        cut = Cut(readings, counts, frozenset(held), known)
-        return self._part(sorted(awaited | held - before), sorted({*self._rules} - {*later}), cut)
+        cut = Cut(readings, counts, frozenset(held), known, loops)
+        outputs = sorted(wanted | held - before - results)
+        return self._part(outputs, sorted({*self._rules} - {*later}), cut)
 
     def next_part(self) -> Graph:
         for _ in range(MAX_PARTS):
             self._describe_outputs()
-            if not self._awaited:
+            if not (self._awaited or self._loops):
                 return self._part(list(self._graph.outputs), self._rules, None)
-            if not all(x in self._sizes for name in self._awaited for x in self._names_of(name)):
+            groups = *map(self._names_of, self._awaited), *(loop.names for loop in self._loops)
+            if not all(name in self._sizes for names in groups for name in names):
                 return self._part_before_cut()
             self._skip_finished_part()
         raise TooLargeError(
-            f"the graph's sizes depend on the data through more than {MAX_PARTS - 1} values, "
-            "each of which needs the one before"
+            f"the graph's sizes depend on the data through more than {MAX_PARTS - 1} values "
+            "or loops, each of which needs the one before"
         )

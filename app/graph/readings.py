@@ -1,6 +1,6 @@
 """Finds the values that the host must read back since they decide sizes, and names them."""
 
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -40,6 +40,9 @@ class Readings:
     def add_input(self, name: str) -> None:
         self._from_data.add(name)
 
+    def is_from_data(self, name: str) -> bool:
+        return name in self._from_data
+
     def add(self, node: Node) -> None:
         counted = [x for x in node.outputs if self._descriptors[x].counted_axis is not None]
         self._counted_with.update(dict.fromkeys(counted, counted))
@@ -48,7 +51,7 @@ class Readings:
         if is_source or (reads_data and self._from_data.intersection(node.operand_names)):
             self._from_data.update(node.outputs)
 
-    def _new_names(self, wanted: list[str]) -> tuple[str, ...]:
+    def new_names(self, wanted: list[str]) -> tuple[str, ...]:
         if len(self._sizing.read_names) + len(wanted) > MAX_READ_VALUES:
             raise ArgumentError(
                 f"its sizes depend on {shown(wanted[-1])}, and a graph's sizes may depend on at "
@@ -56,12 +59,23 @@ class Readings:
             )
         return tuple(map(self._sizing.unused_name, wanted))
 
+    def with_new_sizes(
+        self, name: str, described: Descriptor, axes: Sequence[int]
+    ) -> tuple[Descriptor, dict[int, str]]:
+        """Give an operand sizes that a call decides on these axes. Also return their names."""
+        names = dict(zip(axes, self.new_names([f"{name[:64]}:{x}" for x in axes]), strict=True))
+        shape = (
+            self._sizing.read(names[axis], (0, MAX_DIMENSION)) if axis in names else size
+            for axis, size in enumerate(described.shape)
+        )
+        return described.with_shape(tuple(shape)), names
+
     def count(self, name: str) -> None:
         """Give a counted operand its true size, for the operators that take it."""
         if self._descriptors[name].counted_axis is None:
             return
         group = self._counted_with[name]
-        (count,) = self._new_names([f"count({group[0][:64]})"])
+        (count,) = self.new_names([f"count({group[0][:64]})"])
         for each in group:
             padded = self._descriptors[each]
             axis = padded.counted_axis or 0
@@ -97,6 +111,6 @@ class Readings:
             raise ArgumentError(f"{shown(name)} is not arithmetic on shapes")
         described, stem = self._descriptors[name], name[:64]
         wanted = [stem] if described.size == 1 else [f"{stem}[{i}]" for i in range(described.size)]
-        self.elements[name] = self._new_names(wanted)
+        self.elements[name] = self.new_names(wanted)
         sizes = [self._sizing.read(x, described.data_type.bounds) for x in self.elements[name]]
         return np.array(sizes, object).reshape(described.shape)

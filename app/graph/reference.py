@@ -2,15 +2,19 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from webnn_server.app.graph.feeds import sizes_from_feeds, sizes_read
 from webnn_server.app.graph.inference import call_refusal, with_sizes
-from webnn_server.app.graph.model import Graph
+from webnn_server.app.graph.iterations import Iterations
+from webnn_server.app.graph.model import Graph, Loop
 from webnn_server.app.graph.node_reference import evaluate_node
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.ops.errors import ArgumentError
 
 
 def evaluate(graph: Graph, feeds: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Compute a graph's outputs, part by part."""
     known, sizes = {**graph.constants, **feeds}, sizes_from_feeds(feeds, graph)
     while True:
         part = with_sizes(graph, sizes)
@@ -18,10 +22,27 @@ def evaluate(graph: Graph, feeds: Mapping[str, Tensor]) -> dict[str, Tensor]:
             try:
                 results = evaluate_node(node, known.__getitem__, part.descriptors)
             except ArgumentError as error:  # the data breaks a rule
-                raise call_refusal(node.operator, index, error, sizes) from None
+                raise call_refusal(node.operator, part.place_of(index), error, sizes) from None
             known.update(zip(node.outputs, results, strict=False))
         if part.cut is None:
             return {name: known[name] for name in graph.outputs}
         sizes |= sizes_read(part.cut.readings, known)
         for name, count in part.cut.counts.items():
             sizes[count] = known[name].array.shape[part.outputs[name].counted_axis or 0]
+        for loop in part.cut.loops:
+            sizes |= _run_loop(loop, graph.body_of(loop), known)
+
+
+def _run_loop(loop: Loop, body: Graph, known: dict[str, Tensor]) -> dict[str, int]:
+    """Add a loop's results to `known`, and return the sizes that it has decided."""
+    run, history = Iterations(loop, known), []
+    while run.goes_on:
+        history.append(evaluate(body, run.inputs()))
+        run.advance(history[-1])
+    results = list(run.state)
+    for name, described in zip(loop.end.listed("rows"), run.rows, strict=True):
+        parts = [each[name].array for each in history]
+        joined = np.concatenate(parts) if parts else np.zeros(described.shape)
+        results.append(Tensor(described.data_type, joined.astype(described.data_type.numpy)))
+    known.update(zip(loop.end.outputs, results, strict=True))
+    return run.sizes()

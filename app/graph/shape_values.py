@@ -6,7 +6,7 @@ element is a number or a `Size`, in an array of objects.
 
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -176,6 +176,10 @@ class ShapeValues:
     @property
     def constants_read(self) -> frozenset[str]:
         return frozenset(name for name in self._values if name in self._constants)
+
+    @property
+    def evaluated(self) -> Container[str]:
+        return self._values.keys()
 
     def of(self, name: str, argument: str) -> Array:
         """Return an operand's elements, which must come from arithmetic on shapes.

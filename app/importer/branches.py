@@ -1,8 +1,9 @@
 """Converts an `If` whose condition is known only at run time, and joins its sides with `branch`."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from itertools import zip_longest
 
+from webnn_server.app.importer.containers import parts_of, rebuilt, widened
 from webnn_server.app.importer.draft import Draft
 from webnn_server.app.importer.problems import Problems
 from webnn_server.app.importer.standard import NodeValues
@@ -27,8 +28,11 @@ Side = NodeValues | ForkError
 
 
 def _join(condition: OnnxValue, if_true: OnnxValue | None, if_false: OnnxValue | None) -> OnnxValue:
-    result = emit("branch", condition, true_value=if_true, false_value=if_false)
-    return replace(result, dtype=(if_true or if_false or result).dtype)
+    if if_true and if_false:
+        if_true, if_false = widened(if_true, if_false), widened(if_false, if_true)
+    pairs = zip_longest(parts_of(if_true), parts_of(if_false))
+    parts = [emit("branch", condition, true_value=a, false_value=b) for a, b in pairs]
+    return rebuilt(if_true or if_false or condition, parts)
 
 
 def _keep_one_side(condition: OnnxValue, side: Side, is_true: bool) -> Side:
@@ -97,7 +101,10 @@ class Branches:
         with self._problems.collected_apart() as own, self._draft.rules.collected_apart() as rules:
             try:
                 with self._draft.on_one_side():
-                    side = [x and self._draft.with_operand(x) for x in convert(is_true)]
+                    side = [
+                        x and rebuilt(x, [*map(self._draft.with_operand, parts_of(x))])
+                        for x in convert(is_true)
+                    ]
             except ForkError as fork:
                 side = fork
         if not own.has_invalid_node:

@@ -2,14 +2,14 @@
 
 import itertools
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from webnn_server.app.graph.check import GraphBuilder
+from webnn_server.app.graph.check import CONDITIONAL, GraphBuilder
 from webnn_server.app.graph.documents import OperatorDocument
 from webnn_server.app.graph.model import Graph, Node
 from webnn_server.app.graph.tensors import Tensor
@@ -24,7 +24,6 @@ from webnn_server.app.importer.values import (
     emit,
     webnn_type,
 )
-from webnn_server.ops.decisions import Branch
 from webnn_server.ops.errors import ArgumentError
 from webnn_server.ops.operator import EXTENSION_TYPES
 from webnn_server.ops.sizes import is_fixed
@@ -188,6 +187,26 @@ class Draft(Emitter):
         self.sizing.has_branches = True
         return self._size_operands.on_one_side()
 
+    @contextmanager
+    def in_loop(self) -> Iterator[Callable[[int], bool]]:
+        """Return a context for a loop's operators. A loop that has not ended by then is dropped.
+
+        It gives a test of whether a size is the same in every iteration.
+        """
+        self.sizing.has_branches, bodies = True, self._builder.bodies
+        depth, shared_calls = len(bodies.open), dict(self._shared_calls)
+        try:
+            with self.rules.in_loop(), self._size_operands.in_loop() as is_invariant:
+                yield is_invariant
+        finally:
+            self._shared_calls = shared_calls
+            if len(bodies.open) > depth:
+                bodies.leave()
+
+    @property
+    def operator_count(self) -> int:
+        return len(self._builder.nodes)
+
     def simplified(self, value: OnnxValue) -> OnnxValue:
         """Replace a tensor of known sizes by the sizes alone.
 
@@ -239,6 +258,8 @@ class Draft(Emitter):
         for node in reversed(builder.nodes):
             if needed.intersection(node.outputs):
                 needed.update(node.operand_names, node.outputs)
+                if body := builder.bodies.ended.get(node.outputs[0]):
+                    needed.update(body.rules)
                 operands = {
                     key: renamed(names) if isinstance(names, str) else tuple(map(renamed, names))
                     for key, names in node.operands.items()
@@ -252,7 +273,7 @@ class Draft(Emitter):
             or any(node.operator.is_extension for node in nodes)
             or any(d.data_type in EXTENSION_TYPES or d.is_always_empty for d in descriptors)
         )
-        final.sizing.has_branches = any(isinstance(node.operator, Branch) for node in nodes)
+        final.sizing.has_branches = any(node.operator.name in CONDITIONAL for node in nodes)
         for name, descriptor in builder.inputs.items():
             shape = (n if is_fixed(n) else final.sizing.named(repr(n)) for n in descriptor.shape)
             final.add_input(name, replace(descriptor, shape=tuple(shape)))

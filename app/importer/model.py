@@ -21,7 +21,7 @@ from webnn_server.app.importer.inputs import add_inputs
 from webnn_server.app.importer.origins import names_read
 from webnn_server.app.importer.problems import UNSUPPORTED
 from webnn_server.app.importer.results import indexed, read_results
-from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require
+from webnn_server.app.importer.values import Container, OnnxValue, UnsupportedError, require
 from webnn_server.app.importer.walk import Scope, Walk
 
 # A callback that takes a step's title, the amount that is done, and the total.
@@ -90,6 +90,7 @@ def convert_model(
             require(name in scope, "no node gives it")
             require(name not in inputs, "it has the name of an input")
             if value := scope[name]:
+                require(not isinstance(value, Container), "it is a sequence, or an empty optional")
                 walk.draft.label = name
                 outputs[name] = walk.draft.as_result(indexed(value, index), outputs.values())
         except (UnsupportedError, InvalidError) as error:

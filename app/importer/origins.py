@@ -39,6 +39,9 @@ class Origins:
             if name and (value is None or value.array is None):
                 self._inputs[name] = read
 
+    def add_body(self, loop: onnx.NodeProto, inputs: Iterable[str]) -> None:
+        self._inputs |= dict.fromkeys(inputs, self.of(names_read(loop)))
+
     @contextmanager
     def inside(self, arguments: Iterable[tuple[str, str]]) -> Iterator[None]:
         """Switch to the names of a function's body. `arguments` pairs inner and outer names."""

@@ -92,6 +92,15 @@ class Rules:
         finally:
             self._scopes.pop()
 
+    @contextmanager
+    def in_loop(self) -> Iterator[None]:
+        """Add the rules of the block to a loop's body, whatever branch the loop is in."""
+        outer, self._scopes = self._scopes, [{}]
+        try:
+            yield
+        finally:
+            self._scopes = outer
+
     def add_conditional(self, rules: _RuleSet, condition: OnnxValue, is_true: bool) -> None:
         """Apply rules only to calls that take one side. Others check nothing, or 0 against 0."""
         for rule in rules.values():

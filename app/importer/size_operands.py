@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import reduce
 
@@ -14,6 +14,8 @@ from webnn_server.ops.shapes import other_than_one
 from webnn_server.ops.sizes import Size, bounds, is_fixed
 from webnn_server.ops.sizes.size import floor_divide
 from webnn_server.ops.tensor import Array, DataType, Shape
+
+_COMPUTED = (min, max, operator.mul, other_than_one, floor_divide)
 
 
 class SizeOperands:
@@ -39,6 +41,28 @@ class SizeOperands:
         finally:
             self._sources_on_a_side |= self._sources
             self._sources, self._singles, self._arrays = before
+
+    @contextmanager
+    def in_loop(self) -> Iterator[Callable[[int], bool]]:
+        """Forget all that is noted within the block, which is a loop's body.
+
+        It gives a test of whether a size can be computed outside, and so is the same throughout.
+        """
+        outside, on_a_side = dict(self._sources), dict(self._sources_on_a_side)
+
+        def is_invariant(size: int) -> bool:
+            if not isinstance(size, Size) or size in outside:
+                return True
+            if made := size.sizing.definition(size):
+                return made.function in _COMPUTED and all(map(is_invariant, made.arguments))
+            numbers = {number for monomial in size.terms for number in monomial}
+            return all(is_invariant(size.sizing.size({(number,): 1})) for number in numbers)
+
+        try:
+            with self.on_one_side():
+                yield is_invariant
+        finally:
+            self._sources_on_a_side = on_a_side
 
     def note(self, value: OnnxValue, elements: Array | None = None) -> None:
         """Remember a new operand as a source of its dimensions, and of the sizes that it holds."""
@@ -83,7 +107,7 @@ class SizeOperands:
         return reduce(operator.add, (reduce(operator.mul, map(self._single, p)) for p in products))
 
     def _applied(self, size: Size, function: object, arguments: Shape) -> OnnxValue:
-        if function not in (min, max, operator.mul, other_than_one, floor_divide):
+        if function not in _COMPUTED:
             if size in self._sources_on_a_side:  # only that side's results lead to it
                 return self._read(*self._sources_on_a_side[size])
             raise OpenDimensionError(names_in([size]))

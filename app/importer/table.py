@@ -146,6 +146,9 @@ class Converter:
 CONVERTERS: dict[str, Converter] = {}
 # ONNX Runtime's own operators, by domain and name. ONNX neither checks nor infers these.
 CONTRIB: dict[str, Converter] = {}
+# The operators on sequences and optionals, and those with a body. ONNX infers neither for us.
+CONTAINERS: dict[str, Converter] = {}
+LOOPS: dict[str, Converter] = {}
 
 # These are replaced by the simpler operators that ONNX itself defines them with.
 EXPANDED = frozenset(

@@ -13,6 +13,7 @@ from pydantic.alias_generators import to_camel
 from webnn_server.app.graph.model import as_list
 from webnn_server.app.importer.dimensions import require_fixed
 from webnn_server.ops import OPERATORS
+from webnn_server.ops.loops import LOOP_OPERATORS
 from webnn_server.ops.sizes import is_fixed, same, same_shape
 from webnn_server.ops.tensor import Array, DataType, Shape
 
@@ -215,6 +216,18 @@ class OnnxValue:
         return emit("greater", self, other)
 
 
+class Container(OnnxValue):
+    """A sequence or an optional. It has no operand of its own: its `parts` hold it."""
+
+    def __init__(self, draft: Emitter, dtype: np.dtype[Any], parts: Sequence[OnnxValue]) -> None:
+        super().__init__(draft, dtype, ())
+        self.parts = list(parts)
+
+    def with_parts(self, parts: Sequence[OnnxValue]) -> "Container":
+        """Return a value of the same form, which other tensors hold."""
+        raise NotImplementedError
+
+
 def _added_ones(short: Shape, long: Shape) -> list[int]:
     """Return the axes of size 1 that turn `short` into `long`, or [] if none do."""
     rest, axes = list(short), []
@@ -235,7 +248,7 @@ def emit_many(name: str, count: int, *positional: Any, **options: Any) -> list[O
 
     An open size among the arguments makes it a call of the operator's `…Dynamic` form.
     """
-    kind = OPERATORS[name]
+    kind = OPERATORS.get(name) or LOOP_OPERATORS[name]
     given = dict(zip(kind.positional, positional, strict=True))
     given |= {to_camel(key): value for key, value in options.items() if value is not None}
     candidates = sorted(given, key=lambda key: key == "condition")
@@ -250,7 +263,7 @@ def emit_many(name: str, count: int, *positional: Any, **options: Any) -> list[O
     def spell(key: str, value: Any) -> Any:
         if key not in kind.operands:
             require_fixed(*_leaves(value))
-            return np.asarray(value).tolist()
+            return value if key == "openAxes" else np.asarray(value).tolist()
         if isinstance(value, list):
             return [draft.operand(item) for item in value]
         if isinstance(value, np.ndarray):

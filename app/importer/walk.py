@@ -21,12 +21,15 @@ from webnn_server.app.importer.dimensions import OpenDimensionError
 from webnn_server.app.importer.draft import Draft
 from webnn_server.app.importer.files import TensorReader
 from webnn_server.app.importer.folding import is_folded
+from webnn_server.app.importer.loops import convert_loop
 from webnn_server.app.importer.origins import Origins
 from webnn_server.app.importer.preconditions import state_preconditions
-from webnn_server.app.importer.problems import DATA_DEPENDENT, UNSUPPORTED, Problems
+from webnn_server.app.importer.problems import Problems
+from webnn_server.app.importer.refusals import Refusals, full_name
 from webnn_server.app.importer.standard import NodeValues, Opsets
-from webnn_server.app.importer.table import CONTRIB, EXPANDED, Converter, Site
+from webnn_server.app.importer.table import CONTAINERS, CONTRIB, EXPANDED, LOOPS, Converter, Site
 from webnn_server.app.importer.values import (
+    Container,
     DataDependentError,
     InvalidNodeError,
     OnnxValue,
@@ -41,6 +44,7 @@ from webnn_server.ops.tensor import Shape
 Scope = MutableMapping[str, OnnxValue | None]
 
 MAX_NESTING = 64
+_NESTING = {"If", *LOOPS}  # the nodes within these are known to the user by their own names
 _RANDOM = {"Bernoulli", "Dropout", "Multinomial"} | {
     f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")
 }
@@ -57,6 +61,7 @@ class Walk:
         self._checked_bodies: set[int] = set()
         self.values_in_branches: dict[str, OnnxValue | None] = {}
         self.branches = Branches(draft, self.problems)
+        self._refusals = Refusals(draft, self.problems, self.origins, self._callers)
 
     def _attributes(self, node: onnx.NodeProto) -> dict[str, Any]:
         def plain(value: Any) -> Any:
@@ -79,15 +84,12 @@ class Walk:
         if node.op_type != "Constant":  # we read that ourselves, and it may be large
             self._read.embed(node)
         self._callers.append(node)
-        outermost = next((each for each in self._callers if each.op_type != "If"), node)
+        outermost = next((each for each in self._callers if each.op_type not in _NESTING), node)
         self.draft.label = outermost.name or next(filter(None, outermost.output), "")
         try:
             results = self._convert(node, scope, opsets)
-        except OpenDimensionError as error:
-            self._refuse_open_dimensions(error, node, outermost)
-            results = self._stand_ins(node, scope, opsets)
-        except (UnsupportedError, InvalidError) as error:
-            self._refuse(error, outermost)
+        except (OpenDimensionError, UnsupportedError, InvalidError) as error:
+            self._refusals.add(error, outermost)
             results = self._stand_ins(node, scope, opsets)
         finally:
             self._callers.pop()
@@ -129,34 +131,6 @@ class Walk:
             require(name in scope, f"no node gives its output {shown(name)}")
         return [scope.get(name) for name in outputs]
 
-    def _refuse_open_dimensions(
-        self, error: OpenDimensionError, node: onnx.NodeProto, outermost: onnx.NodeProto
-    ) -> None:
-        """Record that a node needs numbers where its sizes are open."""
-        if self.draft.sizing.read_names.isdisjoint(error.names):
-            self.problems.add_open(error.names, f"{outermost.op_type} {shown(self.draft.label)}")
-            return
-        converter = CONVERTERS.get(node.op_type)
-        places = converter.sized_places if converter else []
-        deciding = [name for at, name in enumerate(node.input) if at in places]
-        tensors = deciding if self.origins.of(deciding) else []
-        reason = "it needs a constant for a size from the data"
-        self._refuse(DataDependentError(reason, tensors), outermost)
-
-    def _refuse(self, error: Exception, outermost: onnx.NodeProto) -> None:
-        self.problems.has_invalid_node |= isinstance(error, InvalidNodeError)
-        path, place = " > ".join(dict.fromkeys(map(_full_name, self._callers))), self.draft.label
-        reason = f"{path}: {str(error).removeprefix(f'[{place}] ')}"
-        if not isinstance(error, DataDependentError):
-            self.problems.add(UNSUPPORTED, reason, shown(place))
-        elif not (inputs := self.origins.of(error.tensors)):
-            self.problems.add(DATA_DEPENDENT, reason, shown(place))
-        elif inputs <= self.origins.settings:
-            self.problems.add_unset(inputs, f"{outermost.op_type} {shown(place)}")
-        else:
-            listed = ", ".join(map(shown, sorted(inputs)))
-            self.problems.add(DATA_DEPENDENT, f"{reason}; it depends on {listed}", shown(place))
-
     def _check_unshaped_body(
         self, node: onnx.NodeProto, body: onnx.FunctionProto, opsets: Opsets
     ) -> None:
@@ -174,7 +148,9 @@ class Walk:
     def _stand_ins(self, node: onnx.NodeProto, scope: Scope, opsets: Opsets) -> NodeValues:
         """Make placeholders for a failed node's outputs, so that later nodes are checked too."""
         schema, inputs = standard.schema_of(node, opsets), [scope.get(name) for name in node.input]
-        if schema is None or not _has_all_inputs(node, inputs):
+        if schema is None or schema.name in (*CONTAINERS, *LOOPS):
+            return []
+        if not _has_all_inputs(node, inputs) or any(isinstance(x, Container) for x in inputs):
             return []
         try:
             return [
@@ -213,7 +189,7 @@ class Walk:
         ):  # only in `_check_unshaped_body`
             callers = {(each.domain, each.op_type, each.overload) for each in self._callers[:-1]}
             require(callers & set(self._functions), "it takes an attribute from no function")
-            if is_ready or node.op_type == "If":
+            if is_ready or node.op_type in _NESTING:
                 return []
         self.problems.unshaped_nodes += not is_ready
         if local := self._functions.get((node.domain, node.op_type, node.overload)):
@@ -225,7 +201,16 @@ class Walk:
                 node, inputs, standard.inline(node, inputs, opsets, local), opsets
             )
         schema = standard.schema_of(node, opsets)
-        if schema is None and (converter := CONTRIB.get(_full_name(node))):
+        if schema and schema.name in LOOPS:
+            return self._convert_loop(schema, node, inputs, scope, opsets)
+        if schema and schema.name in CONTAINERS:
+            site, converter = Site(self.draft, [None], [None]), CONTAINERS[schema.name]
+            return as_list(converter(site, inputs, self._attributes(node))) if is_ready else []
+        if any(isinstance(value, Container) for value in inputs):
+            if full_name(node) != "Identity":
+                raise InvalidNodeError("it takes tensors, not sequences or optionals")
+            return inputs
+        if schema is None and (converter := CONTRIB.get(full_name(node))):
             return self._convert_contrib(converter, node, inputs)
         if schema is None:
             require(node.domain != "com.microsoft", "this ONNX Runtime operator is not supported")
@@ -234,7 +219,7 @@ class Walk:
             require(len(inputs) == 1 and node.input[0], "it must have one input")
             return self._convert_if(node, inputs[0], scope, opsets)
         if any(attribute.HasField("g") for attribute in node.attribute):
-            raise UnsupportedError("WebNN has no loops or subgraphs")
+            raise UnsupportedError("its subgraph is not supported")
         if node.op_type == "Constant":
             site = Site(self.draft, [None], [None])  # inference would copy the tensor
             return as_list(CONVERTERS["Constant"](site, [], self._attributes(node)))
@@ -363,6 +348,42 @@ class Walk:
         self._ask_for_sizes([condition])
         raise DataDependentError("the ranks of its outputs depend on its condition", node.input)
 
+    def _convert_loop(
+        self,
+        schema: onnx.defs.OpSchema,
+        node: onnx.NodeProto,
+        inputs: NodeValues,
+        scope: Scope,
+        opsets: Opsets,
+    ) -> NodeValues:
+        attributes, label = self._attributes(node), self.draft.label
+        graph: Any = attributes.pop("body", None)
+        require(isinstance(graph, onnx.GraphProto), "it has no body")
+        require(len(self._callers) < MAX_NESTING, f"it nests deeper than {MAX_NESTING} levels")
+        names, outputs = ([info.name for info in side] for side in (graph.input, graph.output))
+        self.origins.add_body(node, names)
+        # The body may be converted several times, and its weights must be stored once.
+        constants: Scope = ChainMap({}, scope)
+        self.add_initializers(graph, constants)
+        self._add_nodes([x for x in graph.node if x.op_type == "Constant"], [], constants, opsets)
+        nodes, self.draft.label = [x for x in graph.node if x.op_type != "Constant"], label
+
+        def convert_body(given: NodeValues) -> NodeValues:
+            own: Scope = ChainMap(dict(zip(names, given, strict=True)), constants)
+            try:
+                return self._add_nodes(nodes, outputs, own, opsets)
+            except ForkError:
+                raise UnsupportedError("the ranks of its outputs depend on a condition") from None
+            finally:
+                self.draft.label = label
+
+        if not _has_all_inputs(node, inputs):
+            convert_body([None] * len(names))  # only to find what else is not supported
+            return []
+        results = convert_loop(self.draft, schema, inputs, attributes, graph, convert_body)
+        require(not results or len(results) >= len(node.output), "its body has too few outputs")
+        return results
+
     def _check_results(
         self, node: onnx.NodeProto, results: Sequence[OnnxValue], site: Site
     ) -> NodeValues:
@@ -385,10 +406,6 @@ class Walk:
                     value = replace(value, dtype=dtype, array=array)
             checked.append(value)
         return checked
-
-
-def _full_name(node: onnx.NodeProto) -> str:
-    return ".".join(filter(None, (standard.domain_of(node.domain), node.op_type)))
 
 
 def _attribute_names(node: onnx.NodeProto) -> list[str]:

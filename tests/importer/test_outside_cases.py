@@ -9,6 +9,7 @@ from webnn_server.app.errors import InvalidError
 from webnn_server.app.importer.files import load_model
 
 CASES = ["cache_behind_its_mask", "conv_with_outliers", "function_default", "index_out_of_range"]
+CASES += ["embedding_bag", "loop", "lstm_lengths", "sequence"]
 
 
 def arrays_under(recorded, prefix):

@@ -20,6 +20,7 @@ from webnn_server.app.importer.converters import (  # noqa: F401
     resize,
     sampling,
     selection,
+    sequences,
 )
 from webnn_server.app.importer.table import CONVERTERS
 

@@ -154,6 +154,9 @@ def slice_(
     axes: Array | None = None,
     steps: Array | None = None,
 ) -> OnnxValue:
+    # Bounds that are themselves slices may have an open size. A call where it differs is refused.
+    count = 1 if axes is None else len(axes)
+    starts, ends = (y if is_fixed(y.size) else y.reshape(count) for y in (starts, ends))
     for at, (start, end) in enumerate(zip(starts.elements(), ends.elements(), strict=True)):
         axis = (at if axes is None else int(axes[at])) % x.rank
         x = slice_along(x, axis, start, end, 1 if steps is None else int(steps[at]))

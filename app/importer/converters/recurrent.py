@@ -1,113 +1,62 @@
 """GRU, LSTM and RNN."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from webnn_server.app.importer.converters.indexing import positions, reverse_sequence
+from webnn_server.app.importer.converters.recurrent_layers import Layer, read_activations
+from webnn_server.app.importer.rules import outside
 from webnn_server.app.importer.table import Site, converts
-from webnn_server.app.importer.values import (
-    DataDependentError,
-    OnnxValue,
-    concat,
-    emit,
-    emit_many,
-    require,
-)
-from webnn_server.ops.sizes import is_fixed
+from webnn_server.app.importer.values import OnnxValue, concat, emit, require, where
+from webnn_server.ops.sizes import same
 
-_DIRECTIONS = {"forward": "forward", "reverse": "backward", "bidirectional": "both"}
-_NOTE = "Sequences of equal length; the activations Relu, Sigmoid and Tanh; no `clip`."
+_DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
+_NOTE = (
+    "With `clip`, or activations other than Relu, Sigmoid and Tanh, it runs as a "
+    "[loop](decisions.md#loops)."
+)
 
 
 def _all_have_length(lengths: OnnxValue, steps: int) -> bool:
     """Return whether every sequence has `steps` steps, seeing through a broadcast length."""
     while spread := lengths.arguments_of("expand") or lengths.arguments_of("cast"):
         lengths = spread["input"]
-    if lengths.array is None and lengths.sizes is None:
-        raise DataDependentError("its input sequence_lens must be the number of steps")
-    return all(length == steps for length in lengths.elements())
+    is_known = lengths.array is not None or lengths.sizes is not None
+    return is_known and all(same(length, steps) for length in lengths.elements())
 
 
-@dataclass(frozen=True)
-class _Network:
-    """The inputs and options that GRU, LSTM and RNN share, with time as the first axis."""
-
-    x: OnnxValue
-    weights: OnnxValue
-    recurrent: OnnxValue
-    is_batch_first: bool
-    options: dict[str, Any]
-
-    @classmethod
-    def read(
-        cls,
-        x: OnnxValue,
-        weights: OnnxValue,
-        recurrent: OnnxValue,
-        biases: OnnxValue | None,
-        lengths: OnnxValue | None,
-        *,
-        activations: Sequence[str] = (),
-        direction: str = "forward",
-        hidden_size: int = 0,
-        layout: int = 0,
-        **others: Any,
-    ) -> "_Network":
-        require(not others, f"the attribute {', '.join(others)} is not supported")
-        x = x.transpose(1, 0, 2) if layout else x
-        require(
-            not lengths or _all_have_length(lengths, x.shape[0]), "its sequences differ in length"
-        )
-        names = [name.lower() for name in activations]
-        each = names[: len(names) // weights.shape[0]]
-        require(each * weights.shape[0] == names, "its directions have different activations")
-        options: dict[str, Any] = {"direction": _DIRECTIONS[direction], "activations": each or None}
-        if biases:
-            half = weights.shape[1]
-            options["bias"] = biases.narrow(1, 0, half)
-            options["recurrent_bias"] = biases.narrow(1, half, half)
-        return cls(x, weights, recurrent, bool(layout), options)
-
-    def state(self, given: OnnxValue | None) -> OnnxValue | None:
-        """Convert a state between ONNX's layout and WebNN's, in either direction."""
-        return given.transpose(1, 0, 2) if given and self.is_batch_first else given
-
-    def results(self, sequence: OnnxValue, *states: OnnxValue) -> list[OnnxValue]:
-        if not self.is_batch_first:
-            return [sequence, *states]
-        return [sequence.transpose(2, 0, 1, 3), *(state.transpose(1, 0, 2) for state in states)]
-
-    def run(self, name: str, count: int, **options: Any) -> list[OnnxValue]:
-        steps = self.x.shape[0]
-        named = steps if is_fixed(steps) else repr(steps)
-        operands = self.x, self.weights, self.recurrent, named, self.recurrent.shape[2]
-        options |= self.options
-        *states, sequence = emit_many(name, count, *operands, return_sequence=True, **options)
-        return self.results(sequence, *states)
-
-
-@converts("GRU", note=_NOTE)
-def gru(
-    site: Site,
-    x: OnnxValue,
-    weights: OnnxValue,
-    recurrent: OnnxValue,
-    biases: OnnxValue | None = None,
-    lengths: OnnxValue | None = None,
-    hidden: OnnxValue | None = None,
-    *,
-    linear_before_reset: int = 0,
-    **attributes: Any,
+def _one_direction(
+    site: Site, layer: Layer, lengths: OnnxValue | None, is_backward: bool
 ) -> list[OnnxValue]:
-    network = _Network.read(x, weights, recurrent, biases, lengths, **attributes)
-    reset_after = bool(linear_before_reset)
-    return network.run(
-        "gru", 2, initial_hidden_state=network.state(hidden), reset_after=reset_after
-    )
+    """Run one direction, of which the backward one is a forward run over reversed sequences."""
+
+    def in_order(x: OnnxValue, batch_axis: int) -> OnnxValue:
+        if is_backward and lengths:
+            return reverse_sequence(site, x, lengths, batch_axis=batch_axis)
+        return emit("reverse", x, axes=[0]) if is_backward else x
+
+    layer = replace(layer, x=in_order(layer.x, 1))
+    if not lengths:
+        sequence, *last = (
+            layer.in_webnn("forward") if layer.is_in_webnn else layer.in_a_loop(site, None)
+        )
+        return [in_order(sequence, 2), *last]
+    is_inside = positions(lengths, layer.x.shape, 0) < lengths.along(1, 3)
+    can_keep_cell = [each.name for each in layer.activations] == ["sigmoid", "tanh", "tanh"]
+    if layer.is_in_webnn and (layer.kind != "lstm" or can_keep_cell):
+        sequence, *last = layer.up_to_lengths(lengths, is_inside)
+    else:
+        sequence, *last = layer.in_a_loop(site, is_inside)
+    # As in ONNX Runtime, the padding gives zeros, and so do the states of an empty sequence.
+    sequence = where(emit("unsqueeze", is_inside, [1]), in_order(sequence, 2), 0)
+    return [sequence, *(where(lengths.along(1, 3) > 0, state, 0) for state in last)]
 
 
-@converts("LSTM", note=f"{_NOTE} No peepholes or `input_forget`.")
-def lstm(
+def _convert(
+    kind: str,
+    defaults: Sequence[str],
     site: Site,
     x: OnnxValue,
     weights: OnnxValue,
@@ -118,51 +67,55 @@ def lstm(
     cell: OnnxValue | None = None,
     peepholes: OnnxValue | None = None,
     *,
+    activations: Sequence[str] = (),
+    activation_alpha: Sequence[float] = (),
+    activation_beta: Sequence[float] = (),
+    clip: float | None = None,
+    direction: str = "forward",
+    hidden_size: int = 0,
     input_forget: int = 0,
-    **attributes: Any,
+    layout: int = 0,
+    linear_before_reset: int = 0,
 ) -> list[OnnxValue]:
-    require(
-        peepholes is None or (peepholes.array is not None and not peepholes.array.any()),
-        "WebNN's output peephole sees the old cell state, and ONNX's the new one",
+    def swapped(tensor: Any) -> Any:
+        return tensor.transpose(1, 0, 2) if tensor and layout else tensor
+
+    sides, count = _DIRECTIONS[direction], len(defaults) * len(_DIRECTIONS[direction])
+    names = list(activations or [*defaults] * len(sides))
+    names = (
+        names[:count] if kind == "rnn" else names
+    )  # whose default is two, even for one direction
+    require(len(names) == count, f"it has {len(names)} activations, not {count}")
+    require(weights.shape[0] == len(sides), f"its weights are not those of a {direction} layer")
+    if peepholes and peepholes.array is not None and not peepholes.array.any():
+        peepholes = None
+    layer = Layer(
+        kind,
+        *(swapped(x), weights, recurrent, biases, peepholes),
+        [swapped(hidden), swapped(cell)][: 1 + (kind == "lstm")],
+        read_activations(names, activation_alpha, activation_beta),
+        *(clip, bool(linear_before_reset), bool(input_forget)),
     )
-    require(not input_forget, "the attribute input_forget is not supported")
-    network = _Network.read(x, weights, recurrent, biases, lengths, **attributes)
-    return network.run(
-        "lstm",
-        3,
-        initial_hidden_state=network.state(hidden),
-        initial_cell_state=network.state(cell),
-    )
+    steps, batch, _ = layer.x.shape
+    if lengths and _all_have_length(lengths, steps):
+        lengths = None
+    if lengths:
+        site.draft.rules.require_equal(lengths.size, batch, "the size of sequence_lens")
+        site.draft.rules.require_range(lengths, 0, steps, outside("a sequence's length"))
+    if layer.is_in_webnn and not lengths:
+        ways = {"reverse": "backward", "bidirectional": "both"}
+        sequence, *last = layer.in_webnn(ways.get(direction, direction))
+    else:
+        runs = [
+            _one_direction(site, layer.one_direction(way), lengths, is_backward)
+            for way, is_backward in enumerate(sides)
+        ]
+        sequence, *last = (concat(parts, parts[0].rank - 3) for parts in zip(*runs, strict=True))
+    return [sequence.transpose(2, 0, 1, 3) if layout else sequence, *map(swapped, last)]
 
 
-@converts("RNN", note=_NOTE)
-def rnn(
-    site: Site,
-    x: OnnxValue,
-    weights: OnnxValue,
-    recurrent: OnnxValue,
-    biases: OnnxValue | None = None,
-    lengths: OnnxValue | None = None,
-    hidden: OnnxValue | None = None,
-    **attributes: Any,
-) -> list[OnnxValue]:
-    """Convert RNN by writing out its steps, since WebNN has no such operator."""
-    network = _Network.read(x, weights, recurrent, biases, lengths, **attributes)
-    options, (steps, batch, _) = network.options, network.x.shape
-    activation = (options["activations"] or ["tanh"])[0]
-    require(activation in ("relu", "sigmoid", "tanh"), f"{activation} is not supported")
-    directions, size = weights.shape[:2]
-    fed = emit("matmul", network.x.reshape(steps, 1, batch, -1), weights.transpose(0, 2, 1))
-    if biases:
-        fed += (options["bias"] + options["recurrent_bias"]).reshape(directions, 1, size)
-    first = network.state(hidden) or x.full(0, (directions, batch, size))
-    sequences, lasts = [], []
-    for way in range(directions):
-        state, states = first.narrow(0, way, 1).reshape(1, 1, batch, size), {}
-        matrix = recurrent.narrow(0, way, 1).transpose(0, 2, 1)
-        for step in range(steps)[:: -1 if way or options["direction"] == "backward" else 1]:
-            total = fed.narrow(0, step, 1).narrow(1, way, 1) + emit("matmul", state, matrix)
-            state = states[step] = emit(activation, total)
-        sequences.append(concat((states[step] for step in range(steps)), 0))
-        lasts.append(state.reshape(1, batch, size))
-    return network.results(concat(sequences, 1), concat(lasts, 0))
+rnn = converts("RNN", note=_NOTE)(partial(_convert, "rnn", ["Tanh"]))
+gru = converts("GRU", note=_NOTE)(partial(_convert, "gru", ["Sigmoid", "Tanh"]))
+lstm = converts("LSTM", note=f"{_NOTE} So it does with peepholes or `input_forget`.")(
+    partial(_convert, "lstm", ["Sigmoid", "Tanh", "Tanh"])
+)

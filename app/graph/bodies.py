@@ -1,0 +1,153 @@
+"""Checks the loops of a graph, and makes each body a graph of its own."""
+
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, field
+
+from webnn_server.app.errors import shown
+from webnn_server.app.graph.model import Graph, Loop, Node
+from webnn_server.app.graph.readings import Readings
+from webnn_server.ops.errors import require
+from webnn_server.ops.loops import LoopEnd, LoopStart
+from webnn_server.ops.rules import Rule
+from webnn_server.ops.sizes import is_fixed, may_equal
+from webnn_server.ops.tensor import Descriptor
+
+MAX_NESTED_LOOPS = 8
+
+
+@dataclass
+class Body:
+    """The operators of a loop, or of the graph itself, without those of the loops within."""
+
+    start: Node | None = None
+    state: list[Descriptor] = field(default_factory=list)
+    names: set[str] = field(default_factory=set)  # of the operands that it defines
+    rules: list[str] = field(default_factory=list)
+    size_names: dict[str, dict[int, str]] = field(default_factory=dict)  # see `Loop`
+    count_name: str = ""
+
+
+class Bodies:
+    """Follows the nesting of loops while a graph is checked."""
+
+    def __init__(self, readings: Readings) -> None:
+        self.open = [Body()]  # the graph's own, and then each loop that has not ended
+        self.ended: dict[str, Body] = {}  # by the loop's first result
+        self.hidden: set[str] = set()  # the operands of bodies that have ended
+        self._readings = readings
+
+    def add(self, node: Node, results: list[Descriptor]) -> list[Descriptor]:
+        """Put a node in the innermost body, and return its results as later nodes see them."""
+        for name in self.hidden.intersection(node.operand_names):
+            require(False, None, f"{shown(name)} exists only within a loop that has ended")
+        if isinstance(node.operator, LoopStart):
+            results = self._start(node, node.operator, results)
+        elif isinstance(node.operator, LoopEnd):
+            results = self._end(node, results)
+        elif isinstance(node.operator, Rule):
+            self.open[-1].rules.append(node.outputs[0])
+        self.open[-1].names.update(node.outputs)
+        return results
+
+    def leave(self) -> Body:
+        """Leave the innermost loop. Later nodes cannot read its operands."""
+        self.hidden |= self.open[-1].names
+        return self.open.pop()
+
+    def _start(self, node: Node, start: LoopStart, results: list[Descriptor]) -> list[Descriptor]:
+        require(len(self.open) <= MAX_NESTED_LOOPS, None, f"loops nest {MAX_NESTED_LOOPS} deep")
+        iteration, *state = results
+        for at, axes in enumerate(start.open_axes):
+            state[at], _ = self._readings.with_new_sizes(node.outputs[at + 1], state[at], axes)
+        self.open.append(Body(node, state))
+        return [iteration, *state]
+
+    def _end(self, node: Node, given: list[Descriptor]) -> list[Descriptor]:
+        body = self.open[-1]
+        start, state = body.start, body.state
+        is_own = start is not None and start.outputs[0] == node.operands["iteration"]
+        require(is_own, "iteration", "iteration must be the first result of the latest loopStart")
+        count = len(node.listed("state"))
+        require(count == len(state), "state", f"state has {count} values, not {len(state)}")
+        assert start and isinstance(start.operator, LoopStart)
+        for at, (old, new) in enumerate(zip(state, given, strict=False)):
+            closed = set(range(old.rank)).difference(start.operator.axes_of(at))
+            is_alike = (old.data_type, old.rank) == (new.data_type, new.rank)
+            fits = is_alike and all(may_equal(old.shape[x], new.shape[x]) for x in closed)
+            require(fits, "state", f"state has {new} where the loop starts with {old}")
+        results = []
+        for at, described in enumerate([*state, *given[count:]]):
+            # A call names every size that is no number. Only those that can vary are new here.
+            axes = [axis for axis, size in enumerate(described.shape) if not is_fixed(size)]
+            axes = axes if at < count else sorted({0, *axes})
+            result, names = self._readings.with_new_sizes(node.outputs[at], described, axes)
+            varying = start.operator.axes_of(at) if at < count else axes
+            sizes = enumerate(zip(described.shape, result.shape, strict=True))
+            results.append(result.with_shape(tuple(pair[axis in varying] for axis, pair in sizes)))
+            body.size_names[node.outputs[at]] = names
+        (body.count_name,) = self._readings.new_names([f"iterations({node.outputs[0][:64]})"])
+        self.ended[node.outputs[0]] = self.leave()
+        return results
+
+    def loops_of(self, graph: Graph, on_host: Container[str]) -> dict[str, Loop]:
+        """Return the outermost loops of a finished graph, each under its first result.
+
+        `on_host` has the operands that the host works out as arithmetic on sizes.
+        """
+        places = {name: at for at, node in enumerate(graph.nodes) for name in node.outputs}
+        loops: dict[str, Loop] = {}
+        for key in self.ended:  # inner ones come first
+            loops[key] = self._loop(graph, places, key, loops, on_host)
+        return {key: loop for key, loop in loops.items() if key in self.open[0].names}
+
+    def _loop(
+        self,
+        graph: Graph,
+        places: dict[str, int],
+        key: str,
+        inner: dict[str, Loop],
+        on_host: Container[str],
+    ) -> Loop:
+        """Cut a loop's body out of the graph.
+
+        Of the outer operands that it reads, those from the data become its inputs. It computes the
+        others again, so that weights stay constants and sizes stay on the host.
+        """
+        body, end = self.ended[key], graph.nodes[places[key]]
+        assert body.start
+        outputs = [*end.listed("condition"), *end.listed("state"), *end.listed("rows")]
+        seen, kept, captured = set(body.start.outputs), set(), []
+        pending = [*outputs, *body.rules]
+        while pending:
+            if (name := pending.pop()) in seen:
+                continue
+            seen.add(name)
+            is_data = self._readings.is_from_data(name) and name not in on_host
+            if name not in body.names and (is_data or name in graph.readings):
+                captured.append(name)
+            elif name in places and places[name] not in kept:
+                kept.add(places[name])
+                node = graph.nodes[places[name]]
+                loop = inner.get(node.outputs[0])
+                pending += loop.operands if loop else node.operand_names
+        nodes = tuple(graph.nodes[at] for at in sorted(kept))
+        made = {name for node in nodes for name in node.outputs}
+
+        def described(names: Iterable[str]) -> dict[str, Descriptor]:
+            return {name: graph.descriptors[name] for name in names}
+
+        own = Graph(
+            described([*body.start.outputs, *captured]),
+            {},
+            nodes,
+            described(outputs),
+            described(sorted(seen | made)),
+            extensions=True,
+            readings={name: x for name, x in graph.readings.items() if name in seen},
+            counts={name: x for name, x in graph.counts.items() if name in made},
+            rules=tuple(body.rules),
+            places=tuple(sorted(kept)),
+            loops={name: x for name, x in inner.items() if name in made},
+        )
+        sizes = body.size_names, body.count_name
+        return Loop(body.start, end, places[key], tuple(captured), own, *sizes)
