@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import onnx
 
 from webnn_server.app.importer.converters import CONVERTERS
-from webnn_server.app.importer.table import CONTRIB, EXPANDED
+from webnn_server.app.importer.table import CONTAINERS, CONTRIB, EXPANDED, LOOPS
 from webnn_server.app.markdown import markdown_table
 
 
@@ -45,6 +45,11 @@ def operator_list() -> str:
 WebNN has. It also takes
 [`If`](decisions.md#onnx-models), a model's own functions,
 and any other operator whose inputs are all constants.
+
+## Loops, sequences and optionals
+
+{_listed(name for name in (*LOOPS, *CONTAINERS) if name.isalpha())}
+See [their limits](decisions.md#onnx-models).
 
 ## Converted
 

@@ -17,11 +17,11 @@ from webnn_server.app.graph.model import as_list
 from webnn_server.app.importer import standard
 from webnn_server.app.importer.branches import Branches, ForkError
 from webnn_server.app.importer.converters import CONVERTERS
+from webnn_server.app.importer.converters.loops import convert_loop
 from webnn_server.app.importer.dimensions import OpenDimensionError
 from webnn_server.app.importer.draft import Draft
 from webnn_server.app.importer.files import TensorReader
 from webnn_server.app.importer.folding import is_folded
-from webnn_server.app.importer.loops import convert_loop
 from webnn_server.app.importer.origins import Origins
 from webnn_server.app.importer.preconditions import state_preconditions
 from webnn_server.app.importer.problems import Problems
@@ -204,8 +204,8 @@ class Walk:
         if schema and schema.name in LOOPS:
             return self._convert_loop(schema, node, inputs, scope, opsets)
         if schema and schema.name in CONTAINERS:
-            site, converter = Site(self.draft, [None], [None]), CONTAINERS[schema.name]
-            return as_list(converter(site, inputs, self._attributes(node))) if is_ready else []
+            site, convert = Site(self.draft, [None], [None]), CONTAINERS[schema.name]
+            return as_list(convert(site, inputs, self._attributes(node))) if is_ready else []
         if any(isinstance(value, Container) for value in inputs):
             if full_name(node) != "Identity":
                 raise InvalidNodeError("it takes tensors, not sequences or optionals")

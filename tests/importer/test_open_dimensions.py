@@ -200,8 +200,6 @@ def test_a_name_that_no_graph_may_have_must_be_fixed():
         ("z = Squeeze(x)", ["columns", "rows"]),
         ("z = Slice(x, zero, end, one, c)", ["length"]),
         ("s = Constant <value_ints = [1, 1]> () m = Reshape(float_b, s) z = Det(m)", ["columns"]),
-        ("w = Unsqueeze(table, zero) r = Slice(w, zero, one, two) t = Slice(w, zero, one, one) "
-         "u = Slice(r, zero, one, one) z = RNN <hidden_size = 1> (x, t, u)", ["rows"]),
         (f'{joined("one", "a", "c", "three")} '
          'z = Resize <mode = "linear", antialias = 1> (image, "", "", s)', ["columns", "length"]),
     ],

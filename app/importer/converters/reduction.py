@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from webnn_server.app.importer.converters.indexing import positions
 from webnn_server.app.importer.converters.movement import pad_with
 from webnn_server.app.importer.table import Site, converts
-from webnn_server.app.importer.values import OnnxValue, emit
-from webnn_server.ops.sizes import is_fixed
+from webnn_server.app.importer.values import OnnxValue, emit, where
+from webnn_server.ops.sizes import depends_on_data, is_fixed
 from webnn_server.ops.tensor import Array
 
 # Each with its result for no elements.
@@ -17,7 +17,7 @@ _REDUCTIONS = {
     "ReduceLogSum": ("reduceLogSum", -math.inf),
     "ReduceLogSumExp": ("reduceLogSumExp", -math.inf),
     "ReduceMax": ("reduceMax", -math.inf),
-    "ReduceMean": ("reduceMean", math.nan),
+    "ReduceMean": ("reduceMean", 0),
     "ReduceMin": ("reduceMin", math.inf),
     "ReduceProd": ("reduceProduct", 1),
     "ReduceSum": ("reduceSum", 0),
@@ -40,9 +40,13 @@ def _register_reduction(op_type: str, name: str, of_nothing: float) -> None:
             chosen = range(x.rank)
         if x.is_empty:
             return x.full(x.data_type.convert(of_nothing), site.shape)
+        count = math.prod(x.shape[axis] for axis in chosen)
         if name == "reduceMean" and not x.data_type.is_float:
             total = emit("reduceSum", x, axes=chosen, keep_dimensions=bool(keepdims))
-            return total / math.prod(x.shape[axis] for axis in chosen)
+            return total / count
+        if name == "reduceMean" and depends_on_data(count):  # an empty bag of rows gives 0
+            means = emit(name, x, axes=chosen, keep_dimensions=bool(keepdims))
+            return where(site.draft.sizes(count) > 0, means, 0)
         if name in ("reduceMax", "reduceMin") and not x.data_type.is_float:
             # WebNN has no extreme of no integers, and an open axis may be empty.
             extra = [int(axis in chosen and not is_fixed(n)) for axis, n in enumerate(x.shape)]
