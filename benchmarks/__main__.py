@@ -14,6 +14,7 @@ from benchmarks import (
     clients,
     compiling,
     generation,
+    hybrids,
     kernels,
     operators,
     report,
@@ -48,6 +49,7 @@ def _against_peer(engine: Engine) -> str:
 
 PARTS: dict[str, Callable[[Engine], str]] = {
     "generation": generation.language_model,
+    "hybrids": hybrids.hybrid_layers,
     "peer": _against_peer,
     "operators": operators.every_operator,
     "clients": clients.many_clients,

@@ -219,6 +219,22 @@ def _product(new: Operands) -> Recipe:
     return Recipe(arguments, Onnx(new.onnx_name, *arguments.values()), constants=["b"])
 
 
+@_makes("groupedMatmul")
+def _grouped_product(new: Operands) -> Recipe:
+    side = new.side // 4
+    indices = _tensor(new.places()[: 2 * side].reshape(side, 2) % 8, "int32")
+    arguments = {"a": new(side, 1, side), "b": new(8, side, side), "indices": indices}
+    return Recipe(arguments, None, constants=["b"])
+
+
+@_makes("linearAttention")
+def _linear_attention(new: Operands) -> Recipe:
+    heads, size = 8, max(new.side // 16, 4)
+    vectors = {name: new(1, 2 * size, heads, size, scale=1 / size) for name in ("query", "key")}
+    others = {"value": new(1, 2 * size, heads, size), "state": new(1, heads, size, size)}
+    return Recipe(vectors | others | {"beta": new(1, 2 * size, heads)}, None)
+
+
 @_makes("conv2d", "convTranspose2d")
 def _convolution(new: Operands) -> Recipe:
     channels = max(new.side // 32, 4)

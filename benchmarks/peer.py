@@ -28,7 +28,7 @@ def options(dimensions: Mapping[str, int] | None = None) -> Any:
     return options
 
 
-def _compute_with(session: Any) -> Compute:
+def compute_with(session: Any) -> Compute:
     names = [output.name for output in session.get_outputs()]
 
     def compute(feeds: Arrays) -> Arrays:
@@ -58,7 +58,7 @@ def webgpu_sessions() -> Callable[[Path, Any], Any]:
 
 def webgpu() -> Callable[[Job], Compute]:
     open_session = webgpu_sessions()
-    return lambda job: _compute_with(open_session(job.onnx, options(job.dimensions)))
+    return lambda job: compute_with(open_session(job.onnx, options(job.dimensions)))
 
 
 def cpu_session(model: Path, options: Any) -> Any:
@@ -68,7 +68,7 @@ def cpu_session(model: Path, options: Any) -> Any:
 
 
 def cpu() -> Callable[[Job], Compute]:
-    return lambda job: _compute_with(cpu_session(job.onnx, options(job.dimensions)))
+    return lambda job: compute_with(cpu_session(job.onnx, options(job.dimensions)))
 
 
 def nodes_off_webgpu(job: Job) -> Counter[str]:

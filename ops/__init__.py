@@ -7,6 +7,7 @@ from webnn_server.ops import (  # noqa: F401
     convolution,
     decisions,
     indexing,
+    linear_attention,
     logical,
     matrix,
     movement,

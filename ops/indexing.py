@@ -18,12 +18,12 @@ from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
 from webnn_server.shaders.target import Target
 
 
-def _clamped(indices: Array, size: int) -> Array:
+def clamped_places(indices: Array, size: int) -> Array:
     wide = indices.astype(np.int64)
     return np.clip(np.where(wide < 0, wide + size, wide), 0, size - 1)
 
 
-def _place(indices: Value, size: int) -> Value:
+def place_of(indices: Value, size: int) -> Value:
     return call("place", indices, fill(DataType.UINT32, size), result=DataType.UINT32)
 
 
@@ -52,10 +52,10 @@ class Gather(Gathering, name="gather"):
         return input.with_shape(replace_axis(input.shape, self.axis, *indices.shape))
 
     def reference(self, input: Array, indices: Array) -> Array:
-        return np.take(input, _clamped(indices, input.shape[self.axis]), self.axis)
+        return np.take(input, clamped_places(indices, input.shape[self.axis]), self.axis)
 
     def lower(self, target: Target, input: Value, indices: Value) -> Value:
-        return take_along(input, self.axis, _place(indices, input.shape[self.axis]))
+        return take_along(input, self.axis, place_of(indices, input.shape[self.axis]))
 
 
 class GatherElements(Gathering, name="gatherElements"):
@@ -76,10 +76,10 @@ class GatherElements(Gathering, name="gatherElements"):
         return input.with_shape(indices.shape)
 
     def reference(self, input: Array, indices: Array) -> Array:
-        return np.take_along_axis(input, _clamped(indices, input.shape[self.axis]), self.axis)
+        return np.take_along_axis(input, clamped_places(indices, input.shape[self.axis]), self.axis)
 
     def lower(self, target: Target, input: Value, indices: Value) -> Value:
-        return take(input, indices.shape, {self.axis: _place(indices, input.shape[self.axis])})
+        return take(input, indices.shape, {self.axis: place_of(indices, input.shape[self.axis])})
 
 
 class GatherND(Gathering, name="gatherND"):
@@ -103,16 +103,16 @@ class GatherND(Gathering, name="gatherND"):
 
     def reference(self, input: Array, indices: Array) -> Array:
         axes = range(indices.shape[-1])
-        return input[tuple(_clamped(indices[..., axis], input.shape[axis]) for axis in axes)]
+        return input[tuple(clamped_places(indices[..., axis], input.shape[axis]) for axis in axes)]
 
     def lower(self, target: Target, input: Value, indices: Value) -> Value:
         depth = indices.shape[-1]
         rows = reshape(indices, (indices.size // depth, depth))
         # One place for all the axes, because each coordinate of a gather may take a binding.
-        place = _place(narrow(rows, 1, 0, 1), input.shape[0])
+        place = place_of(narrow(rows, 1, 0, 1), input.shape[0])
         for axis in range(1, depth):
             size = input.shape[axis]
-            place = add(mul(place, size), _place(narrow(rows, 1, axis, 1), size))
+            place = add(mul(place, size), place_of(narrow(rows, 1, axis, 1), size))
         slices = reshape(input, (math.prod(input.shape[:depth]), math.prod(input.shape[depth:])))
         taken = take_along(slices, 0, place)
         return reshape(taken, self._shape(input.shape, indices.shape))

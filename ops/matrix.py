@@ -1,19 +1,22 @@
-"""matmul and gemm."""
+"""matmul, gemm and the extension `groupedMatmul`."""
 
 import math
 
 import numpy as np
 
+from webnn_server.ops.errors import require
+from webnn_server.ops.indexing import clamped_places, place_of
 from webnn_server.ops.ir.arithmetic import add, cast, mul, widen
 from webnn_server.ops.ir.nodes import Value
-from webnn_server.ops.ir.views import reshape, transpose
-from webnn_server.ops.operator import FLOATS, Operator
+from webnn_server.ops.ir.views import broadcast, fill, reshape, transpose
+from webnn_server.ops.operator import FLOATS, INDICES, Operator
 from webnn_server.ops.parameters import Boolean, Double
-from webnn_server.ops.schedules.contraction import matmul
+from webnn_server.ops.schedules.contraction import grouped_matmul, matmul
+from webnn_server.ops.schedules.grouping import group_rows
 from webnn_server.ops.schedules.narrow import unrounded
 from webnn_server.ops.schedules.pieces import Piece, by_pieces, is_too_much, product_floats
 from webnn_server.ops.shapes import broadcast_shapes, check_broadcasts_to, require_equal
-from webnn_server.ops.sizes import is_multiple, same
+from webnn_server.ops.sizes import assume_equal, is_multiple, same
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
 from webnn_server.shaders.counting import ceil_div, round_up
 from webnn_server.shaders.target import Target
@@ -123,6 +126,45 @@ class Gemm(Product, name="gemm"):
     def multiply(self, target: Target, a: Value, b: Value, *addends: Value) -> Value:
         product = _scaled(super().multiply(target, a, b), self.alpha)
         return add(product, _scaled(widen(addends[0]), self.beta)) if addends else product
+
+
+class GroupedMatmul(Operator, name="groupedMatmul"):
+    """Multiplies rows by the matrices that indices pick, as the experts of a mixture do.
+
+    `b` is [groups, depth, columns] and `indices` is [tokens, picks]. `a` is [tokens, picks, depth],
+    or has one row for all of a token's picks. Indices are read as `gather` reads them.
+    """
+
+    is_extension, widens = True, False
+    positional = ("a", "b", "indices")
+    operands = {
+        "a": FLOATS.at_rank(3),
+        "b": FLOATS.at_rank(3).like("a"),
+        "indices": INDICES.at_rank(2),
+    }
+
+    def infer(self, a: Descriptor, b: Descriptor, indices: Descriptor) -> Descriptor:
+        require(b.shape[0] or assume_equal(indices.size, 0), "b", "b has no matrix to pick")
+        check_broadcasts_to("a", a.shape, (*indices.shape, a.shape[2]))
+        return a.with_shape((*indices.shape, _product_shape(a.shape[1:], b.shape[1:])[1]))
+
+    def reference(self, a: Array, b: Array, indices: Array) -> Array:
+        rows = np.broadcast_to(a, (*indices.shape, a.shape[2]))
+        groups, result = clamped_places(indices, len(b)), np.zeros((*indices.shape, b.shape[2]))
+        for group in np.unique(groups):
+            result[groups == group] = rows[groups == group] @ b[group]
+        return result
+
+    def lower(self, target: Target, a: Value, b: Value, indices: Value) -> Value:
+        count, depth, columns = b.shape
+        if not b.size:
+            return fill(DataType.FLOAT32, 0, (*indices.shape, columns))
+        if (key := (GroupedMatmul, count)) not in indices.packings:  # an expert has two products
+            groups = reshape(place_of(indices, count), (indices.size,))
+            indices.packings[key] = group_rows(target, groups, count)
+        rows = reshape(broadcast(widen(a), (*indices.shape, depth)), (indices.size, depth))
+        product = grouped_matmul(target, rows, unrounded(b), indices.packings[key])
+        return reshape(product, (*indices.shape, columns))
 
 
 def _scaled(value: Value, factor: float) -> Value:

@@ -7,7 +7,7 @@ the real speed of each shader has been measured.
 
 from collections.abc import Mapping
 
-from webnn_server.ops.ir.nodes import Computed, FunctionCall, Stage, Update, Value, View
+from webnn_server.ops.ir.nodes import Computed, FunctionCall, Stage, StageInput, Update, Value, View
 from webnn_server.ops.sizes import larger
 from webnn_server.shaders import library
 from webnn_server.shaders.counting import ceil_div
@@ -48,10 +48,14 @@ def call_work(function: str) -> int:
     return library.cost(function) // _INSTRUCTIONS_PER_OPERATION + _LOOP_ITERATIONS * in_loops
 
 
+def _elements_read(read: StageInput) -> int:
+    return read.value.size if read.elements is None else read.elements
+
+
 def work_of(stage: Stage, work_per_read: Mapping[str, int], result: Value) -> int:
     """Estimate the work of one dispatch, given that of reading each of its inputs once."""
     reading = sum(
-        work_per_read[name] * ceil_div(read.value.size, 4 if read.as_vec4 else 1)
+        work_per_read[name] * ceil_div(_elements_read(read), 4 if read.as_vec4 else 1)
         for name, read in stage.reads.items()
     )
     # Several stages may each fill a part of one result.

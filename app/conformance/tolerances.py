@@ -34,6 +34,7 @@ _FIXED = {
 }
 _ABSOLUTE = {
     **dict.fromkeys(("cos", "erf", "sin", "tan", "tanh"), (2**-10, 2**-9)),
+    "linearAttention": (2**-16, 2**-8),  # an extension
     "log": (2**-10, 2**-10),
 }
 # The ULP allowed for each reduced element, and a fixed number on top.
@@ -68,6 +69,7 @@ _COMPUTED: dict[str, Callable[..., int]] = {
     "convTranspose2d": _convolution,
     "cumulativeSum": lambda call, input: input.shape[call.axis] - 1,
     "gemm": _gemm,
+    "groupedMatmul": lambda call, a, **_: 2 * a.shape[-1],
     "l2Pool2d": _pooling,
     "matmul": lambda call, a, b: 2 * a.shape[-1],
     "resample2d": lambda call, input: (

@@ -19,6 +19,7 @@ from webnn_server.app.graph.tensors import Tensor
 from webnn_server.ops import activation, binary, indexing, logical, movement, proposed, unary
 from webnn_server.ops.boxes import RoiAlign
 from webnn_server.ops.errors import ArgumentError
+from webnn_server.ops.linear_attention import LinearAttention
 from webnn_server.ops.operator import EXTENSION_HINT
 from webnn_server.ops.recurrent import Cell
 from webnn_server.ops.reduction import ReduceProduct, ReduceSum
@@ -47,7 +48,7 @@ ELEMENTWISE = (
 # These only pick among the elements of their first operand, or add or multiply them.
 STRUCTURAL = (movement.Movement, indexing.Gathering, unary.Identity)
 # Their options and steps make any amount of work of small operands, and no limit sees the host's.
-LAYERS = (Sliding, Cell, RoiAlign)
+LAYERS = (Sliding, Cell, LinearAttention, RoiAlign)
 _TOTALS = (ReduceSum, ReduceProduct)
 _READING_HINT = f". A size from the data is an extension; {EXTENSION_HINT}"
 

@@ -380,6 +380,21 @@ class Operators(Recorder):
         """
         return self._call('greaterOrEqual', a=a, b=b, label=label)[0]
 
+    def grouped_matmul(
+        self, a: MLOperand, b: MLOperand, indices: MLOperand, *, label: str = '',
+    ) -> MLOperand:
+        """`groupedMatmul`, which needs `extensions=True`.
+
+        Multiplies rows by the matrices that indices pick, as the experts of a mixture do. `b` is
+        [groups, depth, columns] and `indices` is [tokens, picks]. `a` is [tokens, picks, depth], or
+        has one row for all of a token's picks. Indices are read as `gather` reads them.
+
+        a: float32, float16; rank 3
+        b: the type of `a`; rank 3
+        indices: int32, uint32, int64; rank 2
+        """
+        return self._call('groupedMatmul', a=a, b=b, indices=indices, label=label)[0]
+
     def gru(
         self, input: MLOperand, weight: MLOperand, recurrent_weight: MLOperand, steps: int | str,
         hidden_size: int, *, bias: MLOperand | None = None, recurrent_bias: MLOperand | None = None,
@@ -545,6 +560,33 @@ class Operators(Recorder):
         input: float32, float16
         """
         return self._call('linear', input=input, alpha=alpha, beta=beta, label=label)[0]
+
+    def linear_attention(
+        self, query: MLOperand, key: MLOperand, value: MLOperand, state: MLOperand, *,
+        decay: MLOperand | None = None, beta: MLOperand | None = None,
+        return_sequence: bool = False, label: str = '',
+    ) -> list[MLOperand]:
+        """`linearAttention`, which needs `extensions=True`.
+
+        Updates each head's state with one token after another, and reads it with the token's query.
+        `query` and `key` are [batch, token, head, depth], `value` is [batch, token, head, width],
+        and `state` is [batch, head, depth, width]. For each token: 1. The state's rows are
+        multiplied by `decay`, which has one factor for a head or for each row. 2. The outer product
+        of the key and the value is added. With `beta`, the value is first replaced by beta * (value
+        - key · state), which is the delta rule. 3. The token's result is query · state. The results
+        are those of the tokens, the last state and, with `returnSequence`, every state.
+
+        query: float32, float16; rank 4
+        key: the type of `query`; rank 4
+        value: the type of `query`; rank 4
+        state: the type of `query`; rank 4
+        decay: the type of `query`; rank 4
+        beta: the type of `query`; rank 3
+        """
+        return self._call(
+            'linearAttention', query=query, key=key, value=value, state=state, decay=decay,
+            beta=beta, returnSequence=return_sequence, label=label,
+        )
 
     def log(self, input: MLOperand, *, label: str = '') -> MLOperand:
         """WebNN's `log`.

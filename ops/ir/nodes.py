@@ -164,6 +164,7 @@ class StageInput:
     as_vec4: bool = False
     by_axes: bool = False  # it takes a place along each axis instead, which spares divisions
     is_given: bool = False  # it also takes the element of a `Given`
+    elements: int | None = None  # how many the kernel reads at most, if that is not all
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from webnn_server.ops.ir.nodes import (
 )
 from webnn_server.ops.ir.views import fill, flipped, narrow, reshape, stored, underlying
 from webnn_server.ops.schedules.factors import DEPTH_RANK, Placed, place_left, place_right
+from webnn_server.ops.schedules.grouping import Grouping
 from webnn_server.ops.schedules.reduction import reduce_axes
 from webnn_server.ops.schedules.rows import NormalizedRow
 from webnn_server.ops.schedules.tiling import (
@@ -25,7 +26,7 @@ from webnn_server.ops.schedules.tiling import (
     panel_vec4s,
 )
 from webnn_server.ops.shapes import broadcast_shapes
-from webnn_server.ops.sizes import is_below, is_multiple, same
+from webnn_server.ops.sizes import is_below, is_multiple, same, smaller
 from webnn_server.ops.tensor import DataType, Shape
 from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
@@ -72,12 +73,19 @@ def _norm_to_take(target: Target, row: Value, right: Placed, columns: int) -> No
     return norm if is_below(columns, most_columns) and bindings <= target.max_bindings else None
 
 
-def _tiled_product(target: Target, a: Value, b: Value, batch: Shape, large_epilogue: int) -> Value:
+def _tiled_product(
+    target: Target,
+    a: Value,
+    b: Value,
+    batch: Shape,
+    large_epilogue: int = 0,
+    grouping: Grouping | None = None,
+) -> Value:
     rows, columns, batches = a.shape[-2], b.shape[-1], math.prod(batch)
-    right = place_right(target, b, rows)
-    norm = _norm_to_take(target, a, right, columns) if same(batches * rows, 1) else None
+    right = place_right(target, b, grouping.usual_rows if grouping else rows)
+    is_one_row = same(batches * rows, 1) and not grouping
+    norm = _norm_to_take(target, a, right, columns) if is_one_row else None
     left = place_left(reshape(stored(norm.row), a.shape) if norm else a)
-    factors = {"unnormalized" if norm else "a": left.buffer, "b": right.buffer, **right.tables}
     depth, vec4s = ceil_div(a.shape[-1], 4), ceil_div(columns, 4)
     *outer_depth, (inner_depth, _) = left.axes[-1]
     run = math.gcd(inner_depth // 4, right.parameters["block_depth"]) if right.decoding else 1
@@ -86,12 +94,25 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape, large_epilo
     product = ProductShape(
         batches, rows, vec4s, depth, multiplications, right.decoding, run, is_windowed
     )
+    if grouping:  # it is tiled like a batch with a product for each group that has rows
+        product = product._replace(batches=smaller(rows, grouping.count), rows=grouping.usual_rows)
     tiling = choose_tiling(target, product)
     row_tiles, panels = ceil_div(rows, tiling.rows), ceil_div(vec4s, tiling.vec4s)
+    reads = {"unnormalized" if norm else "a": StageInput(left.buffer, as_vec4=True)}
+    for name, value in {"b": right.buffer, **right.tables}.items():
+        elements = value.size * product.batches // grouping.count if grouping else None
+        reads[name] = StageInput(value, as_vec4=True, elements=elements)
+    if grouping:
+        reads["tiles"] = StageInput(grouping.tiles(target, tiling.rows), as_vec4=True)
+        row_tiles = reads["tiles"].value.shape[0]
+    tiled_rows = row_tiles * tiling.rows if grouping else rows
     tiles = batches * row_tiles * panels
     split_depth = choose_split(target, product, tiling, b.data_bytes if b.grows else 0)
     splits = 1 if split_depth >= depth else ceil_div(depth, split_depth)
-    a_batch, b_batch = _batch_dimensions(left, batch), _batch_dimensions(right, batch)
+    a_batch, b_batch = (
+        _batch_dimensions(factor, (grouping.count,) if grouping else batch)
+        for factor in (left, right)
+    )
     batch_rank = max(len(a_batch), USUAL_BATCH_RANK)
     row_rank = max(len(left.axes[-2]), USUAL_ROW_RANK)
     is_one_subgroup = tiling.workgroup_size == target.subgroup_size
@@ -104,8 +125,7 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape, large_epilo
     stage = Stage(
         tiling.template,
         threads=splits * tiles * tiling.workgroup_size,
-        reads={name: StageInput(value, as_vec4=True) for name, value in factors.items()}
-        | (norm.reads() if norm else {}),
+        reads=reads | (norm.reads() if norm else {}),
         stores="vec4<f32>",
         parameters={
             "rows": rows,
@@ -140,6 +160,7 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape, large_epilo
             "walks_windows": is_windowed or not is_specialised,
             "panel_vec4s": usual_panel if fixes_panel else None,
             "prefetches": prefetches,
+            "grouping": grouping and ("sorted" if grouping.order else "unsorted"),
             "normalizes": norm is not None,
             "is_one_subgroup": is_one_subgroup,
             "fuses": tiling.fuses,
@@ -152,11 +173,11 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape, large_epilo
         workgroup_size=tiling.workgroup_size,
         multiplications=batches
         * panels
-        * tiling.computed_rows(rows)
+        * tiling.computed_rows(tiled_rows)
         * tiling.vec4s
         * (depth + SETUP_DEPTH)
         * 16,
-        reloads=batches * panels * depth * tiling.loads(rows),
+        reloads=batches * panels * depth * tiling.loads(tiled_rows),
         result_vec4s=vec4s,
         epilogue_cost=ANY_EPILOGUE if tiling.rows == 1 or is_staged(target) else large_epilogue,
     )
@@ -164,6 +185,13 @@ def _tiled_product(target: Target, a: Value, b: Value, batch: Shape, large_epilo
     partial = Computed(DataType.FLOAT32, (splits, *batch, rows, width), [stage])
     total = reshape(reduce_axes(target, "add", partial, [0]), partial.shape[1:])
     return narrow(total, total.rank - 1, 0, columns)
+
+
+def grouped_matmul(target: Target, a: Value, b: Value, grouping: Grouping) -> Value:
+    """Multiply each row of [rows, depth] by its group's matrix in [groups, depth, columns]."""
+    rows = reshape(grouping.sorted(a), (1, *a.shape))
+    product = _tiled_product(target, rows, b, (1,), grouping=grouping)
+    return grouping.unsorted(reshape(product, product.shape[1:]))
 
 
 def matmul(target: Target, a: Value, b: Value, *, is_convolution: bool = False) -> Value:

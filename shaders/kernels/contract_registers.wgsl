@@ -132,7 +132,7 @@ fn masked(value: vec4f, mask: u32) -> vec4f { return bitcast<vec4f>(bitcast<vec4
 {% endif %}
 {% endblock %}
 {% block product %}
-    let rows_left = params.rows - first_row;
+    let rows_left = end_row - first_row;
     // Loops here and below, because divisions and stores cost a software driver much compile time.
     {% for m in range(bands) %}
     var row{{ m }} = a_start;

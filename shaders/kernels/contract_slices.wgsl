@@ -15,7 +15,7 @@
     let blocks = first_block(b_start, column);
     {% endif %}
     {% for i in range(tile_rows) %}
-    let row{{ i }} = a_start + a_row(min(first_row + {{ i }}u, params.rows - 1u));
+    let row{{ i }} = a_start + a_row(min(first_row + {{ i }}u, end_row - 1u));
     var sum{{ i }} = vec4f();
     {% endfor %}
 
@@ -54,7 +54,7 @@
     workgroupBarrier();
     {% endfor %}
     // Each of the first slices finishes one row.
-    if (slice < min({{ tile_rows }}u, params.rows - first_row) && first_column + x < params.columns) {
+    if (slice < min({{ tile_rows }}u, end_row - first_row) && first_column + x < params.columns) {
         {% set remaining = [slices, slices // 8, slices // 64] | select("le", 16) | first %}
         let total = added_up(slice * {{ workgroup_size }}u + x, {{ tile_vec4s }}u, {{ remaining }}u);
         store_result(out_row + first_row + slice, column, total);

@@ -10,7 +10,7 @@
 {% set a_loads, b_loads = a_size // workgroup_size, b_size // workgroup_size %}
 {% set per_word = 32 // decoding.bits if decoding else 1 %}
 {% macro store_in_tile(row, column, sum) %}
-    if (first_row + {{ row }} < params.rows && first_column + {{ column }} < params.columns) {
+    if (first_row + {{ row }} < end_row && first_column + {{ column }} < params.columns) {
         store_result(out_row + first_row + {{ row }}, first_column + {{ column }}, {{ sum }});
     }
 {% endmacro %}
@@ -34,7 +34,7 @@
     let blocks = first_block(b_start, column);
     {% endif %}
     {% for i in range(a_loads) %}
-    let row{{ i }} = a_start + a_row(min(first_row + ({{ i * workgroup_size }}u + lane) / {{ steps }}u, params.rows - 1u));
+    let row{{ i }} = a_start + a_row(min(first_row + ({{ i * workgroup_size }}u + lane) / {{ steps }}u, end_row - 1u));
     {% endfor %}
     {% for i in range(own_rows) %}
     {% for j in range(own_vec4s) %}

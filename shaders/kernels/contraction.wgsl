@@ -6,7 +6,9 @@
    With a `decoding`, a vec4 of b is one word for each of four columns, and a word holds several
    steps of depth. Integers are unsigned, and have a zero point for each block, and maybe a scale
    and an offset. A vec4 of those is for four columns or, where blocks run `across`, for four
-   steps of depth. #}
+   steps of depth.
+
+   With a `grouping`, each tile of rows has its own matrix of b; see `Grouping.tiles`. #}
 {% extends "kernels/frame.wgsl" %}
 {% macro offset_function(name, group, stride, rank) %}
 fn {{ name }}(index: u32) -> u32 {
@@ -106,14 +108,24 @@ fn decode(words: vec4u, place: u32, block: Block) -> vec4f {
     if (group * {{ workgroup_size }}u >= params.threads) { return; }
 {% endblock %}
 {% block body %}
+{% if grouping %}
+    let tile = tiles(group % params.row_tiles);
+{% endif %}
+{% if grouping == "sorted" %}
+    let first_row = tile.y;
+    let end_row = tile.z;
+    if (first_row >= end_row) { return; }
+{% else %}
     let first_row = group % params.row_tiles * {{ tile_rows }}u;
+    let end_row = params.rows;
+{% endif %}
     let panel = group / params.row_tiles % params.panels;
     let matrix = group / params.row_tiles / params.panels;
     let batch = matrix % params.batches;
     let first_k = matrix / params.batches * params.split_depth;
     let end_k = min(first_k + params.split_depth, params.depth);
     let a_start = params.a_offset + a_batch(batch);
-    let b_start = params.b_offset + b_batch(batch);
+    let b_start = params.b_offset + b_batch({{ "tile.x" if grouping else "batch" }});
     let first_column = panel * {{ tile_vec4s }}u;
     let out_row = matrix * params.rows;
 {% if normalizes %}

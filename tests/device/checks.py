@@ -50,7 +50,7 @@ def own_tolerance(graph):
     allowed, name = tolerance_for(graph), graph.nodes[0].static.operator.name
     data_type = next(iter(graph.outputs.values())).data_type
     is_half = data_type is DataType.FLOAT16
-    if name.startswith(("gru", "lstm")):
+    if name.startswith(("gru", "lstm", "linearAttention")):
         return within(1e-5, 1e-3 if is_half else 1e-5)
     if not data_type.is_float:
         return ulp(allowed.value if name == "resample2d" else 0)

@@ -77,3 +77,31 @@ def test_rows_of_whole_quads_are_combined(engine, reduction):
         "updates": random.integers(-999, 999, (4001, 8)).astype(np.float32),
     }
     check(engine, "scatterReduce", arrays, ulp(0), options={"reduction": reduction})
+
+
+@pytest.mark.parametrize("tokens", [3, 25, 90, 700])
+def test_groups_of_any_size_take_their_own_matrices(either_engine, tokens):
+    """One group has most of the rows, and some have none."""
+    random = np.random.default_rng(0)
+    arrays = {
+        "a": random.integers(-3, 4, (tokens, 1, 70)).astype(np.float32),
+        "b": random.integers(-3, 4, (7, 70, 133)).astype(np.float32),
+        "indices": random.choice([0, 2, 2, 2, 2, 5, -1], (tokens, 3)).astype(np.int32),
+    }
+    check(either_engine, "groupedMatmul", arrays, ulp(0))
+
+
+@pytest.mark.parametrize(("tokens", "depth", "width"), [(4500, 3, 2), (5, 128, 70)])
+def test_linear_attention_over_many_tokens_and_with_large_heads(
+    either_engine, tokens, depth, width
+):
+    shapes = {"query": (2, tokens, 2, depth), "key": (2, tokens, 2, depth)}
+    shapes |= {"value": (2, tokens, 2, width), "state": (2, 2, depth, width)}
+    shapes |= {"decay": (2, tokens, 2, 1), "beta": (2, tokens, 2)}
+    random = np.random.default_rng(0)
+    arrays = {name: random.random(shape, np.float32) for name, shape in shapes.items()}
+    arrays["key"] /= depth
+    operands = {name: name for name in arrays}
+    gates = {name: operands.pop(name) for name in ("decay", "beta")}
+    layer = call("linearAttention", ["y", "last"], **operands, options=gates)
+    assert_matches_reference(either_engine, *graph_on(arrays, layer, extensions=True))

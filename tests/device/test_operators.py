@@ -90,6 +90,8 @@ def needed_sizes(call):
         return spatial(shape, given.get("inputLayout") or given.get("layout") or "nchw")
     if name == "roiAlign" and given["boxes"].array.size:
         return [shape[0], *shape[2:]]
+    if name == "linearAttention":
+        return [shape[3]]
     if name.startswith("resample2d"):
         return [shape[axis] for axis in given.get("axes") or (2, 3)]
     if name.startswith(("gru", "lstm")):

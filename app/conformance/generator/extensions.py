@@ -1,4 +1,4 @@
-"""Calls of the extensions that sort, select and draw."""
+"""Calls of the extensions."""
 
 import numpy as np
 
@@ -77,6 +77,41 @@ def _roi_align(draw: Draw, name: str, x: Descriptor) -> Arguments:
             samplingRatio=(0, 1, 2, 3),
             mode=("average", "max"),
             atLeastAPixel=(True, False),
+        ),
+    }
+
+
+@builds("groupedMatmul")
+def _grouped_matmul(draw: Draw, name: str, x: Descriptor) -> Arguments:
+    """Draw indices that repeat and leave their range, and factors whose sums are exact."""
+    (tokens, picks, depth), count = x.shape, draw.pick([1, 2, 5])
+    picks = draw.pick([1, 3]) if picks == 1 else picks
+    indices = Descriptor(draw.deal("index type", INDICES.data_types), (tokens, picks))
+    return {
+        "a": draw.numbers(x, -2, 2),
+        "b": draw.numbers(
+            x.with_shape((count, depth, draw.size(max(depth, tokens * picks)))), -2, 2
+        ),
+        "indices": draw.numbers(indices, -count - 1, count + 1),
+    }
+
+
+@builds("linearAttention")
+def _linear_attention(draw: Draw, name: str, x: Descriptor) -> Arguments:
+    """Draw keys that are at most of length 1, so that a state stays small."""
+    x = x.with_shape((*x.shape[:3], min(x.shape[3], 40)))
+    (batch, tokens, heads, depth), width = x.shape, draw.size(x.size // 4)
+    scale = 0.5 ** depth.bit_length()
+    decays = [x.with_shape((batch, tokens, heads, n)) for n in (1, depth)]
+    return {
+        "query": tensor(x.data_type, draw.numbers(x, -1, 1).array * scale),
+        "key": tensor(x.data_type, draw.numbers(x, -1, 1).array * scale),
+        "value": draw.numbers(x.with_shape((batch, tokens, heads, width)), -1, 1),
+        "state": draw.numbers(x.with_shape((batch, heads, depth, width)), -1, 1),
+        **draw.options(
+            decay=[draw.numbers(each, 0, 1) for each in decays],
+            beta=[draw.numbers(x.with_shape(x.shape[:3]), 0, 1)],
+            returnSequence=(True, False),
         ),
     }
 

@@ -72,6 +72,38 @@ def test_options(options):
     attention(**options).check(GROWING + FIXED + PADDED, specified=without_padding)
 
 
+def borrowing(new, **attributes):
+    """A layer with `new` keys and values of its own."""
+    own = [Fed("batch", new, GROUPS * SIZE)] * 2
+    cache = [Fed("batch", GROUPS, "past", SIZE)] * 2
+    last = Fed("batch", dtype="i4", values=lambda lengths, **_: np.array(lengths) - 1)
+    given = Fed("batch", "tokens", HEADS * SIZE), *own, *cache, last, SizeOf("total")
+    heads = {"num_heads": HEADS, "kv_num_heads": GROUPS, "do_rotary": 1}
+    tables = angles(12, SIZE // 2)
+    return Node("GroupQueryAttention", *given, *tables, outputs="ykv", **heads, **attributes)
+
+
+BORROWED = [call(5, [5, 5], 5), call(1, [7], 7), call(3, [7], 7), call(1, [7], 9)]
+BORROWED += [call(5, [5, 2], 5), call(1, [3, 6], 6)]
+
+
+@pytest.mark.parametrize("attributes", [{}, {"local_window_size": 2}])
+def test_a_layer_without_keys_borrows_its_cache(attributes):
+    borrowing(0, **attributes).check(BORROWED, specified=without_padding)
+
+
+def test_each_call_may_bring_keys_or_borrow():
+    node = borrowing("new")
+    calls = [x | {"new": 0} for x in BORROWED] + [x | {"new": x["tokens"]} for x in GROWING]
+    node.check(calls, specified=without_padding)
+    for sizes, reason in (
+        (call(3, [7], 7) | {"new": 2}, "as many tokens as query, or none"),
+        (call(3, [7], 4) | {"new": 0}, "total_sequence_length is 7"),
+    ):
+        with pytest.raises(ServiceError, match=reason):
+            computed(None, imported(node.model), node.feeds(sizes))
+
+
 def test_norms_of_queries_and_keys():
     """ONNX Runtime's CPU provider lacks them, so it is given normalised ones."""
 

@@ -4,8 +4,10 @@ from webnn_server.app.importer.converters.contrib import (  # noqa: F401
     attention,
     blocks,
     dynamic_quantization,
+    experts,
     fused,
     grouped_attention,
+    linear_attention,
     normalization,
     rotary,
 )

@@ -1,6 +1,6 @@
 """GroupQueryAttention. One graph serves a cache that grows and one of a fixed capacity."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from webnn_server.app.importer.converters.contrib.attention import (
     HIDDEN,
@@ -64,6 +64,16 @@ class _NewTokens:
         kept = pad_with(past, [0] * 4, [0, 0, capacity - past.shape[2], 0])
         return where(is_old, kept, where(is_new, spread, 0))
 
+    def bringing(self, count: int) -> "_NewTokens":
+        """Return the tokens that join the cache, of a layer that has `count` keys of its own.
+
+        A layer that has none borrows another layer's cache, which holds the new tokens already.
+        """
+        if same(count, self.length):
+            return self
+        written = emit("min", self.last.like(count), self.written)
+        return replace(self, first=emit("max", self.last + 1 - written, 0), written=written)
+
     def penalty(self, is_causal: bool, window: int) -> OnnxValue:
         """Return what to add to the scores to hide keys, as [batch, 1, 1, token, key]."""
         newest = emit("min", self.places, self.last) if is_causal else self.last
@@ -87,12 +97,14 @@ def _locate_new_tokens(
     return _NewTokens(length, longest, emit("max", last + 1 - written, 0), last, written)
 
 
-def _require_consistent(rules: Rules, step: _NewTokens, cached: int) -> None:
-    """Refuse lengths that disagree with each other, or with a cache of `cached` rows."""
+def _require_consistent(rules: Rules, step: _NewTokens, cached: int, new: int) -> None:
+    """Refuse lengths that disagree with each other, or with `cached` keys and `new` ones."""
+    misfit = new * (step.length - new)
+    rules.require_size(misfit, 0, 0, "key must have as many tokens as query, or none")
     rules.require_size(
         step.total,
         larger(step.length, 1),
-        cached + step.length,
+        cached + new,
         "total_sequence_length is {value}; the new tokens and the cache allow {min} to {max}",
     )
     least_last = 0
@@ -195,10 +207,14 @@ def group_query_attention(
         query.data_type,
     )
     rules = site.draft.rules
-    _require_consistent(rules, step, cached=past_key.shape[2] if past_key else 0)
+    cached, new = past_key.shape[2] if past_key else 0, key.shape[1] if key else step.length
+    _require_consistent(rules, step, cached, new)
     counts = num_heads, kv_num_heads, kv_num_heads
     if key and value:
-        q, k, v = map(in_heads, (query, key, value), counts)
+        rules.require_equal(value.shape[1], new, "the length of value")
+        # Where there are no new keys and values, zeros stand in, and `bringing` leaves them out.
+        padded = (pad_with(x, [0] * 3, [0, step.length - new, 0]) for x in (key, value))
+        q, k, v = map(in_heads, (query, *padded), counts)
     else:
         q, k, v = cut(in_heads(query, sum(counts)), 2, counts)
     if q_norm_weight:
@@ -218,10 +234,12 @@ def group_query_attention(
             for x in (q, k)
         )
 
-    present = [step.cached(past_key, k.cast(data_type)), step.cached(past_value, v)]
+    joining = step.bringing(new)
+    present = [joining.cached(past_key, k.cast(data_type)), joining.cached(past_value, v)]
+    caches = [past_key, past_value] if past_key and past_value and same(new, 0) else present
     keys, values = (
         x.narrow(2, 0, step.total).reshape(x.shape[0], kv_num_heads, 1, step.total, x.shape[3])
-        for x in present
+        for x in caches
     )
     scores = scaled_scores(_grouped(by_head(q), kv_num_heads), keys, scale)
     if softcap > 0:

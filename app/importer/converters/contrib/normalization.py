@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from onnx import TensorProto
 
+from webnn_server.app.errors import shown
 from webnn_server.app.importer.converters.normalization import layer_normalization
 from webnn_server.app.importer.table import Site, converts_contrib
 from webnn_server.app.importer.values import OnnxValue, emit, require
@@ -53,6 +54,27 @@ def rms_norm(
     mean_square = emit("reduceMean", emit("pow", x, 2), axes=axes, keep_dimensions=True)
     root = emit("sqrt", mean_square + epsilon)
     return [(x / root * scale.cast(_WIDE)).cast(scale.data_type), emit("reciprocal", root)]
+
+
+@converts_contrib("com.microsoft.GatedRMSNorm", ranks="scale:1")
+def gated_rms_norm(
+    site: Site,
+    x: OnnxValue,
+    scale: OnnxValue,
+    gate: OnnxValue,
+    *,
+    activation: str = "silu",
+    epsilon: float = 1e-5,
+) -> OnnxValue:
+    """Normalise each run of as many elements as `scale` has, and multiply by the activated gate."""
+    require(activation in ("silu", "swish", "sigmoid"), f"it has no activation {shown(activation)}")
+    *outer, width = x.shape
+    site.draft.rules.require_equal(gate.size, x.size, "the size of gate")
+    runs = x.reshape(*outer, width // scale.size, scale.size)
+    y, _ = rms_norm(site, runs, scale.cast(_WIDE), epsilon=epsilon)
+    gate = gate.cast(_WIDE).reshape(*runs.shape)
+    factor = emit("sigmoid", gate) if activation == "sigmoid" else gate * emit("sigmoid", gate)
+    return (y * factor).cast(x.data_type).reshape(*x.shape)
 
 
 @converts_contrib("com.microsoft.SkipLayerNormalization")
