@@ -1,13 +1,22 @@
 // A chat with unmodified Transformers.js, from `npm install`.
 // The model comes from the Hugging Face Hub, or with ?models=/folder/ from this site.
 // ?model=, ?dtype= and ?tokens= choose another model, its weights and the longest reply.
+// ?server= and #token= fill in the server's address and its token.
+
+const repository = new URL("..", import.meta.url);
+const TRANSFORMERS = `${repository}node_modules/@huggingface/transformers/dist/transformers.js`;
+// This is the server's /onnxruntime.mjs. It must load before Transformers.js. The page takes the
+// repository's copy, so that a link with ?server= cannot choose which script runs here.
+/** @type {typeof import("../app/web/types/onnxruntime.js")} */
+const { install } = await import(`${repository}app/web/built/onnxruntime.mjs`);
 
 const query = new URLSearchParams(location.search);
 const MODEL = query.get("model") ?? "HuggingFaceTB/SmolLM2-135M-Instruct";
 
-const [form] = document.forms;
-const [input] = form.getElementsByTagName("input");
-const [send, stop] = form.getElementsByTagName("button");
+const [serverForm, chatForm] = document.forms;
+const [address, token, input] = document.getElementsByTagName("input");
+const [connect, send, stop] = document.getElementsByTagName("button");
+const [settings] = document.getElementsByTagName("details");
 const [bar] = document.getElementsByTagName("progress");
 const [log] = document.querySelectorAll("[role=log]");
 const [status] = document.querySelectorAll("[role=status]");
@@ -31,16 +40,33 @@ function showProgress(doing, bytes) {
 const addMessage = (className, textContent) =>
   log.appendChild(Object.assign(document.createElement("p"), { className, textContent }));
 
-async function load() {
-  const runtime = Reflect.get(globalThis, Symbol.for("onnxruntime"));
-  if (!runtime) throw new Error("/onnxruntime.mjs did not load; is webnn-server running?");
-  runtime.env.server.onProgress = (/** @type {any} */ progress) =>
-    progress.stage === "upload"
-      ? showProgress("Sending the model to the server", progress)
-      : showProgress("The server is importing the model");
+/**
+ * Adds text to a reply, and keeps its end in view unless the reader has scrolled up.
+ * @param {Element} reply
+ * @param {string} text
+ */
+function extend(reply, text) {
+  const isAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
+  reply.append(text);
+  if (isAtEnd) log.scrollTop = log.scrollHeight;
+}
 
-  const packages = new URL("../node_modules/", import.meta.url);
-  const library = await import(`${packages}@huggingface/transformers/dist/transformers.js`);
+let loads = 0;
+
+async function load() {
+  bar.hidden = false;
+  showProgress("Starting");
+  install({
+    url: address.value,
+    token: token.value.trim() || undefined,
+    onProgress: (progress) =>
+      progress.stage === "upload"
+        ? showProgress("Sending the model to the server", progress)
+        : showProgress("The server is importing the model"),
+  });
+
+  // After one failure, Transformers.js fails all later calls. A new fragment gives a new copy of it.
+  const library = await import(`${TRANSFORMERS}#${loads++}`);
   const localModelPath = query.get("models");
   if (localModelPath) {
     Object.assign(library.env, {
@@ -56,28 +82,37 @@ async function load() {
       if (event.status === "progress_total") showProgress("Fetching the model", event);
     },
   });
+  bar.hidden = true;
   return { library, generate };
+}
+
+/** @type {{library: any, generate: any} | undefined} */
+let loaded;
+
+function unload() {
+  loaded?.generate.dispose();
+  loaded = undefined;
 }
 
 /** @type {{role: string, content: string}[]} */
 let conversation = [];
 
 /**
- * @param {{library: any, generate: any}} loaded
  * @param {string} content
+ * @param {Element} reply
  */
-async function answer({ library, generate }, content) {
-  addMessage("user", content);
-  const reply = addMessage("assistant", "");
+async function answer(content, reply) {
+  const { library, generate } = (loaded ??= await load());
   const stopping = new library.InterruptableStoppingCriteria();
   stop.onclick = () => stopping.interrupt();
+  stop.disabled = false;
   status.textContent = "Reading the conversation…";
 
   const asked = performance.now();
   let [count, first] = [0, 0];
   const streamer = new library.TextStreamer(generate.tokenizer, {
     skip_prompt: true,
-    callback_function: (/** @type {string} */ text) => reply.append(text),
+    callback_function: (/** @type {string} */ text) => extend(reply, text),
     token_callback_function() {
       const now = performance.now();
       first ||= now;
@@ -95,24 +130,58 @@ async function answer({ library, generate }, content) {
   conversation = generated_text;
 }
 
-try {
-  const loaded = await load();
-  status.textContent = "Ready.";
-  send.disabled = false;
-  form.onsubmit = async (event) => {
-    event.preventDefault();
-    const question = input.value;
-    [input.value, send.disabled, stop.disabled] = ["", true, false];
-    try {
-      await answer(loaded, question);
-      send.disabled = false;
-    } catch (error) {
-      // After one failed run, Transformers.js fails all later ones.
-      status.textContent = `Failed: ${error}\nReload the page to go on.`;
-    }
-    stop.disabled = true;
-  };
-} catch (error) {
-  status.textContent = `Failed: ${error}`;
+/**
+ * Does one thing at a time, and tells whether it succeeded. After a failure, the next thing loads
+ * the model afresh.
+ * @param {() => Promise<void>} action
+ */
+async function attempt(action) {
+  connect.disabled = send.disabled = true;
+  try {
+    await action();
+    return true;
+  } catch (error) {
+    status.textContent = `Failed: ${error}\nPress ${loaded ? "Send" : "Connect or Send"} to try again.`;
+    settings.open ||= !loaded;
+    unload();
+    return false;
+  } finally {
+    connect.disabled = send.disabled = false;
+    stop.disabled = bar.hidden = true;
+  }
 }
-bar.hidden = true;
+
+function connectToServer() {
+  return attempt(async () => {
+    unload();
+    loaded = await load();
+    settings.open = false;
+    status.textContent = "Ready.";
+  });
+}
+
+serverForm.onsubmit = (event) => {
+  event.preventDefault();
+  connectToServer();
+};
+
+chatForm.onsubmit = async (event) => {
+  event.preventDefault();
+  const question = input.value;
+  const [asked, reply] = [addMessage("user", question), addMessage("assistant", "")];
+  log.scrollTop = log.scrollHeight;
+  input.value = "";
+  input.focus();
+  if (await attempt(() => answer(question, reply))) return;
+  // The conversation is as it was, and the question is ready to be sent again.
+  asked.remove();
+  reply.remove();
+  input.value = [question, input.value].filter(Boolean).join(" ");
+};
+
+address.value = query.get("server") ?? address.value;
+if (location.hash.startsWith("#token=")) {
+  token.value = decodeURIComponent(location.hash.slice("#token=".length));
+  history.replaceState(null, "", location.pathname + location.search);
+}
+connectToServer();

@@ -1,7 +1,11 @@
 """The examples as a web site, with the npm packages and some models."""
 
+import json
+import subprocess
+import tarfile
 from contextlib import contextmanager
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download
@@ -17,6 +21,21 @@ def node_modules():
     if not (ROOT / "node_modules" / "esbuild").exists():
         unavailable("needs `npm install`")
     return ROOT / "node_modules"
+
+
+def run(*command, cwd=ROOT, given=None):
+    done = subprocess.run(command, cwd=cwd, input=given, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def install_package(app, *others):
+    """Packs our npm package into an app's node_modules, with its dependencies and these others."""
+    run("npm", "pack", "--pack-destination", app)
+    with tarfile.open(app / f"webnn-server-{version('webnn-server')}.tgz") as packed:
+        packed.extractall(app / "node_modules", filter="data")
+    package = (app / "node_modules/package").rename(app / "node_modules/webnn-server")
+    for name in (*json.loads((package / "package.json").read_text())["dependencies"], *others):
+        (app / "node_modules" / name).symlink_to(node_modules() / name)
 
 
 def hub_folder(model, *files):
@@ -38,6 +57,8 @@ def examples_site(root, server_url, models):
     """Gives the origin. `models` maps the names under /models/ to folders."""
     (root / "node_modules").symlink_to(node_modules())
     (root / "tests").symlink_to(Path(__file__).parent)
+    (root / "app" / "web").mkdir(parents=True)
+    (root / "app" / "web" / "built").symlink_to(ROOT / "app" / "web" / "built")
     for name, folder in models.items():
         (root / "models" / name).parent.mkdir(parents=True, exist_ok=True)
         (root / "models" / name).symlink_to(folder)

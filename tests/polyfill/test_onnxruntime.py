@@ -1,21 +1,14 @@
 """/onnxruntime.mjs in Chromium: under Transformers.js, and called directly."""
 
-import json
-
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper
 from tokenizers import Tokenizer
 
 from benchmarks.models import MINILM
-from tests.importer.contrib.test_attention import angles
-from tests.importer.contrib.test_families import language_model
 from tests.importer.models import from_text, noise, onnxruntime_of
 from tests.polyfill.sites import examples_site, minilm_folder
 from tests.polyfill.transformers import (
-    chat,
-    greedy,
     no_wasm,
     open_library,
     round_trips,
@@ -24,8 +17,6 @@ from tests.polyfill.transformers import (
 from tests.servers import running_server
 from tests.service.support import wait_until
 
-WORDS = [f"w{number}" for number in range(300)]
-CACHE = "past_key_values.0.key", "past_key_values.0.value"
 WEIGHTS = noise(8192)
 ASSORTED = """g (float[n] x, bool[n] flags, float16[2] half, float[8192] large, float[m] past)
     => (bool[n] inverse, int64[1,k] places, float16[2] doubled, float[8192] sum, float[p] present) {
@@ -34,46 +25,10 @@ ASSORTED = """g (float[n] x, bool[n] flags, float16[2] half, float[8192] large, 
 }"""
 
 
-def decoder():
-    """With the dimensions that Transformers.js expects of a cache, and room for a long prompt."""
-    model = language_model()
-    for info in model.graph.input:
-        info.type.tensor_type.shape.dim[0].dim_param = "batch_size"
-        if info.name in CACHE:
-            info.type.tensor_type.shape.dim[3].dim_value = 16
-    tables = dict(zip(("cos", "sin"), angles(2048, 8), strict=True))
-    for tensor in model.graph.initializer:
-        if tensor.name in tables:
-            tensor.CopyFrom(numpy_helper.from_array(tables[tensor.name], tensor.name))
-    return model
-
-
-def write_decoder(folder):
-    (folder / "onnx").mkdir()
-    onnx.save(decoder(), folder / "onnx" / "model_q4.onnx")
-    vocabulary = {word: number for number, word in enumerate(WORDS)}
-    sizes = {"num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 1}
-    files = {
-        "config": {"model_type": "llama", "hidden_size": 32, **sizes},
-        "tokenizer_config": {"chat_template": "{% for m in messages %}{{m.content}} {% endfor %}"},
-        "tokenizer": {
-            "model": {"type": "WordPiece", "vocab": vocabulary, "unk_token": WORDS[0]},
-            "pre_tokenizer": {"type": "WhitespaceSplit"},
-            "decoder": {"type": "WordPiece", "prefix": "##"},
-            "added_tokens": [],
-            "normalizer": None,
-            "post_processor": None,
-        },
-    }
-    for name, content in files.items():
-        (folder / f"{name}.json").write_text(json.dumps(content))
-    return folder
-
-
 @pytest.fixture(scope="module")
 def site(server, tmp_path_factory):
     new = tmp_path_factory.mktemp
-    models = {MINILM: minilm_folder(), "decoder": write_decoder(new("model")), "own": new("model")}
+    models = {MINILM: minilm_folder(), "own": new("model")}
     onnx.save(
         from_text(ASSORTED, weights=WEIGHTS),
         models["own"] / "model.onnx",
@@ -120,20 +75,6 @@ def test_sentences_of_any_length_are_embedded_on_the_server(
         assert expected @ ours / np.linalg.norm(expected) / np.linalg.norm(ours) > least_cosine
         # Its layers have 10.6 million weights.
         assert used["dispatches"] == 1 and used["multiplications"] > 10.6e6 * ids.size
-
-
-def test_a_token_of_the_chat_page_costs_one_small_round_trip(page, site, server):
-    ids = np.random.default_rng(0).integers(300, size=1300)  # whose mask has over 10 kB
-    before = server.metric("webnn_device_seconds_sum")
-    watch_traffic(page)
-    with no_wasm(page):
-        page.goto(f"{site}/examples/chat.html?models=/models/&model=decoder&tokens=6")
-        reply, (_, *steps) = chat(page, " ".join(WORDS[at] for at in ids))
-    empty_cache = dict.fromkeys(CACHE, np.zeros((1, 1, 0, 16), np.float32))
-    expected = greedy(onnxruntime_of(decoder()), ids, empty_cache, 6)
-    assert reply.split() == [WORDS[at] for at in expected]
-    assert len(steps) == 5 and max(steps) < 1000
-    assert server.metric("webnn_device_seconds_sum") > before
 
 
 PREPARE = """async (script) => {

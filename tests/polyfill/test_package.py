@@ -2,21 +2,13 @@
 
 import json
 import shutil
-import subprocess
-import tarfile
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 
-from tests.polyfill.sites import ROOT, node_modules
+from tests.polyfill.sites import ROOT, install_package, node_modules, run
 from tests.polyfill.test_import import MODEL
 from webnn_server.app.conformance.browser_site import QuietFiles, site
 from webnn_server.app.context.signatures import signatures
-
-
-def run(*command, cwd=ROOT, given=None):
-    done = subprocess.run(command, cwd=cwd, input=given, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_the_bundles_are_those_of_the_sources(tmp_path):
@@ -32,13 +24,8 @@ def test_the_bundles_are_those_of_the_sources(tmp_path):
 
 def test_a_vite_and_typescript_app_builds_against_the_packed_package(page, server, tmp_path):
     tools, app = node_modules(), tmp_path / "app"
-    run("npm", "pack", "--pack-destination", tmp_path)
     shutil.copytree(Path(__file__).with_name("vite_app"), app)
-    with tarfile.open(tmp_path / f"webnn-server-{version('webnn-server')}.tgz") as packed:
-        packed.extractall(app / "node_modules", filter="data")
-    package = (app / "node_modules/package").rename(app / "node_modules/webnn-server")
-    for name in json.loads((package / "package.json").read_text())["dependencies"]:
-        (app / "node_modules" / name).symlink_to(tools / name)
+    install_package(app)
     run(tools / ".bin/tsc", cwd=app)
     run(tools / ".bin/vite", "build", cwd=app)
 

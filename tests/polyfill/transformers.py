@@ -48,7 +48,7 @@ def chat(page, question):
     page.evaluate("traffic.length = 0")
     page.get_by_label("Message").fill(question)
     page.get_by_role("button", name="Send").click()
-    page.locator("button[type=button]:disabled").wait_for()
+    page.get_by_role("button", name="Send", disabled=False).wait_for()
     assert "tokens a second" in status.inner_text()
     # The cache is freed afterwards, which nobody waits for.
     traffic = page.evaluate("traffic.slice(0, traffic.findLastIndex((size) => size < 0))")
