@@ -107,6 +107,11 @@ class Descriptor:
     def is_always_empty(self) -> bool:
         return any(same(size, 0) for size in self.shape)
 
+    def admits_shape(self, shape: Shape) -> bool:
+        """Return whether a shape has this rank, and these sizes where they are fixed."""
+        pairs = zip(self.shape, shape, strict=False)
+        return len(shape) == self.rank and all(a == b for a, b in pairs if is_fixed(a))
+
     def with_shape(self, shape: Shape) -> "Descriptor":
         return Descriptor(self.data_type, shape)
 

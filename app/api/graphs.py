@@ -160,19 +160,19 @@ async def _read_inputs(
     request: Request, services: Services, graph: Graph
 ) -> tuple[dict[str, Tensor], list[str] | None]:
     """Read a compute's body: its input tensors, and the outputs that it names, if any."""
-    inputs, limits = graph.inputs, services.settings
+    limits = services.settings
     if is_binary(request.headers):
         data = await binary_body(request)
         _admit_header(data, services)
         return await off_loop(
             safetensors.header_length(data),
-            lambda: (feeds_from_binary(safetensors.read(data, limits)[0], inputs), None),
+            lambda: (feeds_from_binary(safetensors.read(data, limits)[0], graph), None),
         )
     text = await request.body()
 
     def read() -> tuple[dict[str, Tensor], list[str] | None]:
         document = strict_json.loads(text, limits)
-        return feeds_from_json(document, inputs), document.get("outputs")
+        return feeds_from_json(document, graph), document.get("outputs")
 
     return await off_loop(len(text), read)
 

@@ -85,6 +85,9 @@ class GraphDescription(BaseModel):
     id: str
     inputs: dict[str, CompiledDescriptor]
     outputs: dict[str, CompiledDescriptor]
+    optional_inputs: dict[str, CompiledDescriptor] = Field(
+        {}, alias="optionalInputs", description="The inputs that have a default, if there are any."
+    )
     booleans: list[str] = Field([], description="As in the graph, if it has any.")
     names: list[str] = Field(description="Pages from other origins are not told them.")
 

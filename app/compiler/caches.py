@@ -81,7 +81,8 @@ def find_caches(graph: Graph) -> CacheGroups:
     taken: set[str] = set()
     for cache in _candidates(graph) if graph.dimensions else ():
         capacity = f"capacity for {graph.inputs[cache.past].shape[cache.axis]!r}"
-        is_free = capacity not in graph.dimensions and capacity not in graph.read_names
+        names = graph.dimensions, graph.read_names, graph.override_names
+        is_free = not any(capacity in each for each in names)
         if is_free and taken.isdisjoint((cache.past, cache.present)):
             groups[capacity].append(cache)
             taken.update((cache.past, cache.present))

@@ -267,7 +267,8 @@ def _compile(
 ) -> Plan:
     groups = find_caches(graph)
     caches = {name: group for name, group in groups.items() if fuse and name in sizes}
-    names = (*graph.dimensions, *filter(sizes.__contains__, graph.read_names), *caches)
+    given = filter(sizes.__contains__, (*graph.override_names, *graph.read_names))
+    names = (*graph.dimensions, *given, *caches)
     trace = Trace({name: sizes[name] for name in names}, graph.read_names)
     is_open = graph.is_open
     graph = traced(graph, trace, max_tensor_bytes, check_wanted)

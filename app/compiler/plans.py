@@ -14,6 +14,7 @@ from webnn_server.app.compiler.plan import Plan
 from webnn_server.app.graph.feeds import sizes_from_shapes
 from webnn_server.app.graph.inference import with_sizes
 from webnn_server.app.graph.model import Graph
+from webnn_server.app.graph.overrides import unambiguous
 from webnn_server.ops.sizes import Sizes, Trace, foreseen
 from webnn_server.ops.tensor import Shape
 
@@ -30,7 +31,7 @@ class Plans:
         self.graph = graph
         self.caches = find_caches(graph)
         # A plan serves only calls that give the same ones of these sizes.
-        self._optional_names = graph.read_names.keys() | self.caches.keys()
+        self._optional_names = {*graph.read_names, *graph.override_names, *self.caches}
         texts = (*graph.descriptors, *(node.operator.label for node in graph.nodes))
         self._graph_bytes = sum(_OPERAND_BYTES + sys.getsizeof(text) for text in texts)
         self._plans: OrderedDict[Trace, Plan] = OrderedDict()  # the last used comes last
@@ -94,16 +95,17 @@ class Plans:
         check_wanted: Callable[[], None] = lambda: None,
     ) -> dict[str, Any]:
         """Give the outputs' shapes as JSON, without compiling. A size from the data is null."""
-        sizes = sizes_from_shapes(shapes, self.graph.inputs)
+        sizes = sizes_from_shapes(shapes, self.graph)
         if (plan := self.find(sizes)) and not plan.cut:
             return {name: x.to_json()["shape"] for name, x in plan.results.items()}
         part = with_sizes(self.graph, sizes, max_tensor_bytes, check_wanted)
+        certain = unambiguous(self.graph, sizes)
         known = part.cut.described if part.cut else part.outputs
         return {
             name: known[name].to_json()["shape"]
             if name in known
             else [
-                None if axis == output.counted_axis else foreseen(size, sizes)
+                None if axis == output.counted_axis else foreseen(size, certain)
                 for axis, size in enumerate(output.shape)
             ]
             for name, output in self.graph.outputs.items()

@@ -54,7 +54,7 @@ class _BuiltHere:
 
     def compute(self, run: dict[str, Any]) -> dict[str, Tensor]:
         with _as_refusal():
-            feeds = feeds_from_json({"inputs": run["inputs"]}, self._model.graph.inputs)
+            feeds = feeds_from_json({"inputs": run["inputs"]}, self._model.graph)
             return self._engine.compute(self._model, feeds)
 
 

@@ -15,6 +15,7 @@ from webnn_server.app.engine.engine import Engine
 from webnn_server.app.errors import BusyError, InvalidError, ServiceError, TooLargeError, shown
 from webnn_server.app.graph.feeds import chosen_outputs, sizes_from_descriptors, sizes_read
 from webnn_server.app.graph.inference import size_fault, spell_sizes
+from webnn_server.app.graph.overrides import inputs_among
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.runtime.slices import Slices
 from webnn_server.ops.sizes import Sizes
@@ -48,7 +49,7 @@ def _sizes_of(
     graph = held.model.graph
     given = {name: tensor.descriptor for name, tensor in inputs.items()}
     given |= {name: tensor.descriptor for name, tensor in feeds.items()}
-    return sizes_from_descriptors(given, graph.inputs) | sizes_read(graph.readings, feeds)
+    return sizes_from_descriptors(given, graph) | sizes_read(graph.readings, feeds)
 
 
 def _misfit(tensors: DeviceTensors, ports: Mapping[str, Descriptor]) -> str | None:
@@ -72,7 +73,7 @@ class Calls:
         """Run a graph on the client's own tensors. A refusal also spoils the outputs."""
         held = self._handles.get_as(ContextGraph, request.graph)
         graph, handles = held.model.graph, [*request.inputs.values(), *request.outputs.values()]
-        inputs = self._tensors(request.inputs, graph.inputs)
+        inputs = self._tensors(request.inputs, inputs_among(graph, request.inputs))
         outputs = self._tensors(request.outputs, graph.outputs)
         if len(set(handles)) < len(handles):
             raise ProtocolError("a dispatch names one tensor twice")

@@ -16,6 +16,7 @@ from webnn_server.app.context.handles import ContextGraph, Handles
 from webnn_server.app.context.host import ContextHost
 from webnn_server.app.engine.accounts import Cost
 from webnn_server.app.engine.callers import CALLER
+from webnn_server.app.engine.descriptions import described, described_ports
 from webnn_server.app.engine.imports import Importer, ImportKey, Report
 from webnn_server.app.engine.model import Model, StoredModel
 from webnn_server.app.errors import MissingExtraError, NotFoundError, ServiceError
@@ -26,17 +27,8 @@ from webnn_server.app.graph.model import Graph
 from webnn_server.app.graph.safetensors import RawTensor
 from webnn_server.app.importer.choices import Choices
 from webnn_server.app.runtime.slices import Slices
-from webnn_server.ops.tensor import Descriptor
 
 Unchecked = tuple[Any, Mapping[str, RawTensor]]  # a graph's JSON and its constants
-
-
-def _described(ports: Mapping[str, Descriptor]) -> dict[str, Any]:
-    return {name: descriptor.to_json() for name, descriptor in ports.items()}
-
-
-def _ports(graph: Graph) -> dict[str, Any]:
-    return {"inputs": _described(graph.inputs), "outputs": _described(graph.outputs)}
 
 
 class GraphLoader:
@@ -69,7 +61,7 @@ class GraphLoader:
         model = yield from self._private_model(digest, read, [x.blob for x in constants.values()])
         yield from self._hold(request.graph, ContextGraph(model))
         # The client has worked out the plain shapes itself.
-        return {"outputs": _described(model.graph.outputs)} if model.has_computed_shapes else {}
+        return {"outputs": described(model.graph.outputs)} if model.has_computed_shapes else {}
 
     def load(self, request: frames.Load) -> Slices[dict[str, Any]]:
         if not (catalog := self._host.catalog):
@@ -83,7 +75,7 @@ class GraphLoader:
             read = partial(open_bundle, stored.bundle)
             model = yield from self._private_model(stored.id, read, ())
         yield from self._hold(request.graph, ContextGraph(model, name))
-        return _ports(model.graph)
+        return described_ports(model.graph)
 
     def import_model(
         self, request: frames.Import, findings: dict[str, Any]
@@ -98,7 +90,7 @@ class GraphLoader:
         read = partial(open_bundle, bundle.data)
         model = yield from self._private_model(report.graph_id, read, [bundle])
         yield from self._hold(request.graph, ContextGraph(model))
-        return _ports(model.graph)
+        return described_ports(model.graph)
 
     def _import(self, importer: Importer, request: frames.Import) -> tuple[Report, Blob | None]:
         owner, cache, limits = self._caller.owner, self._host.constants, self._engine.limits

@@ -18,6 +18,7 @@ from webnn_server.app.engine.call import DeviceTensors
 from webnn_server.app.engine.engine import Engine
 from webnn_server.app.engine.model import Model
 from webnn_server.app.errors import BusyError, TooLargeError
+from webnn_server.app.graph.overrides import unambiguous
 from webnn_server.app.runtime.slices import Slices
 from webnn_server.app.runtime.tensor_buffer import Room, Storage, device_bytes
 from webnn_server.ops.sizes import Sizes, foreseen
@@ -75,7 +76,7 @@ class KeptOutputs:
 
         Return the capacities, as further sizes for the call.
         """
-        groups, lengths = model.plans.caches, {}
+        groups, lengths, sizes = model.plans.caches, {}, unambiguous(model.graph, sizes)
         if len(set(inputs.values())) == len(inputs):  # a tensor has only one layout
             lengths = {name: self._length_after(x, inputs, sizes) for name, x in groups.items()}
         growing = {name: groups[name] for name, length in lengths.items() if length}

@@ -3,7 +3,7 @@
 import json
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
@@ -16,16 +16,26 @@ from webnn_server.app.graph.bundle import read_bundle
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.store import Store
 from webnn_server.app.store.base import CorruptBundleError, Entry
+from webnn_server.ops.tensor import Descriptor
 
 REMEMBERED_BYTES = 32 << 20
 _RELEASE = version("webnn-server")
 
 
+def described(ports: Mapping[str, Descriptor]) -> dict[str, Any]:
+    return {name: descriptor.to_json() for name, descriptor in ports.items()}
+
+
+def described_ports(graph: Graph) -> dict[str, Any]:
+    """Describe a graph's inputs and outputs, and its optional inputs if it has any."""
+    optional = {"optionalInputs": described(graph.optional)} if graph.optional else {}
+    return {"inputs": described(graph.inputs), **optional, "outputs": described(graph.outputs)}
+
+
 def describe(graph_id: str, graph: Graph) -> dict[str, Any]:
     return {
         "id": graph_id,
-        "inputs": {name: descriptor.to_json() for name, descriptor in graph.inputs.items()},
-        "outputs": {name: descriptor.to_json() for name, descriptor in graph.outputs.items()},
+        **described_ports(graph),
         **({"booleans": sorted(graph.booleans)} if graph.booleans else {}),
     }
 
@@ -63,19 +73,19 @@ class Descriptions:
         return description | {"names": self._store.names.of(graph_id)}
 
     def of_all(self) -> list[dict[str, Any]]:
-        described = []
+        listed = []
         for graph_id, entry in self._store.entries().items():
             try:
-                described.append(self._of_entry(graph_id, entry))
+                listed.append(self._of_entry(graph_id, entry))
             except NotFoundError:
                 continue  # deleted meanwhile
             except CorruptBundleError as error:
                 no_ports: dict[str, Any] = {"inputs": {}, "outputs": {}}
-                described.append({"id": graph_id, **no_ports, "error": error.detail})
+                listed.append({"id": graph_id, **no_ports, "error": error.detail})
         names = defaultdict(list)
         for name, graph_id in self._store.names.all().items():
             names[graph_id].append(name)
-        return [description | {"names": names[description["id"]]} for description in described]
+        return [description | {"names": names[description["id"]]} for description in listed]
 
     def _of_entry(self, graph_id: str, entry: Entry) -> dict[str, Any]:
         if description := _description_in(self._recall(graph_id), entry):

@@ -65,7 +65,7 @@ def _convert(order: ImportOrder, progress: Progress, report: dict[str, Any]) -> 
     """Convert the model, filling `report` on the way, since a refusal reports findings too."""
     progress("Reading", 0, 1)
     model, files = _read(order.source)
-    declared = declared_ports(model.graph)
+    declared = declared_ports(model)
     findings: dict[str, Any] = {"declared": declared}
     report["findings"] = findings
     if isinstance(files, Path):  # from before the data is read

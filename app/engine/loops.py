@@ -165,7 +165,7 @@ class Loops:
 
         inner = Call(
             body,
-            sizes_from_shapes(shapes, graph.inputs) | sizes_read(graph.readings, feeds),
+            sizes_from_shapes(shapes, graph) | sizes_read(graph.readings, feeds),
             feeds,
             {name: x for name, x in given.items() if isinstance(x, Held)},
             fetched,

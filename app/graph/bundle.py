@@ -81,13 +81,18 @@ def split_graph(graph: Graph) -> tuple[dict[str, Any], dict[str, Tensor]]:
         "outputs": list(graph.outputs),
         "extensions": graph.extensions,
     }
+    # These are left out where they are empty, so that other graphs keep their ids.
+    if graph.optional:
+        document["optionalInputs"] = {x: d.to_json()["shape"] for x, d in graph.optional.items()}
+    if graph.hints:
+        document["dimensionHints"] = sorted(graph.hints)
     return document, attached
 
 
 def write_bundle(graph: Graph) -> Iterator[bytes | memoryview]:
     """Return a graph's canonical bundle in pieces. Equal graphs give equal bytes."""
     document, attached = split_graph(graph)
-    if graph.booleans:  # left out otherwise, so that other graphs keep their ids
+    if graph.booleans:
         document["booleans"] = sorted(graph.booleans)
     text = json.dumps(document, sort_keys=True, allow_nan=False, separators=(",", ":"))
     return safetensors.write(attached, {"format": FORMAT_VERSION, "graph": text})

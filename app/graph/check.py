@@ -10,12 +10,14 @@ from webnn_server.app.graph.calls import WrittenCall
 from webnn_server.app.graph.collector import collecting_rarely
 from webnn_server.app.graph.documents import (
     GraphDocument,
+    InputDescriptorDocument,
     OperandDocument,
     OperatorDocument,
     read_document,
 )
 from webnn_server.app.graph.inference import NO_BYTE_LIMIT, Inference, size_fault
 from webnn_server.app.graph.model import Graph, Node, as_list
+from webnn_server.app.graph.overrides import with_overrides_allowed
 from webnn_server.app.graph.readings import Readings
 from webnn_server.app.graph.safetensors import RawTensor
 from webnn_server.app.graph.shape_values import ShapeValues
@@ -150,7 +152,7 @@ class GraphBuilder:
             if name not in self.descriptors:
                 hint = lookalike_hint(name, self.descriptors)
                 raise InvalidError(f"no operator gives the output {shown(name)}{hint}", (index,))
-            if name in self.inputs or name in self.constants:
+            if name in self.constants or (name in self.inputs and not self.extensions):
                 message = "is an input or a constant; pass it through identity"
                 raise InvalidError(f"the output {shown(name)} {message}", (index,))
             if name in self.bodies.hidden:
@@ -173,6 +175,24 @@ class GraphBuilder:
         return replace(graph, loops=self.bodies.loops_of(graph, self.values.evaluated))
 
 
+def _named(builder: GraphBuilder, document: InputDescriptorDocument) -> Descriptor:
+    descriptor = document.to_descriptor(builder.sizing.named)
+    if len(builder.sizing.names) > MAX_NAMED_DIMENSIONS:
+        message = f"a graph may have {MAX_NAMED_DIMENSIONS} named dimensions"
+        raise InvalidError(message, ("descriptor", "shape"))
+    return descriptor
+
+
+def _take_default(builder: GraphBuilder, name: str, shape: tuple[int | str, ...]) -> Tensor:
+    """Turn a constant into an input, and return its data. The graph is checked for any value."""
+    if name not in builder.constants:
+        raise InvalidError(f"optionalInputs has {shown(name)}, which is not a constant")
+    data_type = builder.descriptors.pop(name).data_type
+    document = InputDescriptorDocument.model_construct(data_type=data_type, shape=shape)
+    builder.add_input(name, _named(builder, document))
+    return builder.constants.pop(name)
+
+
 def _add_operand(
     builder: GraphBuilder,
     name: str,
@@ -180,10 +200,7 @@ def _add_operand(
     attached: RawTensor | None,
     is_wpt_case: bool,
 ) -> None:
-    descriptor = operand.descriptor.to_descriptor(builder.sizing.named)
-    if len(builder.sizing.names) > MAX_NAMED_DIMENSIONS:
-        message = f"a graph may have {MAX_NAMED_DIMENSIONS} named dimensions"
-        raise InvalidError(message, ("descriptor", "shape"))
+    descriptor = _named(builder, operand.descriptor)
     if not operand.constant:
         builder.add_input(name, descriptor)
         return
@@ -239,13 +256,18 @@ def check_graph(
             _add_operand(
                 builder, name, operand, attached.get(name), graph.expected_outputs is not None
             )
+    defaults = {}
+    for name, shape in graph.optional_inputs.items():
+        with within("optionalInputs", name):
+            defaults[name] = _take_default(builder, name, shape)
     for index, operator in enumerate(graph.operators):
         check_wanted()
         with within("operators", index):
             builder.add_operator(operator)
     if counts_outputs:
         builder.count_all(graph.outputs or list(graph.expected_outputs or ()))
-    return _with_booleans(_finish(builder, graph), graph.booleans)
+    checked = _with_booleans(_finish(builder, graph), graph.booleans)
+    return with_overrides_allowed(checked, defaults, graph.dimension_hints)
 
 
 def _finish(builder: GraphBuilder, graph: GraphDocument) -> Graph:

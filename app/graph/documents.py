@@ -69,6 +69,12 @@ class GraphDocument(Document):
     booleans: list[Name] = Field(
         [], description="The uint8 inputs and outputs that hold truth values: BOOL under /v2."
     )
+    optional_inputs: dict[Name, tuple[Dimension, ...]] = Field(
+        {}, description="The constants that a call may replace, each with the shape that it takes."
+    )
+    dimension_hints: list[Name] = Field(
+        [], description="The named dimensions whose axes may differ in size within a call."
+    )
 
 
 class ComputeDocument(Document):

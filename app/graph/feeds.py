@@ -9,7 +9,8 @@ from webnn_server.app.graph.assignments import parse_sizes
 from webnn_server.app.graph.check import read_data
 from webnn_server.app.graph.documents import ComputeDocument, OperandDocument, read_document
 from webnn_server.app.graph.inference import NO_BYTE_LIMIT, size_fault
-from webnn_server.app.graph.model import Graph
+from webnn_server.app.graph.model import Graph, axis_name, given_name
+from webnn_server.app.graph.overrides import inputs_among
 from webnn_server.app.graph.safetensors import RawTensor
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.ops.sizes import is_fixed
@@ -19,69 +20,88 @@ from webnn_server.ops.tensor import Descriptor, Shape
 Inputs = Mapping[str, Descriptor]
 
 
-def _check_names(given: Collection[str], inputs: Inputs, what: str = "data") -> None:
+def _inputs_given(given: Collection[str], graph: Graph, what: str = "data") -> Inputs:
+    """Check the names that a call gives, and return the descriptors of those inputs."""
+    inputs = inputs_among(graph, given) if graph.optional else graph.inputs
     if inputs.keys() == set(given):
-        return
-    for name in given:
-        if name not in inputs:
-            message = f"the graph has no input {shown(name)}; it has {shown(list(inputs))}"
-            raise InvalidError(message + lookalike_hint(name, inputs), ("inputs", name))
-    for name, descriptor in inputs.items():
-        if name not in given:
-            raise InvalidError(f"the input {shown(name)}, {descriptor}, has no {what}", ("inputs",))
+        return inputs
+    known = [*graph.inputs, *graph.optional]
+    if (name := next((name for name in given if name not in inputs), None)) is not None:
+        message = f"the graph has no input {shown(name)}; it has {shown(known)}"
+        raise InvalidError(message + lookalike_hint(name, known), ("inputs", name))
+    name = next(name for name in inputs if name not in given)
+    raise InvalidError(f"the input {shown(name)}, {inputs[name]}, has no {what}", ("inputs",))
 
 
 class _DimensionSolver:
-    """Collects the values of the named dimensions from what is known of each input."""
+    """Collects the values of the named dimensions from what is known of each input.
 
-    def __init__(self, inputs: Inputs) -> None:
+    An axis that differs from the first of its name, where that is only a hint, gets its own entry.
+    """
+
+    def __init__(self, graph: Graph, inputs: Inputs) -> None:
         self.sizes: dict[str, int] = {}
-        self._inputs = inputs
+        self._inputs, self._hinted = inputs, graph.hinted_axes
         self._setters: dict[str, str] = {}
+        self._told: set[tuple[str, int]] = set()  # the axes whose sizes their own input gave
 
-    def _set(self, dimension: str, size: int, name: str) -> None:
+    def _set(self, name: str, axis: int, size: int) -> None:
+        dimension = repr(self._inputs[name].shape[axis])
         known, setter = (
             self.sizes.setdefault(dimension, size),
             self._setters.setdefault(dimension, name),
         )
-        if known != size:
+        if self._is_guessed(name, axis) and known != size:
+            self.sizes[axis_name(name, axis)] = size
+        elif known != size and axis_name(name, axis) not in self._hinted:
             raise InvalidError(
                 f"the dimension {shown(dimension)} is {known} in the input {shown(setter)}, "
                 f"but {size} in {shown(name)}",
                 ("inputs", name),
             )
+        self._told.add((name, axis))
+
+    def _is_guessed(self, name: str, axis: int) -> bool:
+        """Return whether nothing but a hint tells the size of this axis so far."""
+        return (name, axis) not in self._told and axis_name(name, axis) in self._hinted
 
     def read_leading_axes(self, name: str, sizes: Sequence[int | str]) -> None:
         """Take sizes from the first axes of an input. Fixed axes are checked with the data."""
-        for wanted, size in zip(self._inputs[name].shape, sizes, strict=False):
+        for axis, (wanted, size) in enumerate(zip(self._inputs[name].shape, sizes, strict=False)):
             if not is_fixed(wanted) and isinstance(size, int):
-                self._set(repr(wanted), size, name)
+                self._set(name, axis, size)
 
     def read_shape(self, name: str, shape: Shape) -> None:
-        wanted = self._inputs[name]
-        if len(shape) != wanted.rank or any(
-            is_fixed(a) and a != b for a, b in zip(wanted.shape, shape, strict=True)
-        ):
+        if not (wanted := self._inputs[name]).admits_shape(shape):
             message = f"{shown(name)} has shape {shown(list(shape))}; the graph takes {wanted}"
             raise InvalidError(message, ("inputs", name))
         self.read_leading_axes(name, shape)
 
     def _known_sizes(self, name: str) -> list[int | None]:
-        return [n if is_fixed(n) else self.sizes.get(repr(n)) for n in self._inputs[name].shape]
+        def known(axis: int, size: int) -> int | None:
+            own = self.sizes.get(key) if (key := axis_name(name, axis)) in self._hinted else None
+            return self.sizes.get(repr(size)) if own is None else own
+
+        return [n if is_fixed(n) else known(at, n) for at, n in enumerate(self._inputs[name].shape)]
 
     def _read_count(self, name: str, counts: Sequence[int]) -> None:
         descriptor, known = self._inputs[name], self._known_sizes(name)
-        unknown = [repr(n) for n, at in zip(descriptor.shape, known, strict=True) if at is None]
-        rest = math.prod(size for size in known if size is not None)
-        if len(set(unknown)) != 1 or not rest:
+        guessed = [axis for axis in range(descriptor.rank) if self._is_guessed(name, axis)]
+        axes = [axis for axis, size in enumerate(known) if size is None]
+        if not axes and len(guessed) == 1:
+            axes = guessed  # the count is a fact, and the name is not
+        rest = math.prod(n for axis, n in enumerate(known) if n is not None and axis not in axes)
+        if len({repr(descriptor.shape[axis]) for axis in axes}) != 1 or not rest:
             return
-        roots = {round((count / rest) ** (1 / len(unknown))) for count in counts}
-        fitting = [size for size in roots if rest * size ** len(unknown) in counts]
+        if len(axes) > 1 and axes[0] in guessed:  # they need not be equal
+            return
+        roots = {round((count / rest) ** (1 / len(axes))) for count in counts}
+        fitting = [size for size in roots if rest * size ** len(axes) in counts]
         if not fitting:
             message = f"{shown(name)} has {counts[0]} values, which no {descriptor} has"
             raise InvalidError(message, ("inputs", name))
         if len(fitting) == 1:
-            self._set(unknown[0], fitting[0], name)
+            self._set(name, axes[0], fitting[0])
 
     def read_counts(self, counts: Mapping[str, Sequence[int]]) -> None:
         """Take sizes from the numbers of values that each flat input may have.
@@ -112,24 +132,25 @@ class _DimensionSolver:
         return described
 
 
-def sizes_from_shapes(shapes: Mapping[str, Shape], inputs: Inputs) -> dict[str, int]:
-    _check_names(shapes, inputs, "shape")
-    dimensions, seen = _DimensionSolver(inputs), set()
+def sizes_from_shapes(shapes: Mapping[str, Shape], graph: Graph) -> dict[str, int]:
+    """Return the sizes of a call with inputs of these shapes, which also say what it overrides."""
+    inputs = _inputs_given(shapes, graph, "shape")
+    dimensions, seen = _DimensionSolver(graph, inputs), set()
     for name, wanted in inputs.items():
         # A decoder has dozens of caches alike.
         if (key := (tuple(shapes[name]), shape_key(wanted.shape))) not in seen:
-            seen.add(key)
             dimensions.read_shape(name, shapes[name])
-    return dimensions.sizes
+            if graph.hinted_axes.keys().isdisjoint(dimensions.sizes):
+                seen.add(key)
+    return dimensions.sizes | {given_name(name): 1 for name in graph.optional if name in shapes}
 
 
-def sizes_from_descriptors(given: Inputs, inputs: Inputs) -> dict[str, int]:
-    _check_names(given, inputs)
-    for name, wanted in inputs.items():
+def sizes_from_descriptors(given: Inputs, graph: Graph) -> dict[str, int]:
+    for name, wanted in _inputs_given(given, graph).items():
         if given[name].data_type is not wanted.data_type:
             message = f"{shown(name)} is {given[name]}; the graph takes {wanted}"
             raise InvalidError(message, ("inputs", name))
-    return sizes_from_shapes({name: x.shape for name, x in given.items()}, inputs)
+    return sizes_from_shapes({name: x.shape for name, x in given.items()}, graph)
 
 
 def sizes_read(
@@ -148,21 +169,25 @@ def sizes_from_feeds(feeds: Mapping[str, Tensor], graph: Graph) -> dict[str, int
     if not graph.is_open:
         return {}
     shapes = {name: x.descriptor.shape for name, x in feeds.items()}
-    return sizes_from_shapes(shapes, graph.inputs) | sizes_read(graph.readings, feeds)
+    return sizes_from_shapes(shapes, graph) | sizes_read(graph.readings, feeds)
 
 
 def sizes_from_settings(settings: Iterable[str], graph: Graph) -> dict[str, int]:
-    """Read a NAME=SIZE for every named dimension, and for any element that decides a shape."""
+    """Read a NAME=SIZE for every named dimension, and for any element that decides a shape.
+
+    INPUT:AXIS=SIZE gives one axis another size than the others of its name, if that is a hint.
+    """
     sizes = parse_sizes(settings, graph.dimensions, graph.read_names)
     known = [*graph.dimensions, *graph.read_names]
-    if unknown := [name for name in sizes if name not in known]:
+    if unknown := [name for name in sizes if name not in known and name not in graph.hinted_axes]:
         raise InvalidError(f"the graph has no dimension {shown(unknown[0])}; it has {shown(known)}")
     if missing := [name for name in graph.dimensions if name not in sizes]:
         raise InvalidError(f"give a dim of the form NAME=SIZE for each of {shown(missing)}")
     for operand, names in graph.readings.items():
         data_type = graph.descriptors[operand].data_type
         sizes |= {x: data_type.convert(sizes[x]) for x in names if x in sizes}
-    return {name: sizes[name] for name in known if name in sizes}
+    apart = [axis for axis, name in graph.hinted_axes.items() if sizes.get(axis) != sizes[name]]
+    return {name: sizes[name] for name in (*known, *apart) if name in sizes}
 
 
 def _read_wrapped(name: str, wanted: Descriptor, given: dict[str, Any]) -> OperandDocument:
@@ -188,12 +213,10 @@ def nested_lengths(data: Any) -> list[int]:
     return lengths
 
 
-def feeds_from_json(
-    document: Any, inputs: Inputs, *, is_wpt_case: bool = False
-) -> dict[str, Tensor]:
+def feeds_from_json(document: Any, graph: Graph, *, is_wpt_case: bool = False) -> dict[str, Tensor]:
     given = read_document(ComputeDocument, document).inputs
-    _check_names(given, inputs)
-    dimensions, data, counts = _DimensionSolver(inputs), dict(given), {}
+    inputs = _inputs_given(given, graph)
+    dimensions, data, counts = _DimensionSolver(graph, inputs), dict(given), {}
     for name, wanted in inputs.items():
         if isinstance(given[name], dict):
             with within("inputs", name):
@@ -218,14 +241,12 @@ def feeds_from_json(
 def feeds_from_graph(document: Any, graph: Graph) -> dict[str, Tensor]:
     """Read the data that a checked graph's own JSON carries for its runtime inputs."""
     given = {name: document["inputs"][name] for name in graph.inputs}
-    return feeds_from_json(
-        {"inputs": given}, graph.inputs, is_wpt_case="expectedOutputs" in document
-    )
+    return feeds_from_json({"inputs": given}, graph, is_wpt_case="expectedOutputs" in document)
 
 
-def feeds_from_binary(given: Mapping[str, RawTensor], inputs: Inputs) -> dict[str, Tensor]:
-    _check_names(given, inputs)
-    dimensions, counts = _DimensionSolver(inputs), {}
+def feeds_from_binary(given: Mapping[str, RawTensor], graph: Graph) -> dict[str, Tensor]:
+    inputs = _inputs_given(given, graph)
+    dimensions, counts = _DimensionSolver(graph, inputs), {}
     for name, wanted in inputs.items():
         if wanted.data_type.bits == 4:  # the header has only their bytes
             most = 2 * len(given[name].data)

@@ -7,6 +7,7 @@ from typing import Any
 
 from webnn_server.app.errors import InvalidError, shown
 from webnn_server.app.graph.model import Graph, Node, as_keywords, as_list, message_prefix
+from webnn_server.app.graph.overrides import overridden
 from webnn_server.app.graph.parts import Cutter
 from webnn_server.app.graph.shape_values import ShapeValues
 from webnn_server.ops.errors import ArgumentError
@@ -103,6 +104,7 @@ def _infer_all(
     max_bytes: int,
     check_wanted: Callable[[], None],
 ) -> Graph:
+    graph = overridden(graph, sizes)
     look_up = sizes.__getitem__ if trace is None else trace.named
     inputs = {
         name: d.with_shape(tuple(n if is_fixed(n) else look_up(repr(n)) for n in d.shape))

@@ -131,6 +131,21 @@ def _names_read(
     return [name for names in groups for name in names]
 
 
+def axis_name(input_name: str, axis: int) -> str:
+    """Return the name of the size of one axis of one input."""
+    return f"{input_name}:{axis}"
+
+
+def given_name(input_name: str) -> str:
+    """Return the name that is among a call's sizes if the call gives this optional input."""
+    return f"given({input_name})"
+
+
+def _dimensions_of(ports: Mapping[str, Descriptor]) -> tuple[str, ...]:
+    sizes = (size for port in ports.values() for size in port.shape if not is_fixed(size))
+    return tuple(dict.fromkeys(map(repr, sizes)))
+
+
 @dataclass(frozen=True)
 class Graph:
     inputs: Mapping[str, Descriptor]
@@ -149,10 +164,19 @@ class Graph:
     is_batch_member: bool = False  # its plans leave to a shared graph all that calls can share
     places: tuple[int, ...] = ()  # where the compiler has added nodes: each one's in the document
     loops: Mapping[str, Loop] = field(default_factory=dict)  # the outermost, by their first result
+    # The inputs that a call may leave out. Each has its default in `constants`.
+    optional: Mapping[str, Descriptor] = field(default_factory=dict)
+    hints: frozenset[str] = frozenset()  # the dimensions whose axes need not be equal in a call
 
     def body_of(self, loop: Loop) -> "Graph":
-        """Return a loop's body, which shares this graph's constants."""
-        return replace(loop.body, constants=self.constants)
+        """Return a loop's body, which shares this graph's constants.
+
+        An optional input reaches it as an input. Hints make all of its names uncertain.
+        """
+        body, hints = loop.body, set(loop.body.dimensions if self.hints else ())
+        hints -= {axis_name(x, at) for x, port in body.inputs.items() for at in range(port.rank)}
+        constants = {name: x for name, x in self.constants.items() if name not in self.optional}
+        return replace(body, constants=constants, hints=frozenset(hints))
 
     def place_of(self, index: int) -> int:
         """Return the place among the user's operators of the node at `index`."""
@@ -161,8 +185,27 @@ class Graph:
     @cached_property
     def dimensions(self) -> tuple[str, ...]:
         """The names in the inputs' shapes."""
-        sizes = (size for d in self.inputs.values() for size in d.shape if not is_fixed(size))
-        return tuple(dict.fromkeys(map(repr, sizes)))
+        return _dimensions_of(self.inputs)
+
+    @cached_property
+    def optional_dimensions(self) -> tuple[str, ...]:
+        return _dimensions_of(self.optional)
+
+    @cached_property
+    def hinted_axes(self) -> dict[str, str]:
+        """Map each axis that a call may size apart from the others of its name to that name."""
+        return {
+            axis_name(name, axis): repr(size)
+            for name, described in self.inputs.items()
+            for axis, size in enumerate(described.shape)
+            if not is_fixed(size) and repr(size) in self.hints
+        }
+
+    @cached_property
+    def override_names(self) -> dict[str, None]:
+        """The names that a call's sizes have only if it overrides something."""
+        given = map(given_name, self.optional)
+        return dict.fromkeys((*self.hinted_axes, *given, *self.optional_dimensions))
 
     @cached_property
     def read_names(self) -> dict[str, None]:
@@ -171,7 +214,7 @@ class Graph:
     @cached_property
     def is_open(self) -> bool:
         """Whether it has sizes that only a call gives, so that it cannot be compiled earlier."""
-        return bool(self.dimensions or self.readings or self.counts or self.loops)
+        return bool(self.dimensions or self.optional or self.readings or self.counts or self.loops)
 
     @cached_property
     def has_decisions(self) -> bool:

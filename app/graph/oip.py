@@ -15,6 +15,7 @@ from webnn_server.app.graph.check import read_data
 from webnn_server.app.graph.feeds import sizes_from_shapes
 from webnn_server.app.graph.inference import NO_BYTE_LIMIT, size_fault
 from webnn_server.app.graph.model import Graph
+from webnn_server.app.graph.overrides import inputs_among
 from webnn_server.app.graph.tensors import Tensor, spell
 from webnn_server.ops.parameters import Boolean, Unsigned, UnsignedList
 from webnn_server.ops.tensor import Array, DataType, Descriptor
@@ -153,7 +154,8 @@ class InferenceRequest(_WithParameters):
         shapes = {given.name: given.shape for given in self.inputs}
         if len(shapes) < len(self.inputs):
             raise InvalidError("an input is given twice")
-        sizes_from_shapes(shapes, graph.inputs)
+        sizes_from_shapes(shapes, graph)
+        inputs = inputs_among(graph, shapes)
         lengths = [x.checked_parameters("an input", x.name).binary_data_size for x in self.inputs]
         if (total := sum(filter(None, lengths))) != len(data):
             raise UnreadableError(
@@ -164,7 +166,7 @@ class InferenceRequest(_WithParameters):
         for given, length in zip(self.inputs, lengths, strict=True):
             raw, data = (None, data) if length is None else (data[:length], data[length:])
             feeds[given.name] = given.to_tensor(
-                graph.inputs[given.name], raw, is_boolean=given.name in graph.booleans
+                inputs[given.name], raw, is_boolean=given.name in graph.booleans
             )
         return feeds
 

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from webnn_server.app.graph.model import Graph
+from webnn_server.app.graph.overrides import overridden
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.ops.sizes import Sizes, is_fixed, same
 
@@ -17,7 +18,7 @@ def sample_feeds(graph: Graph, sizes: Sizes, seed: int = 0) -> dict[str, Tensor]
     `sizes` may give them.
     """
     random, feeds = np.random.default_rng(seed), {}
-    for name, described in graph.inputs.items():
+    for name, described in overridden(graph, sizes).inputs.items():
         data_type = described.data_type
         shape = [n if is_fixed(n) else sizes[repr(n)] for n in described.shape]
         values = random.random(shape) if data_type.is_float else np.ones(shape)

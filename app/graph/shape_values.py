@@ -31,6 +31,7 @@ from webnn_server.ops.sizes import (
     has_value,
     is_fixed,
     larger,
+    same,
     smaller,
 )
 from webnn_server.ops.sliding import Sliding
@@ -80,6 +81,12 @@ def _divides(a: int, b: int) -> bool:
     return _is_natural(a) and _is_natural(b) and b != 0
 
 
+def _chosen(test: int, yes: int, no: int) -> int | None:
+    if same(yes, no):
+        return yes
+    return (yes if test else no) if has_value(test) else None
+
+
 # What keeps an integer expression transparent. None leaves the element to the reference.
 _INTEGER_RULES: dict[str, Callable[..., int | None]] = {
     "add": operator.add,
@@ -93,7 +100,7 @@ _INTEGER_RULES: dict[str, Callable[..., int | None]] = {
     "modulusFloor": lambda a, b: a % b if _is_natural(b - 1) else None,
     "min": lambda a, b: min(a, b) if has_value(a, b) else smaller(a, b),
     "max": lambda a, b: max(a, b) if has_value(a, b) else larger(a, b),
-    "where": lambda test, yes, no: (yes if test else no) if has_value(test) else None,
+    "where": _chosen,
     "equal": _compared(operator.eq),
     "notEqual": _compared(operator.ne),
     "lesser": _compared(operator.lt),

@@ -1,9 +1,12 @@
 """Handles the dimensions that stay open while a model is converted."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any, cast
 
-from webnn_server.ops.sizes import Size, Sizing, bounds, is_fixed
+from webnn_server.ops.shapes import other_than_one
+from webnn_server.ops.sizes import Size, Sizing, bounds, is_fixed, same
+from webnn_server.ops.sizes.polynomial import UNBOUNDED, Bounds
 
 
 def names_in(sizes: Iterable[object]) -> set[str]:
@@ -64,6 +67,14 @@ class StrictSizing(Sizing):
         if not self._is_checking and low < 0 <= high:
             require_fixed(size)
         return super().is_natural(size)
+
+    def apply(
+        self, function: Callable[..., Any], arguments: tuple[Any, ...], limits: Bounds = UNBOUNDED
+    ) -> int:
+        """Spare the arithmetic that broadcasts two sizes which an earlier node needs equal."""
+        if function is other_than_one and same(*map(self.simplified, arguments)):
+            return cast(int, arguments[0])
+        return super().apply(function, arguments, limits)
 
     def pin(self, size: Size) -> int:
         raise OpenDimensionError(names_in([size]))

@@ -245,9 +245,15 @@ class Draft(Emitter):
         return names
 
     def finish(
-        self, outputs: Mapping[str, OnnxValue], named: Mapping[str, OnnxValue | None]
+        self,
+        outputs: Mapping[str, OnnxValue],
+        named: Mapping[str, OnnxValue | None],
+        hints: Mapping[str, str],
     ) -> Graph:
-        """Return the checked graph, with only what these outputs and the rules need."""
+        """Return the checked graph, with only what these outputs and the rules need.
+
+        `hints` gives some of its dimensions other names.
+        """
         builder, new_names = self._builder, self._final_names(outputs, named)
 
         def renamed(name: str) -> str:
@@ -270,12 +276,16 @@ class Draft(Emitter):
         # Checked afresh, as a server will, to learn which constants decide its shapes.
         final = GraphBuilder(
             extensions=reads_data
+            or not outputs.keys().isdisjoint(builder.inputs)
             or any(node.operator.is_extension for node in nodes)
             or any(d.data_type in EXTENSION_TYPES or d.is_always_empty for d in descriptors)
         )
         final.sizing.has_branches = any(node.operator.name in CONDITIONAL for node in nodes)
         for name, descriptor in builder.inputs.items():
-            shape = (n if is_fixed(n) else final.sizing.named(repr(n)) for n in descriptor.shape)
+            shape = (
+                n if is_fixed(n) else final.sizing.named(hints.get(repr(n), repr(n)))
+                for n in descriptor.shape
+            )
             final.add_input(name, replace(descriptor, shape=tuple(shape)))
         for name, tensor in builder.constants.items():
             if name in needed:

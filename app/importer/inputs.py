@@ -1,8 +1,7 @@
 """Adds a model's inputs to the draft: as operands, or as constants where `--set` gives a value."""
 
 import math
-from collections import defaultdict
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,64 +9,17 @@ import onnx
 
 from webnn_server.app.errors import InvalidError, shown
 from webnn_server.app.graph.check import MAX_NAMED_DIMENSIONS
+from webnn_server.app.graph.model import axis_name
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.importer import standard
 from webnn_server.app.importer.choices import Choices
-from webnn_server.app.importer.origins import names_read
+from webnn_server.app.importer.declared import DeclaredShape, declared_sizes
+from webnn_server.app.importer.leeway import Leeway
 from webnn_server.app.importer.problems import UNSUPPORTED
 from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require, webnn_type
 from webnn_server.app.importer.walk import Scope, Walk
 from webnn_server.ops.parameters import MAX_DIMENSION_NAME
 from webnn_server.ops.tensor import Array, Descriptor
-
-DeclaredShape = list[int | str]
-
-
-def declared_sizes(info: onnx.ValueInfoProto, dimensions: Mapping[str, int]) -> DeclaredShape:
-    """Return each dimension's size, or else its name. An unnamed one is called INPUT:AXIS."""
-    declared = [
-        size.dim_value
-        if size.HasField("dim_value") and size.dim_value >= 0
-        else size.dim_param if size.dim_param.strip("?") else f"{info.name}:{axis}"
-        for axis, size in enumerate(info.type.tensor_type.shape.dim)
-    ]  # fmt: skip
-    return [dimensions.get(size, size) if isinstance(size, str) else size for size in declared]
-
-
-def _sides_reading(graph: onnx.GraphProto, flags: Container[str]) -> dict[str, set[object]]:
-    """Map each tensor to the sides that read it, of the `If` nodes on one of `flags`.
-
-    None stands for a reader outside those sides.
-    """
-    sides: dict[str, set[object]] = defaultdict(set)
-    for node in graph.node:
-        flag = node.input[0] if node.op_type == "If" and node.input else ""
-        for side in node.attribute if flag in flags else ():
-            for name in names_read(onnx.NodeProto(attribute=[side])):
-                sides[name].add((flag, side.name))
-        for name in node.input if flag in flags else names_read(node):
-            sides[name].add(None)
-    return sides
-
-
-def _separate_by_side(
-    graph: onnx.GraphProto, declared: Mapping[str, DeclaredShape]
-) -> dict[str, DeclaredShape]:
-    """Rename dimensions, so that inputs of different sides of an `If` share only the batch.
-
-    Callers give a placeholder of any size for an input that only the other side reads.
-    """
-    sides, separated = _sides_reading(graph, declared), {}
-    own = {name: sides[name].pop() if len(sides[name]) == 1 else None for name in declared}
-    batches = {sizes[0] for sizes in declared.values() if sizes}
-    spellings: dict[str, dict[object, str]] = defaultdict(dict)
-    for name in sorted(declared, key=lambda name: own[name] is not None):
-        separated[name] = sizes = list(declared[name])
-        for axis, size in enumerate(sizes):
-            if isinstance(size, str) and size not in batches:
-                by_side = spellings[size]
-                sizes[axis] = by_side.setdefault(own[name], f"{name}:{axis}" if by_side else size)
-    return separated
 
 
 def _dtype(info: onnx.ValueInfoProto) -> np.dtype[Any]:
@@ -76,14 +28,16 @@ def _dtype(info: onnx.ValueInfoProto) -> np.dtype[Any]:
     return standard.numpy_type(element_type)
 
 
-def _operand(walk: Walk, info: onnx.ValueInfoProto, sizes: DeclaredShape) -> OnnxValue:
+def _operand(
+    walk: Walk, info: onnx.ValueInfoProto, sizes: DeclaredShape, hints: Mapping[str, str]
+) -> OnnxValue:
     dtype, sizing = _dtype(info), walk.draft.sizing
     require(info.type.tensor_type.HasField("shape"), "the model does not declare its rank")
     shape = tuple(sizing.named(size) if isinstance(size, str) else size for size in sizes)
-    for name in {size for size in sizes if isinstance(size, str)}:
+    for name in {size for size in sizes if isinstance(size, str)}.difference(hints):
         if len(name) > MAX_DIMENSION_NAME:
             walk.problems.add_open([name], f"a name may have {MAX_DIMENSION_NAME} characters")
-        elif len(sizing.names) > MAX_NAMED_DIMENSIONS:
+        elif len(sizing.names.difference(hints)) > MAX_NAMED_DIMENSIONS:
             walk.problems.add_open([name], f"a graph may have {MAX_NAMED_DIMENSIONS} open ones")
     return walk.draft.input(info.name, dtype, shape)
 
@@ -136,30 +90,55 @@ def _filled(
     return walk.draft.filled(element, shape)
 
 
-def _check_names(kind: str, given: Mapping[str, Any], known: list[str], if_none: str) -> None:
+def _check_names(kind: str, given: Iterable[str], known: list[str], if_none: str) -> None:
     if unknown := [shown(name) for name in given if name not in known]:
         listed = f"it has {', '.join(map(shown, dict.fromkeys(known)))}" if known else if_none
         raise InvalidError(f"{kind} {', '.join(unknown)}; {listed}")
 
 
-def add_inputs(
-    walk: Walk, graph: onnx.GraphProto, scope: Scope, choices: Choices, needed: Container[str]
-) -> None:
-    """Put the model's inputs in `scope`, which already has the initializers.
+def _add_optional(walk: Walk, info: onnx.ValueInfoProto, scope: Scope) -> Array | None:
+    """Put an operand in place of an input's default, and return that, if a call could give it."""
+    default = scope[info.name]
+    assert default and default.array is not None
+    has_rank, shape = info.type.tensor_type.HasField("shape"), default.shape
+    sizes = declared_sizes(info, {}) if has_rank else shape
+    pairs = list(zip(sizes, shape, strict=False))
+    fits = len(sizes) == len(shape) and all(isinstance(a, str) or a == b for a, b in pairs)
+    if not fits or default.dtype.kind not in "biuf" or default.dtype == np.float64:
+        return None
+    named = walk.draft.sizing.named
+    own = (named(axis_name(info.name, at)) if a != b else b for at, (a, b) in enumerate(pairs))
+    scope[info.name] = walk.draft.input(info.name, default.dtype, tuple(own))
+    walk.origins.add_input(info.name, scope[info.name])
+    return default.array
 
-    An input that has an initializer is a constant, which `--set` may replace.
+
+def add_inputs(
+    walk: Walk,
+    graph: onnx.GraphProto,
+    scope: Scope,
+    choices: Choices,
+    needed: Container[str],
+    leeway: Leeway,
+) -> dict[str, Array]:
+    """Put the model's inputs in `scope`, which has the initializers, and return their defaults.
+
+    An input that has an initializer is a constant, unless `leeway` keeps it optional.
     """
     _check_names(
         "the model has no input", choices.values, [i.name for i in graph.input], "it has none"
     )
     inputs = [info for info in graph.input if info.name not in scope or info.name in choices.values]
-    declared = {info.name: declared_sizes(info, {}) for info in inputs}
-    fed = _separate_by_side(graph, {x: declared[x] for x in declared if x not in choices.values})
-    shapes = (*declared.values(), *fed.values())
-    names = [size for shape in shapes for size in shape if isinstance(size, str)]
-    _check_names(
-        "the model's inputs have no dimension", choices.dimensions, names, "all its sizes are fixed"
-    )
+    names = [x for info in inputs for x in declared_sizes(info, {}) if isinstance(x, str)]
+    other_names = {
+        name
+        for info in inputs
+        for axis, size in enumerate(declared_sizes(info, {}))
+        for name in (axis_name(info.name, axis), info.type.tensor_type.shape.dim[axis].dim_param)
+        if isinstance(size, str)
+    }
+    unknown = [name for name in choices.dimensions if name not in other_names]
+    _check_names("the model's inputs have no dimension", unknown, names, "all its sizes are fixed")
     dimensions = dict(choices.dimensions)
     arrays = {
         info.name: _constant_from_set(info, choices.values[info.name], dimensions)
@@ -168,14 +147,13 @@ def add_inputs(
     }
     for info in sorted(inputs, key=lambda info: info.name in arrays):
         sizes, array = declared_sizes(info, dimensions), arrays.get(info.name)
-        # `--dim` may name a separated dimension, or the declared one that it came from.
-        for axis, size in enumerate(fed.get(info.name, ())):
-            if isinstance(size, str) and (size in dimensions or isinstance(sizes[axis], str)):
-                sizes[axis] = dimensions.get(size, size)
+        for axis, size in enumerate(sizes):
+            if isinstance(size, str) and (own := axis_name(info.name, axis)) in leeway.hints:
+                sizes[axis] = own
         walk.draft.label = info.name
         try:
             if array is None:
-                scope[info.name] = _operand(walk, info, sizes)
+                scope[info.name] = _operand(walk, info, sizes, leeway.hints)
             elif array.ndim:
                 scope[info.name] = walk.draft.constant(array)
             else:
@@ -186,3 +164,10 @@ def add_inputs(
             scope[info.name] = None
         if array is None:
             walk.origins.add_input(info.name, scope[info.name])
+    optional = {x.name: x for x in graph.input if x.name in leeway.optional}
+    defaults = {
+        name: _add_optional(walk, info, scope)
+        for name, info in optional.items()
+        if name in needed or not choices.results
+    }
+    return {name: array for name, array in defaults.items() if array is not None}

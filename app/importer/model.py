@@ -6,11 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import onnx
 
 from webnn_server.app.errors import InvalidError, shown
 from webnn_server.app.graph.collector import collecting_rarely
 from webnn_server.app.graph.model import Graph
+from webnn_server.app.graph.overrides import with_overrides_allowed
+from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.importer import standard
 from webnn_server.app.importer.branches import ForkError
 from webnn_server.app.importer.choices import Choices
@@ -18,6 +21,8 @@ from webnn_server.app.importer.declared import give_ranks
 from webnn_server.app.importer.draft import Draft
 from webnn_server.app.importer.files import DataFiles, TensorReader, load_model
 from webnn_server.app.importer.inputs import add_inputs
+from webnn_server.app.importer.leeway import Leeway
+from webnn_server.app.importer.ordering import sort_nodes
 from webnn_server.app.importer.origins import names_read
 from webnn_server.app.importer.problems import UNSUPPORTED
 from webnn_server.app.importer.results import indexed, read_results
@@ -48,13 +53,28 @@ def convert_model(
     progress: Progress = _ignore_progress,
 ) -> Graph:
     """Convert a loaded model, or raise one error that lists everything that prevents it."""
-    graph, opsets = model.graph, standard.opsets_of(model)
+    opsets = standard.opsets_of(model)
     if opsets.get("", 0) > onnx.defs.onnx_opset_version():
         raise InvalidError(
             f"the model has opset {opsets['']}; export it with {onnx.defs.onnx_opset_version()} "
             "or lower, which is what the installed onnx package knows"
         )
-    give_ranks(graph, choices.ranks)
+    give_ranks(model.graph, choices.ranks)
+    sort_nodes(model)
+    leeway = Leeway.widest(model, choices)
+    while True:
+        try:
+            return _convert(model, choices, files, progress, leeway)
+        except InvalidError as error:
+            if not (narrower := leeway.narrowed(error)):
+                raise
+            leeway = narrower
+
+
+def _convert(
+    model: onnx.ModelProto, choices: Choices, files: DataFiles, progress: Progress, leeway: Leeway
+) -> Graph:
+    graph, opsets = model.graph, standard.opsets_of(model)
     tensors = _tensor_names(graph)
     results = read_results(choices.results, tensors) or {info.name: () for info in graph.output}
     nodes, needed = _dependencies(graph, results)
@@ -62,7 +82,7 @@ def convert_model(
     scope: Scope = {}
     walk.add_initializers(graph, scope)
     progress("Reading", 1, 1)
-    add_inputs(walk, graph, scope, choices, needed)
+    defaults = add_inputs(walk, graph, scope, choices, needed, leeway)
     inputs = {name for name, value in scope.items() if value and value.operand == name}
     for done, node in enumerate(nodes):
         progress("Converting", done, len(nodes))
@@ -88,8 +108,10 @@ def convert_model(
     for name, index in results.items():
         try:
             require(name in scope, "no node gives it")
-            require(name not in inputs, "it has the name of an input")
-            if value := scope[name]:
+            require(not (index and name in inputs), "a part of an input cannot keep its name")
+            if (value := scope[name]) and name in inputs:
+                outputs[name] = value
+            elif value:
                 require(not isinstance(value, Container), "it is a sequence, or an empty optional")
                 walk.draft.label = name
                 outputs[name] = walk.draft.as_result(indexed(value, index), outputs.values())
@@ -97,11 +119,19 @@ def convert_model(
             walk.problems.add(UNSUPPORTED, f"output: {error}", shown(name))
     walk.problems.raise_any()
     progress("Checking", 0, 1)
-    finished = walk.draft.finish(outputs, ChainMap(scope, walk.values_in_branches))
+    named, hints = ChainMap(scope, walk.values_in_branches), leeway.hints
+    try:
+        finished = walk.draft.finish(outputs, named, hints)
+    except InvalidError:  # if no call can have equal sizes under one name, the axes keep their own
+        finished = walk.draft.finish(outputs, named, hints := {})
     progress("Checking", 1, 1)
     ports = (*finished.inputs, *finished.outputs)
     booleans = (name for name in ports if (port := scope[name]) and port.dtype == bool)
-    return replace(finished, booleans=frozenset(booleans))
+    types = {name: finished.inputs[name].data_type for name in defaults}
+    tensors_of = {x: Tensor(types[x], np.asarray(defaults[x], types[x].numpy)) for x in defaults}
+    extensions = finished.extensions or not all(x.size for x in defaults.values())
+    finished = replace(finished, booleans=frozenset(booleans), extensions=extensions)
+    return with_overrides_allowed(finished, tensors_of, {*hints.values()} & {*finished.dimensions})
 
 
 def _tensor_names(graph: onnx.GraphProto) -> list[str]:

@@ -31,14 +31,16 @@ def require_known(names: Iterable[object], ports: Collection[str], kind: str) ->
             raise InvalidError(message + lookalike_hint(str(name), ports))
 
 
-def _require_all(given: Mapping[str, object], ports: Ports, kind: str) -> None:
-    """Refuse a dict whose keys are not exactly the graph's inputs or outputs."""
+def _require_all(
+    given: Mapping[str, object], ports: Ports, kind: str, optional: Ports | None = None
+) -> None:
+    """Refuse a dict that lacks one of the graph's inputs or outputs, or has an unknown key."""
     if not isinstance(given, Mapping):
         raise InvalidError(f"the {kind}s should be a dict with the keys {shown(list(ports))}")
     if given.keys() != ports.keys():
-        require_known(given, ports, kind)
-        name = next(name for name in ports if name not in given)
-        raise InvalidError(f"the {kind} {shown(name)}, {ports[name]}, has no data")
+        require_known(given, {**ports, **(optional or {})}, kind)
+        for name in (name for name in ports if name not in given):
+            raise InvalidError(f"the {kind} {shown(name)}, {ports[name]}, has no data")
 
 
 def _matches_port(tensor: MLTensor, port: MLOperandDescriptor) -> bool:
@@ -50,7 +52,8 @@ def _matches_port(tensor: MLTensor, port: MLOperandDescriptor) -> bool:
 class MLGraph:
     """A graph that is ready to run, from `MLGraphBuilder.build` or `MLContext.load`.
 
-    `inputs` and `outputs` map its names to their descriptors.
+    `inputs` and `outputs` map its names to their descriptors. So does `optional_inputs`, for the
+    inputs that have a default, which a call may leave out.
     """
 
     def __init__(
@@ -59,8 +62,11 @@ class MLGraph:
         inputs: Ports,
         outputs: Ports,
         wire_names: Mapping[str, str] | None = None,
+        optional_inputs: Ports | None = None,
     ) -> None:
         self.inputs, self.outputs = dict(inputs), dict(outputs)
+        self.optional_inputs = dict(optional_inputs or {})
+        self._all_inputs = self.inputs | self.optional_inputs
         self._handle, self._link = handle, handle.link
         # An output may have an input's name here, but not in a graph's JSON.
         self._wire_names = wire_names or {name: name for name in outputs}
@@ -132,7 +138,7 @@ class MLGraph:
         """Check that every input is given, and leave out those that no output depends on."""
         if self._unused and isinstance(given, Mapping):
             given = {name: x for name, x in given.items() if name not in self._unused}
-        _require_all(given, self.inputs, "input")
+        _require_all(given, self.inputs, "input", self.optional_inputs)
         return given
 
     def _output_names(self, names: Collection[str]) -> dict[str, None]:
@@ -147,7 +153,7 @@ class MLGraph:
         """Convert an array or a list to the type of the input `name`."""
         if isinstance(value, MLTensor):
             return value
-        tensor = to_tensor(value, DataType(self.inputs[name].data_type), f"the input {name!r}")
+        tensor = to_tensor(value, DataType(self._all_inputs[name].data_type), f"the input {name!r}")
         if fault := size_fault(tensor.descriptor, NO_BYTE_LIMIT):  # no header could describe it
             raise InvalidError(f"the input {name!r} {fault}")
         return tensor
@@ -204,7 +210,7 @@ class MLGraph:
             return {name: x._handle for name, x in tensors.items()}
 
         _require_all(outputs, self.outputs, "output")
-        read = handles(self._needed_inputs(inputs), self.inputs, "input")
+        read = handles(self._needed_inputs(inputs), self._all_inputs, "input")
         written = handles(outputs, self.outputs, "output")
         if len({*read.values(), *written.values()}) < len(read) + len(written):
             raise InvalidError("a dispatch names one tensor twice")

@@ -7,6 +7,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from webnn_server.app.engine.descriptions import described_ports
 from webnn_server.app.errors import shown
 from webnn_server.app.graph import strict_json
 from webnn_server.app.graph.bundle import split_graph
@@ -14,7 +15,7 @@ from webnn_server.app.graph.model import Graph
 from webnn_server.app.importer.choices import Choices
 from webnn_server.app.library.errors import InvalidError, translated
 from webnn_server.app.library.graph import MLGraph
-from webnn_server.app.library.link import Channel, Link
+from webnn_server.app.library.link import Channel, Handle, Link
 from webnn_server.app.library.transport import Request
 from webnn_server.app.library.values import descriptor_from_json, plain
 
@@ -72,22 +73,25 @@ def upload(
     finally:
         held.clear()  # or a traceback would hold them
     wire_names = wire_names or {name: name for name in graph.outputs}
-    inputs = {name: descriptor_from_json(x.to_json()) for name, x in graph.inputs.items()}
-    outputs = {
-        name: descriptor_from_json(graph.outputs[x].to_json()) for name, x in wire_names.items()
-    }
-    return MLGraph(built, inputs, outputs, wire_names)
+    outputs = {name: graph.outputs[x] for name, x in wire_names.items()}
+    return _as_graph(built, described_ports(replace(graph, outputs=outputs)), wire_names)
+
+
+def _as_graph(
+    handle: Handle, description: Mapping[str, Any], wire_names: Mapping[str, str] | None = None
+) -> MLGraph:
+    inputs, outputs, optional = (
+        {name: descriptor_from_json(each) for name, each in description.get(key, {}).items()}
+        for key in ("inputs", "outputs", "optionalInputs")
+    )
+    return MLGraph(handle, inputs, outputs, wire_names, optional)
 
 
 def load_stored(link: Link, name: str) -> MLGraph:
     """Load a graph from the server's store, by its name or id."""
     request = Request({"op": "load", "stored": name})
     (handle,), (reply,) = link.run(lambda channel: channel.create([request], "graph"))
-
-    def ports(described: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: descriptor_from_json(each) for name, each in described.items()}
-
-    return MLGraph(handle, ports(reply.header["inputs"]), ports(reply.header["outputs"]))
+    return _as_graph(handle, reply.header)
 
 
 def _bools_to_ints(value: Any) -> Any:

@@ -9,6 +9,7 @@ import safetensors.numpy
 from onnx import helper, numpy_helper
 
 from webnn_server.app.graph.bundle import read_bundle, write_bundle
+from webnn_server.app.graph.overrides import inputs_among
 from webnn_server.app.graph.reference import evaluate
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.importer.choices import Choices
@@ -76,7 +77,7 @@ def computed(engine, graph, arrays):
     """Without an engine, the NumPy reference computes, and no shader need be compiled."""
     feeds = {
         name: Tensor(descriptor.data_type, np.asarray(arrays[name], descriptor.data_type.numpy))
-        for name, descriptor in graph.inputs.items()
+        for name, descriptor in inputs_among(graph, arrays).items()
     }
     results = engine.compute_once(graph, feeds) if engine else evaluate(graph, feeds)
     return {name: tensor.array for name, tensor in results.items()}

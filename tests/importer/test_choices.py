@@ -62,7 +62,7 @@ def test_every_spelling_that_a_refused_value_recommends_is_accepted():
         np.testing.assert_equal(y, float(spelling.strip('"')))
 
 
-def test_a_dimension_of_one_side_of_a_branch_is_fixed_by_the_name_that_the_import_shows():
+def test_a_placeholder_for_one_side_of_a_branch_can_be_fixed_apart_from_its_name():
     model = from_text(
         """g (bool flag, float[1,n] a, float[1,n] b) => (y) {
             y = If (flag) <then_branch = t () => (p) { p = ReduceSum(a) },
@@ -74,7 +74,7 @@ def test_a_dimension_of_one_side_of_a_branch_is_fixed_by_the_name_that_the_impor
         inputs = imported(model, **dimensions).inputs
         return [inputs[name].to_json()["shape"][1] for name in "ab"]
 
-    assert lengths() == ["n", "b:1"]
+    assert lengths() == ["n", "n"]
     assert lengths(**{"b:1": 3}) == ["n", 3]
     assert lengths(n=2) == [2, 2]
     assert lengths(n=2, **{"b:1": 3}) == [2, 3]

@@ -11,6 +11,7 @@ from webnn_server.app.importer.files import load_model
 CASES = ["cache_behind_its_mask", "conv_with_outliers", "function_default", "index_out_of_range"]
 CASES += ["embedding_bag", "loop", "lstm_lengths", "sequence"]
 CASES += ["borrowed_cache", "experts_int4", "tiny_lfm2", "tiny_qwen3_5"]
+CASES += ["dimensions_called_none", "input_with_default", "unsorted_nodes"]
 
 
 def arrays_under(recorded, prefix):

@@ -289,3 +289,20 @@ def test_node_exits_although_transformers_js_keeps_a_session_of_its_own(node):
       const [, places] = await topk(new Tensor("float32", [1, 9, 5], [3]), 2);
       return [[...places.data].map(Number), count("compute")];
     """) == [[1, 2], 1]
+
+
+def test_a_run_may_override_a_default_and_give_one_name_unequal_sizes(node, tmp_path):
+    text = """g (float[n, n] x, float gain, int64[1] axes) => (float[?] y, float[n, n] x)
+        { s = ReduceSum <keepdims = 0> (x, axes)  y = Mul(s, gain) }"""
+    onnx.save(from_text(text, gain=np.array(2, "f4"), axes=np.array([1])), tmp_path / "m.onnx")
+    results = node("""
+        const session = await InferenceSession.create("m.onnx");
+        const x = new Tensor(new Float32Array([1, 2]), [1, 2]);
+        const gain = new Tensor(new Float32Array([-1]), []);
+        const axes = new Tensor(new BigInt64Array([0n]));
+        const results = [session.inputNames];
+        for (const feeds of [{ x }, { x, gain }, { x, axes }, { x, gain, axes }, { x }]) {
+          results.push([...(await session.run(feeds)).y.data]);
+        }
+        return [...results, (await session.run({ x })).x.dims];""")
+    assert results == [["x"], [6], [-3], [2, 4], [-1, -2], [6], [1, 2]]

@@ -148,13 +148,14 @@ class Runner:
 
     def _compute(self, names: Sequence[str], feeds: Feeds) -> dict[str, Any]:
         with self._lock:
-            while not (loaded := self._load(self._source.variant_for(feeds))):
-                pass
+            loaded, variant = None, None  # an import may show that more must be fixed
+            while (wanted := self._source.variant_for(feeds)) != variant or not loaded:
+                loaded = self._load(variant := wanted)
         context, graph, ports = loaded
         inputs = {
             name: value.feed_for(context) if isinstance(value, KeptArray) else value
             for name, value in feeds.items()
-            if name in graph.inputs
+            if name in graph.inputs or name in graph.optional_inputs
         }
         cached = self._caches.intersection(names)
         kept = cached if cached and caches.may_keep(feeds.values()) else ()

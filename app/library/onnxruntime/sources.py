@@ -14,8 +14,8 @@ from webnn_server.app.errors import InvalidError
 from webnn_server.app.graph.bundle import is_bundle, read_bundle
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.importer.choices import Choices
+from webnn_server.app.importer.declared import declared_sizes
 from webnn_server.app.importer.files import DataFiles, load_model
-from webnn_server.app.importer.inputs import declared_sizes
 from webnn_server.app.importer.model import convert_model
 from webnn_server.app.importer.problems import ChoicesWantedError
 from webnn_server.app.library.onnxruntime.metadata import ModelMetadata, Port, Signature
@@ -113,7 +113,9 @@ class Source:
             graph = self.graph(Variant())
             assert graph
             inputs, outputs = ports_of(graph, graph.inputs), ports_of(graph, graph.outputs)
-            self.signature = Signature(inputs, {}, outputs, ModelMetadata())
+            self.signature = Signature(
+                inputs, ports_of(graph, graph.optional), outputs, ModelMetadata()
+            )
             return
         if isinstance(given, Path):
             self._data = given
@@ -135,7 +137,7 @@ class Source:
         for name, rank in ranks.items():
             if feeds[name].dtype.kind in "iu" and feeds[name].size <= _MOST_SETTINGS:
                 axes.update((name, axis) for axis in range(rank))  # it may be a shape
-        constants = self._wanted_constants | (feeds.keys() & self.signature.defaults.keys())
+        constants = self._wanted_constants & feeds.keys()
         return Variant(
             tuple(ranks.items()),
             tuple(((name, axis), feeds[name].shape[axis]) for name, axis in sorted(axes)),
@@ -164,11 +166,13 @@ class Source:
                         del entries[at]
             graph.initializer.append(tensor)
         try:
-            return convert_model(model, Choices(), self._data)
+            converted = convert_model(model, Choices(), self._data)
         except ChoicesWantedError as error:
             if not self._learn(graph, error.wants):
                 raise
-        return None
+            return None
+        self._wanted_constants |= self.signature.defaults.keys() - converted.optional.keys()
+        return converted
 
     def _learn(self, graph: onnx.GraphProto, wants: Mapping[str, list[str]]) -> bool:
         """Note what a refused import asks for, and return whether any of it is new."""

@@ -55,6 +55,16 @@ export class Wanted {
   }
 
   /**
+   * Have inputs imported as constants from now on, and tell whether any was not before.
+   * @param {string[]} names
+   */
+  makeConstant(names) {
+    const before = this.#count;
+    for (const name of names) this.#values.add(name);
+    return this.#count > before;
+  }
+
+  /**
    * @param {Feeds} feeds
    * @returns {Choices}
    */
@@ -64,10 +74,12 @@ export class Wanted {
       feeds[name].dims.flatMap((size, axis) => {
         const dimension = `${shape?.[axis] ?? `${name}:${axis}`}`;
         const isFixed = this.#dimensions.has(dimension) || (!shape && isSetting(feeds[name]));
-        return isFixed ? [`${dimension}=${size}`] : [];
+        // By axis, since those of one name may differ.
+        return isFixed ? [`${name}:${axis}=${size}`] : [];
       }),
     );
-    const set = Array.from(this.#values, (name) => {
+    const given = [...this.#values].filter((name) => name in feeds);
+    const set = given.map((name) => {
       const feed = feeds[name];
       const fault = `the input ${shown(name)} must be a constant, so call its getData() first`;
       check(!(feed instanceof KeptData), fault);

@@ -45,6 +45,8 @@ export class Session {
   /** @type {Promise<unknown>} */
   #lastCall = Promise.resolve();
   #isReleased = false;
+  /** @type {Port[]} The inputs that have a default. As in ONNX Runtime, inputNames lacks them. */
+  #optional = [];
 
   /** @type {string[]} */
   inputNames = [];
@@ -87,10 +89,11 @@ export class Session {
   }
 
   /**
-   * @param {{inputs: Port[], outputs: Port[]}} declared
+   * @param {{inputs: Port[], optionalInputs?: Port[], outputs: Port[]}} declared
    * @param {Preferred} preferred
    */
-  #describe({ inputs, outputs }, preferred) {
+  #describe({ inputs, optionalInputs = [], outputs }, preferred) {
+    this.#optional = optionalInputs;
     this.inputNames = inputs.map(({ name }) => name);
     this.outputNames = outputs.map(({ name }) => name);
     this.inputMetadata = inputs.map(metadata);
@@ -180,7 +183,7 @@ export class Session {
     for (const [name, tensor] of Object.entries(feeds)) {
       const [input, port] = [
         `the input ${shown(name)}`,
-        this.inputMetadata.find((x) => x.name === name),
+        [...this.inputMetadata, ...this.#optional.map(metadata)].find((x) => x.name === name),
       ];
       check(port?.isTensor, () => `${input} is unknown; the model has ${shown(this.inputNames)}`);
       const given = tensor?.type ?? "no Tensor";
@@ -202,10 +205,13 @@ export class Session {
       if (!this.#wanted.learn(/** @type {any} */ (error))) throw error;
       return this.#runOn(connection, feeds, fetches);
     }
-    // The import may have made constants of some.
-    const open = Object.entries(feeds).filter(([x]) =>
-      Object.hasOwn(imported.description.inputs, x),
-    );
+    // The import may have made constants of some. To override such a default takes a new import.
+    const taken = { ...imported.description.inputs, ...imported.description.optionalInputs };
+    const open = Object.entries(feeds).filter(([x]) => Object.hasOwn(taken, x));
+    const fixed = this.#optional.map(({ name }) => name).filter((x) => !Object.hasOwn(taken, x));
+    if (this.#wanted.makeConstant(fixed.filter((name) => name in feeds))) {
+      return this.#runOn(connection, feeds, fetches);
+    }
     const { inputs, payload } = this.#inputs.send(connection, open);
     const { keep, outputs } = this.#outputs.ask(connection, fetches);
     const destroy = connection.takeReleased();
