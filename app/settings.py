@@ -116,6 +116,7 @@ class Limits(BaseModel):
         "Compiled shaders, in all and of one graph. Default: by the memory, from 128 to 2048.",
     )
     max_store_bytes: ByteCount = _setting("64GiB", "All the bundles in the store.")
+    max_record_bytes: ByteCount = _setting("4GiB", "All the files that `--record` saves.")
     max_imports: Count = _setting(2, "ONNX imports that run at once. The others wait.")
     max_import_seconds: Amount = _setting(600, "The time of one ONNX import.")
     max_import_bytes: ByteCount = _by_memory(
@@ -244,6 +245,9 @@ class Settings(BaseSettings, Limits):
     )
     fixtures: Annotated[list[Path], NoDecode, _split_at(os.pathsep)] = _setting(
         [], "A further folder of test suites."
+    )
+    record: FilePath | None = _setting(
+        None, "Save each graph that a context runs, with its first inputs, in this folder."
     )
 
     token: Annotated[SecretStr, AfterValidator(_token)] | None = _setting(

@@ -17,6 +17,7 @@ from webnn_server.app.api.queries import refuse_unknown_query_keys
 from webnn_server.app.api.services import Services
 from webnn_server.app.conformance.formats import BUILT_IN, find_suites
 from webnn_server.app.context.host import ContextHost
+from webnn_server.app.context.recording import Recorder
 from webnn_server.app.discovery import exported
 from webnn_server.app.engine.catalog import Catalog
 from webnn_server.app.engine.engine import Engine
@@ -33,7 +34,8 @@ def _create_services(settings: Settings, engine: Engine | None) -> Services:
         settings.adapter, settings.variants, settings, settings.tuning, settings.deadline_seconds
     )
     catalog, importer = Catalog(engine, store), Importer(settings, store, engine.headroom)
-    contexts = ContextHost(engine, settings, catalog, importer)
+    recorder = Recorder(settings.record, settings) if settings.record else None
+    contexts = ContextHost(engine, settings, catalog, importer, recorder)
     gauge, ledger, constants = engine.metrics.gauge, contexts.ledger, contexts.constants
     gauge("contexts", "Open contexts.", lambda: ledger.total.contexts)
     gauge("requests_in_progress", "Admitted HTTP requests.", lambda: ledger.total.requests)

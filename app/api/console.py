@@ -1,7 +1,6 @@
 """The console's page and static files, and the API reference."""
 
 from html import escape
-from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
@@ -10,21 +9,10 @@ from fastapi.responses import HTMLResponse
 from webnn_server.app.api.bodies import json_response
 from webnn_server.app.conformance.script import signatures
 from webnn_server.app.errors import NotFoundError, shown
+from webnn_server.app.web import CONSOLE_FILES, console_file
 
 router = APIRouter(include_in_schema=False)
 
-_FOLDER = Path(__file__).parents[1] / "web" / "console"
-_MEDIA_TYPES = {
-    ".css": "text/css",
-    ".js": "text/javascript",
-    ".svg": "image/svg+xml",
-}
-# A request only ever picks from this list, so it cannot name a file elsewhere.
-_FILES = {
-    path.relative_to(_FOLDER).as_posix(): path
-    for path in _FOLDER.rglob("*")
-    if path.suffix in _MEDIA_TYPES
-}
 _POLICY = (
     "default-src 'none'",
     *(f"{kind}-src 'self'" for kind in ("script", "style", "img", "connect")),
@@ -42,7 +30,7 @@ _HEADERS = {
 @router.head("/")
 @router.get("/")
 def page() -> Response:
-    return HTMLResponse((_FOLDER / "index.html").read_bytes(), headers=_HEADERS)
+    return HTMLResponse(console_file("index.html")[0], headers=_HEADERS)
 
 
 @router.get("/console/signatures.json")
@@ -52,10 +40,10 @@ def operator_signatures() -> Response:
 
 @router.get("/console/{name:path}")
 def static_file(name: str) -> Response:
-    if name not in _FILES:
+    if name not in CONSOLE_FILES or name.endswith(".html"):
         raise NotFoundError(f"the console has no file {shown(name)}; its page is /")
-    path = _FILES[name]
-    return Response(path.read_bytes(), headers=_HEADERS, media_type=_MEDIA_TYPES[path.suffix])
+    body, media_type = console_file(name)
+    return Response(body, headers=_HEADERS, media_type=media_type)
 
 
 @router.get("/docs")

@@ -4,16 +4,20 @@ from collections.abc import Callable
 from inspect import Parameter, Signature
 from typing import Annotated, Any, get_origin
 
+import httpx
 import typer
 from pydantic.fields import FieldInfo
 from rich.console import Console
 
+from webnn_server.app.conformance.implementations import Remote
 from webnn_server.app.engine.hub import FORM
 from webnn_server.app.engine.sources import local_file, read_graph
+from webnn_server.app.errors import InvalidError, shown
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.importer.progress import shown_progress
 from webnn_server.app.settings import Limits, Settings, flag, read_settings
 
+REQUEST_SECONDS = 600
 # Names in graphs and fixtures are users' text, so nothing printed is read as markup.
 console = Console(markup=False, emoji=False, highlight=False)
 
@@ -31,7 +35,13 @@ DimOption = Annotated[
     typer.Option(metavar="NAME=SIZE", help="The size of a named dimension. Repeatable."),
 ]
 MODEL_HELP = f"An ONNX file, a bundle or a .json graph: its path, or {FORM}."
-_METAVARS = {"tuning": "FOLDER", "model": "NAME=PATH", "tls_cert": "FILE", "tls_key": "FILE"}
+_METAVARS = {
+    "record": "FOLDER",
+    "tuning": "FOLDER",
+    "model": "NAME=PATH",
+    "tls_cert": "FILE",
+    "tls_key": "FILE",
+}
 
 
 def read_model(source: str, max_tensor_bytes: int) -> Graph:
@@ -39,6 +49,17 @@ def read_model(source: str, max_tensor_bytes: int) -> Graph:
     path = local_file(source)  # a download draws a bar of its own
     with shown_progress() as progress:
         return read_graph(path, max_tensor_bytes=max_tensor_bytes, progress=progress)
+
+
+def connect(url: str, token: str | None, option: str) -> Remote:
+    """Return a client of the server at an address. `option` is the flag that gave the address."""
+    if not url.lower().startswith(("http://", "https://")):
+        raise InvalidError(f"{option} is {shown(url)}; it should start with http:// or https://")
+    headers = {b"authorization": f"Bearer {token}".encode()} if token else {}
+    try:
+        return Remote(httpx.Client(base_url=url, headers=headers, timeout=REQUEST_SECONDS))
+    except httpx.InvalidURL as error:
+        raise InvalidError(f"{option} is {shown(url)}: {error}") from None
 
 
 def _option(name: str, field: FieldInfo) -> Parameter:

@@ -7,16 +7,15 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, TypeVar
 
-import httpx
 import typer
 from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Column, Table
 
-from webnn_server.app.cli.options import AdapterOption, VariantsOption, console
+from webnn_server.app.cli.options import AdapterOption, VariantsOption, connect, console
 from webnn_server.app.conformance.browser import list_pages, run_pages
 from webnn_server.app.conformance.cases import Case, Suite
 from webnn_server.app.conformance.formats import BUILT_IN, read_suites
-from webnn_server.app.conformance.implementations import InProcess, Remote
+from webnn_server.app.conformance.implementations import InProcess
 from webnn_server.app.conformance.judge import Verdict
 from webnn_server.app.conformance.reports import (
     RunResult,
@@ -30,7 +29,6 @@ from webnn_server.app.engine.engine import Engine
 from webnn_server.app.errors import InvalidError, NotFoundError, shown
 from webnn_server.app.settings import read_settings
 
-REQUEST_SECONDS = 600
 T = TypeVar("T")
 
 
@@ -63,18 +61,6 @@ def _select(suites: list[Suite], text: str) -> list[tuple[str, Case]]:
     if not cases and not any(suite.error for suite in suites):
         raise NotFoundError(f"no case matches {shown(text)}" if text else "the files have no cases")
     return cases
-
-
-def _connect(url: str, token: str | None) -> Remote:
-    if not url.lower().startswith(("http://", "https://")):
-        raise InvalidError(f"--url is {shown(url)}; it should start with http:// or https://")
-    headers = {b"authorization": f"Bearer {token}".encode()} if token else {}
-    try:
-        remote = Remote(httpx.Client(base_url=url, headers=headers, timeout=REQUEST_SECONDS))
-    except httpx.InvalidURL as error:
-        raise InvalidError(f"--url is {shown(url)}: {error}") from None
-    remote.check_access()
-    return remote
 
 
 def _run_cases(
@@ -163,7 +149,9 @@ def wpt(
         flags = {"WEBNN_ADAPTER": adapter, "WEBNN_VARIANTS": variants}
         run = _run_in_browser(browser, url, text, {k: v for k, v in flags.items() if v})
     elif url:
-        run = _run_cases(_select(suites, text), _connect(url, token), url)
+        remote = connect(url, token, "--url")
+        remote.check_access()
+        run = _run_cases(_select(suites, text), remote, url)
     else:
         cases = _select(suites, text)
         engine = Engine(settings.adapter, settings.variants, tuning=settings.tuning)

@@ -28,7 +28,7 @@ JSON = "application/json"
 
 
 @contextmanager
-def _as_refusal() -> Iterator[None]:
+def as_refusal() -> Iterator[None]:
     try:
         yield
     except ServiceError as error:
@@ -47,13 +47,13 @@ class _BuiltHere:
 
     def describe(self, run: dict[str, Any]) -> dict[str, Any]:
         shapes = {name: tuple(map(int, shape)) for name, shape in input_shapes(run).items()}
-        with _as_refusal():
+        with as_refusal():
             results = self._model.plans.output_shapes(shapes, self._engine.max_tensor_bytes)
         outputs = self._model.graph.outputs
         return {name: x.to_json() | {"shape": results[name]} for name, x in outputs.items()}
 
     def compute(self, run: dict[str, Any]) -> dict[str, Tensor]:
-        with _as_refusal():
+        with as_refusal():
             feeds = feeds_from_json({"inputs": run["inputs"]}, self._model.graph)
             return self._engine.compute(self._model, feeds)
 
@@ -63,20 +63,20 @@ class InProcess:
         self._engine = engine
 
     def describe(self, graph: dict[str, Any]) -> dict[str, Any]:
-        with _as_refusal():
+        with as_refusal():
             checked = check_graph(graph, max_tensor_bytes=self._engine.max_tensor_bytes)
             if not checked.is_open:
                 self._engine.plan(checked)
         return {name: descriptor.to_json() for name, descriptor in checked.outputs.items()}
 
     def compute(self, graph: dict[str, Any]) -> dict[str, Tensor]:
-        with _as_refusal():
+        with as_refusal():
             checked = check_graph(graph, max_tensor_bytes=self._engine.max_tensor_bytes)
             return self._engine.compute_once(checked, feeds_from_graph(graph, checked))
 
     @contextmanager
     def build(self, graph: dict[str, Any]) -> Iterator[Built]:
-        with _as_refusal():
+        with as_refusal():
             checked = check_graph(graph, max_tensor_bytes=self._engine.max_tensor_bytes)
         with self._engine.holding(checked) as model:
             yield _BuiltHere(self._engine, model)
@@ -107,8 +107,8 @@ class Remote:
     def __init__(self, client: httpx.Client) -> None:
         self._client = client
 
-    def _request(self, method: str, path: str, **options: Any) -> httpx.Response:
-        """A busy server is waited for, a few times."""
+    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        """Send a request. A busy server is waited for, a few times."""
         for _ in range(MOST_ATTEMPTS):
             try:
                 response = self._client.request(method, path, **options)
@@ -122,7 +122,7 @@ class Remote:
 
     def check_access(self) -> None:
         """So that a wrong address or token is one message, not a failure of every case."""
-        status = self._request("GET", "/v1/limits").status_code
+        status = self.request("GET", "/v1/limits").status_code
         if status in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN):
             raise ServiceError(
                 f"{self._client.base_url} answered {status}; give its --token or set WEBNN_TOKEN"
@@ -130,7 +130,7 @@ class Remote:
 
     def post(self, path: str, graph: dict[str, Any], accept: str = JSON) -> bytes:
         headers = {"content-type": JSON, "accept": accept}
-        response = self._request("POST", path, content=strict_json.dumps(graph), headers=headers)
+        response = self.request("POST", path, content=strict_json.dumps(graph), headers=headers)
         if response.is_success:
             return response.content
         if not response.headers.get("content-type", "").startswith("application/problem+json"):
@@ -156,7 +156,7 @@ class Remote:
         try:
             yield _Stored(self, path, stored.outputs)
         finally:
-            self._request("DELETE", path)
+            self.request("DELETE", path)
 
     def outputs_of(
         self, path: str, request: dict[str, Any], wanted: dict[str, Any]

@@ -9,9 +9,9 @@ from webnn_server.app.compiler.plan import Plan
 from webnn_server.app.context import frames
 from webnn_server.app.context.frames import ProtocolError, Reply
 from webnn_server.app.context.handles import ContextGraph, ContextTensor, Handles
+from webnn_server.app.context.host import ContextHost
 from webnn_server.app.context.kept import KeptOutputs
 from webnn_server.app.engine.call import Call, DeviceTensors
-from webnn_server.app.engine.engine import Engine
 from webnn_server.app.errors import BusyError, InvalidError, ServiceError, TooLargeError, shown
 from webnn_server.app.graph.feeds import chosen_outputs, sizes_from_descriptors, sizes_read
 from webnn_server.app.graph.inference import size_fault, spell_sizes
@@ -64,10 +64,11 @@ class Calls:
     """Runs one context's calls. `admit_reply` may refuse so many bytes for the host."""
 
     def __init__(
-        self, engine: Engine, handles: Handles, admit_reply: Callable[[int], None]
+        self, host: ContextHost, handles: Handles, admit_reply: Callable[[int], None]
     ) -> None:
         self.count = self.multiplications = 0
-        self._engine, self._handles, self._admit_reply = engine, handles, admit_reply
+        self._engine, self._handles, self._admit_reply = host.engine, handles, admit_reply
+        self._recorder = host.recorder
 
     def dispatch(self, request: frames.Dispatch) -> Slices[None]:
         """Run a graph on the client's own tensors. A refusal also spoils the outputs."""
@@ -182,4 +183,9 @@ class Calls:
         self._engine.metrics.dispatches.inc()
         self.count += 1
         self.multiplications += call.spent.multiplications
+        if self._recorder and held.awaits_recording:
+            held.awaits_recording = False
+            read = {name: Tensor.from_bytes(x.descriptor, x.read()) for name, x in inputs.items()}
+            save = partial(self._recorder.save, held.model.graph, {**feeds, **read})
+            yield from self._engine.scheduler.off_device(save)
         return call

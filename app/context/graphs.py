@@ -148,7 +148,7 @@ class GraphLoader:
 
     def _hold(self, handle: int, graph: ContextGraph) -> Slices[None]:
         """Hold a graph. One with fixed sizes is compiled and loaded now, or else refused."""
-        model = graph.model
+        model, graph.awaits_recording = graph.model, self._host.recorder is not None
         self._handles.add_graph(handle, graph)
         if model.graph.is_open:
             return
@@ -158,5 +158,5 @@ class GraphLoader:
         except ServiceError:
             self._handles.destroy(handle)
             raise
-        if not isinstance(model, StoredModel) and len(model.holders) == 1:
+        if not (isinstance(model, StoredModel) or len(model.holders) > 1 or self._host.recorder):
             model.drop_constants()

@@ -34,6 +34,7 @@ class ContextTensor(TensorBuffer):
 class ContextGraph:
     model: Model
     name: str = ""  # of a stored model
+    awaits_recording: bool = False  # it keeps its constants on the host, to be saved with a call
 
 
 Held = ContextTensor | Constant | ContextGraph
@@ -41,17 +42,17 @@ Kind = TypeVar("Kind", ContextTensor, Constant, ContextGraph)
 _NOUNS = {ContextTensor: "a tensor", Constant: "a constant", ContextGraph: "a graph"}
 
 
-def _model_cost(model: Model, plan: Plan | None) -> Cost:
+def _model_cost(graph: ContextGraph, plan: Plan | None) -> Cost:
     """Estimate what holding a model costs, with `plan` among its plans.
 
     A stored model's weights are the server's, which may evict them, and its constants are on disk.
     """
-    host_bytes = model.host_bytes
+    model, host_bytes = graph.model, graph.model.host_bytes
     if plan and plan.trace not in model.plans:
         host_bytes += plan.host_bytes
     if isinstance(model, StoredModel):
         return Cost(host_bytes=host_bytes)
-    if model.graph.is_open or len(model.holders) > 1:  # it keeps its constants, for more plans
+    if model.graph.is_open or len(model.holders) > 1 or graph.awaits_recording:  # it has constants
         constants = model.graph.constants.values()
         host_bytes += sum(x.descriptor.byte_length for x in constants if not x.is_filled)
     return Cost(host_bytes=host_bytes, device_bytes=model.program.weight_bytes(plan))
@@ -146,7 +147,7 @@ class Handles:
         self._engine.limits.require("max_operators", count, "the context would hold {} operators")
         self.operators = count
         graph.model.holders.add(graph)
-        self._add(handle, graph, _model_cost(graph.model, None))
+        self._add(handle, graph, _model_cost(graph, None))
 
     def admit_plan(self, graph: ContextGraph, plan: Plan) -> None:
         """Charge for a plan that a graph is about to load."""
@@ -155,7 +156,7 @@ class Handles:
             if not isinstance(model, StoredModel) and not model.graph.is_open:
                 peak = plan.bytes_to_make(plan.sizes_by_role["constant"].keys())
                 self._require_room(peak - self._costs[graph].device_bytes)
-            self._charge(graph, _model_cost(model, plan))
+            self._charge(graph, _model_cost(graph, plan))
 
     def rename(self, handles: Mapping[int, int]) -> None:
         """Move things from old handles to new ones, all at once."""

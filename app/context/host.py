@@ -5,6 +5,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from webnn_server.app.context.constants import ConstantCache
+from webnn_server.app.context.recording import Recorder
 from webnn_server.app.engine.accounts import Ledger
 from webnn_server.app.engine.catalog import Catalog
 from webnn_server.app.engine.engine import Engine
@@ -14,7 +15,7 @@ from webnn_server.app.settings import Limits
 
 
 class ContextHost:
-    """Only a server has a catalog and an importer. The library in its own process has neither."""
+    """Only a server has a catalog, an importer or a recorder."""
 
     def __init__(
         self,
@@ -22,8 +23,10 @@ class ContextHost:
         limits: Limits,
         catalog: Catalog | None = None,
         importer: Importer | None = None,
+        recorder: Recorder | None = None,
     ) -> None:
         self.engine, self.catalog, self.importer = engine, catalog, importer
+        self.recorder = recorder
         self.ledger = Ledger(limits.for_adapter(engine.device.adapter.kind), engine.headroom)
         self.constants = ConstantCache(limits.max_host_bytes // 4)
         # Use the models, and call the reports, only on the device thread.

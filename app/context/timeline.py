@@ -42,7 +42,7 @@ class Timeline:
         self._host, self._engine, self._caller = host, host.engine, CALLER.get()
         self._handles = Handles(host)
         self._graphs = GraphLoader(host, self._handles)
-        self._calls = Calls(host.engine, self._handles, self._admit_reply)
+        self._calls = Calls(host, self._handles, self._admit_reply)
         self._job: Future[list[Reply]] | None = None
         host.usage_reports.add(self._describe)
 

@@ -63,7 +63,7 @@ class TensorBuffer:
 
     def read(self) -> memoryview:
         device, size = self._device, device_bytes(self.descriptor)
-        if device.shares_host_memory and not self.storage.room:
+        if self.buffer.usage & wgpu.BufferUsage.MAP_READ and not self.storage.room:
             (data,) = device.read([(self.buffer, size)])
         else:
             staging = device.create_buffer(size, "staging")

@@ -65,6 +65,7 @@ var harness = (() => {
     return dataType === "float32" ? Math.fround(Number(entry)) : Number(entry);
   }
   function toBytes(descriptor, data) {
+    if (data instanceof Uint8Array) return data;
     const { dataType } = descriptor;
     const stored = (entry) => dataType === "float16" ? halfBits(Number(entry)) : readValue(dataType, entry);
     const array = Array.isArray(data) ? STORAGE[dataType].from(data.flat(Infinity), stored) : new STORAGE[dataType](elementCount(descriptor)).fill(stored(data));

@@ -3,6 +3,7 @@
 import { get, post, serverUrl, unlessAborted } from "../api.js";
 import { reportOutage } from "../connection.js";
 import { runTest } from "../harness/drive.js";
+import { resultJson } from "../harness/results.js";
 import { token } from "../token.js";
 import { suitePath } from "./suites.js";
 
@@ -26,30 +27,6 @@ const browser = globalThis;
 let signatures;
 // A browser remembers a failed import by its address.
 let failedImports = 0;
-
-/** @param {number | bigint} value */
-function spelled(value) {
-  return Number.isFinite(value) ? value : String(value);
-}
-
-/**
- * Returns an output as JSON. A tensor that repeats one value, as the largest tests' do, is sent as
- * that value.
- * @param {import('../harness/drive.js').Output} output
- */
-function outputJson({ descriptor, values }) {
-  if (!values) return { descriptor };
-  const isFilled = values.length > 0 && Array.prototype.every.call(values, (v) => v === values[0]);
-  return { descriptor, data: isFilled ? spelled(values[0]) : Array.from(values, spelled) };
-}
-
-/** @param {import('../harness/drive.js').Result} result */
-function resultJson(result) {
-  if ("error" in result)
-    return { error: { name: result.error.name, message: result.error.message } };
-  const outputs = [...result.outputs].map(([name, output]) => [name, outputJson(output)]);
-  return { outputs: Object.fromEntries(outputs) };
-}
 
 /**
  * Returns the path of an action on a suite. It has the suite's version, so that the server refuses

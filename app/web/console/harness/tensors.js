@@ -41,10 +41,11 @@ export function readValue(dataType, entry) {
 
 /**
  * @param {Descriptor} descriptor
- * @param {any} data A flat or nested list, or one value that fills the tensor.
+ * @param {any} data A flat or nested list, one value that fills the tensor, or its bytes.
  * @returns {Uint8Array}
  */
 export function toBytes(descriptor, data) {
+  if (data instanceof Uint8Array) return data;
   const { dataType } = descriptor;
   /** @param {number | string} entry */
   const stored = (entry) =>
