@@ -1,4 +1,4 @@
-"""The Open Inference Protocol's REST routes, with Triton's binary tensor extension."""
+"""The Open Inference Protocol's REST routes, with Triton's binary tensors and configuration."""
 
 import asyncio
 import zlib
@@ -50,7 +50,7 @@ GraphId = Annotated[str, Depends(_resolved)]
 @router.get("")
 async def server_metadata(request: Request) -> Response:
     described = {"name": request.app.title, "version": request.app.version}
-    return json_response(described | {"extensions": ["binary_tensor_data"]})
+    return json_response(described | {"extensions": ["binary_tensor_data", "model_configuration"]})
 
 
 @router.get("/health/live")
@@ -75,6 +75,15 @@ async def model_metadata(name: Name, graph_id: GraphId, services: Provided) -> R
     """
     description = await asyncio.to_thread(services.catalog.descriptions.of, graph_id)
     return json_response(oip.metadata(name, description))
+
+
+@router.get("/models/{name}/versions/{version}/config", include_in_schema=False)
+@router.get("/models/{name}/config")
+async def model_configuration(name: Name, graph_id: GraphId, services: Provided) -> Response:
+    """Describe a graph as Triton's clients expect, with its `metadata` among the `parameters`."""
+    description = await asyncio.to_thread(services.catalog.descriptions.of, graph_id)
+    model = await services.open(graph_id)
+    return json_response(oip.configuration(name, description, model.graph.metadata))
 
 
 @router.get("/models/{name}/versions/{version}/ready", include_in_schema=False)

@@ -94,5 +94,7 @@ def write_bundle(graph: Graph) -> Iterator[bytes | memoryview]:
     document, attached = split_graph(graph)
     if graph.booleans:
         document["booleans"] = sorted(graph.booleans)
+    if graph.metadata:
+        document["metadata"] = graph.metadata
     text = json.dumps(document, sort_keys=True, allow_nan=False, separators=(",", ":"))
     return safetensors.write(attached, {"format": FORMAT_VERSION, "graph": text})

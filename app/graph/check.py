@@ -267,6 +267,7 @@ def check_graph(
     if counts_outputs:
         builder.count_all(graph.outputs or list(graph.expected_outputs or ()))
     checked = _with_booleans(_finish(builder, graph), graph.booleans)
+    checked = replace(checked, metadata=graph.metadata)
     return with_overrides_allowed(checked, defaults, graph.dimension_hints)
 
 

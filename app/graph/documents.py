@@ -69,6 +69,9 @@ class GraphDocument(Document):
     booleans: list[Name] = Field(
         [], description="The uint8 inputs and outputs that hold truth values: BOOL under /v2."
     )
+    metadata: dict[StrictStr, StrictStr] = Field(
+        {}, description="Notes on the model, such as its classes' names. /v2's config has them."
+    )
     optional_inputs: dict[Name, tuple[Dimension, ...]] = Field(
         {}, description="The constants that a call may replace, each with the shape that it takes."
     )

@@ -164,6 +164,7 @@ class Graph:
     is_batch_member: bool = False  # its plans leave to a shared graph all that calls can share
     places: tuple[int, ...] = ()  # where the compiler has added nodes: each one's in the document
     loops: Mapping[str, Loop] = field(default_factory=dict)  # the outermost, by their first result
+    metadata: Mapping[str, str] = field(default_factory=dict)  # its makers' notes, as in ONNX
     # The inputs that a call may leave out. Each has its default in `constants`.
     optional: Mapping[str, Descriptor] = field(default_factory=dict)
     hints: frozenset[str] = frozenset()  # the dimensions whose axes need not be equal in a call

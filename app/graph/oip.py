@@ -56,6 +56,27 @@ def metadata(name: str, description: Mapping[str, Any]) -> dict[str, Any]:
     return {"name": name, "versions": [VERSION], "platform": "webnn_graph", **ports}
 
 
+def configuration(
+    name: str, description: Mapping[str, Any], notes: Mapping[str, str]
+) -> dict[str, Any]:
+    """Turn a stored graph's description into Triton's model configuration.
+
+    With a `max_batch_size` of 0, the `dims` are whole shapes, and a client adds no batch axis.
+    """
+    model = metadata(name, description)
+    ports = {
+        side: [
+            {"name": port["name"], "data_type": f"TYPE_{port['datatype']}", "dims": port["shape"]}
+            for port in model[f"{side}s"]
+        ]
+        for side in ("input", "output")
+    }
+    # Ultralytics evaluates this as Python, so it must never be anything but a literal of strings.
+    parameters = {"metadata": {"string_value": repr(dict(notes))}} if notes else {}
+    heading = {"name": name, "platform": model["platform"], "backend": "webnn"}
+    return {**heading, "max_batch_size": 0, **ports, "parameters": parameters}
+
+
 class InferenceParameters(BaseModel):
     """Any others are ignored, unless they look like a misspelling of one that matters."""
 

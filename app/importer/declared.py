@@ -11,6 +11,7 @@ from webnn_server.app.graph.model import axis_name
 DeclaredShape = list[int | str]
 # What exporters write for a size that has no name.
 _PLACEHOLDERS = {"", "-1", "none", "null", "unk", "unknown"}
+_MOST_METADATA = 1 << 20  # bytes
 _FIRST_IR_WITH_DEFAULTS = 4  # before it, every initializer had to be listed as an input
 
 
@@ -34,6 +35,16 @@ def declared_defaults(model: onnx.ModelProto) -> dict[str, onnx.TensorProto]:
     """Return the initializers that a call may override, since they are inputs too."""
     inputs = {x.name for x in model.graph.input if model.ir_version >= _FIRST_IR_WITH_DEFAULTS}
     return {x.name: x for x in model.graph.initializer if x.name in inputs}
+
+
+def declared_metadata(model: onnx.ModelProto) -> dict[str, str]:
+    """Return the model's `metadata_props`, as far as they are text and fit a bundle's header."""
+    metadata, room = {}, _MOST_METADATA
+    for entry in model.metadata_props:
+        is_text = isinstance(entry.key, str) and isinstance(entry.value, str)  # or else not UTF-8
+        if is_text and entry.ByteSize() <= room:
+            metadata[entry.key], room = entry.value, room - entry.ByteSize()
+    return metadata
 
 
 def _port(info: onnx.ValueInfoProto) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.importer import standard
 from webnn_server.app.importer.branches import ForkError
 from webnn_server.app.importer.choices import Choices
-from webnn_server.app.importer.declared import give_ranks
+from webnn_server.app.importer.declared import declared_metadata, give_ranks
 from webnn_server.app.importer.draft import Draft
 from webnn_server.app.importer.files import DataFiles, TensorReader, load_model
 from webnn_server.app.importer.inputs import add_inputs
@@ -64,7 +64,8 @@ def convert_model(
     leeway = Leeway.widest(model, choices)
     while True:
         try:
-            return _convert(model, choices, files, progress, leeway)
+            graph = _convert(model, choices, files, progress, leeway)
+            return replace(graph, metadata=declared_metadata(model))
         except InvalidError as error:
             if not (narrower := leeway.narrowed(error)):
                 raise

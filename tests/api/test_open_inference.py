@@ -1,5 +1,6 @@
 """The Open Inference Protocol, with Triton's own client."""
 
+import ast
 import gzip
 import json
 
@@ -13,6 +14,7 @@ from tests.graphs import call, document, operand
 from tests.importer.models import from_text
 from tests.service.support import adder, assert_problem, served_in_process, upload
 from webnn_server.app.api.application import create_app
+from webnn_server.app.graph.bundle import read_bundle
 from webnn_server.app.settings import Settings
 
 TOKEN = {"Authorization": "Bearer s3cret"}
@@ -82,7 +84,8 @@ def test_only_the_health_routes_need_no_token(client):
     assert not client.is_model_ready("add")
     with pytest.raises(InferenceServerException, match=r"\[401\] send the server's token"):
         client.get_server_metadata()
-    assert client.get_server_metadata(TOKEN)["extensions"] == ["binary_tensor_data"]
+    extensions = client.get_server_metadata(TOKEN)["extensions"]
+    assert extensions == ["binary_tensor_data", "model_configuration"]
     assert client.is_model_ready("add", "1", TOKEN)
     assert not client.is_model_ready("add", "2", TOKEN)
     assert not client.is_model_ready("absent", headers=TOKEN)
@@ -93,6 +96,36 @@ def test_metadata_has_minus_one_for_each_open_size(client):
     assert (described["name"], described["versions"]) == ("mixed", ["1"])
     assert described["inputs"][0] == {"name": "half", "datatype": "FP16", "shape": [-1, 3]}
     assert described["outputs"][-1] == {"name": "places", "datatype": "INT64", "shape": [1, -1]}
+
+
+@pytest.mark.parametrize("version", ["", "1"])
+def test_the_configuration_has_the_ports_of_the_metadata(client, version):
+    config = client.get_model_config("mixed", version, TOKEN)
+    described = client.get_model_metadata("mixed", version, TOKEN)
+    assert (config["name"], config["max_batch_size"], config["parameters"]) == ("mixed", 0, {})
+    assert config["input"][0] == {"name": "half", "data_type": "TYPE_FP16", "dims": [-1, 3]}
+    for side in "input", "output":
+        ports = [(x["name"], x["data_type"].removeprefix("TYPE_"), x["dims"]) for x in config[side]]
+        assert ports == [(x["name"], x["datatype"], x["shape"]) for x in described[f"{side}s"]]
+    for model, asked, headers, status in (
+        ("mixed", "2", TOKEN, 404),
+        ("absent", version, TOKEN, 404),
+        ("mixed", version, None, 401),
+    ):
+        with pytest.raises(InferenceServerException, match=rf"\[{status}\]"):
+            client.get_model_config(model, asked, headers)
+
+
+def test_the_configuration_has_an_onnx_files_metadata_as_a_python_literal(client, http):
+    model = from_text("g (float[1, 3] images) => (output0) { output0 = Relu(images) }")
+    notes = {"stride": "32", "names": repr({0: "piéton", 1: "it's"}), "metadata": '"\\\n'}
+    for key, value in notes.items():
+        model.metadata_props.add(key=key, value=value)
+    stored = http.post("/v1/imports", files={"model": model.SerializeToString()}).json()["id"]
+    bundle = http.get(f"/v1/graphs/{stored}/bundle").content
+    assert read_bundle(bundle).metadata == notes
+    parameters = client.get_model_config(stored, headers=TOKEN)["parameters"]
+    assert ast.literal_eval(parameters["metadata"]["string_value"]) == notes
 
 
 @pytest.mark.parametrize("is_binary", [lambda _: True, lambda _: False, lambda x: x > "m"])
