@@ -15,7 +15,7 @@ from webnn_server.app.graph.documents import (
     OperatorDocument,
     read_document,
 )
-from webnn_server.app.graph.inference import NO_BYTE_LIMIT, Inference, size_fault
+from webnn_server.app.graph.inference import NO_BYTE_LIMIT, Inference, decodes_weight, size_fault
 from webnn_server.app.graph.model import Graph, Node, as_list
 from webnn_server.app.graph.overrides import with_overrides_allowed
 from webnn_server.app.graph.readings import Readings
@@ -74,10 +74,16 @@ class GraphBuilder:
         self.bodies = Bodies(self.readings)
         self._inference = Inference()
         self._sound: set[tuple[Descriptor, bool]] = set()  # the arguments that had no fault
+        self._weights: set[str] = set()  # the constants, and the steps that decode them
 
-    def _fault(self, name: str, descriptor: Descriptor, may_be_empty: bool = False) -> str | None:
+    def _fault(
+        self, name: str, descriptor: Descriptor, may_be_empty: bool = False, is_weight: bool = False
+    ) -> str | None:
         if name in self.descriptors:
             return f"{shown(name)} is defined twice"
+        if is_weight:
+            fault = size_fault(descriptor, NO_BYTE_LIMIT)
+            return fault and f"{shown(name)} {fault}"
         if (descriptor, may_be_empty) in self._sound:
             return None
         fault = descriptor_fault(
@@ -102,6 +108,7 @@ class GraphBuilder:
     def add_constant(self, name: str, tensor: Tensor) -> None:
         self.check_new(name, tensor.descriptor)
         self.constants[name], self.descriptors[name] = tensor, tensor.descriptor
+        self._weights.add(name)
 
     def add_operator(self, document: OperatorDocument) -> None:
         call, names = WrittenCall.read(document), tuple(as_list(document.outputs))
@@ -123,10 +130,12 @@ class GraphBuilder:
         may_be_empty = call.kind.is_proposed or any(
             self.descriptors[name].is_always_empty for name in node.operand_names
         )
+        is_weight = self.extensions and decodes_weight(node, self._weights)
         for name, descriptor in zip(names, results, strict=False):
-            if fault := self._fault(name, descriptor, may_be_empty):
+            if fault := self._fault(name, descriptor, may_be_empty, is_weight):
                 raise call.error(f"the output {fault}", None, "outputs")
             self.descriptors[name] = descriptor
+        self._weights.update(names if is_weight else ())
         self.nodes.append(node)
         self.values.add(node)
         self.readings.add(node)
@@ -160,6 +169,10 @@ class GraphBuilder:
             if name in described:
                 raise InvalidError(f"the output {shown(name)} is listed twice", (index,))
             described[name] = self.descriptors[name]
+            if name in self._weights and (
+                fault := size_fault(described[name], self.max_tensor_bytes)
+            ):
+                raise InvalidError(f"the output {shown(name)} {fault}", (index,))
         graph = Graph(
             self.inputs,
             self.constants,

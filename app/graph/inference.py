@@ -1,7 +1,7 @@
 """Infers a graph's shapes, both for all sizes while it is checked and for one call's sizes."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Set
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +16,16 @@ from webnn_server.ops.sizes import MAX_DIMENSION, Sizes, Trace, is_fixed, same
 from webnn_server.ops.tensor import MAX_RANK, Descriptor
 
 NO_BYTE_LIMIT = 8 * MAX_DIMENSION
+_DECODING = ("cast", "dequantizeLinear", "reshape", "slice", "transpose")
+
+
+def decodes_weight(node: Node, weights: Set[str]) -> bool:
+    """Return whether a node is a step in decoding a weight, given the constants and earlier steps.
+
+    The kernel that reads a narrow weight decodes it, so such a result takes no memory. With
+    extensions it is exempt from the limit on a tensor, which a large vocabulary would pass.
+    """
+    return node.operator.name in _DECODING and all(x in weights for x in node.operand_names)
 
 
 def size_fault(descriptor: Descriptor, max_bytes: float) -> str | None:
@@ -153,8 +163,11 @@ def require_results_fit(
 
     The compiler passes the nodes that its patterns leave, so attention's scores are exempt.
     """
-    inference = Inference()
+    inference, weights = Inference(), set(graph.constants)
     for index, node in nodes:
+        if decodes_weight(node, weights):  # its size is fixed, and was checked with the graph
+            weights.update(node.outputs)
+            continue
         for name in node.outputs:
             if fault := inference.size_fault(graph.descriptors[name], max_bytes):
                 operator, reason = graph.nodes[index].operator, f"the output {shown(name)} {fault}"

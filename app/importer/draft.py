@@ -28,9 +28,19 @@ from webnn_server.ops.errors import ArgumentError
 from webnn_server.ops.operator import EXTENSION_TYPES
 from webnn_server.ops.sizes import is_fixed
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
+from webnn_server.shaders.target import Target
 
 # Arithmetic on sizes is followed through results of up to this many elements.
 _MOST_SIZES = 64
+
+
+def _needs_extensions(operand: Descriptor) -> bool:
+    """Return whether an operand is one that WebNN lacks, or may be a large decoded weight.
+
+    Only with extensions may such a weight pass a device's limit on a tensor.
+    """
+    is_large = is_fixed(*operand.shape) and operand.byte_length > Target().max_tensor_bytes
+    return is_large or operand.data_type in EXTENSION_TYPES or operand.is_always_empty
 
 
 class Draft(Emitter):
@@ -278,7 +288,7 @@ class Draft(Emitter):
             extensions=reads_data
             or not outputs.keys().isdisjoint(builder.inputs)
             or any(node.operator.is_extension for node in nodes)
-            or any(d.data_type in EXTENSION_TYPES or d.is_always_empty for d in descriptors)
+            or any(map(_needs_extensions, descriptors))
         )
         final.sizing.has_branches = any(node.operator.name in CONDITIONAL for node in nodes)
         for name, descriptor in builder.inputs.items():

@@ -10,6 +10,7 @@ from webnn_server.ops.ir.views import coordinate, fill, narrow, reshape, stored,
 from webnn_server.ops.ir.windows import pad, pad_to_multiple
 from webnn_server.ops.ir.writing import scatter
 from webnn_server.ops.schedules.reduction import reduce_axes, running_sum
+from webnn_server.ops.sizes import is_below
 from webnn_server.ops.tensor import DataType
 from webnn_server.shaders.counting import ceil_div
 from webnn_server.shaders.target import Target
@@ -18,6 +19,8 @@ DIGIT_BITS = 8
 SORT_CHUNK = 512
 # In a row this short, comparing all pairs is less work than keeping a count for each digit.
 LONGEST_COMPARED = 64
+# So few pairs in all take less than the sort's dispatches, as when a token picks among 256 experts.
+FEW_PAIRS = 1 << 17
 
 
 class Sorted(NamedTuple):
@@ -120,7 +123,7 @@ def order_of(target: Target, rows: Value, *, descending: bool = False, below: in
         keys = choose(test("is_nan", rows), greatest, keys)
     keys = sub(greatest, keys) if descending else keys
     starts = mul(coordinate(rows.shape, 0), rows.shape[1])
-    if rows.shape[1] <= LONGEST_COMPARED:
+    if rows.shape[1] <= LONGEST_COMPARED or is_below(rows.size * rows.shape[1], FEW_PAIRS):
         places = add(_ranks_by_comparing(target, stored(keys)), starts)
         return scatter(
             fill(DataType.UINT32, 0, rows.shape), places, sub(Position(rows.shape), starts)

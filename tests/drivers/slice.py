@@ -84,6 +84,10 @@ def _exact_graphs():
     yield _convolution((1, 5, 4, 30), (5, 1, 2, 13), groups=5)
     yield four_bit_products()
     yield large_product()
+    for tokens in 20, 200:
+        picks = np.arange(tokens, dtype=np.int32).reshape(tokens, 1) % 3
+        grouped = call("groupedMatmul", "y", a="a", b="b", indices="at")
+        yield _on(grouped, a=(tokens, 1, 70), b=(3, 70, 36), at=picks)
     yield _on(call("reduceSum", "y", input="x"), x=(70_001,))
     for name in ("reduceMax", "reduceMean"):
         yield _on(call(name, "y", input="x", options={"axes": [1]}), x=(3, 512))
@@ -96,8 +100,8 @@ def _sorting_graphs():
     yield _on(
         call("scatterReduce", "y", input="x", indices="at", updates="new"),
         x=(3,),
-        at=np.arange(70, dtype=np.int32).reshape(70, 1) % 2,
-        new=(70,),
+        at=np.arange(400, dtype=np.int32).reshape(400, 1) % 2,
+        new=(400,),
     )
 
 

@@ -10,7 +10,6 @@ from tests.importer.contrib.test_quantized import scales
 from tests.importer.models import computed, difference, imported
 from webnn_server.app.compiler.compile import compile_graph
 from webnn_server.app.errors import InvalidError
-from webnn_server.app.importer.converters.contrib import blocks
 
 EXPERTS, HIDDEN, INNER = 5, 64, 96
 SIZES = [{"tokens": count} for count in (1, 4, 30)]
@@ -121,14 +120,6 @@ def test_blocks_of_8_bits_match_their_floats(zeros):
 def test_shares_apart_from_the_scores(normalizes):
     shares = Fed("tokens", EXPERTS, values=range(-1, 4))
     quantized(shares=shares, normalize_routing_weights=normalizes).check(SIZES)
-
-
-def test_a_weight_that_is_too_large_for_one_tensor_is_cut(monkeypatch):
-    monkeypatch.setattr(blocks, "_MOST_DECODED", EXPERTS * 128 * HIDDEN)
-    node = quantized(block=32, zeros=True)
-    names = [each.operator.name for each in imported(node.model).nodes]
-    assert names.count("groupedMatmul") == 3
-    node.check(SIZES)
 
 
 def test_float16_experts_on_the_device(either_engine):

@@ -1,9 +1,14 @@
 """Quantized weights stay narrow in a plan, and the kernels that decode them are right."""
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
 from tests.compiler.test_narrow_weights import each_target
 from tests.importer.contrib.nodes import Fed, Node, drawn
+from tests.importer.contrib.test_experts import quantized
+from tests.importer.contrib.test_families import language_model
 from tests.importer.contrib.test_quantized import (
     indices,
     product_in_blocks,
@@ -12,7 +17,11 @@ from tests.importer.contrib.test_quantized import (
     scales,
 )
 from tests.importer.models import imported
+from tests.weights import Net
 from webnn_server.app.compiler.compile import compile_graph
+from webnn_server.app.errors import InvalidError
+from webnn_server.app.graph.bundle import read_bundle, write_bundle
+from webnn_server.ops.sizes import is_fixed
 
 
 def table(side):
@@ -67,3 +76,31 @@ def test_the_plan_of_an_lstm_holds_little_more_than_its_file(target):
 @pytest.mark.parametrize("name", [name for name in NODES if "float16" not in name])
 def test_weights_that_are_too_large_to_fold(engine, name):
     NODES[name](128).check([{"batch": 1, "tokens": 3}], engine=engine)
+
+
+def within_limit(model, max_bytes):
+    return read_bundle(b"".join(write_bundle(imported(model))), max_bytes)
+
+
+@each_target
+def test_a_decoded_weight_may_pass_the_limit_on_a_tensor(target):
+    """Both models have weights that are larger than this in float32, but not as they are stored."""
+    most, sizes = 32 << 10, {"batch": 1, "new": 1, "tokens": 1, "past": 2, "total": 3, "size": 16}
+    for model in language_model(), quantized(block=32, dtype="f2").model:
+        graph = within_limit(model, most)
+        assert max(x.byte_length for x in graph.descriptors.values() if is_fixed(*x.shape)) > most
+        assert compile_graph(graph, target, sizes, max_tensor_bytes=most).steps
+
+
+def test_a_decoded_weight_that_is_an_output_may_not():
+    net = Net()
+    weight = net.weight("int4", (256, 64), (32, 1), "float32")
+    graph = replace(net.finish(weight), extensions=True)
+    with pytest.raises(InvalidError, match="65536 bytes; maxTensorByteLength is 32768"):
+        read_bundle(b"".join(write_bundle(graph)), 32 << 10)
+
+
+def test_a_model_with_a_large_vocabulary_gets_the_exemption():
+    levels, factors = np.zeros((70_000, 8, 64), np.uint8), np.ones((70_000, 8), np.float32)
+    head = Node("MatMulNBits", Fed(1, 1024), levels, factors, K=1024, N=70_000, block_size=128)
+    assert within_limit(head.model, 64 << 20).extensions

@@ -22,7 +22,6 @@ from webnn_server.ops.tensor import Array, DataType, Shape
 from webnn_server.shaders.counting import ceil_div
 
 _WIDE = DataType.FLOAT32
-_MOST_DECODED = 1 << 28  # elements in one operand, which are a GiB in float32
 # What the 16 codes of bitsandbytes' two types stand for. The top bit of FP4 is its sign.
 _FP4 = np.array([0, 1, 128, 192, 64, 96, 32, 48]) / 192
 _NF4 = [
@@ -155,11 +154,10 @@ def decoded_matrices(
     zero_points: OnnxValue | None,
     bits: int,
     block_size: int,
-) -> list[OnnxValue]:
+) -> OnnxValue:
     """Decode the bytes of [matrix, row, column], whose blocks lie along the rows.
 
-    Without a `block_size`, a row is one block. The result comes in parts along the rows, so that
-    none passes a device's limit on a tensor, which counts it as float32.
+    Without a `block_size`, a row is one block.
     """
     if scales is None:
         raise UnsupportedError(f"it lacks the scales of {name}")
@@ -169,19 +167,13 @@ def decoded_matrices(
     blocks = ceil_div(depth, block_size) if block_size > 0 else math.prod(scales.shape[2:])
     is_whole = depth % blocks == 0 and depth % max(block_size, 1) == 0
     require(is_whole, f"the rows of {name} have {depth} elements, which make no whole blocks")
-    scales, zeros = _scales_per_block(scales, count, rows, blocks, 1), None
+    zeros: Array | int = 1 << bits - 1
     if zero_points:
         shape = (count, rows, blocks) if zero_points.rank == 3 else (count, rows * blocks)
-        zeros = _packed_zero_points(zero_points, bits, *shape).reshape(count, rows, blocks)
-    parts, step = [], max(_MOST_DECODED // (count * depth) // 64, 1) * 64
-    for start in range(0, rows, step):
-        own, size = np.s_[:, start : start + step], min(step, rows - start)
-        levels = _from_bytes(
-            weight.draft, packed[own], bits, (count, size, blocks, depth // blocks)
-        )
-        own_zeros = 1 << bits - 1 if zeros is None else zeros[own]
-        parts.append(_decoded(levels, scales.narrow(1, start, size), own_zeros))
-    return [part.reshape(*part.shape[:2], depth) for part in parts]
+        zeros = _packed_zero_points(zero_points, bits, *shape)
+    levels = _from_bytes(weight.draft, packed, bits, (count, rows, blocks, depth // blocks))
+    decoded = _decoded(levels, _scales_per_block(scales, count, rows, blocks, 1), zeros)
+    return decoded.reshape(count, rows, depth)
 
 
 def _in_blocks(levels: Array, axis: int, block_size: int) -> Array:

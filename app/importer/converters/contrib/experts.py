@@ -9,7 +9,7 @@ from webnn_server.app.importer.converters.activation import gelu
 from webnn_server.app.importer.converters.contrib.blocks import decoded_matrices
 from webnn_server.app.importer.dimensions import require_fixed
 from webnn_server.app.importer.table import Flag, Site, converts, converts_contrib, needs
-from webnn_server.app.importer.values import OnnxValue, concat, emit, require, where
+from webnn_server.app.importer.values import OnnxValue, emit, require, where
 from webnn_server.ops.tensor import DataType
 
 _WIDE = DataType.FLOAT32
@@ -20,21 +20,15 @@ _NOTE = needs("groupedMatmul")
 class _Layer:
     """One linear layer of every expert."""
 
-    weights: Sequence[OnnxValue]  # [expert, output, input], in parts along the outputs
+    weights: OnnxValue  # [expert, output, input]
     bias: OnnxValue | None
-
-    @property
-    def outputs(self) -> int:
-        return sum(part.shape[1] for part in self.weights)
 
     def __call__(self, x: OnnxValue, picks: OnnxValue) -> OnnxValue:
         """Apply the experts in [token, pick] to [token, pick or 1, input], in float32."""
-        matrices = (part.cast(_WIDE).transpose(0, 2, 1) for part in self.weights)
-        y = concat((emit("groupedMatmul", x.cast(_WIDE), b, picks) for b in matrices), 2)
+        y = emit("groupedMatmul", x.cast(_WIDE), self.weights.cast(_WIDE).transpose(0, 2, 1), picks)
         if self.bias is None:
             return y
-        biases = self.bias.reshape(self.weights[0].shape[0], self.outputs)
-        return y + emit("gather", biases, picks).cast(_WIDE)
+        return y + emit("gather", self.bias.reshape(*self.weights.shape[:2]), picks).cast(_WIDE)
 
 
 @dataclass(frozen=True)
@@ -164,7 +158,7 @@ def mixture(
 
     def layer(at: int, weight: OnnxValue, bias: OnnxValue | None) -> _Layer:
         _require_weight(f"fc{at + 1}", weight, shapes[at])
-        return _Layer([weight], bias)
+        return _Layer(weight, bias)
 
     given = enumerate([(fc1, fc1_bias), (fc2, fc2_bias), (fc3, fc3_bias)])
     layers = [layer(at, weight, bias) for at, (weight, bias) in given if weight]
@@ -245,8 +239,8 @@ def quantized_mixture(
         bits = bits or expert_weight_bits
         require(bits in (2, 4, 8), f"{name} has {bits} bits; it must have 2, 4 or 8")
         _require_weight(name, weight, (experts, outputs, depth * bits // 8))
-        parts = decoded_matrices(name, weight, scales[at], zero_points[at], bits, block_size)
-        return _Layer(parts, bias)
+        decoded = decoded_matrices(name, weight, scales[at], zero_points[at], bits, block_size)
+        return _Layer(decoded, bias)
 
     given = enumerate([(fc1, fc1_bias), (fc2, fc2_bias), (fc3, fc3_bias)])
     layers = [layer(at, weight, bias) for at, (weight, bias) in given if weight]
@@ -276,5 +270,5 @@ def grouped_matmul(
     trans_b: int = 0,
 ) -> OnnxValue:
     site.draft.rules.require_rows(group_indices, weights, "a group's index")
-    layer = _Layer([weights if trans_b else weights.transpose(0, 2, 1)], bias)
+    layer = _Layer(weights if trans_b else weights.transpose(0, 2, 1), bias)
     return layer(x.reshape(x.shape[0], 1, x.shape[1]), group_indices).cast(x.data_type)
