@@ -37,7 +37,7 @@ class LinearAttention(Operator, name="linearAttention"):
     The results are those of the tokens, the last state and, with `returnSequence`, every state.
     """
 
-    is_extension = returns_list = True
+    is_extension = returns_list = lowers_to_a_loop = True
     positional = ("query", "key", "value", "state")
     operands = {
         "query": FLOATS.at_rank(4),

@@ -8,10 +8,14 @@ from dataclasses import replace
 
 from webnn_server.ops.decisions import Branch
 from webnn_server.ops.errors import require
+from webnn_server.ops.ir.loops import end_loop, start_loop, variable
+from webnn_server.ops.ir.nodes import Value
+from webnn_server.ops.ir.views import reshape
 from webnn_server.ops.operator import ANY_OR_EXTENDED, SUMMABLE, Operand, Operator
 from webnn_server.ops.parameters import UnsignedList
 from webnn_server.ops.shapes import check_axes
 from webnn_server.ops.tensor import DataType, Descriptor
+from webnn_server.shaders.target import Target
 
 _COUNT = Operand((DataType.INT64,)).at_rank(0)
 _CONDITION = Branch.operands["condition"]
@@ -72,6 +76,50 @@ class LoopEnd(Operator):
     ) -> list[Descriptor]:
         require(bool(state or rows), None, "it needs a state or rows")
         return [*state, *rows]
+
+
+class PlannedStart(Operator):
+    """Replaces a `loopStart` whose iterations all run within one plan."""
+
+    name = "loopStart"
+    operands = {"state": _STATE}
+    is_random = returns_list = True
+    widens = False
+
+    count: int
+
+    def infer(self, state: Sequence[Descriptor]) -> list[Descriptor]:
+        return [Descriptor(DataType.INT64, ()), *state]
+
+    def lower(self, target: Target, state: Sequence[Value]) -> list[Value]:
+        loop = start_loop(self.count)
+        return [loop.iteration, *(variable(loop, initial) for initial in state)]
+
+
+class PlannedEnd(Operator):
+    """Replaces that loop's `loopEnd`. It takes the start's results, and keeps its rules alive."""
+
+    name = "loopEnd"
+    operands = dict.fromkeys(("started", "state", "rows", "rules"), _STATE)
+    returns_list = True
+    widens = False
+
+    count: int
+
+    def infer(self, **given: Sequence[Descriptor]) -> list[Descriptor]:
+        for old, new in zip(given["started"][1:], given["state"], strict=True):
+            require(old.shape == new.shape, "state", f"it gives {new}, where the state was {old}")
+        rows = (x.with_shape((self.count * x.shape[0], *x.shape[1:])) for x in given["rows"])
+        return [*given["started"][1:], *rows]
+
+    def lower(self, target: Target, **given: Sequence[Value]) -> list[Value]:
+        iteration, *state = given["started"]
+        assert iteration.loop
+        results = end_loop(iteration.loop, state, given["state"], given["rows"])
+        joined = (
+            reshape(x, (x.shape[0] * x.shape[1], *x.shape[2:])) for x in results[len(state) :]
+        )
+        return [*results[: len(state)], *joined]
 
 
 LOOP_OPERATORS: dict[str, type[Operator]] = {kind.name: kind for kind in (LoopStart, LoopEnd)}

@@ -14,7 +14,13 @@ from webnn_server.ops.parameters import Boolean, Double
 from webnn_server.ops.schedules.contraction import grouped_matmul, matmul
 from webnn_server.ops.schedules.grouping import group_rows
 from webnn_server.ops.schedules.narrow import unrounded
-from webnn_server.ops.schedules.pieces import Piece, by_pieces, is_too_much, product_floats
+from webnn_server.ops.schedules.pieces import (
+    Piece,
+    by_pieces,
+    in_a_loop,
+    is_too_much,
+    product_floats,
+)
 from webnn_server.ops.shapes import broadcast_shapes, check_broadcasts_to, require_equal
 from webnn_server.ops.sizes import assume_equal, is_multiple, same
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
@@ -59,7 +65,8 @@ class Product(Operator):
         tensors += b.data_bytes or b.buffer_bytes
         # A weight is packed once and whole, so none is cut.
         cuts_weight = a.is_constant or (b.is_constant and not same(matrices, 1))
-        if cuts_weight or same(floats, 0) or not is_too_much(target, floats, tensors) or not a.size:
+        is_whole = cuts_weight or in_a_loop(a, b, *addends) or same(floats, 0)
+        if is_whole or not is_too_much(target, floats, tensors) or not a.size:
             return self.multiply(target, a, b, *addends)
 
         def spaced(own: Shape) -> Shape:

@@ -91,6 +91,7 @@ class Operator(BaseModel):
     returns_list: ClassVar[bool] = False
     is_extension: ClassVar[bool] = False
     is_random: ClassVar[bool] = False  # two equal calls may give different results
+    lowers_to_a_loop: ClassVar[bool] = False  # so it cannot be within another loop of a plan
     is_proposed: ClassVar[bool] = False  # by the dynamic shape proposal
     # Operands whose values decide the result's shape. With them, `twin` stands in for all else.
     size_operands: ClassVar[tuple[str, ...]] = ()

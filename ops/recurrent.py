@@ -256,6 +256,8 @@ class Recurrence(Cell):
     Every operand but the input has a leading axis with one entry for each direction.
     """
 
+    lowers_to_a_loop = True
+
     steps: Dimension  # a name leaves it to the input
     return_sequence: Boolean = False
     direction: Literal["forward", "backward", "both"] = "forward"

@@ -13,7 +13,7 @@ from webnn_server.ops.ir.nodes import Value
 from webnn_server.ops.ir.views import coordinate, fill, take
 from webnn_server.ops.operator import FLOATS, Operator
 from webnn_server.ops.parameters import Float, PositivePair, UnsignedPair
-from webnn_server.ops.schedules.pieces import Piece, by_pieces, is_too_much
+from webnn_server.ops.schedules.pieces import Piece, by_pieces, in_a_loop, is_too_much
 from webnn_server.ops.shapes import along_axis, check_axes, replace_axis
 from webnn_server.ops.sizes import MAX_DIMENSION, apply, assume_equal, is_fixed, larger
 from webnn_server.ops.tensor import Array, DataType, Descriptor, Shape
@@ -127,7 +127,7 @@ class Resample2d(Operator, name="resample2d"):
             return take(input, shape, places)
         halfway, size = math.prod(replace_axis(input.shape, *sizes[0])), math.prod(shape)
         tensors = (input.size + size) * input.data_type.bits // 8
-        if is_too_much(target, 2 * larger(halfway, size), tensors):
+        if not in_a_loop(input) and is_too_much(target, 2 * larger(halfway, size), tensors):
             cut = max(self.axes) + 1
             floats = 4 * math.prod(shape[cut:])
             return by_pieces(target, shape, (1,) * cut, floats, partial(self._blend_piece, input))

@@ -14,7 +14,7 @@ from webnn_server.ops.ir.views import coordinate, fill
 from webnn_server.ops.ir.windows import take_padded, windows
 from webnn_server.ops.operator import Operator
 from webnn_server.ops.parameters import Padding, PositivePair
-from webnn_server.ops.schedules.pieces import Piece, by_pieces, is_too_much
+from webnn_server.ops.schedules.pieces import Piece, by_pieces, in_a_loop, is_too_much
 from webnn_server.ops.schedules.strips import Axis
 from webnn_server.ops.sizes import MAX_DIMENSION, larger
 from webnn_server.ops.tensor import Array, DataType, Shape
@@ -164,7 +164,8 @@ class Sliding(Operator):
         floats = scratch.per_input * read + scratch.per_output * math.prod(shape[:3])
         tensors = (image.size + math.prod(shape)) * image.data_type.bits // 8
         if (
-            not is_too_much(target, floats, tensors)
+            in_a_loop(image)
+            or not is_too_much(target, floats, tensors)
             or self._is_too_wide(target, image, window, scratch)
             or larger(*whole) > MAX_DIMENSION  # a piece's places would wrap
         ):

@@ -11,6 +11,7 @@ from webnn_server.app.graph.model import Graph, message_prefix
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.ops.errors import CapacityError
 from webnn_server.ops.ir.arithmetic import copy
+from webnn_server.ops.ir.loops import end_loop
 from webnn_server.ops.ir.nodes import Literal, Source, Value
 from webnn_server.ops.ir.views import crop, fill, stored, underlying
 from webnn_server.ops.ir.writing import whole_buffer
@@ -126,6 +127,9 @@ def lower(
             reason = f"the graph lowers to more than {max_values} primitives (--max-primitives)"
             raise past_capacity(graph, index, reason)
         if isinstance(rule := node.operator, DataRule) and (checked := results[0]).size:
+            if checked.loop:  # it is checked afterwards, for all iterations together
+                (checked,) = end_loop(checked.loop, [], [], [checked])
+                _mark_origin([checked], index)
             key = checked, rule.min_value, rule.max_value  # equal rules are checked once
             rules.setdefault(key, (PlannedRule(graph.place_of(index), rule), checked))
             last_rule = index

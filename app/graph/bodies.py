@@ -1,12 +1,14 @@
 """Checks the loops of a graph, and makes each body a graph of its own."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from webnn_server.app.errors import shown
 from webnn_server.app.graph.model import Graph, Loop, Node
 from webnn_server.app.graph.readings import Readings
-from webnn_server.ops.errors import require
+from webnn_server.app.graph.shape_values import ShapeValues
+from webnn_server.ops.errors import ArgumentError, require
 from webnn_server.ops.loops import LoopEnd, LoopStart
 from webnn_server.ops.rules import Rule
 from webnn_server.ops.sizes import is_fixed, may_equal
@@ -30,11 +32,11 @@ class Body:
 class Bodies:
     """Follows the nesting of loops while a graph is checked."""
 
-    def __init__(self, readings: Readings) -> None:
+    def __init__(self, readings: Readings, values: ShapeValues) -> None:
         self.open = [Body()]  # the graph's own, and then each loop that has not ended
         self.ended: dict[str, Body] = {}  # by the loop's first result
         self.hidden: set[str] = set()  # the operands of bodies that have ended
-        self._readings = readings
+        self._readings, self._values = readings, values
 
     def add(self, node: Node, results: list[Descriptor]) -> list[Descriptor]:
         """Put a node in the innermost body, and return its results as later nodes see them."""
@@ -89,15 +91,12 @@ class Bodies:
         self.ended[node.outputs[0]] = self.leave()
         return results
 
-    def loops_of(self, graph: Graph, on_host: Container[str]) -> dict[str, Loop]:
-        """Return the outermost loops of a finished graph, each under its first result.
-
-        `on_host` has the operands that the host works out as arithmetic on sizes.
-        """
+    def loops_of(self, graph: Graph) -> dict[str, Loop]:
+        """Return the outermost loops of a finished graph, each under its first result."""
         places = {name: at for at, node in enumerate(graph.nodes) for name in node.outputs}
         loops: dict[str, Loop] = {}
         for key in self.ended:  # inner ones come first
-            loops[key] = self._loop(graph, places, key, loops, on_host)
+            loops[key] = self._loop(graph, places, key, loops)
         return {key: loop for key, loop in loops.items() if key in self.open[0].names}
 
     def _loop(
@@ -106,7 +105,6 @@ class Bodies:
         places: dict[str, int],
         key: str,
         inner: dict[str, Loop],
-        on_host: Container[str],
     ) -> Loop:
         """Cut a loop's body out of the graph.
 
@@ -122,14 +120,15 @@ class Bodies:
             if (name := pending.pop()) in seen:
                 continue
             seen.add(name)
-            is_data = self._readings.is_from_data(name) and name not in on_host
-            if name not in body.names and (is_data or name in graph.readings):
+            is_data = self._readings.is_from_data(name) and name not in self._values.evaluated
+            is_outer = places.get(name, -1) < places[body.start.outputs[0]]
+            if is_outer and (is_data or name in graph.readings):
                 captured.append(name)
             elif name in places and places[name] not in kept:
                 kept.add(places[name])
                 node = graph.nodes[places[name]]
                 loop = inner.get(node.outputs[0])
-                pending += loop.operands if loop else node.operand_names
+                pending += [*node.operand_names, *(loop.body.rules if loop else ())]
         nodes = tuple(graph.nodes[at] for at in sorted(kept))
         made = {name for node in nodes for name in node.outputs}
 
@@ -149,5 +148,21 @@ class Bodies:
             places=tuple(sorted(kept)),
             loops={name: x for name, x in inner.items() if name in made},
         )
-        sizes = body.size_names, body.count_name
-        return Loop(body.start, end, places[key], tuple(captured), own, *sizes)
+        sizes, is_regular = (body.size_names, body.count_name), self._is_regular(body, end, own)
+        return Loop(body.start, end, places[key], tuple(captured), own, *sizes, is_regular)
+
+    def _is_regular(self, body: Body, end: Node, own: Graph) -> bool:
+        """Tell whether one plan can hold a loop. If so, a call reads its count beforehand."""
+        start = body.start
+        assert start and isinstance(start.operator, LoopStart)
+        varies = end.listed("condition") or any(start.operator.open_axes) or own.counts
+        operators = (node.operator for node in own.nodes)
+        # A plan's loops do not nest, and its kernels draw their random numbers once for a call.
+        has_no_place = any(x.is_random or x.lowers_to_a_loop for x in operators)
+        if varies or has_no_place or not body.names.isdisjoint(own.readings):
+            return False
+        with suppress(ArgumentError):
+            for name in (*start.listed("count"), *start.listed("condition")):
+                self._values.of(name, "count")
+            return True
+        return False

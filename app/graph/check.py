@@ -71,7 +71,7 @@ class GraphBuilder:
         self.readings = Readings(self.sizing, self.descriptors)
         read = self.readings.read if self.extensions else None
         self.values = ShapeValues(self.descriptors, self.constants, read)
-        self.bodies = Bodies(self.readings)
+        self.bodies = Bodies(self.readings, self.values)
         self._inference = Inference()
         self._sound: set[tuple[Descriptor, bool]] = set()  # the arguments that had no fault
         self._weights: set[str] = set()  # the constants, and the steps that decode them
@@ -180,12 +180,12 @@ class GraphBuilder:
             described,
             self.descriptors,
             self.extensions,
-            self.values.constants_read,
-            self.readings.elements,
-            self.readings.counts,
+            readings=self.readings.elements,
+            counts=self.readings.counts,
             rules=self.rule_outputs,
         )
-        return replace(graph, loops=self.bodies.loops_of(graph, self.values.evaluated))
+        loops = self.bodies.loops_of(graph)  # which may evaluate more constants
+        return replace(graph, loops=loops, shape_constants=self.values.constants_read)
 
 
 def _named(builder: GraphBuilder, document: InputDescriptorDocument) -> Descriptor:

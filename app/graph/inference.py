@@ -126,9 +126,8 @@ def _infer_all(
             raise InvalidError(message, ("inputs", name))
     descriptors, inference = {**graph.descriptors, **inputs}, Inference()
 
-    def infer(index: int, values: ShapeValues) -> Node:
+    def infer(index: int, given: Node, values: ShapeValues) -> Node:
         check_wanted()
-        given = graph.nodes[index]
         try:
             node, results = inference.of_node(given, descriptors, values)
             for name, result in zip(node.outputs, results, strict=False):
@@ -144,14 +143,14 @@ def _infer_all(
         return node
 
     if graph.has_decisions:
-        part = Cutter(graph, descriptors, sizes, look_up, infer).next_part()
+        part = Cutter(graph, descriptors, sizes, look_up, infer, trace is not None).next_part()
         if trace is not None:  # a plan is spared the inputs that it does not use
             return part
         return replace(
             part, inputs={**inputs, **part.inputs}, descriptors={**inputs, **part.descriptors}
         )
     values = ShapeValues(descriptors, graph.constants)
-    nodes = tuple(infer(index, values) for index in range(len(graph.nodes)))
+    nodes = tuple(infer(index, node, values) for index, node in enumerate(graph.nodes))
     outputs = {name: descriptors[name] for name in graph.outputs}
     return replace(graph, inputs=inputs, nodes=nodes, outputs=outputs, descriptors=descriptors)
 

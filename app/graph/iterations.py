@@ -29,9 +29,8 @@ def _state_on_host(loop: Loop, node: Node) -> set[str]:
 
 def operands_on_host(loop: Loop) -> set[str]:
     """Return the operands of a loop that decide whether it runs, or a size in its body."""
-    controls = *loop.start.listed("count"), *loop.start.listed("condition")
     read = loop.body.readings.keys() & loop.captured
-    return {*controls, *read, *_state_on_host(loop, loop.start)}
+    return {*loop.controls, *read, *_state_on_host(loop, loop.start)}
 
 
 def results_on_host(loop: Loop) -> set[str]:
@@ -55,8 +54,8 @@ class Iterations(Generic[T]):
     ) -> None:
         self._loop, self._max_tensor_bytes = loop, max_tensor_bytes
         self._captured = {name: given[name] for name in loop.captured}
-        self.done, self.count = 0, _number(given[loop.start.listed("count")[0]])
-        self._holds = all(_number(given[name]) for name in loop.start.listed("condition"))
+        self.count, *condition = (_number(given[name]) for name in loop.controls)
+        self.done, self._holds = 0, all(condition)
         self.state = [given[name] for name in loop.start.listed("state")]
         # What all iterations have given so far. Before the first, an unknown size counts as 0.
         self.rows = [

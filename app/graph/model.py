@@ -85,7 +85,7 @@ class Node:
 
 @dataclass(frozen=True, eq=False)
 class Loop:
-    """A loop of a graph. Each iteration is a call of its body."""
+    """A loop of a graph. Unless a plan holds it, each iteration is a call of its body."""
 
     start: Node
     end: Node
@@ -94,6 +94,13 @@ class Loop:
     body: "Graph"  # without constants: see `Graph.body_of`
     size_names: Mapping[str, Mapping[int, str]]  # for each result, by axis
     count_name: str  # of the size that says how many iterations ran
+    # Its count is known at its start, and its iterations are alike. So one plan can hold it.
+    is_regular: bool
+
+    @property
+    def controls(self) -> list[str]:
+        """Its count and, if it has one, the condition of its first iteration."""
+        return [*self.start.listed("count"), *self.start.listed("condition")]
 
     @property
     def operands(self) -> list[str]:

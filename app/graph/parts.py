@@ -2,8 +2,8 @@
 
 Shapes are inferred from the outputs backwards, so the side of a branch that a call does not take is
 never visited. Where a shape waits for a value, a part computes just what that value needs. The last
-part computes all the rest. A loop is awaited as a value is: a part computes its operands, and it
-runs before the next part.
+part computes all the rest. A regular loop stays within a part. Any other is awaited as a value is:
+a part computes its operands, and it runs before the next part.
 """
 
 from collections.abc import Callable, Iterable
@@ -15,9 +15,10 @@ from webnn_server.app.errors import TooLargeError
 from webnn_server.app.graph.model import Cut, Graph, Loop, Node
 from webnn_server.app.graph.shape_values import AwaitedError, ShapeValues
 from webnn_server.ops.decisions import Branch
+from webnn_server.ops.loops import LoopEnd, PlannedEnd, PlannedStart
 from webnn_server.ops.proposed import KnownShape, ShapeOf
 from webnn_server.ops.shapes import replace_axis
-from webnn_server.ops.sizes import Sizes
+from webnn_server.ops.sizes import MAX_DIMENSION, Sizes
 from webnn_server.ops.tensor import Array, Descriptor
 
 MAX_PARTS = 64
@@ -27,7 +28,8 @@ class Cutter:
     """Finds the part of a graph that a call can compute next, given the values read so far.
 
     It replays the earlier parts, so the same sizes always give the same cut. `size_of` looks up a
-    named size. `infer` gives a node its twin, and adds its outputs to `descriptors`.
+    named size. `infer` gives a node its twin, and adds its outputs to `descriptors`. Without
+    `plans_loops` every loop is awaited, as the NumPy reference needs.
     """
 
     def __init__(
@@ -36,7 +38,8 @@ class Cutter:
         descriptors: dict[str, Descriptor],
         sizes: Sizes,
         size_of: Callable[[str], int],
-        infer: Callable[[int, ShapeValues], Node],
+        infer: Callable[[int, Node, ShapeValues], Node],
+        plans_loops: bool,
     ) -> None:
         self._graph, self._descriptors = graph, descriptors
         self._sizes, self._size_of, self._infer = sizes, size_of, infer
@@ -48,6 +51,8 @@ class Cutter:
         self._computed: set[str] = set()  # by the parts so far, from the data
         self._padded: dict[str, Descriptor] = {}  # counted operands, as their buffers hold them
         self._awaited: set[str] = set()
+        self._plans_loops = plans_loops
+        self._planned: dict[str, Node] = {}  # what replaces a planned loop's ends, by first output
         self._loops: list[Loop] = []  # those that are awaited
         self._rules = list(graph.rules)  # those that no earlier part has checked
         self._was_read = {
@@ -66,11 +71,37 @@ class Cutter:
         return np.array(sizes, object).reshape(self._descriptors[name].shape)
 
     def _operands_of(self, node: Node) -> list[str]:
-        loop = self._graph.loops.get(node.outputs[0])
-        return loop.operands if loop else node.operand_names
+        is_awaited = isinstance(node.operator, LoopEnd) and node.outputs[0] in self._graph.loops
+        return self._graph.loops[node.outputs[0]].operands if is_awaited else node.operand_names
+
+    def _controls(self, loop: Loop) -> list[int] | None:
+        """Return the count and the condition of a loop that a plan may hold, if known."""
+        if not (self._plans_loops and loop.is_regular):
+            return [0]
+        if not self._described.issuperset(loop.controls):
+            return None
+        if False in [self._values.is_known(name, "count") for name in loop.controls]:
+            return None
+        return [self._values.of(name, "count").item() for name in loop.controls]
+
+    def _plan(self, loop: Loop, count: int) -> None:
+        start, end = loop.start, loop.end
+        taken = {key: end.listed(key) for key in ("state", "rows")}
+        for node, kind, operands in (
+            (start, PlannedStart, {"state": start.listed("state")}),
+            (end, PlannedEnd, {"started": start.outputs, **taken, "rules": loop.body.rules}),
+        ):
+            operator = kind.model_construct(label=node.operator.label, count=count)
+            self._planned[node.outputs[0]] = Node(operator, operands, node.outputs)
 
     def _needs(self, node: Node) -> list[str]:
         """Return the operands whose shapes must be inferred before this node's."""
+        if (loop := self._graph.loops.get(key := node.outputs[0])) and key not in self._planned:
+            if (controls := self._controls(loop)) is None:
+                return loop.controls
+            if all(controls[1:]) and 0 < controls[0] <= MAX_DIMENSION:
+                self._plan(loop, controls[0])
+        node = self._planned.get(key, node)
         if not isinstance(node.operator, Branch):
             return self._operands_of(node)
         condition = str(node.operands["condition"])
@@ -82,7 +113,10 @@ class Cutter:
     def _add(self, index: int) -> bool:
         """Infer one node's shapes. Return False if they wait for a value that is not yet read."""
         node = self._graph.nodes[index]
-        if loop := self._graph.loops.get(node.outputs[0]):
+        node = self._planned.get(node.outputs[0], node)
+        if isinstance(node.operator, LoopEnd):
+            if self._controls(loop := self._graph.loops[node.outputs[0]]) is None:
+                return False
             self._inferred[index] = node
             self._loops.append(loop)
             self._values.add(node)
@@ -91,7 +125,7 @@ class Cutter:
         # Each is asked, so that one cut reads them all.
         if False in [self._values.is_known(str(name), key) for name, key in deciding if name]:
             return False
-        node = self._infer(index, self._values)
+        node = self._infer(index, node, self._values)
         if isinstance(node.operator, ShapeOf):  # which needs no operand computed, nor held
             shape = self._descriptors[node.operand_names[0]].shape
             twin = KnownShape.model_construct(label=node.operator.label, shape=shape)

@@ -17,7 +17,7 @@ from webnn_server.app.runtime.device import Device
 from webnn_server.app.runtime.executable import Executable
 from webnn_server.app.runtime.native import Command, Copy, Dispatch
 from webnn_server.app.runtime.scratch import Scratch, Slot
-from webnn_server.app.runtime.slices import COPY_TASK, Slices, SubmitSlicer, Task
+from webnn_server.app.runtime.slices import COPY_TASK, MOST_DISPATCHES, Slices, SubmitSlicer, Task
 
 Data = Mapping[int, NDArray[np.uint8]]  # the bytes of some buffers, by number
 
@@ -109,7 +109,8 @@ def execute(
     With `times`, each step's milliseconds are added to it.
     """
     work = sum(run.plan.work for run in runs)
-    is_long = times is not None or work > slicer.most_in_one_submit
+    has_many = any(run.plan.dispatches > MOST_DISPATCHES for run in runs)
+    is_long = times is not None or has_many or work > slicer.most_in_one_submit
     needs = {slot: size for run in runs for slot, size in run.needs.items()}
     workspace = yield from scratch.borrow(user, needs, is_long=is_long)
     try:

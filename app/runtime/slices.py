@@ -20,6 +20,7 @@ from webnn_server.shaders.kernel import MAX_GROUPS_PER_DIMENSION
 
 ONE_SUBMIT_SECONDS = 0.25
 SLICE_SECONDS = 0.1
+MOST_DISPATCHES = 4096  # of one submit, since each takes time however little its work
 # Work a second, until more has been measured. A software driver on one core does as much.
 FIRST_RATE = 2e9
 # How far one measurement is trusted: a grid's first workgroups may be its quickest.
@@ -127,7 +128,7 @@ class SubmitSlicer:
         while at < len(tasks):
             end, seconds = at, 0.0
             while (
-                end < len(tasks)
+                end < min(len(tasks), at + MOST_DISPATCHES)
                 and (seconds := seconds + self._seconds(tasks[end])) <= SLICE_SECONDS
             ):
                 end += 1

@@ -28,6 +28,7 @@ class Loop:
     """A group of values whose kernels run `count` times."""
 
     count: int
+    iteration: "Value" = field(init=False, repr=False)  # a uint32 scalar, from 0
 
 
 class Value:
@@ -53,6 +54,8 @@ class Value:
         self.must_store = False
         self.must_fuse: bool = any(value.must_fuse for value in inputs)
         self.loop: Loop | None = next((value.loop for value in inputs if value.loop), None)
+        if self.loop and any(value.loop not in (None, self.loop) for value in inputs):
+            raise CapacityError("it is too large to run within a loop")  # loops do not nest
         self.origin: int | None = None  # the graph operator that made it
         self.packings: dict[object, Any] = {}  # for products that read this value the same way
         # Of a constant: how many bytes of the graph's own constants it stands for.

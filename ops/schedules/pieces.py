@@ -35,6 +35,11 @@ def is_too_much(target: Target, scratch_floats: int, tensor_bytes: int) -> bool:
     return 4 * scratch_floats > smaller(allowed, min(MOST_BYTES, target.max_tensor_bytes))
 
 
+def in_a_loop(*operands: Value) -> bool:
+    """Return whether a layer is within a graph's loop. Loops do not nest, so it stays whole."""
+    return any(x.loop for x in operands)
+
+
 def product_floats(depth: int, columns: int) -> int:
     """Return the floats in one row of a product: the result and, if the depth is split, its partial
     sums.

@@ -20,8 +20,13 @@ def end(outputs, **options):
     return call("loopEnd", outputs, iteration="i", options=options)
 
 
-def doubling():
-    return extended(INPUTS, START, DOUBLE, end(["y", "all"], state=["twice"], rows=["v"]))
+def doubling(**options):
+    """With a condition it is called for each iteration, and without one it is a single plan."""
+    last = end(["y", "all"], state=["twice"], rows=["v"], **options)
+    return extended(INPUTS | {"yes": constant(1, "uint8")}, START, DOUBLE, last)
+
+
+either_way = pytest.mark.parametrize("options", [{}, {"condition": "yes"}])
 
 
 def endless():
@@ -37,22 +42,25 @@ def computed(engine, graph, **values):
     return {name: x.array.tolist() for name, x in results.items()}
 
 
-def test_a_loop_from_a_bundle_gives_its_last_state_and_its_rows(engine):
-    graph = read_bundle(b"".join(write_bundle(doubling())))
+@either_way
+def test_a_loop_from_a_bundle_gives_its_last_state_and_its_rows(engine, options):
+    graph = read_bundle(b"".join(write_bundle(doubling(**options))))
+    assert bool(engine.plan(graph, {"m": 2, "n": 3}).cut) == bool(options)
     assert [x.to_json()["shape"] for x in graph.outputs.values()] == [["m"], [None]]
     assert computed(engine, graph, n=3, x=[1, 5]) == {"y": [8, 40], "all": [1, 5, 2, 10, 4, 20]}
     assert computed(engine, graph, n=0, x=[1, 5]) == {"y": [1, 5], "all": []}
 
 
-def test_more_iterations_need_no_more_plans_or_shaders_and_leave_no_memory_behind(engine):
-    graph = doubling()
+@either_way
+def test_more_iterations_need_no_more_plans_or_shaders_and_leave_no_memory(engine, options):
+    graph = doubling(**options)
     with engine.holding(graph) as model:
 
         def after(count):
             steps = engine.profile(model, feeds_for(graph, {"n": count, "x": [0, 0, 0, 0]}))
             plans = [len(each.plans) for each in (model, *model.helpers)]
             loose = engine.device.live_bytes - engine.residency.scratch.total_bytes
-            return plans[1:], len(steps), len(engine.device.pipelines), loose - own_bytes(model)
+            return plans, len(steps), len(engine.device.pipelines), loose - own_bytes(model)
 
         assert after(3) == after(60)
 
@@ -98,7 +106,7 @@ def test_others_get_their_turns_beside_an_endless_loop_which_ends_with_its_calle
 
 def test_a_state_may_change_its_size_only_on_an_open_axis(engine):
     joined, last = call("concat", "w", inputs=["v", "x"], axis=0), end(["y"], state=["w"])
-    with pytest.raises(InvalidError, match=r"gives int32 \[2\], whose axis 0 was 1 before"):
+    with pytest.raises(InvalidError, match=r"loopEnd: it gives int32 \[2\], wh"):
         computed(engine, extended(INPUTS, START, joined, last), n=2, x=[7])
     start = call("loopStart", ["i", "v"], count="n", options={"state": ["x"], "openAxes": [[0]]})
     assert computed(engine, extended(INPUTS, start, joined, last), n=2, x=[7]) == {"y": [7] * 3}

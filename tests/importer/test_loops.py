@@ -44,6 +44,19 @@ LOOPS = {
             out = Neg(h2)  c2 = Identity(c) }}> }}""",
         rows(5, 0, 1, 40),
     ),
+    "layers that the compiler fuses, and narrow states": (
+        f"""g (float[n,4] x, bool flag) => (float[n,4] y, uint8[n,4] k, bool[n,n,4] all) {{ {ROWS}
+          k0 = Cast<to=2>(yes)  ks = Expand(k0, s)  gain = ReduceMax<keepdims=0>(w, first)
+          y, k, all = Loop(n, yes, x, ks) <body = b (int64 i, bool c, float[n,4] v, uint8[n,4] u)
+              => (bool c2, float[n,4] v2, uint8[n,4] u2, bool[n,4] sign) {{
+            z = LayerNormalization(v, gain)  wt = Transpose(w)  q = MatMul(z, w)  p = MatMul(z, wt)
+            pt = Transpose(p)  e = MatMul(q, pt)  soft = Softmax(e)  a = MatMul(soft, z)
+            v2 = If(flag) <then_branch = t () => (float[n,4] r) {{ r = Add(a, v) }},
+                           else_branch = f () => (float[n,4] o) {{ o = CumSum(a, zero) }}>
+            sign = Greater(v, half)  bit = Cast<to=2>(sign)  u2 = Add(u, bit)
+            c2 = Identity(c) }}> }}""",
+        [{"x": noise(count, 4), "flag": flag} for count, flag in [(3, True), (2, False)]],
+    ),
     "a condition from the body, and an If within": (
         """g (float[n,4] x) => (float[n,4] y, int64 steps, bool[?] signs) {
           a0 = ReduceL1<keepdims=0>(x)  c0 = Greater(a0, unit)
@@ -156,7 +169,7 @@ def test_only_a_short_loop_is_written_out(count, is_written_out):
 
 def test_a_rule_within_a_body_holds_only_for_the_iterations_that_run(engine):
     graph = imported(counted(20, "v2 = Gather(w, i)"))
-    with pytest.raises(InvalidError, match="an index on axis 0 is 4; allowed: -4 to 3"):
+    with pytest.raises(InvalidError, match="an index on axis 0 is 19; allowed: -4 to 3"):
         computed(engine, graph, {"x": noise(4)})
     assert_agrees(engine, counted(0, "v2 = Gather(w, i)"), [{"x": noise(4)}])
 
