@@ -10,6 +10,7 @@ from webnn_server.app.api.bodies import json_response
 from webnn_server.app.api.graphs import Dimensions, WithPlans, read_graph
 from webnn_server.app.api.openapi import EXAMPLE_GRAPH, takes
 from webnn_server.app.api.services import Provided
+from webnn_server.app.compiler.plan import Plan
 from webnn_server.app.engine.call import Call
 from webnn_server.app.engine.engine import Engine
 from webnn_server.app.errors import InvalidError
@@ -34,6 +35,7 @@ def _structure(graph: Graph) -> dict[str, Any]:
     return {
         "inputs": {name: descriptor.to_json() for name, descriptor in graph.inputs.items()},
         "outputs": {name: descriptor.to_json() for name, descriptor in graph.outputs.items()},
+        "operands": {name: descriptor.to_json() for name, descriptor in graph.descriptors.items()},
         "operators": [
             {
                 "name": node.operator.name,
@@ -45,6 +47,14 @@ def _structure(graph: Graph) -> dict[str, Any]:
         ],
         "parameters": [_parameters(node) for node in graph.nodes],
     }
+
+
+def _without_kernel(graph: Graph, plans: Sequence[Plan]) -> list[int] | None:
+    """List the operators that need no kernel in a call, or return None if more parts may follow."""
+    if plans[-1].cut:
+        return None
+    named = {each.index for plan in plans for step in plan.steps for each in step.operators}
+    return [index for index in range(len(graph.nodes)) if index not in named]
 
 
 def _planned(
@@ -64,14 +74,16 @@ def _planned(
             raise InvalidError(f"dim disagrees with the inputs' data{spell_sizes(sizes)}")
     elif graph.dimensions and not settings:
         engine.planner.check_length(graph)
-        return {"plan": None}
+        return {"plan": None, "withoutKernel": None}
     else:
         sizes = sizes_from_settings(settings, graph)
     if not is_profiled:
-        return {"plan": engine.plan(graph, sizes).to_json()}
+        plan = engine.plan(graph, sizes)
+        return {"plan": plan.to_json(), "withoutKernel": _without_kernel(graph, [plan])}
     call = engine.start(Call(engine.new_model(graph), sizes, feeds, is_profiled=True)).result()
     return {
         "plan": call.parts[0][0].to_json(),
+        "withoutKernel": _without_kernel(graph, [plan for plan, _ in call.parts]),
         "profile": call.profile_to_json(with_plans=with_plans),
     }
 

@@ -50,6 +50,7 @@ MAX_ALIGNED_SIZES = 2
 LEAST_ALIGNED_PART = 1 / 32  # of the elements in operands that vary
 _STEP_BYTES = 12 << 10
 _OPERAND_BYTES = 512
+Covered = Mapping[int, set[int]]
 
 
 def _stages(value: Value) -> tuple[Stage, ...]:
@@ -70,12 +71,20 @@ def _workgroup_size(stage: Stage, target: Target) -> int:
     return stage.workgroup_size or (tuning.loop_workgroup if loops else tuning.map_workgroup)
 
 
+def _covered(recognised: Recognised, lowered: Lowered, stored: list[Value]) -> Covered:
+    """Map each lowered node to the graph's operators that its kernels compute."""
+    with_own_kernel = {value.origin for value in stored if not value.is_constant}
+    return {
+        index: (absorbed - with_own_kernel) | recognised.covered.get(index, {index})
+        for index, absorbed in lowered.absorbed.items()
+    }
+
+
 class _StepWriter:
     def __init__(
-        self, graph: Graph, target: Target, numbers: Mapping[Value, int], recognised: Recognised
+        self, graph: Graph, target: Target, numbers: Mapping[Value, int], covered: Covered
     ) -> None:
-        self._graph, self._target, self._numbers = graph, target, numbers
-        self._covered = recognised.covered
+        self._graph, self._target, self._numbers, self._covered = graph, target, numbers, covered
         self._shaders: dict[object, str] = {}
 
     def write(self, value: Value, stage: Stage, epilogue: Epilogue | None = None) -> Step:
@@ -110,7 +119,7 @@ class _StepWriter:
             )
             raise past_capacity(self._graph, value.origin, reason)
         origins = (index for index in expressions.origins if index is not None)
-        indices = sorted(index for last in origins for index in self._covered.get(last, [last]))
+        indices = sorted({index for last in origins for index in self._covered.get(last, [last])})
         operators = ((index, self._graph.nodes[index].operator) for index in indices)
         references = tuple(
             OperatorRef(self._graph.place_of(i), op.name, op.label) for i, op in operators
@@ -290,7 +299,7 @@ def _compile(
     ports = [*lowered.inputs.values(), *lowered.results]
     stored, epilogues = choose_stored(ports, target, check_wanted, fuse=fuse)
     numbers = _numbered(stored)
-    writer = _StepWriter(graph, target, numbers, recognised)
+    writer = _StepWriter(graph, target, numbers, _covered(recognised, lowered, stored))
     setup: list[Step] = []
     steps: list[Step] = []
     for value in numbers:

@@ -34,6 +34,9 @@ class Lowered:
     counts: dict[str, Value]
     rules: tuple[PlannedRule, ...]
     verdict: Value | None  # on the rules, if there are any
+    # For an operator, those whose work its kernels may do without their primitives: the decoding of
+    # its narrow weights or, for the last rule, the checks of the others.
+    absorbed: dict[int, set[int]]
 
     @property
     def results(self) -> list[Value]:
@@ -103,8 +106,11 @@ def lower(
     outputs: dict[str, Value] = {}
     counts: dict[str, Value] = {}
     rules: dict[Hashable, tuple[PlannedRule, Value]] = {}
+    rule_places: set[int] = set()
     taken: set[Value] = set()
     made = last_rule = 0
+    absorbed: dict[int, set[int]] = {}
+    decodings: dict[str, set[int]] = {}  # the operators behind each constant that is not folded
 
     def own_buffer(value: Value, index: int | None) -> Value:
         holder = underlying(value)
@@ -126,15 +132,18 @@ def lower(
         if made > max_values:
             reason = f"the graph lowers to more than {max_values} primitives (--max-primitives)"
             raise past_capacity(graph, index, reason)
+        absorbed[index] = {at for name in node.operand_names for at in decodings.get(name, ())}
         if isinstance(rule := node.operator, DataRule) and (checked := results[0]).size:
             if checked.loop:  # it is checked afterwards, for all iterations together
                 (checked,) = end_loop(checked.loop, [], [], [checked])
                 _mark_origin([checked], index)
             key = checked, rule.min_value, rule.max_value  # equal rules are checked once
             rules.setdefault(key, (PlannedRule(graph.place_of(index), rule), checked))
-            last_rule = index
+            rule_places.add(last_rule := index)
         for name, value in zip(node.outputs, results, strict=False):
             values[name] = value if fuse else stored(value)
+            if value.grows and not isinstance(value, Literal):
+                decodings[name] = {index, *absorbed[index]}
             if name in appended:
                 outputs[name] = whole_buffer(values[appended[name]])
             elif name in graph.outputs:
@@ -145,4 +154,6 @@ def lower(
     if planned:
         verdict = own_buffer(lower_verdict(target, list(rules.values())), last_rule)
         _mark_origin([verdict, *verdict.inputs], last_rule)
-    return Lowered(inputs, {x: outputs[x] for x in graph.outputs}, counts, planned, verdict)
+        absorbed[last_rule] = rule_places
+    ordered = {name: outputs[name] for name in graph.outputs}
+    return Lowered(inputs, ordered, counts, planned, verdict, absorbed)

@@ -47,7 +47,7 @@ def inline(whole: Value, enters: Callable[[FunctionCall, Value], bool]) -> Inlin
             copied = FunctionCall(
                 value.data_type, function, [visit(x, views) for x in value.inputs]
             )
-            copied.must_fuse = True
+            copied.must_fuse, copied.origin = True, value.origin
             return copied
         if not isinstance(placed, Literal):
             leaves.append(placed)
