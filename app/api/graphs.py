@@ -54,6 +54,7 @@ from webnn_server.app.graph.feeds import (
     sizes_from_settings,
 )
 from webnn_server.app.graph.model import Graph
+from webnn_server.app.graph.size_search import accepted_sizes
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.store.base import StillNamedError
 from webnn_server.ops.tensor import Descriptor
@@ -291,6 +292,24 @@ async def compute_shapes(graph_id: GraphId, request: Request, services: Provided
         return json_response({"outputs": shapes})
 
     return await asyncio.to_thread(infer)
+
+
+@router.get("/graphs/{id}/sizes")
+async def suggest_sizes(
+    graph_id: GraphId,
+    services: Provided,
+    dim: Annotated[tuple[str, ...], Query(description="NAME=SIZE: a size to start from.")] = (),
+    keep: Annotated[tuple[str, ...], Query(description="A dimension to change last.")] = (),
+) -> Response:
+    """Sizes for the named dimensions that the graph accepts, or null if the search finds none."""
+    graph, planner = (await services.open(graph_id)).graph, services.engine.planner
+    wanted = sizes_from_settings(dim, graph, needs_all=False)
+
+    def search() -> Response:
+        with planner.slot():
+            return json_response({"sizes": accepted_sizes(graph, wanted, keep, planner.checkpoint)})
+
+    return await asyncio.to_thread(search)
 
 
 @router.get("/graphs/{id}/plan")

@@ -63,6 +63,12 @@ async def set_name(name: Name, request: Request, services: Provided) -> Response
 
 
 @router.delete("/names/{name:path}", status_code=204)
-async def remove_name(name: Name, services: Provided) -> None:
+async def remove_name(
+    name: Name,
+    services: Provided,
+    graph_id: Annotated[
+        str | None, Query(alias="id", description="Give 409 unless the name points at this id.")
+    ] = None,
+) -> None:
     """Remove a name. Its graph stays in the store."""
-    await asyncio.to_thread(services.catalog.remove_name, name)
+    await asyncio.to_thread(services.catalog.remove_name, name, graph_id)

@@ -17,6 +17,8 @@ from webnn_server.app.errors import GoneError
 logger = logging.getLogger("webnn.requests")
 _REQUEST_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS"}
+# By monitors and by an open console. A POST to one of them that succeeds gives 201.
+_POLLED = {*PROBES, "/metrics", "/v1/usage", "/v1/graphs"}
 _REPLY_STARTS = {"http.response.start", "websocket.http.response.start", "websocket.accept"}
 
 
@@ -67,7 +69,7 @@ class Observation:
         self._metrics.requests.labels(label, route, status).inc()
         if scope["type"] == "http":
             self._metrics.request_seconds.labels(route).observe(seconds)
-        is_routine = route_path(scope) in (*PROBES, "/metrics") and status == 200
+        is_routine = route_path(scope) in _POLLED and status == 200
         # The query and the headers that can carry a token are left out.
         fields = {
             "method": method,

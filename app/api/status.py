@@ -23,12 +23,14 @@ async def limits(services: Provided) -> Response:
 
 @router.get("/v1/usage")
 async def usage(request: Request, services: Provided) -> Response:
-    """What each stored graph takes in the store and on the device, and what each context holds."""
+    """What each stored graph and each context holds, and each graph's recent calls."""
     refuse_guest(request.scope, "list graphs, only use their ids")
     graphs = await asyncio.to_thread(services.catalog.usage)
-    reports = list(services.contexts.usage_reports)
-    described = services.engine.submit(lambda: [report() for report in reports])
-    return json_response({"graphs": graphs, "contexts": await asyncio.wrap_future(described)})
+    engine, reports = services.engine, list(services.contexts.usage_reports)
+    described = engine.submit(
+        lambda: {"contexts": [report() for report in reports], "load": engine.metrics.load.report()}
+    )
+    return json_response({"graphs": graphs} | await asyncio.wrap_future(described))
 
 
 @router.head("/healthz", include_in_schema=False)

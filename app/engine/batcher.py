@@ -234,6 +234,7 @@ class Batcher:
             )
         self._metrics.batch_size.observe(len(members))
         for member, data in zip(members, results, strict=True):
+            member.call.batch_size = len(members)
             member.job.is_urgent = True  # it has only its reply left to make
             member.done.set_result(data)
 

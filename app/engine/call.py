@@ -68,6 +68,7 @@ class Call:
     results: dict[str, Tensor] = field(default_factory=dict, init=False)
     # The plan of each part that ran, with its steps' milliseconds if the call is profiled.
     parts: list[tuple[Plan, list[float]]] = field(default_factory=list, init=False)
+    batch_size: int = field(default=1, init=False)  # the calls that ran together, with this one
     created_at: float = field(default_factory=monotonic, init=False)
 
     @classmethod

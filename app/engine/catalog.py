@@ -115,8 +115,8 @@ class Catalog:
         self._ids[name] = graph_id
         return description | {"names": sorted({name, *description["names"]})}
 
-    def remove_name(self, name: str) -> None:
-        self.store.names.remove(name)
+    def remove_name(self, name: str, graph_id: str | None = None) -> None:
+        self.store.names.remove(name, graph_id)
         self._ids.pop(name, None)
 
     def delete(self, graph_id: str, mentioned: Collection[str] = ()) -> None:

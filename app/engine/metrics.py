@@ -1,17 +1,61 @@
-"""What /metrics reports."""
+"""What /metrics reports, and the recent load that /v1/usage reports."""
 
+from collections import defaultdict, deque
 from collections.abc import Callable
+from statistics import fmean, median
+from time import monotonic
 from types import SimpleNamespace
+from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.registry import Collector
 
 _SECONDS = (0.0005, 0.002, 0.01, 0.05, 0.25, 1, 5, 25, 120)
 _CALLS = (1, 2, 4, 8, 16, 32, 64)
+LOAD_SECONDS = 10
+
+
+class _FinishedCall(NamedTuple):
+    ended_at: float
+    graph_id: str
+    seconds: float
+    batch_size: int
+
+
+class RecentLoad:
+    """The calls that ended in the last `LOAD_SECONDS`. For the device thread only."""
+
+    def __init__(self) -> None:
+        self._calls: deque[_FinishedCall] = deque()
+
+    def add(self, graph_id: str, seconds: float, batch_size: int) -> None:
+        self._forget_old()
+        self._calls.append(_FinishedCall(monotonic(), graph_id, seconds, batch_size))
+
+    def report(self) -> dict[str, dict[str, float]]:
+        """Sum up the calls by stored graph's id. Those of all other graphs are under ""."""
+        self._forget_old()
+        by_graph = defaultdict(list)
+        for call in self._calls:
+            by_graph[call.graph_id].append(call)
+        return {
+            graph_id: {
+                "callsPerSecond": len(calls) / LOAD_SECONDS,
+                "medianMilliseconds": 1e3 * median(call.seconds for call in calls),
+                "meanBatchSize": fmean(call.batch_size for call in calls),
+            }
+            for graph_id, calls in by_graph.items()
+        }
+
+    def _forget_old(self) -> None:
+        oldest = monotonic() - LOAD_SECONDS
+        while self._calls and self._calls[0].ended_at < oldest:
+            self._calls.popleft()
 
 
 class Metrics:
     def __init__(self) -> None:
+        self.load = RecentLoad()
         self.registry = CollectorRegistry()
         self._gauges: dict[str, Gauge] = {}
         ProcessCollector(registry=self.registry)

@@ -60,7 +60,10 @@ class Runner:
         """Run a call part by part. Only a graph whose sizes depend on data has several parts."""
         with self._holding(call.model, call):
             yield from self._run_parts(call)
-        self._metrics.count_call(call.name, monotonic() - call.created_at)
+        seconds = monotonic() - call.created_at
+        graph_id = call.model.id if isinstance(call.model, StoredModel) else ""
+        self._metrics.count_call(call.name, seconds)
+        self._metrics.load.add(graph_id, seconds, call.batch_size)
         return call
 
     def prepare(

@@ -7,7 +7,8 @@ from webnn_server.app.engine.catalog import Catalog
 from webnn_server.app.engine.engine import Engine
 from webnn_server.app.engine.model import StoredModel
 from webnn_server.app.errors import DeviceLostError, ServiceError
-from webnn_server.app.graph.samples import plausible_sizes, sample_feeds
+from webnn_server.app.graph.samples import sample_feeds
+from webnn_server.app.graph.size_search import accepted_sizes
 from webnn_server.app.store.base import SIZES_NOTE
 from webnn_server.ops.sizes import Sizes
 
@@ -53,4 +54,6 @@ def warm(engine: Engine, catalog: Catalog, name: str) -> bool:
     warmed = [sizes for sizes in served if _warm_at(engine, model, sizes)]
     if warmed:
         model.on_new_plan(model)  # under a second name its plans are not new, and note nothing
-    return bool(warmed) or any(_warm_at(engine, model, x) for x in plausible_sizes(model.graph))
+        return True
+    guessed = accepted_sizes(model.graph)
+    return guessed is not None and _warm_at(engine, model, guessed)

@@ -44,13 +44,17 @@ def open_bundle(
 ) -> tuple[Any, dict[str, safetensors.RawTensor]]:
     """Return a bundle's graph as unchecked JSON, and its tensors as views of `buffer`."""
     tensors, metadata = safetensors.read(buffer, limits)
+    if not isinstance(metadata.get("graph"), str):
+        raise InvalidError(
+            "not a bundle: this safetensors file has weights but no graph under its metadata key "
+            "'graph'. Export a PyTorch model to ONNX, with torch.onnx.export or Optimum, and "
+            "import that file"
+        )
     version = metadata.get("format", FORMAT_VERSION)
     if version != FORMAT_VERSION:
         raise InvalidError(
             f"the bundle's format is {shown(version)}; this server reads '{FORMAT_VERSION}'"
         )
-    if not isinstance(metadata.get("graph"), str):
-        raise InvalidError("not a bundle: the metadata key 'graph' must hold the graph's JSON")
     return strict_json.loads(metadata["graph"], limits), tensors
 
 

@@ -112,7 +112,13 @@ def explain(error: ValidationError, document: Any) -> tuple[str, Path]:
     if problem["type"] == "missing":
         return f"lacks {shown(problem['loc'][-1])}", locate(problem)
     if problem["type"] == "extra_forbidden":
-        return "is not a known member", locate(problem)
+        lacking = [
+            shown(other["loc"][-1])
+            for other in error.errors()
+            if other["type"] == "missing" and other["loc"][:-1] == problem["loc"][:-1]
+        ]
+        hint = f"; its object lacks {' and '.join(lacking)}" if lacking else ""
+        return f"is not a known member{hint}", locate(problem)
     reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     if problem["type"] in ("model_type", "dict_type"):
         reason = "it should be an object"

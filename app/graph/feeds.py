@@ -172,7 +172,9 @@ def sizes_from_feeds(feeds: Mapping[str, Tensor], graph: Graph) -> dict[str, int
     return sizes_from_shapes(shapes, graph) | sizes_read(graph.readings, feeds)
 
 
-def sizes_from_settings(settings: Iterable[str], graph: Graph) -> dict[str, int]:
+def sizes_from_settings(
+    settings: Iterable[str], graph: Graph, *, needs_all: bool = True
+) -> dict[str, int]:
     """Read a NAME=SIZE for every named dimension, and for any element that decides a shape.
 
     INPUT:AXIS=SIZE gives one axis another size than the others of its name, if that is a hint.
@@ -181,7 +183,7 @@ def sizes_from_settings(settings: Iterable[str], graph: Graph) -> dict[str, int]
     known = [*graph.dimensions, *graph.read_names]
     if unknown := [name for name in sizes if name not in known and name not in graph.hinted_axes]:
         raise InvalidError(f"the graph has no dimension {shown(unknown[0])}; it has {shown(known)}")
-    if missing := [name for name in graph.dimensions if name not in sizes]:
+    if needs_all and (missing := [name for name in graph.dimensions if name not in sizes]):
         raise InvalidError(f"give a dim of the form NAME=SIZE for each of {shown(missing)}")
     for operand, names in graph.readings.items():
         data_type = graph.descriptors[operand].data_type

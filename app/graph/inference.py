@@ -107,13 +107,17 @@ def call_refusal(operator: Operator, index: int, reason: object, sizes: Sizes) -
     return InvalidError(f"{prefix}{reason}{spell_sizes(sizes)}", ("operators", index))
 
 
-def _infer_all(
+def infer_all(
     graph: Graph,
     sizes: Sizes,
     trace: Trace | None,
     max_bytes: int,
     check_wanted: Callable[[], None],
 ) -> Graph:
+    """Infer every shape at these sizes: as numbers or, with a trace, as its expressions.
+
+    `check_wanted` is called before each operator.
+    """
     graph = overridden(graph, sizes)
     look_up = sizes.__getitem__ if trace is None else trace.named
     inputs = {
@@ -183,7 +187,7 @@ def with_sizes(
 
     If it needs values that are not among `sizes`, return the part of it that computes them.
     """
-    return _infer_all(graph, sizes, None, max_bytes, check_wanted) if graph.is_open else graph
+    return infer_all(graph, sizes, None, max_bytes, check_wanted) if graph.is_open else graph
 
 
 def traced(
@@ -200,5 +204,5 @@ def traced(
         return graph
     with_sizes(graph, trace.sizes, max_bytes, check_wanted)  # plain numbers are refused quickest
     # The first pass finds the names that must be equal, and the second uses one for them all.
-    _infer_all(graph, trace.sizes, trace, max_bytes, check_wanted)
-    return _infer_all(graph, trace.sizes, trace, max_bytes, check_wanted)
+    infer_all(graph, trace.sizes, trace, max_bytes, check_wanted)
+    return infer_all(graph, trace.sizes, trace, max_bytes, check_wanted)

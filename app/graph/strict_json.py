@@ -52,7 +52,9 @@ def _depth(text: bytes | bytearray) -> int:
 
 
 def _syntax_message(error: json.JSONDecodeError) -> str:
-    rest = error.doc[error.pos : error.pos + 20]
+    rest, before = error.doc[error.pos : error.pos + 20], error.doc[: error.pos].rstrip()
+    if before.endswith(",") and rest[:1] in ("]", "}"):  # Python 3.13 says so itself
+        return str(json.JSONDecodeError("Illegal trailing comma", error.doc, len(before) - 1))
     return f"{error}; found {shown(rest) if rest else 'the end of the text'}"
 
 

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from webnn_server.app.errors import InvalidError, NotFoundError, StorageError, shown
+from webnn_server.app.errors import InvalidError, NotFoundError, ServiceError, StorageError, shown
 from webnn_server.app.store.files import reading
 
 NAMES = "names"
@@ -14,6 +14,10 @@ NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
 NAME_RULE = "1 to 63 of A-Z, a-z, 0-9 and ._-, starting with a letter or digit"
 _CONTENT = re.compile(rb"(?:\xef\xbb\xbf)?\s*([0-9a-f]{64})\s*")
 _SUFFIX = ".id"
+
+
+class NameMovedError(ServiceError):
+    status, name, title = 409, "InvalidStateError", "The name points at another graph"
 
 
 def check_name(name: str) -> None:
@@ -75,11 +79,20 @@ class Names(ABC):
             with _changing(name):
                 self._write(_file_of(name), f"{graph_id}\n".encode())
 
-    def remove(self, name: str) -> None:
-        if not self.get(name):
+    def remove(self, name: str, graph_id: str | None = None) -> None:
+        """Remove a name. With `graph_id`, refuse if the name points at another graph."""
+        if not (target := self.get(name)):
             raise unknown_name(name)
-        with _changing(name), suppress(FileNotFoundError):
-            self._remove(_file_of(name))
+        if graph_id is None:
+            with _changing(name), suppress(FileNotFoundError):
+                self._remove(_file_of(name))
+            return
+        if target == graph_id:
+            self.remove_if_pointing_at(name, graph_id)
+        if (target := self.get(name)) not in (None, graph_id):
+            raise NameMovedError(
+                f"the name {shown(name)} now points at another graph, {target}, so it was kept"
+            )
 
     def remove_if_pointing_at(self, name: str, graph_id: str) -> None:
         """Remove a name, unless it has been pointed at another graph meanwhile."""

@@ -23,6 +23,7 @@ Sizes = Mapping[str, int]
 # A product past these becomes one unknown, so that no graph makes expressions explode.
 _MOST_TERMS, _HIGHEST_DEGREE, _LARGEST_FACTOR = 64, 16, 2**96
 _LONGEST_SPELLING = 48
+_AS_LETTERS = str.maketrans("0123456789", "ABCDEFGHJK")
 
 
 class UnknownSizeError(Exception):
@@ -363,10 +364,11 @@ class Sizing:
     def spell(self, size: Size) -> str:
         """Return a size's name.
 
-        A derived size has its expression in brackets, or a serial number.
+        A derived size has its expression in brackets, or else letters, which nobody takes for
+        its value.
         """
         if size not in self._spellings:
-            self._spellings[size] = f"(size {len(self._spellings)})"
+            self._spellings[size] = f"(derived {str(len(self._spellings)).translate(_AS_LETTERS)})"
             parts = [
                 "*".join([str(n)] * (n != 1 or not m) + [self._spell_unknown(at) for at in m])
                 for m, n in sorted(size.terms.items(), key=lambda term: (not term[0], term[0]))
@@ -382,4 +384,6 @@ class Sizing:
         function, arguments = self.unknowns[number]
         if function is floor_divide:
             return "floor({}/{})".format(*arguments)
+        if function in (min, max):
+            return "{}({},{})".format(function.__name__, *arguments)
         return "?" if function else str(arguments[0])

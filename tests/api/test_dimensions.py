@@ -190,6 +190,18 @@ def test_inspect_takes_sizes_from_dim_or_from_the_data(client):
     assert "dim disagrees" in refusal(inspect(fed, profile=True, dim="batch=5"))
 
 
+def test_sizes_are_suggested_near_those_given(client):
+    def suggested(graph, query=""):
+        graph_id = client.post("/v1/graphs", json=graph).json()["id"]
+        return client.get(f"/v1/graphs/{graph_id}/sizes?{query}")
+
+    assert suggested(MAX).json() == {"sizes": {"batch": 1}}
+    for kept, size in ("left", 5), ("right", 7):
+        sizes = suggested(PRODUCT, f"dim=left=5&dim=right=7&dim=rows=9&keep={kept}").json()["sizes"]
+        assert sizes == {"rows": 9, "left": size, "right": size, "columns": 16}
+    assert "no dimension 'depth'" in refusal(suggested(MAX, "dim=depth=1"))
+
+
 def test_the_profile_command_takes_dim(tmp_path):
     (tmp_path / "graph.json").write_text(json.dumps(MAX))
     done = run_command("profile", tmp_path / "graph.json", "--dim", "batch=5")

@@ -142,7 +142,7 @@ def _compute_sizes(rng, graph, donor):
     graph["operators"][:0], container[key] = added, prefix + "result"
 
 
-NAMES = ["n", "m", "batch", "(n+1)", "(size 2)"]
+NAMES = ["n", "m", "batch", "(n+1)", "(derived C)"]
 _TOTALS = ["reduceMax", "reduceMin", "reduceProduct", "reduceSum"]
 _ARITHMETIC = ["add", "sub", "mul", "div", "min", "max", "pow", "modulusFloor", "modulusTruncate"]
 _MOVES = [_retype, _resize, _resize, _rename, _toggle_constant, _change_number, _set_option, _chain]

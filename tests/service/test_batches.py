@@ -11,6 +11,7 @@ from tests.device.test_independent_rows import batches, together
 from tests.device.writer import Writer
 from tests.graphs import call, document, operand
 from tests.service.support import device_held, sample, upload, wait_until
+from webnn_server.app.engine import metrics
 from webnn_server.app.engine.callers import Caller
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.runtime.program import Program
@@ -74,6 +75,8 @@ def test_calls_from_every_interface_share_a_batch(serve, settings, largest):
         while len(sizes) < 10 or (max(sizes) < largest and len(sizes) < 500):
             sizes.append(largest_batch_of_a_round(client, computes, len(sizes)))
     assert max(sizes) == largest
+    (load,) = client.get("/v1/usage").json()["load"].values()
+    assert (load["meanBatchSize"] > 1) == (largest > 1)
 
 
 def test_a_lone_call_neither_waits_nor_compiles_for_company(serve):
@@ -85,6 +88,17 @@ def test_a_lone_call_neither_waits_nor_compiles_for_company(serve):
         assert all(compute(WEIGHT[:2]) == (WEIGHT[:2] @ WEIGHT).ravel().tolist() for _ in range(5))
     assert sample(client, "webnn_compile_seconds_count") == compiles
     assert sample(client, "webnn_batch_size_sum") == sample(client, "webnn_batch_size_count") == 6
+
+
+def test_the_load_is_of_recent_calls_only(monkeypatch):
+    load = metrics.RecentLoad()
+    for now, seconds, batch_size in (0, 9, 9), (8, 0.001, 1), (9, 0.002, 4), (11, 0.5, 4):
+        monkeypatch.setattr(metrics, "monotonic", lambda now=now: now)
+        load.add("id", seconds, batch_size)
+    figures = {"callsPerSecond": 0.3, "medianMilliseconds": 2, "meanBatchSize": 3}
+    assert load.report() == {"id": figures}
+    monkeypatch.setattr(metrics, "monotonic", lambda: 22)
+    assert load.report() == {}
 
 
 def ones(*shape):

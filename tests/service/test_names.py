@@ -47,6 +47,14 @@ def names(client):
     return client.get("/v1/names").json()["names"]
 
 
+def test_a_name_is_removed_only_from_the_graph_that_the_request_gives(client):
+    old, new = named(client, "moved", adder(1)), named(client, "moved", adder(2))
+    assert_problem(client.delete(f"/v1/names/moved?id={old}"), 409, f"another graph, {new}")
+    assert names(client) == {"moved": new}
+    assert client.delete(f"/v1/names/moved?id={new}").status_code == 204
+    assert_problem(client.delete(f"/v1/names/moved?id={new}"), 404, "no graph has the name")
+
+
 def test_a_name_works_wherever_an_id_does(client):
     graph_id = named(client, "Add-1.0_b", adder(1))
     for method, route, body in (
