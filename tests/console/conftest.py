@@ -16,6 +16,11 @@ from tests.servers import running_server
 
 expect.set_options(timeout=120_000)  # a worker may have to start again
 TOKEN = "a~b.c-d"
+DROP = """([name, bytes]) => {
+  const dataTransfer = new DataTransfer();
+  dataTransfer.items.add(new File([Uint8Array.from(bytes)], name));
+  document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+}"""
 WATCH_POLICY = """addEventListener("securitypolicyviolation", (event) => {
   throw new Error(`the page broke its own ${event.violatedDirective}`);
 })"""
@@ -92,6 +97,10 @@ def console(page, site):
 
 def press(scope, name):
     scope.get_by_role("button", name=name, exact=True).click()
+
+
+def names(site):
+    return site.client.get("/v1/names").json()["names"]
 
 
 def copied(page, button):

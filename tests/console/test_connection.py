@@ -27,7 +27,7 @@ def test_the_console_notices_the_server_going_and_coming_back(console):
     page.context.set_offline(True)
     expect(state).to_have_text("Offline")
     page.get_by_role("link", name="Playground").click()
-    expect(page.get_by_role("alert")).to_have_text("The server did not answer.")
+    expect(page.locator("#run-state")).to_have_text("Waiting for the server…")
     page.get_by_role("link", name="Status").click()
     expect(banner).to_contain_text("cannot be reached")
     expect(page.locator("#adapter")).to_have_text("Waiting for the server…")
@@ -35,7 +35,15 @@ def test_the_console_notices_the_server_going_and_coming_back(console):
     expect(page.locator("#adapter")).to_contain_text("Driver")
     expect(state).to_have_text("Connected")
     expect(banner).to_be_hidden()
-    expect(page.locator("#graph-error")).to_be_empty()
+    expect(page.locator("#run-state")).to_have_text("Done")
+
+
+def test_a_run_is_repeated_only_once_since_it_may_be_the_cause(console, page):
+    sent = []
+    page.route("**/v1/compute", lambda route: (sent.append(route), route.abort()))
+    console("playground")
+    expect(page.locator("#run-state")).to_have_text("Interrupted")
+    assert len(sent) == 2
 
 
 def test_a_run_on_a_hung_server_says_so_and_can_be_cancelled(console, site):
@@ -72,7 +80,7 @@ def test_there_is_a_way_back_in_after_dismissing_the_token_prompt(page, guarded)
     page.goto(f"{guarded.url}/#playground")
     page.get_by_label("Token", exact=True).press("Escape")
     expect(page.locator("#connection")).to_have_text("Needs a token")
-    expect(page.get_by_role("alert")).to_have_text("This needs the token.")
+    expect(page.locator("#run-state")).to_have_text("Waiting for the token…")
     page.get_by_role("link", name="Status").click()
     expect(page.locator("#limits")).to_have_text("Waiting for the token…")
     expect(page.locator("#script-tag")).to_contain_text("YOUR_TOKEN")
@@ -83,6 +91,27 @@ def test_there_is_a_way_back_in_after_dismissing_the_token_prompt(page, guarded)
     expect(page.locator("#run-state")).to_have_text("Done")
     press(page, "Copy as curl")
     expect(page.locator("#curl")).to_contain_text("First run export WEBNN_TOKEN=")
+
+
+def test_the_right_link_takes_down_the_prompt(page, guarded):
+    page.goto(guarded.url)
+    expect(page.get_by_role("dialog")).to_be_visible()
+    page.goto(f"{guarded.url}/#token=wrong")
+    expect(page.get_by_text("That token was refused.")).to_be_visible()
+    page.goto(f"{guarded.url}/#token={TOKEN}")
+    expect(page.locator("#limits")).to_contain_text("operators")
+    expect(page.get_by_role("dialog")).to_be_hidden()
+    expect(page.locator("#connection")).to_have_text("Connected")
+
+
+def test_no_token_is_asked_for_once_the_server_needs_none(console, page):
+    page.route("**/v1/*", lambda route: route.fulfill(status=401))
+    console("status").get_by_label("Token", exact=True).press("Escape")
+    expect(page.locator("#connection")).to_have_text("Needs a token")
+    page.unroute("**/v1/*")
+    expect(page.locator("#connection")).to_have_text("Connected")
+    expect(page.locator("#limits")).to_contain_text("operators")
+    expect(page.locator("#script-tag")).not_to_contain_text("YOUR_TOKEN")
 
 
 def test_a_token_in_the_link_leaves_the_address_and_reaches_the_polyfill(page, guarded):

@@ -58,6 +58,19 @@ def test_editing_an_example_starts_another_draft_and_only_discarding_ends_one(dr
     expect(drafted.locator("#examples > option")).to_have_text(["Your graph"])
 
 
+def test_undo_does_not_make_an_example_your_graph(drafted):
+    editor(drafted).press_sequentially("ly")
+    choose(drafted, label="Broadcast max")
+    example = editor(drafted).input_value()
+    for keys in ["Control+z", "Control+Shift+z"], ["x", "Control+z", "Control+z"]:
+        for key in keys:
+            editor(drafted).press(key)
+        expect(editor(drafted)).to_have_value(example)
+        expect(drafted.locator("#examples :checked")).to_have_text("Broadcast max")
+    choose(drafted, label="Your graph")
+    expect(editor(drafted)).to_have_value(f"{DRAFT}ly")
+
+
 def test_two_tabs_keep_both_their_edits_of_one_draft(drafted):
     other = drafted.context.new_page()
     other.goto(drafted.url)

@@ -3,7 +3,6 @@ import json
 import os
 import re
 import sys
-import time
 
 import numpy as np
 import onnx
@@ -11,18 +10,15 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.conformance.samples import MARKUP
-from tests.console.conftest import TOKEN, copied, downloaded, pasted_into, press
+from tests.console.conftest import DROP, TOKEN, copied, downloaded, names, pasted_into, press
+from tests.decoders import Decoder
 from tests.graphs import call, document, operand
-from tests.importer.models import from_text
+from tests.importer.models import from_text, imported
 from tests.service.support import adder, upload
+from webnn_server.app.graph.bundle import write_bundle
 
 WEIGHTS = np.arange(12, dtype=np.float32).reshape(4, 3)
 ROW = [9, 11, 13]  # of the output, for an input that is 0.5 throughout
-DROP = """([name, bytes]) => {
-  const dataTransfer = new DataTransfer();
-  dataTransfer.items.add(new File([Uint8Array.from(bytes)], name));
-  document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
-}"""
 
 
 def opened(console, site, graph):
@@ -36,10 +32,6 @@ def profiled(page):
     card = page.get_by_role("region", name="Profile")
     expect(card).to_have_attribute("aria-busy", "false")
     return card
-
-
-def names(site):
-    return site.client.get("/v1/names").json()["names"]
 
 
 def test_from_an_onnx_file_to_working_code_with_a_token_on_a_phone(page, guarded, tmp_path):
@@ -89,40 +81,6 @@ def test_from_an_onnx_file_to_working_code_with_a_token_on_a_phone(page, guarded
     expect(page.locator("#models")).to_have_text("No models yet.")
 
 
-def test_a_refused_model_gives_its_reasons_and_goes_in_with_the_flags_that_they_name(console):
-    text = 'm (float["my size", 1, 3] x) => (float[] y) { y = Squeeze(x) }'
-    page = console("status")
-    page.evaluate(DROP, ["squeezer.onnx", list(from_text(text).SerializeToString())])
-    press(page, "Add model")
-    expect(page.get_by_role("alert")).to_contain_text("--dim 'my size=SIZE'")
-    page.get_by_label("Import options").fill("my size=2")
-    press(page, "Add model")
-    expect(page.get_by_role("alert")).to_contain_text("“my” is not an option")
-    page.get_by_label("Import options").fill("--dim 'my size=2'")
-    press(page, "Add model")
-    expect(page.get_by_role("region", name="Ports")).to_contain_text("y float32 [2, 3]")
-
-
-def test_an_upload_shows_its_progress_and_can_be_cancelled(console, site):
-    page = console("models")
-    held = []  # only the first, since `unroute` would race with both uploads
-    page.route("**/v1/graphs?name=*", lambda sent: sent.fallback() if held else held.append(sent))
-    page.evaluate(DROP, ["slow.json", list(json.dumps(adder(7)).encode())])
-    expect(page.get_by_label("Name", exact=True)).to_have_value("slow")
-    press(page, "Add model")
-    expect(page.get_by_role("progressbar", name="Uploading")).to_be_visible()
-    deadline = time.monotonic() + 120
-    while not held:
-        assert time.monotonic() < deadline, "the upload was never sent"
-        page.wait_for_timeout(10)
-        expect(page.get_by_role("progressbar")).to_be_visible()
-    press(page, "Cancel")
-    expect(page.get_by_role("progressbar")).to_be_hidden()
-    assert "slow" not in names(site)
-    press(page, "Add model")
-    expect(page.get_by_role("heading", level=1)).to_have_text("slow")
-
-
 def test_names_are_given_moved_and_removed_only_with_consent(console, site):
     other = site.client.post("/v1/graphs?name=taken", json=adder(1)).json()["id"]
     page = opened(console, site, adder(2))
@@ -143,18 +101,88 @@ def test_names_are_given_moved_and_removed_only_with_consent(console, site):
 
 
 def test_delete_takes_only_the_names_that_were_shown(console, site):
-    site.client.post("/v1/graphs?name=shown-1&name=shown-2", json=adder(4))
+    site.client.post("/v1/graphs?name=shown-1", json=adder(4))
     page = opened(console, site, adder(4))
+    site.client.put("/v1/names/shown-2", json={"id": "shown-1"})
     press(page, "Delete")
     expect(page.get_by_role("dialog")).to_contain_text("Calls of shown-1, shown-2 will fail")
     site.client.put("/v1/names/unseen", json={"id": "shown-1"})
     press(page.get_by_role("dialog"), "Delete")
-    expect(page.locator("#model")).to_contain_text("is named shown-1, shown-2, unseen")
+    expect(page.get_by_role("alert")).to_contain_text("Nothing was deleted")
     expect(page.get_by_role("button", name="Remove the name unseen")).to_be_visible()
     press(page, "Delete")
     press(page.get_by_role("dialog"), "Delete")
     page.wait_for_url("**/#models")
     assert not {"shown-1", "shown-2", "unseen"} & names(site).keys()
+
+
+def test_a_name_that_has_moved_is_not_removed_from_its_new_model(console, site):
+    site.client.post("/v1/graphs?name=moving", json=adder(11))
+    page = opened(console, site, adder(11))
+    press(page, "Remove the name moving")
+    other = site.client.post("/v1/graphs?name=moving", json=adder(12)).json()["id"]
+    press(page.get_by_role("dialog"), "Remove")
+    expect(page.get_by_role("alert")).to_contain_text("has moved to another model")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Unnamed")
+    assert names(site)["moving"] == other
+
+
+def test_a_page_keeps_to_the_name_and_the_model_that_were_opened(console, site):
+    graph_id = site.client.post("/v1/graphs?name=al&name=mo&name=zed", json=adder(13)).json()["id"]
+    page, title = console("models"), "h1:visible"
+    page.get_by_role("link", name="zed").click()
+    expect(page.locator(title)).to_have_text("zed")
+    expect(page.locator(title)).to_be_focused()
+    expect(page.locator(".call-code")).to_contain_text("/v1/graphs/zed/compute")
+    press(page, "Remove the name zed")
+    press(page.get_by_role("dialog"), "Remove")
+    expect(page.locator(title)).to_have_text("al")
+    expect(page.locator(".call-code")).to_contain_text("/v1/graphs/al/compute")
+    assert page.url.endswith(graph_id)
+
+    console("models/mo")
+    expect(page.locator(title)).to_have_text("mo")
+    site.client.post("/v1/graphs?name=mo", json=adder(14))
+    page.wait_for_url(f"**/{graph_id}")  # with no action of the user's
+    expect(page.get_by_role("button", name="Remove the name")).to_have_count(1)
+
+
+def test_a_decoder_is_offered_sizes_that_run_and_told_which_must_follow(console, site):
+    graph = imported(Decoder("GroupQueryAttention", 1).model)
+    binary = {"content-type": "application/octet-stream"}
+    site.client.post("/v1/graphs?name=lm", content=b"".join(write_bundle(graph)), headers=binary)
+    page = console("models/lm")
+    expect(page.locator(".shapes")).to_contain_text("y float32 [1, 16,")
+    expect(page.get_by_role("region", name="Ports")).not_to_contain_text("(size")
+    page.get_by_label("sequence_length", exact=True).fill("40")
+    expect(page.locator(".remedy")).to_contain_text("change total_sequence_length to 40.")
+    press(page, "Change")
+    expect(page.locator(".shapes")).to_contain_text("y float32 [1, 40,")
+
+
+def test_the_focus_stays_where_the_user_was_working(console, site):
+    site.client.post("/v1/graphs?name=focused", json=adder(15))
+    page = opened(console, site, adder(15))
+    for button in "Run", "Download":
+        (control := page.get_by_role("button", name=button, exact=True)).press("Enter")
+        expect(control).to_be_enabled()
+        expect(control).to_be_focused()
+    press(page, "Remove the name focused")
+    press(page.get_by_role("dialog"), "Remove")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Unnamed")
+    expect(page.get_by_role("region", name="About").locator(":focus")).to_have_count(1)
+    press(page, "Delete")
+    press(page.get_by_role("dialog"), "Delete")
+    expect(page.get_by_role("heading", name="Models")).to_be_focused()
+    page.evaluate(DROP, ["chosen.onnx", [0]])
+    press(page, "Remove chosen.onnx")
+    expect(page.get_by_role("region", name="Add a model")).to_be_focused()
+
+
+def test_a_profile_that_an_outage_cuts_short_is_repeated(console, site):
+    page = opened(console, site, adder(4))
+    page.route("**/profile?*", lambda route: route.abort(), times=1)
+    expect(profiled(page).locator(".figures")).to_contain_text("on the device")
 
 
 def test_a_downloaded_bundle_goes_back_in_and_is_listed_with_its_sizes(console, site):
@@ -176,9 +204,12 @@ def test_a_downloaded_bundle_goes_back_in_and_is_listed_with_its_sizes(console, 
 def test_no_code_is_offered_for_sizes_that_the_model_refuses(console, site):
     inputs = {MARKUP: operand("float32", ["length"]), "b": operand("float32", [3])}
     page = opened(console, site, document(inputs, call("add", "y", a=MARKUP, b="b")))
+    expect(page.get_by_label("length", exact=True)).to_have_value("3")
+    page.get_by_label("length", exact=True).fill("16")
     expect(page.locator(".call-code")).to_contain_text("no call to copy")
     expect(profiled(page).get_by_role("alert")).to_contain_text("[16] and [3] do not broadcast")
-    page.get_by_label("length", exact=True).fill("3")
+    expect(page.locator(".remedy")).to_contain_text("change length to 3.")
+    press(page, "Change")
     expect(page.locator(".shapes li")).to_have_text("y float32 [3]")
     expect(page.get_by_role("alert")).to_have_count(0)
     reply = json.loads(pasted_into(["sh"], copied(page, "Copy the call")))
@@ -195,6 +226,9 @@ def test_a_small_model_opens_in_the_playground_with_its_constants(console, site)
     page = opened(console, site, document(inputs, *calls, outputs=["y", "z"]))
     graph_id = page.url[-64:]
     press(page, "Open in playground")
+    page.wait_for_url("**/#playground")
+    page.reload()
+    expect(page.locator("#examples :checked")).to_contain_text("Model Unnamed")
     expect(page.locator("#outputs td")).to_have_text(
         ["0.1", "-Infinity", "0.5", "-1", f"{2**63 - 1}"]
     )

@@ -94,12 +94,57 @@ def test_what_the_parser_refuses_is_marked(playground):
     for text, words, marked in (
         ('{"x": {"a": "a", "b": {"a": 1},\n "\\u0062": 2}}', "'b' is defined twice", '"\\u0062"'),
         ('{"1e999": 1,\n "x": [0, -1e999]}', "no type holds", "-1e999"),
+        ('{"x": 1,\n "y": [2],\n}', "trailing comma", ","),
         ('{"x": [{"}": 1}],\n "y": [2]\n', "found the end of the text", "]"),
     ):
         run(playground, text)
         expect(playground.get_by_role("alert")).to_contain_text(words)
         expect(playground.get_by_role("alert").get_by_role("button")).to_have_text("Line 2")
         expect(playground.locator(".editor mark")).to_have_text(marked)
+
+
+def test_a_misspelled_member_is_named_with_the_one_that_is_missing(playground):
+    run(playground, json.dumps(CHAIN).replace("dataType", "dtype"))
+    expect(playground.get_by_role("alert")).to_contain_text(
+        "dtype is not a known member; its object lacks 'dataType'"
+    )
+
+
+def test_every_operator_is_in_a_kernel_or_is_shown_to_need_none(playground):
+    for name in "Convolution block", "Attention":
+        playground.get_by_label("Example").select_option(name)
+        expect(playground.locator("#results")).to_have_attribute("aria-busy", "false")
+        notes = playground.locator("#drawing .operator .note").all_text_contents()
+        titles = playground.locator("#drawing .operator .title").all_text_contents()
+        members = " ".join(playground.locator(".kernel .members").all_text_contents())
+        assert all(
+            x in members or note == "no kernel" for x, note in zip(titles, notes, strict=True)
+        )
+        assert name == "Attention" or "no kernel" not in notes
+    reshaped = call("reshape", "r", input="x", newShape=[4]), call("neg", "y", input="r")
+    run(playground, document({"x": operand("int8", [4], 1)}, *reshaped))
+    expect(playground.locator("#drawing .operator .note")).to_have_text(["no kernel", "K1"])
+    expect(playground.get_by_text("An operator needs no kernel if")).to_be_visible()
+
+
+def test_open_wgsl_stays_open_when_the_times_arrive(console, page):
+    held = []
+    page.route("**/v1/inspect?profile=true&plans=true", lambda route: held.append(route))
+    kernel = console("playground").locator(".kernel").first
+    kernel.locator("summary").press("Enter")
+    expect(kernel.locator("pre")).to_be_visible()
+    held[0].continue_()
+    expect(kernel.locator(".bar")).to_be_visible()
+    expect(kernel.locator("pre")).to_be_visible()
+    expect(kernel.locator("summary")).to_be_focused()
+
+
+def test_the_drawing_gives_a_named_dimension_with_its_size(playground):
+    x = operand("int8", ["batch", 2], [[1, 2]] * 3)
+    twice = call("concat", "both", inputs=["x", "x"], axis=0)
+    run(playground, document({"x": x}, twice, call("neg", "y", input="both")))
+    expect(playground.locator("#drawing .input .note")).to_have_text("int8 [batch=3, 2]")
+    expect(playground.locator("#drawing .link text").last).to_have_text("int8 [(2*batch)=6, 2]")
 
 
 def test_the_copied_curl_command_computes_the_graph_whatever_its_length(playground):

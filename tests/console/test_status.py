@@ -1,6 +1,9 @@
+import re
+
 from playwright.sync_api import expect
 
 from tests.console.conftest import only_suites
+from tests.service.support import adder
 from webnn_server.ops import OPERATORS
 
 OPERATOR_COUNT = f"{sum(not kind.is_extension for kind in OPERATORS.values())} operators"
@@ -19,6 +22,16 @@ def test_status_shows_the_adapter_and_each_operators_limits(console, site):
     expect(page.locator("#limits td strong")).to_have_text(
         [x for x in site.client.get("/v1/limits").json() if "soft" in x]
     )
+
+
+def test_status_follows_each_models_load(console, site):
+    site.client.post("/v1/graphs?name=watched", json=adder(21))
+    page = console("status")
+    cells = page.get_by_role("row", name="watched").get_by_role("cell")
+    expect(cells).to_have_text(["watched", "0", "–", "–", re.compile(r"\d+ B")])
+    for _ in range(5):
+        site.client.post("/v1/graphs/watched/compute", json={"inputs": {"x": 1}}).raise_for_status()
+    expect(cells).to_have_text(["watched", "0.5", re.compile(r"\d .?s"), "1", re.compile("B")])
 
 
 def test_the_api_reference_links_back(console):

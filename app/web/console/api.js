@@ -1,9 +1,10 @@
 // Calls to the server, with the token where it asks for one.
 
-import { Outage, reportOutage } from "./connection.js";
-import { askForToken, token } from "./token.js";
+import { Outage, reportOutage, whenConnected } from "./connection.js";
+import { askForToken, token, tokenHeaders } from "./token.js";
 
 const UNAUTHORIZED = 401;
+const CONFLICT = 409;
 const BUSY = 503;
 const PROXY_FAILURES = [502, 503, 504];
 const MOST_RETRIES = 5;
@@ -30,6 +31,16 @@ export class ApiError extends Error {
 }
 
 /**
+ * Returns an error handler that words the refusal of a request which another change has overtaken.
+ * @param {string} message
+ */
+export function onConflict(message) {
+  return (/** @type {unknown} */ error) => {
+    throw error instanceof ApiError && error.status === CONFLICT ? new Error(message) : error;
+  };
+}
+
+/**
  * Resolves a path against the page, so that the console also works behind a path prefix.
  * @param {string} path
  */
@@ -49,7 +60,7 @@ function exchange(method, path, { body, signal, asFile, onProgress }) {
     signal?.throwIfAborted();
     const call = new XMLHttpRequest();
     call.open(method, serverUrl(path));
-    if (token()) call.setRequestHeader("authorization", `Bearer ${token()}`);
+    for (const header of Object.entries(tokenHeaders())) call.setRequestHeader(...header);
     if (typeof body === "string") call.setRequestHeader("content-type", "application/json");
     if (asFile) call.responseType = "blob";
     if (onProgress)
@@ -95,6 +106,27 @@ export async function request(method, path, options = {}, retries = MOST_RETRIES
   const pause = new Promise((resolve) => setTimeout(resolve, seconds * 1000));
   await unlessAborted(pause, options.signal);
   return request(method, path, options, retries - 1);
+}
+
+/**
+ * Runs an action, and again after an outage that cuts it short. It does so only once, since the
+ * action may be what brings the server down.
+ * @template T
+ * @param {() => Promise<T>} action
+ * @param {AbortSignal} signal
+ * @param {() => void} onWait
+ * @returns {Promise<T>}
+ */
+export async function outlastingOutage(action, signal, onWait) {
+  for (let outages = 0; ;) {
+    try {
+      return await action();
+    } catch (error) {
+      if (!(error instanceof TokenNeeded || (error instanceof Outage && !outages++))) throw error;
+    }
+    onWait();
+    await whenConnected(signal);
+  }
 }
 
 /**

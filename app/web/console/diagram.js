@@ -13,7 +13,9 @@ import { Graph, layout } from "./vendor/dagre-3.1.5.esm.js";
  * @property {Record<string, any>} outputs
  * @property {{name: string, label: string, inputs: string[], outputs: string[]}[]} operators
  * @property {string[][]} parameters What each operator's inputs are given as.
+ * @property {Record<string, any>} operands Their descriptors, with the names of dimensions.
  * @property {import('./kernels.js').Plan | null} plan
+ * @property {number[] | null} withoutKernel The operators that need none, once that is known.
  *
  * @typedef {{id: string, kind: string, title: string, note: string, kernels: number[]}} Shape
  * @typedef {{from: string, to: string, text: string}} Link
@@ -38,8 +40,23 @@ function kernelNames(kernels) {
   return names.length > 3 ? `${names[0]}…${names.at(-1)}` : names.join(" ");
 }
 
+/**
+ * Describes an operand, with both the name and the size of a named dimension.
+ * @param {Inspection} inspection
+ * @param {string} name
+ */
+function describeOperand({ operands, plan }, name) {
+  const { dataType, shape } = operands[name];
+  const sizes = plan && Object.hasOwn(plan.operands, name) ? plan.operands[name].shape : [];
+  const spelled = shape.map((/** @type {any} */ size, /** @type {number} */ axis) =>
+    typeof size === "string" && axis in sizes ? `${size}=${sizes[axis]}` : (size ?? sizes[axis]),
+  );
+  return formatDescriptor({ dataType, shape: spelled });
+}
+
 /** @param {Inspection} inspection */
-function shapesAndLinks({ inputs, outputs, operators, parameters, plan }) {
+function shapesAndLinks(inspection) {
+  const { inputs, outputs, operators, parameters, plan, withoutKernel } = inspection;
   /** @type {Shape[]} */
   const shapes = [];
   /** @type {Link[]} */
@@ -48,9 +65,8 @@ function shapesAndLinks({ inputs, outputs, operators, parameters, plan }) {
   const producers = new Map();
   /** @type {Map<string, string>} */
   const sources = new Map();
-  const known = new Map(Object.entries({ ...inputs, ...outputs, ...plan?.operands }));
   /** @param {string} name */
-  const described = (name) => (known.has(name) ? formatDescriptor(known.get(name)) : "");
+  const described = (name) => describeOperand(inspection, name);
   /** @type {(kind: string, title: string, note: string, kernels?: number[]) => string} */
   const add = (kind, title, note, kernels = []) => {
     const id = `shape ${shapes.length}`;
@@ -68,7 +84,8 @@ function shapesAndLinks({ inputs, outputs, operators, parameters, plan }) {
     const kernels = (plan?.kernels ?? []).flatMap((kernel, at) =>
       kernel.operators.some((member) => member.index === index) ? [at] : [],
     );
-    const note = [operator.label, kernelNames(kernels)].filter(Boolean).join(" · ");
+    const work = withoutKernel?.includes(index) ? "no kernel" : kernelNames(kernels);
+    const note = [clipped(operator.label), work].filter(Boolean).join(" · ");
     const to = add("operator", operator.name, note, kernels);
     for (const name of new Set(operator.inputs)) {
       const from = producers.get(name);
@@ -122,7 +139,7 @@ function drawShape({ kind, title, note, kernels }, box) {
     svg("title", {}, `${kind} ${title} ${note}`),
     rectangle(box, kind === "operator" ? 7 : 18),
     svg("text", { x, y: note ? y - 7 : y, class: "title" }, clipped(title)),
-    note && svg("text", { x, y: y + 9, class: "note" }, clipped(note)),
+    note && svg("text", { x, y: y + 9, class: "note" }, note),
   );
 }
 
@@ -194,7 +211,7 @@ export function drawGraph(inspection) {
   const groups = fusedGroups(shapes);
   graph.setGraph({ ranksep: groups.length ? 14 : 26, nodesep: 22, marginx: 8, marginy: 8 });
   for (const { id, title, note } of leftToRight(shapes, links)) {
-    const widths = [clipped(title).length * TITLE_CHARACTER, clipped(note).length * NOTE_CHARACTER];
+    const widths = [clipped(title).length * TITLE_CHARACTER, note.length * NOTE_CHARACTER];
     graph.setNode(id, { width: Math.max(...widths, 48) + 28, height: 42 });
   }
   for (const [kernel, members] of groups) {

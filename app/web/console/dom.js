@@ -15,6 +15,17 @@ export function fill(parent, ...children) {
 }
 
 /**
+ * Fills an element unless it already looks so, so that nothing is replaced under the user's click.
+ * @param {Element} parent
+ * @param {...(Child | Child[])} children
+ */
+export function refill(parent, ...children) {
+  const filled = /** @type {Element} */ (parent.cloneNode());
+  fill(filled, ...children);
+  if (!filled.isEqualNode(parent)) parent.replaceChildren(...filled.childNodes);
+}
+
+/**
  * @template {Element} T
  * @param {T} node
  * @param {Attributes} attributes A function listens to the event of that name.
@@ -123,26 +134,19 @@ export function facts(entries) {
 }
 
 /**
- * Shows a dialog, and tells whether it was closed by a button that has a value.
- * @param {HTMLDialogElement} dialog
- * @returns {Promise<boolean>}
- */
-export function answerOf(dialog) {
-  dialog.returnValue = "";
-  dialog.showModal();
-  return new Promise((resolve) => (dialog.onclose = () => resolve(Boolean(dialog.returnValue))));
-}
-
-/**
  * @param {string} question
  * @param {string} consequence
  * @param {string} verb
+ * @returns {Promise<boolean>}
  */
 export function confirmed(question, consequence, verb) {
   fill(byId("confirm-title"), question);
   fill(byId("confirm-text"), consequence);
   fill(byId("confirm-yes"), verb);
-  return answerOf(byId("confirm-dialog"));
+  const dialog = byId("confirm-dialog");
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => resolve(Boolean(dialog.returnValue))));
 }
 
 /** @type {ReturnType<typeof setTimeout> | undefined} */

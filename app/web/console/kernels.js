@@ -1,6 +1,6 @@
 // A graph's kernels: measuring them, and a row for each.
 
-import { disclosure, html } from "./dom.js";
+import { disclosure, fill, html } from "./dom.js";
 import { counted, formatTime } from "./format.js";
 
 /**
@@ -96,4 +96,25 @@ export function kernelRow(kernel, index, longest) {
     html("p", { class: "muted" }, about.filter(Boolean).join(", ")),
     html("pre", { class: "code", tabindex: 0 }, wgsl),
   ]);
+}
+
+/** @type {WeakMap<Element, string>} The kernel that each listed row shows, without its time. */
+const listed = new WeakMap();
+
+/**
+ * Lists kernels. A row that is there already only gets its new time, so its WGSL stays open.
+ * @param {HTMLElement} list
+ * @param {Kernel[]} kernels
+ */
+export function showKernels(list, kernels) {
+  const longest = kernels.reduce((most, { milliseconds = 0 }) => Math.max(most, milliseconds), 0);
+  const shown = [...list.children];
+  for (const [at, kernel] of kernels.entries()) {
+    const [old, row] = [shown.at(at), kernelRow(kernel, at, longest)];
+    listed.set(row, JSON.stringify({ ...kernel, milliseconds: undefined }));
+    if (!old) list.append(row);
+    else if (listed.get(old) !== listed.get(row)) old.replaceWith(row);
+    else fill(old.children[0], [...row.children[0].children]);
+  }
+  for (const old of shown.slice(kernels.length)) old.remove();
 }

@@ -3,6 +3,7 @@
 import { showConformance } from "./conformance/page.js";
 import { isInterrupted, onReconnect, watchConnection } from "./connection.js";
 import { byId } from "./dom.js";
+import { focusHeading } from "./focus.js";
 import { showModels } from "./models/page.js";
 import { showPlayground } from "./playground/page.js";
 import { showStatus } from "./status.js";
@@ -32,8 +33,7 @@ function route() {
 
 addEventListener("hashchange", () => {
   route();
-  const headings = [...document.querySelectorAll("h1")];
-  headings.find((heading) => !heading.closest("[hidden]"))?.focus();
+  focusHeading();
 });
 // Back from an editor or a terminal, the user may have changed a fixture or the store.
 addEventListener("focus", () => isInterrupted() || route());

@@ -19,6 +19,14 @@ export function problemNotice(error) {
 }
 
 /**
+ * Builds a notice that tells what happened, where nothing has failed.
+ * @param {...import('./dom.js').Child} text
+ */
+export function remark(...text) {
+  return html("p", { class: "notice remark", role: "alert" }, text);
+}
+
+/**
  * Builds what stands in for content that failed to load. In an outage that is a waiting note, since
  * the content loads again on reconnecting.
  * @param {unknown} error

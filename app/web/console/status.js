@@ -1,8 +1,10 @@
 // The status page.
 
 import { get, serverUrl } from "./api.js";
-import { byId, copyText, disclosure, facts, fill, html, table } from "./dom.js";
-import { counted, formatBytes } from "./format.js";
+import { byId, copyText, disclosure, facts, fill, html, refill, table } from "./dom.js";
+import { counted, formatBytes, formatTime } from "./format.js";
+import { catalog, onCatalogChange, refreshCatalog } from "./models/catalog.js";
+import { byTitle, modelLink, usageFacts } from "./models/stored.js";
 import { emptyNote, loadFailure } from "./notices.js";
 import { tokenAdvice } from "./snippets.js";
 import { isGuarded } from "./token.js";
@@ -74,11 +76,32 @@ async function limitFacts() {
   ];
 }
 
-async function storedModels() {
-  const { graphs } = await get("v1/graphs");
-  const link = html("a", { href: "#models" }, graphs.length ? "Manage them" : "Add one");
-  const count = graphs.length ? `${counted(graphs.length, "model")} stored. ` : "None yet. ";
-  return [html("p", {}, count, link, ".")];
+/**
+ * @param {import('./models/catalog.js').Load | undefined} load
+ * @returns {string[]} The calls a second, the latency and the batch size.
+ */
+function loadCells(load) {
+  if (!load) return [catalog.usage ? "0" : "…", "–", "–"];
+  const { callsPerSecond, medianMilliseconds, meanBatchSize } = load;
+  const rounded = (/** @type {number} */ number) => String(Number(number.toFixed(1)));
+  return [rounded(callsPerSecond), formatTime(medianMilliseconds), rounded(meanBatchSize)];
+}
+
+function showLoad() {
+  const { models, usage, error } = catalog;
+  if (error || !models) return refill(byId("graphs"), Boolean(error) && loadFailure(error));
+  const rows = byTitle(models).map((model) => [
+    modelLink(model),
+    ...loadCells(usage?.load[model.id]),
+    usageFacts(usage?.graphs[model.id])["On the device"],
+  ]);
+  if (usage && (usage.load[""] || usage.contexts.length)) {
+    const held = usage.contexts.reduce((sum, { deviceBytes }) => sum + deviceBytes, 0);
+    rows.push(["Graphs that are not stored", ...loadCells(usage.load[""]), formatBytes(held)]);
+  }
+  const headings = ["Model", "Calls a second", "Median latency", "Batch size", "Device memory"];
+  const none = html("p", {}, "None yet. ", html("a", { href: "#models" }, "Add one"), ".");
+  refill(byId("graphs"), rows.length ? table(headings, rows) : none);
 }
 
 function showScriptTag() {
@@ -99,9 +122,11 @@ async function refresh(card, content) {
 
 export async function showStatus() {
   showScriptTag();
-  const cards = { adapter: adapterFacts, limits: limitFacts, graphs: storedModels };
+  const cards = { adapter: adapterFacts, limits: limitFacts };
+  refreshCatalog();
   await Promise.all(Object.entries(cards).map(([id, content]) => refresh(byId(id), content)));
   showScriptTag(); // The server may have asked for a token meanwhile.
 }
 
+onCatalogChange(showLoad);
 byId("copy-script").addEventListener("click", () => copyText(byId("script-tag")));

@@ -1,7 +1,8 @@
 // A model's names: giving and removing them.
 
-import { get, request } from "../api.js";
+import { onConflict, request } from "../api.js";
 import { confirmed, html, removableTag } from "../dom.js";
+import { currentModels } from "./catalog.js";
 import { nameField } from "./stored.js";
 
 /**
@@ -10,27 +11,32 @@ import { nameField } from "./stored.js";
  * @param {string} [id] Of the model that is to get it.
  */
 export async function mayTakeName(name, id) {
-  const { names } = await get("v1/names");
-  if (!Object.hasOwn(names, name) || names[name] === id) return true;
+  const holder = (await currentModels()).find(({ names }) => names.includes(name));
+  if (!holder || holder.id === id) return true;
   const consequence = "Another model has this name. Whoever calls it will get this one instead.";
   return confirmed(`Move the name “${name}”?`, consequence, "Move");
 }
 
-/** @param {string} name */
-async function removeName(name) {
+/**
+ * @param {string} name
+ * @param {string} id Of the model that the user saw it on.
+ */
+async function removeName(name, id) {
   const consequence = "Calls by this name will fail. The model stays.";
   if (await confirmed(`Remove the name “${name}”?`, consequence, "Remove")) {
-    await request("DELETE", `v1/names/${name}`);
+    await request("DELETE", `v1/names/${name}?id=${id}`).catch(
+      onConflict(`The name “${name}” has moved to another model, so it was not removed.`),
+    );
   }
 }
 
 /**
- * @param {string[]} names
+ * @param {import('./stored.js').Model} model
  * @param {(action: () => Promise<unknown>) => void} act
  */
-export function nameTags(names, act) {
+export function nameTags({ id, names }, act) {
   return names.map((name) =>
-    removableTag(`Remove the name ${name}`, () => act(() => removeName(name)), name),
+    removableTag(`Remove the name ${name}`, () => act(() => removeName(name, id)), name),
   );
 }
 

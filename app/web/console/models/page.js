@@ -1,34 +1,27 @@
 // The models page: the list at #models, and one model at #models/ID or #models/NAME.
 
-import { get } from "../api.js";
-import { Outage, onReconnect } from "../connection.js";
-import { byId, facts, fill, html } from "../dom.js";
+import { byId, facts, fill, html, refill } from "../dom.js";
 import { emptyNote, loadFailure, problemNotice } from "../notices.js";
-import { LISTED_PORTS, portList, titleOf, usageFacts } from "./stored.js";
+import { catalog, onCatalogChange, refreshCatalog } from "./catalog.js";
+import { LISTED_PORTS, byTitle, modelLink, portList, usageFacts } from "./stored.js";
 import "./upload.js";
 import { ModelView } from "./view.js";
 
-/**
- * @typedef {import('./stored.js').Model} Model
- * @typedef {import('./stored.js').Usage} Usage
- */
+/** @typedef {import('./stored.js').Model} Model */
 
 /** @type {string | undefined} The id or name in the address. */
 let wanted;
-/** @type {Model[] | undefined} */
-let models;
-/** @type {Record<string, Usage | undefined>} */
-let usages = {};
+/** @type {string | undefined} The id that it led to. The page keeps to it if the name moves. */
+let openedId;
 /** @type {ModelView | undefined} It outlasts a visit to another page, with its profile. */
 let view;
-/** @type {AbortController | undefined} */
-let loading;
-let drawn = "";
 
 /** @param {Model} model */
 function listEntry(model) {
   const { id, names, inputs, outputs, error } = model;
-  const aliases = names.slice(1).map((name) => html("span", { class: "tag" }, name));
+  const aliases = names
+    .slice(1)
+    .map((name) => html("a", { class: "tag", href: `#models/${name}` }, name));
   const ports = {
     Inputs: portList(inputs, LISTED_PORTS),
     Outputs: portList(outputs, LISTED_PORTS),
@@ -36,72 +29,66 @@ function listEntry(model) {
   return html(
     "li",
     { class: "card" },
-    html("h2", {}, html("a", { href: `#models/${id}` }, titleOf(model)), aliases),
+    html("h2", {}, modelLink(model), aliases),
     error ? problemNotice(error) : facts(ports),
-    facts(usageFacts(usages[id])),
+    facts(usageFacts(catalog.usage?.graphs[id])),
   );
 }
 
-/** @param {Model[]} all Those with names come first. */
-function drawList(all) {
-  const sorted = all.toSorted(
-    (a, b) =>
-      Number(!a.names.length) - Number(!b.names.length) ||
-      titleOf(a).localeCompare(titleOf(b), "en"),
-  );
-  const entries = html("ul", { class: "plain" }, sorted.map(listEntry));
-  fill(byId("models"), all.length ? entries : emptyNote("No models yet."));
+/** @param {Model[]} models */
+function drawList(models) {
+  const entries = html("ul", { class: "plain" }, byTitle(models).map(listEntry));
+  refill(byId("models"), models.length ? entries : emptyNote("No models yet."));
 }
 
-/** @param {Model | undefined} model */
-function drawModel(model) {
-  if (!model) {
+/**
+ * @param {Model[]} models
+ * @param {string} address
+ * @param {boolean} isCurrent Whether the list is newer than the address.
+ */
+function drawModel(models, address, isCurrent) {
+  const found = models.find(({ id, names }) => [id, ...names].includes(openedId ?? address));
+  if (!found) {
     const back = html("a", { href: "#models" }, "See all models");
-    return fill(byId("model"), emptyNote("This server has no such model. ", back));
+    const note = isCurrent ? emptyNote("This server has no such model. ", back) : loading();
+    return refill(byId("model"), note);
   }
+  if (isCurrent) openedId = found.id;
+  if (![found.id, ...found.names].includes(address) && location.hash === `#models/${address}`) {
+    history.replaceState(null, "", `#models/${(wanted = found.id)}`);
+  }
+  // The title and the copied call take the first name.
+  const names = found.names.toSorted((a, b) => Number(b === address) - Number(a === address));
+  const model = { ...found, names };
   if (view?.model.id !== model.id || view.model.error !== model.error) {
     view?.close();
-    view = new ModelView(model, refresh);
+    view = new ModelView(model);
   }
-  view.update(model, usages[model.id]);
+  view.update(model, catalog.usage?.graphs[model.id]);
   if (!view.element.isConnected) fill(byId("model"), view.element);
 }
 
-/** Redraws only what has changed, so that nothing is replaced under the user's click. */
-function draw() {
-  const state = JSON.stringify([wanted, models, usages]);
-  if (!models || state === drawn) return;
-  drawn = state;
-  drawList(models);
-  if (wanted) drawModel(models.find(({ id, names }) => [id, ...names].includes(String(wanted))));
+function loading() {
+  return emptyNote("Loading…");
 }
 
-async function refresh() {
-  loading?.abort();
-  const { signal } = (loading = new AbortController());
-  try {
-    ({ graphs: models } = await get("v1/graphs", signal));
-    draw();
-    // This waits for its turn on the device, so the rest is shown first.
-    ({ graphs: usages } = await get("v1/usage", signal));
-    draw();
-  } catch (error) {
-    if (signal.aborted || (error instanceof Outage && drawn)) return;
-    drawn = "";
-    fill(byId(wanted ? "model" : "models"), loadFailure(error));
-  }
+function draw(isCurrent = true) {
+  const { models, error } = catalog;
+  if (error || !models) {
+    refill(byId(wanted ? "model" : "models"), error ? loadFailure(error) : loading());
+  } else if (wanted) drawModel(models, wanted, isCurrent);
+  else drawList(models);
 }
 
 /** @param {string} [item] */
 export function showModels(item) {
-  if (item !== wanted && item !== view?.model.id) {
-    drawn = "";
-    fill(byId("model"), emptyNote("Loading…"));
-  }
   wanted = item;
   byId("model-list").hidden = Boolean(item);
   byId("model").hidden = !item;
-  refresh();
+  draw(Boolean(openedId));
+  refreshCatalog();
 }
 
-onReconnect(() => (drawn = ""));
+onCatalogChange(() => byId("models-page").hidden || draw());
+// This listener comes before the one that shows the page.
+addEventListener("hashchange", () => (openedId = undefined));

@@ -18,6 +18,23 @@ export function titleOf({ id, names }) {
 }
 
 /**
+ * Sorts models by their titles. Those with names come first.
+ * @param {Model[]} models
+ */
+export function byTitle(models) {
+  return models.toSorted(
+    (a, b) =>
+      Number(!a.names.length) - Number(!b.names.length) ||
+      titleOf(a).localeCompare(titleOf(b), "en"),
+  );
+}
+
+/** @param {Model} model */
+export function modelLink(model) {
+  return html("a", { href: `#models/${model.names[0] ?? model.id}` }, titleOf(model));
+}
+
+/**
  * Returns a model's path in the API. It uses the id, since a name may come to point elsewhere.
  * @param {Model} model
  * @param {string} [rest]

@@ -1,6 +1,7 @@
 // Trying a model at chosen sizes: its outputs' shapes, its profile, and the code of that call.
 
-import { post } from "../api.js";
+import { ApiError, outlastingOutage, post } from "../api.js";
+import { Outage, waitingWords } from "../connection.js";
 import { card, copyText, facts, fill, html } from "../dom.js";
 import { counted, formatBytes, formatTime } from "../format.js";
 import { elementCount } from "../harness/tensors.js";
@@ -9,6 +10,7 @@ import { emptyNote, problemNotice } from "../notices.js";
 import { tokenAdvice } from "../snippets.js";
 import { breakdown } from "./breakdown.js";
 import { CallForm } from "./call.js";
+import { refreshCatalog } from "./catalog.js";
 import { LANGUAGES } from "./code.js";
 import { LISTED_PORTS, modelPath, portList } from "./stored.js";
 
@@ -32,13 +34,12 @@ function figures({ kernels, memory, runs = 1 }) {
 
 export class Trial {
   #model;
-  #onProfile;
   #card;
   #language = "curl";
   #isLarge = false;
   /** @type {AbortController | null} */
   #running = null;
-  /** @type {AbortController | undefined} */
+  /** @type {AbortController | undefined} The last check, unless an outage has cut it short. */
   #checking;
   /** @type {string | undefined} What the form held when the profile was taken. */
   #profiled;
@@ -54,13 +55,9 @@ export class Trial {
   #profile = html("div", { class: "profile" }, emptyNote("Run it to see where the time goes."));
   #code = html("div", { class: "call-code" });
 
-  /**
-   * @param {import('./stored.js').Model} model
-   * @param {() => void} onProfile The model is on the device by then.
-   */
-  constructor(model, onProfile) {
+  /** @param {import('./stored.js').Model} model */
+  constructor(model) {
     this.#model = model;
-    this.#onProfile = onProfile;
     this.call = new CallForm(model);
     /** @param {Event} event */
     const submit = (event) => {
@@ -81,8 +78,9 @@ export class Trial {
 
   /** @param {import('./stored.js').Model} model The same one, with its names as they are now. */
   update(model) {
+    const isRenamed = model.names[0] !== this.#model.names[0];
     this.#model = model;
-    this.#check(0);
+    if (isRenamed || !this.#checking) this.#check(0);
   }
 
   close() {
@@ -148,6 +146,25 @@ export class Trial {
   }
 
   /**
+   * Shows an error and, if other sizes would be accepted, which fields to change.
+   * @param {HTMLElement} place
+   * @param {unknown} error
+   * @param {AbortSignal} signal
+   */
+  async #showRefusal(place, error, signal) {
+    const notice = problemNotice(error);
+    fill(place, notice);
+    if (!(error instanceof ApiError)) return;
+    const sizes = (await this.call.changesNeeded(signal).catch(() => undefined)) ?? {};
+    const changes = Object.entries(sizes).map(([name, size]) => `${name} to ${size}`);
+    if (!changes.length || notice.parentNode !== place) return;
+    const click = () => this.call.setSizes(sizes);
+    const button = html("button", { type: "button", class: "small", click }, "Change");
+    const advice = `To run, change ${new Intl.ListFormat("en").format(changes)}.`;
+    place.append(html("p", { class: "remedy" }, html("strong", {}, advice), button));
+  }
+
+  /**
    * Checks the form's sizes with the server after a delay. No code is offered for refused sizes.
    * @param {number} delay
    */
@@ -156,6 +173,7 @@ export class Trial {
     const { signal } = (this.#checking = new AbortController());
     this.#markIfStale();
     try {
+      await this.call.preset(signal);
       this.#showCode();
       await new Promise((resolve) => setTimeout(resolve, delay));
       const outputs = await this.#outputs(signal);
@@ -165,7 +183,8 @@ export class Trial {
       fill(this.#shapes, facts({ Outputs: portList(outputs, LISTED_PORTS) }));
     } catch (error) {
       if (signal.aborted) return;
-      fill(this.#shapes, problemNotice(error));
+      if (error instanceof Outage) this.#checking = undefined;
+      this.#showRefusal(this.#shapes, error, signal);
       fill(this.#code, emptyNote("There is no call to copy yet. The profile’s card says why."));
     }
     this.#shapes.classList.remove("pending");
@@ -185,18 +204,22 @@ export class Trial {
     this.#showRunning("Running…");
     fill(this.#problem);
     try {
+      await this.call.preset(signal);
       const [typed, request] = [this.call.typed, JSON.stringify({ inputs: this.call.feeds() })];
-      const plan = await measure((plans) =>
-        post(modelPath(this.#model, `/profile?plans=${plans}`), request, signal),
-      );
+      const profile = () => {
+        this.#showRunning("Running…");
+        return measure((plans) =>
+          post(modelPath(this.#model, `/profile?plans=${plans}`), request, signal),
+        );
+      };
+      const plan = await outlastingOutage(profile, signal, () => this.#showRunning(waitingWords()));
       this.#profiled = typed;
       this.#markIfStale();
       fill(this.#profile, figures(plan), breakdown(plan.kernels));
-      this.#onProfile();
+      refreshCatalog(); // The model is on the device now.
     } catch (error) {
-      const notice = problemNotice(error);
-      const isNews = !signal.aborted && notice.textContent !== this.#shapes.textContent;
-      fill(this.#problem, isNews && notice);
+      const isKnown = problemNotice(error).textContent === this.#shapes.firstChild?.textContent;
+      if (!signal.aborted && !isKnown) this.#showRefusal(this.#problem, error, signal);
     }
     this.#running = null;
     this.#showRunning(signal.aborted ? "Cancelled" : "");

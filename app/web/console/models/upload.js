@@ -1,36 +1,33 @@
 // Adding a model: choosing its files, sending them, and the importer's reasons if it refuses.
 
-import { get, request } from "../api.js";
-import { byId, fill, html, removableTag } from "../dom.js";
+import { ApiError, request } from "../api.js";
+import { Outage } from "../connection.js";
+import { byId, fill, html, refill, removableTag } from "../dom.js";
 import { formatBytes } from "../format.js";
-import { problemNotice } from "../notices.js";
+import { problemNotice, remark } from "../notices.js";
+import { catalog, currentModels, onCatalogChange, refreshCatalog } from "./catalog.js";
+import { checkFiles, combined, isOnnx, modelFile, stemOf, uploadRequest } from "./files.js";
 import { mayTakeName } from "./names.js";
-import { nameField } from "./stored.js";
+import { modelLink, nameField } from "./stored.js";
 
-const MODEL_FILE = /\.(onnx|safetensors|json)$/i;
-const ONNX_FILE = /\.onnx$/i;
-// A flag as the importer's messages spell it, for a shell.
-const FLAG = /--(dim|set|result)[= ]\s*((?:'[^']*'|"[^"]*"|[^\s'"])+)/g;
-const LONGEST_STEM = 56;
+/** @typedef {import('./stored.js').Model} Model */
 
 const [form, picker, flags] = [byId("upload"), byId("model-files"), byId("import-flags")];
-const name = nameField("Name");
+const nameInput = nameField("Name");
 /** @type {File[]} */
 let files = [];
 /** @type {AbortController | null} */
 let sending = null;
 let suggestedName = "";
+/** @type {(() => HTMLElement) | undefined} Builds the notice about the last action. */
+let outcome;
 
-/**
- * Picks the model among the chosen files; the others are its external data. A lone file with an
- * unknown ending is taken for a bundle.
- */
-function modelFile() {
-  return files.find((file) => MODEL_FILE.test(file.name)) ?? files[0];
+function showOutcome() {
+  refill(byId("upload-outcome"), outcome?.());
 }
 
-/** @param {unknown} [error] */
-function show(error) {
+/** @param {typeof outcome} [news] */
+function show(news) {
   const tags = files.map((file) => {
     const remove = () => choose(files.filter((other) => other !== file));
     const size = html("span", { class: "muted" }, ` ${formatBytes(file.size)}`);
@@ -38,79 +35,81 @@ function show(error) {
   });
   fill(byId("chosen-files"), tags);
   form.hidden = !files.length;
-  flags.closest("label").hidden = !ONNX_FILE.test(modelFile()?.name ?? "");
+  flags.closest("label").hidden = !isOnnx(files);
   byId("upload-fields").disabled = picker.disabled = Boolean(sending);
   byId("upload-progress").hidden = !sending;
-  fill(byId("upload-problem"), Boolean(error) && problemNotice(error));
+  outcome = news;
+  showOutcome();
+}
+
+/** @param {unknown} error */
+function showFailure(error) {
+  const notice = problemNotice(error);
+  notice.classList.toggle("reasons", error instanceof ApiError);
+  show(() => /** @type {HTMLElement} */ (notice.cloneNode(true)));
 }
 
 /** @param {File} file */
 async function suggestName(file) {
-  const spelled = file.name.replace(MODEL_FILE, "").replace(/[^\w.-]+/g, "-");
-  const stem = spelled.replace(/^[_.-]+|-+$/g, "").slice(0, LONGEST_STEM) || "model";
-  const { names } = await get("v1/names").catch(() => ({ names: {} }));
-  if (name.value !== suggestedName) return; // the user has typed one
-  suggestedName = stem;
-  for (let n = 2; Object.hasOwn(names, suggestedName); n++) suggestedName = `${stem}-${n}`;
-  name.value = suggestedName;
-  if (document.activeElement === name) name.select();
+  const taken = (await currentModels().catch(() => [])).flatMap(({ names }) => names);
+  if (nameInput.value !== suggestedName) return; // the user has typed one
+  suggestedName = stemOf(file);
+  for (let n = 2; taken.includes(suggestedName); n++) suggestedName = `${stemOf(file)}-${n}`;
+  nameInput.value = suggestedName;
+  if (document.activeElement === nameInput) nameInput.select();
 }
 
-/** @param {File[]} chosen */
-function choose(chosen) {
+/**
+ * @param {File[]} chosen
+ * @param {string} [note]
+ */
+function choose(chosen, note) {
   files = chosen;
-  show();
-  if (files.length) suggestName(modelFile());
-  else name.value = flags.value = suggestedName = "";
+  show(note ? () => remark(note) : undefined);
+  if (!files.length) return void (nameInput.value = flags.value = suggestedName = "");
+  suggestName(modelFile(files));
+  checkFiles(files).catch((error) => files === chosen && !sending && showFailure(error));
 }
 
-/** @param {File[]} added A model takes the place of the one before; data files add up. */
-function add(added) {
+/**
+ * @param {File[]} added
+ * @param {string} [folder] The name of one that is among them.
+ */
+function add(added, folder) {
   if (sending || !added.length) return;
-  const models = added.filter((file) => MODEL_FILE.test(file.name));
-  if (models.length > 1) return show(new Error("Add one model at a time, with its data files."));
-  const isReplaced = models.length > 0 && MODEL_FILE.test(modelFile()?.name ?? "");
-  const kept = files.filter((file) => !isReplaced && !added.some((a) => a.name === file.name));
-  choose([...kept, ...added]);
-  name.focus();
+  if (folder) {
+    const advice = "Open it, and drop the model’s .onnx file together with its data files.";
+    return showFailure(`${folder} is a folder. ${advice}`);
+  }
+  try {
+    const { files: all, note } = combined(files, added);
+    choose(all, note);
+    nameInput.focus();
+  } catch (error) {
+    showFailure(error);
+  }
 }
 
-/** @param {string} text */
-function readFlags(text) {
-  const [stray] = text.replace(FLAG, "").match(/\S+/) ?? [];
-  if (stray) {
-    const forms = "--dim NAME=SIZE, --set INPUT=VALUE and --result TENSOR";
-    throw new Error(`“${stray}” is not an option. The options are ${forms}.`);
+/**
+ * Says what has become of an upload that gave no reply. The server may have stored it all the same.
+ * @param {string} cause
+ * @param {Model[]} before The models when it began.
+ * @param {string} name
+ */
+function aftermath(cause, before, name) {
+  const { models } = catalog;
+  if (!models || models === before) return remark(`${cause} The model may have been stored.`);
+  const [holder, previous] = [models, before].map((all) => all.find((x) => x.names.includes(name)));
+  if (holder && holder.id !== previous?.id) {
+    const link = modelLink({ ...holder, names: [name] });
+    const old = previous && models.find(({ id }) => id === previous.id);
+    const move = old ? [" That name was moved from ", modelLink(old), "."] : [];
+    return remark(`${cause} The server had already stored the model as `, link, ".", ...move);
   }
-  return [...text.matchAll(FLAG)].map(([, key, word]) => [
-    key,
-    word.replace(/(['"])(.*?)\1/g, "$2"),
-  ]);
-}
-
-async function pathAndBody() {
-  const model = modelFile();
-  const query = name.value.trim() ? [["name", name.value.trim()]] : [];
-  const data = files.filter((file) => file !== model);
-  // A folder, or a file that has changed since, would otherwise look like a lost connection.
-  for (const file of files) {
-    await file
-      .slice(0, 1)
-      .arrayBuffer()
-      .catch(() => Promise.reject(new Error(`${file.name} cannot be read. Choose it again.`)));
-  }
-  if (ONNX_FILE.test(model.name)) {
-    const body = new FormData();
-    body.append("model", model);
-    for (const file of data) body.append("data", file);
-    return {
-      path: `v1/imports?${new URLSearchParams([...query, ...readFlags(flags.value)])}`,
-      body,
-    };
-  }
-  if (data.length) throw new Error("Only a model that ends in .onnx comes with further files.");
-  const type = /\.json$/i.test(model.name) ? "application/json" : "application/octet-stream";
-  return { path: `v1/graphs?${new URLSearchParams(query)}`, body: new Blob([model], { type }) };
+  const added = models.find(({ id, names }) => !names.length && !before.some((x) => x.id === id));
+  return added
+    ? remark(`${cause} No name was moved, but a model has been stored as `, modelLink(added), ".")
+    : remark(`${cause} No model was added, and no name was moved.`);
 }
 
 /**
@@ -129,24 +128,33 @@ function showProgress(sent, total) {
 
 async function send() {
   const { signal } = (sending = new AbortController());
-  showProgress(0, modelFile().size);
+  const name = nameInput.value.trim();
+  /** @type {Model[] | undefined} The models when the request was sent. */
+  let before;
+  showProgress(0, modelFile(files).size);
   show();
-  let added, failure;
   try {
-    const { path, body } = await pathAndBody();
-    if (await mayTakeName(name.value.trim())) {
-      added = await request("POST", path, { body, signal, onProgress: showProgress });
-    }
+    await checkFiles(files);
+    const { path, body } = uploadRequest(files, name, flags.value);
+    if (!(await mayTakeName(name))) return;
+    before = catalog.models;
+    const added = await request("POST", path, { body, signal, onProgress: showProgress });
+    await currentModels().catch(() => {}); // so that its page has it at once
+    choose([]);
+    if (location.hash === "#models") location.hash = `models/${name || added.id}`;
+    else show(() => remark("Added ", modelLink(name ? { ...added, names: [name] } : added), "."));
   } catch (error) {
-    if (!signal.aborted) failure = error;
+    if (!signal.aborted && !(error instanceof Outage)) return showFailure(error);
+    const cause = signal.aborted ? "Cancelled." : "The upload was cut off.";
+    show(() => (before ? aftermath(cause, before, name) : remark(`${cause} Nothing was sent.`)));
+  } finally {
+    sending = null;
+    show(outcome);
+    refreshCatalog();
   }
-  sending = null;
-  if (!added) return show(failure);
-  choose([]);
-  if (location.hash === "#models") location.hash = `models/${added.id}`;
 }
 
-byId("upload-name").append(name);
+byId("upload-name").append(nameInput);
 picker.addEventListener("change", () => {
   add([...picker.files]);
   picker.value = "";
@@ -156,6 +164,7 @@ form.addEventListener("submit", (/** @type {Event} */ event) => {
   send();
 });
 byId("cancel-upload").addEventListener("click", () => sending?.abort());
+onCatalogChange(showOutcome);
 
 // Anywhere in the window: the browser would leave the console to open a file that just misses.
 for (const kind of /** @type {const} */ (["dragover", "dragleave", "drop"])) {
@@ -165,7 +174,8 @@ for (const kind of /** @type {const} */ (["dragover", "dragleave", "drop"])) {
     byId("drop-zone").classList.toggle("over", kind === "dragover");
     if (kind !== "drop") return;
     location.hash = "models";
-    add([...event.dataTransfer.files]);
+    const entries = [...event.dataTransfer.items].map((item) => item.webkitGetAsEntry());
+    add([...event.dataTransfer.files], entries.find((entry) => entry?.isDirectory)?.name);
   });
 }
 addEventListener("beforeunload", (event) => sending && event.preventDefault());

@@ -1,12 +1,13 @@
 // One model: what it is, and what can be done with it.
 
-import { request } from "../api.js";
-import { card, confirmed, copyText, download, facts, fill, html } from "../dom.js";
+import { onConflict, request } from "../api.js";
+import { card, confirmed, copyText, download, facts, fill, html, refill } from "../dom.js";
 import { counted, formatBytes } from "../format.js";
 import { elementCount } from "../harness/tensors.js";
 import { problemNotice } from "../notices.js";
 import { openInPlayground } from "../playground/page.js";
 import { graphOfBundle } from "./bundle.js";
+import { currentModels, refreshCatalog } from "./catalog.js";
 import { nameTags, namingForm } from "./names.js";
 import { modelPath, portList, titleOf, usageFacts } from "./stored.js";
 import { Trial } from "./trial.js";
@@ -27,7 +28,6 @@ function portsCard({ inputs, outputs }) {
 }
 
 export class ModelView {
-  #refresh;
   #trial;
   #title = html("h1", { tabindex: -1 });
   #facts = html("div");
@@ -35,14 +35,10 @@ export class ModelView {
   #download = html("button", { click: () => this.#act(() => this.#save()) }, "Download");
   #open = html("button", { click: () => this.#act(() => this.#edit()) }, "Open in playground");
 
-  /**
-   * @param {Model} model
-   * @param {() => void} refresh Asks the server again, and calls `update`.
-   */
-  constructor(model, refresh) {
+  /** @param {Model} model */
+  constructor(model) {
     this.model = model;
-    this.#refresh = refresh;
-    this.#trial = model.error ? undefined : new Trial(model, refresh);
+    this.#trial = model.error ? undefined : new Trial(model);
     const remove = html(
       "button",
       { class: "danger", click: () => this.#act(() => this.#delete()) },
@@ -81,9 +77,9 @@ export class ModelView {
     this.model = model;
     const id = html("code", { class: "graph-id", title: model.id }, model.id);
     const copy = html("button", { class: "small", click: () => copyText(id) }, "Copy id");
-    const names = nameTags(model.names, (action) => this.#act(action));
-    fill(this.#title, titleOf(model));
-    fill(
+    const names = nameTags(model, (action) => this.#act(action));
+    refill(this.#title, titleOf(model));
+    refill(
       this.#facts,
       facts({ Id: [id, copy], ...usageFacts(usage), Names: names.length ? names : "None" }),
     );
@@ -102,7 +98,7 @@ export class ModelView {
   async #act(action) {
     fill(this.#problem);
     await action().catch((error) => fill(this.#problem, problemNotice(error)));
-    this.#refresh();
+    refreshCatalog();
   }
 
   /**
@@ -128,6 +124,7 @@ export class ModelView {
   }
 
   async #edit() {
+    await this.#trial?.call.preset();
     const feeds = this.#trial?.call.feeds() ?? {};
     const counts = Object.values(feeds).map(({ descriptor }) => elementCount(descriptor));
     if (Math.max(...counts) > MOST_EDITED_VALUES) {
@@ -138,14 +135,16 @@ export class ModelView {
   }
 
   async #delete() {
-    const { names } = this.model;
+    const { names } = (await currentModels()).find(({ id }) => id === this.model.id) ?? {};
+    if (!names) return;
     const lost = names.length ? ` Calls of ${names.join(", ")} will fail.` : "";
     const question = `Delete ${titleOf(this.model)}?`;
-    if (await confirmed(question, `It cannot be undone.${lost}`, "Delete")) {
-      // Only the names that were shown: the server refuses if the model has gained another since.
-      const query = new URLSearchParams(names.map((name) => ["name", name]));
-      await request("DELETE", modelPath(this.model, `?${query}`));
-      location.hash = "models";
-    }
+    if (!(await confirmed(question, `It cannot be undone.${lost}`, "Delete"))) return;
+    // Only the names that were shown: the server refuses if the model has gained another since.
+    const query = new URLSearchParams(names.map((name) => ["name", name]));
+    await request("DELETE", modelPath(this.model, `?${query}`)).catch(
+      onConflict("Nothing was deleted, because the model got another name while you were asked."),
+    );
+    location.hash = "models";
   }
 }

@@ -23,13 +23,21 @@ export function listDrafts() {
 }
 
 /**
+ * Whether no other tab has changed a draft since this one read or saved it.
+ * @param {Draft} draft
+ */
+export function isUnchanged({ key, edited }) {
+  return findDraft(key)?.edited === edited;
+}
+
+/**
  * @param {string} text
  * @param {Draft} [earlier] It is replaced, unless another tab has changed it meanwhile.
  * @returns {Draft}
  */
 export function saveDraft(text, earlier) {
   const edited = Date.now();
-  const isOurs = earlier && findDraft(earlier.key)?.edited === earlier.edited;
+  const isOurs = earlier && isUnchanged(earlier);
   const draft = { key: isOurs ? earlier.key : `${PREFIX}${edited + Math.random()}`, text, edited };
   try {
     localStorage.setItem(draft.key, JSON.stringify({ text, edited }));

@@ -1,10 +1,11 @@
 // The playground. It uses only routes that keep nothing, so the store is never touched.
 
-import { ApiError, TokenNeeded, post } from "../api.js";
+import { ApiError, outlastingOutage, post } from "../api.js";
+import { waitingWords } from "../connection.js";
 import { drawGraph } from "../diagram.js";
-import { byId, copyText, fill, html } from "../dom.js";
+import { byId, copyText, fill, html, refill } from "../dom.js";
 import { counted, formatBytes, formatTime } from "../format.js";
-import { kernelRow, measure, totalTime } from "../kernels.js";
+import { measure, showKernels, totalTime } from "../kernels.js";
 import { emptyNote, problemNotice } from "../notices.js";
 import { curlCommand, tokenAdvice } from "../snippets.js";
 import { Editor } from "./editor.js";
@@ -13,8 +14,6 @@ import { outputTable } from "./outputs.js";
 import { Sources } from "./sources.js";
 
 /** @typedef {import('../diagram.js').Inspection} Inspection */
-
-const LACKS_TOKEN = "Waiting for the token";
 
 const editor = new Editor(byId("graph-text"), byId("graph-backdrop"), byId("graph-lines"));
 const sources = new Sources((text) => {
@@ -25,17 +24,25 @@ const sources = new Sources((text) => {
 let running = null;
 /** @type {string | undefined} The text that the results are of. */
 let ranText;
+/** What the run that is under way is doing. */
+let activity = "";
 /** How the last run ended, if it gave no outputs. */
 let mishap = "";
 
 function showState() {
   const isStale = ranText !== undefined && ranText !== editor.text;
   const idle = isStale ? "Edited since the last run" : ranText === undefined ? "Not run" : "Done";
-  byId("run-state").textContent = running ? "Running…" : mishap || idle;
+  byId("run-state").textContent = running ? activity : mishap || idle;
   byId("cancel-run").hidden = !running;
   byId("results").ariaBusy = String(Boolean(running));
   byId("results").classList.toggle("stale", isStale && !running);
   byId("results").classList.toggle("pending", isStale);
+}
+
+/** @param {string} words */
+function showActivity(words) {
+  activity = words;
+  showState();
 }
 
 /** Clears the messages about the editor's previous text. */
@@ -85,10 +92,11 @@ function showOutputs(outputs) {
 /** @param {Inspection | undefined} inspection */
 function showPlan(inspection) {
   const kernels = inspection?.plan?.kernels;
-  const longest = (kernels ?? []).reduce((most, k) => Math.max(most, k.milliseconds ?? 0), 0);
-  fill(byId("kernels"), kernels?.map((kernel, at) => kernelRow(kernel, at, longest)) ?? nothing());
+  if (kernels) showKernels(byId("kernels"), kernels);
+  else fill(byId("kernels"), nothing());
   fill(byId("kernel-summary"), inspection && kernelSummary(inspection));
-  fill(byId("drawing"), inspection ? drawGraph(inspection) : nothing());
+  refill(byId("drawing"), inspection ? drawGraph(inspection) : nothing());
+  byId("no-kernel").hidden = !inspection?.withoutKernel?.length;
 }
 
 /** @param {unknown} error Anything but the server's refusal is thrown on. */
@@ -104,6 +112,7 @@ function ignoreRefusal(error) {
  * @param {AbortSignal} signal
  */
 async function runAndShow(text, signal) {
+  showActivity("Running…");
   const reply = await post("v1/compute", text, signal).catch((error) => {
     ignoreRefusal(error);
     if (text === editor.text) showFault(error, "Refused");
@@ -114,10 +123,13 @@ async function runAndShow(text, signal) {
   showPlan(inspection);
   showState();
   if (!reply || !inspection) return;
-  const plan = await measure(
-    async (plans) => (await post(`v1/inspect?profile=true&plans=${plans}`, text, signal)).profile,
-  ).catch(ignoreRefusal);
-  if (plan) showPlan({ ...inspection, plan });
+  let { withoutKernel } = inspection;
+  const plan = await measure(async (plans) => {
+    const profiled = await post(`v1/inspect?profile=true&plans=${plans}`, text, signal);
+    if (plans) ({ withoutKernel } = profiled);
+    return profiled.profile;
+  }).catch(ignoreRefusal);
+  if (plan) showPlan({ ...inspection, plan, withoutKernel });
 }
 
 async function run() {
@@ -125,12 +137,13 @@ async function run() {
   const { signal } = (running = new AbortController());
   clearRemarks();
   editor.mark(null);
-  showState();
+  const { text } = editor;
   try {
-    await runAndShow(editor.text, signal);
+    const wait = () => showActivity(waitingWords());
+    await outlastingOutage(() => runAndShow(text, signal), signal, wait);
   } catch (error) {
     if (signal.aborted) return;
-    showFault(error, error instanceof TokenNeeded ? LACKS_TOKEN : "Interrupted");
+    showFault(error, "Interrupted");
   }
   running = null;
   showState();
@@ -165,7 +178,6 @@ export function openInPlayground(title, graph) {
 
 export function showPlayground() {
   if (!sources.hasChosen) sources.restore();
-  else if (mishap === LACKS_TOKEN) run();
 }
 
 byId("graph-text").addEventListener("input", () => {

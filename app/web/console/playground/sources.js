@@ -2,11 +2,12 @@
 
 import { byId, confirmed, fill, html } from "../dom.js";
 import { readableJson } from "../format.js";
-import { discardDraft, findDraft, isSaved, listDrafts, saveDraft } from "./drafts.js";
+import { discardDraft, findDraft, isSaved, isUnchanged, listDrafts, saveDraft } from "./drafts.js";
 import { EXAMPLES } from "./examples.js";
 
 // Of this tab, so that a reload shows the same graph.
 const CHOICE_KEY = "webnn-playground";
+const OPENED_KEY = "webnn-playground-opened";
 const OPENED = "opened";
 const WHEN = new Intl.DateTimeFormat("en", { dateStyle: "medium", timeStyle: "medium" });
 
@@ -15,8 +16,10 @@ export class Sources {
   #menu = byId("examples");
   /** @type {import('./drafts.js').Draft | undefined} The one in the editor. */
   #draft;
-  /** @type {{title: string, text: string} | undefined} */
-  #opened;
+  /** @type {{title: string, text: string} | null} */
+  #opened = JSON.parse(sessionStorage.getItem(OPENED_KEY) ?? "null");
+  /** What was chosen last, before any edit. */
+  #chosen = "";
   #onChoice;
 
   /** @param {(text: string) => void} onChoice */
@@ -42,12 +45,24 @@ export class Sources {
    */
   open(title, graph) {
     this.#opened = { title, text: readableJson(graph) };
+    sessionStorage.removeItem(OPENED_KEY);
+    try {
+      sessionStorage.setItem(OPENED_KEY, JSON.stringify(this.#opened));
+    } catch {
+      this.#opened.title += " (too large to outlast a reload)";
+    }
     this.#choose(OPENED);
   }
 
   /** @param {string} text An edit of anything but a draft starts a new one. */
   keep(text) {
     const earlier = this.#draft;
+    if (!findDraft(this.#chosen) && text === this.#textOf(this.#chosen)) {
+      // Undo has led back to the example, or has changed nothing.
+      if (earlier && isUnchanged(earlier)) discardDraft(earlier);
+      this.#draft = undefined;
+      return this.#list(this.#chosen);
+    }
     this.#draft = saveDraft(text, earlier);
     if (this.#draft.key !== earlier?.key || this.#menu.selectedIndex) this.#list(this.#draft.key);
     byId("draft-unsaved").hidden = isSaved(this.#draft);
@@ -66,6 +81,7 @@ export class Sources {
       this.#choose(listDrafts()[0]?.key ?? Object.keys(EXAMPLES)[0]);
       return;
     }
+    this.#chosen = choice;
     this.#draft = findDraft(choice);
     this.#list(choice);
     this.#onChoice(text);
