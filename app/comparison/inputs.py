@@ -10,11 +10,11 @@ from webnn_server.app.comparison.tracing import Traced, trace
 from webnn_server.app.context.recording import INPUTS_SUFFIX
 from webnn_server.app.errors import InvalidError, UnreadableError
 from webnn_server.app.graph import safetensors, strict_json
-from webnn_server.app.graph.assignments import parse_sizes
 from webnn_server.app.graph.feeds import feeds_from_binary, feeds_from_graph, sizes_from_settings
 from webnn_server.app.graph.inference import spell_sizes
 from webnn_server.app.graph.model import Graph
-from webnn_server.app.graph.samples import plausible_sizes, sample_feeds
+from webnn_server.app.graph.samples import sample_feeds
+from webnn_server.app.graph.size_search import accepted_sizes
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.ops.indexing import Gather
 from webnn_server.ops.sizes import Sizes, is_fixed
@@ -52,13 +52,9 @@ def _varied(graph: Graph, plain: Feeds) -> Feeds:
 
 
 def _guessed_sizes(graph: Graph, settings: Sequence[str]) -> Iterator[Sizes]:
-    given = parse_sizes(settings, graph.dimensions, graph.read_names)
-    guesses = list(plausible_sizes(graph))
-    if all(x.rank == 4 for x in graph.inputs.values()):  # 16 pixels would leave little to compare
-        guesses.insert(0, guesses.pop(1))
-    for guess in guesses:
-        rest = [f"{name}={size}" for name, size in guess.items() if name not in given]
-        yield sizes_from_settings([*settings, *rest], graph)
+    given = sizes_from_settings(settings, graph, needs_all=False)
+    for guess in accepted_sizes(graph, given, given) or {}, {}:
+        yield {name: guess.get(name, 1) for name in graph.dimensions} | given
 
 
 def _on_made_up_inputs(graph: Graph, settings: Sequence[str]) -> tuple[Traced, str]:

@@ -188,7 +188,7 @@ def sizes_from_settings(
     for operand, names in graph.readings.items():
         data_type = graph.descriptors[operand].data_type
         sizes |= {x: data_type.convert(sizes[x]) for x in names if x in sizes}
-    apart = [axis for axis, name in graph.hinted_axes.items() if sizes.get(axis) != sizes[name]]
+    apart = [axis for axis, x in graph.hinted_axes.items() if sizes.get(axis) != sizes.get(x)]
     return {name: sizes[name] for name in (*known, *apart) if name in sizes}
 
 

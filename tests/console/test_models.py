@@ -154,8 +154,8 @@ def test_a_decoder_is_offered_sizes_that_run_and_told_which_must_follow(console,
     page = console("models/lm")
     expect(page.locator(".shapes")).to_contain_text("y float32 [1, 16,")
     expect(page.get_by_role("region", name="Ports")).not_to_contain_text("(size")
-    page.get_by_label("sequence_length", exact=True).fill("40")
-    expect(page.locator(".remedy")).to_contain_text("change total_sequence_length to 40.")
+    page.get_by_label("tokens", exact=True).fill("40")
+    expect(page.locator(".remedy")).to_contain_text("change total to 40.")
     press(page, "Change")
     expect(page.locator(".shapes")).to_contain_text("y float32 [1, 40,")
 
