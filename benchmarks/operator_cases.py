@@ -204,6 +204,15 @@ def _running_sum(new: Operands) -> Recipe:
     return Recipe({"input": x, "axis": 1}, Onnx("CumSum", x, np.array(1)))
 
 
+_makes("cumulativeLogSumExp")(lambda new: Recipe({"input": new(), "axis": 1}, None))
+_makes("cumulativeProduct")(
+    lambda new: Recipe({"input": new.typed(np.sign(new().array)), "axis": 1}, None)
+)
+_makes("bitCast")(
+    lambda new: Recipe({"input": new(), "dataType": f"int{new.data_type.bits}"}, None)
+)
+
+
 def _softmax(x: Tensor) -> Recipe:
     return Recipe({"input": x, "axis": 1}, Onnx("Softmax", x))
 

@@ -1,7 +1,7 @@
-"""Reductions, argMin and argMax, cumulativeSum and softmax."""
+"""Reductions, argMin and argMax, running totals and softmax."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -12,7 +12,14 @@ from webnn_server.ops.ir.nodes import Value
 from webnn_server.ops.ir.views import coordinate, fill, reshape, reverse
 from webnn_server.ops.operator import ANY, FLOATS, SUMMABLE, Formula, Operand, Operator
 from webnn_server.ops.parameters import Boolean, Unsigned, UnsignedList
-from webnn_server.ops.schedules.reduction import extreme_place, moment, reduce_axes, running_sum
+from webnn_server.ops.schedules.reduction import (
+    extreme_place,
+    moment,
+    reduce_axes,
+    running_log_sum_exp,
+    running_product,
+    running_sum,
+)
 from webnn_server.ops.schedules.rows import LONGEST_CHUNKED_ROW, lies_in_rows, softmax_rows
 from webnn_server.ops.shapes import check_axes, check_axis
 from webnn_server.ops.sizes import MAX_DIMENSION
@@ -208,8 +215,12 @@ class AlongAxis(Operator):
         return input
 
 
-class CumulativeSum(AlongAxis, name="cumulativeSum"):
+class Cumulative(AlongAxis):
+    """Combines each element with all those before it along an axis."""
+
     operands = {"input": SUMMABLE.from_rank(1)}
+    formula: ClassVar[np.ufunc]
+    scan: ClassVar[Callable[..., Value]]
 
     exclusive: Boolean = False
     reversed: Boolean = False
@@ -219,15 +230,34 @@ class CumulativeSum(AlongAxis, name="cumulativeSum"):
         return (self.axis,) if self.reversed else ()
 
     def reference(self, input: Array) -> Array:
-        sums = np.cumulative_sum(
-            np.flip(input, self._flipped_axes), axis=self.axis, include_initial=True
-        )
-        return np.flip(np.delete(sums, -1 if self.exclusive else 0, self.axis), self._flipped_axes)
+        formula, forward = type(self).formula, np.flip(input, self._flipped_axes)
+        totals = formula.accumulate(forward, self.axis)
+        if self.exclusive:
+            totals = np.delete(np.insert(totals, 0, formula.identity, self.axis), -1, self.axis)
+        return np.flip(totals, self._flipped_axes)
 
     def lower(self, target: Target, input: Value) -> Value:
         forward = reverse(input, self._flipped_axes)
-        sums = running_sum(target, forward, self.axis, exclusive=self.exclusive)
-        return reverse(sums, self._flipped_axes)
+        totals = type(self).scan(target, forward, self.axis, exclusive=self.exclusive)
+        return reverse(totals, self._flipped_axes)
+
+
+class CumulativeSum(Cumulative, name="cumulativeSum"):
+    formula = np.add
+    scan = staticmethod(running_sum)
+
+
+class CumulativeProduct(Cumulative, name="cumulativeProduct"):
+    is_extension = True
+    formula = np.multiply
+    scan = staticmethod(running_product)
+
+
+class CumulativeLogSumExp(Cumulative, name="cumulativeLogSumExp"):
+    is_extension = True
+    operands = {"input": FLOATS.from_rank(1)}
+    formula = np.logaddexp
+    scan = staticmethod(running_log_sum_exp)
 
 
 class Softmax(AlongAxis, name="softmax"):

@@ -1,13 +1,14 @@
-"""Element-wise functions of one operand, and cast."""
+"""Element-wise functions of one operand, and the casts."""
 
 import math
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 from pydantic.alias_generators import to_snake
 
 from webnn_server.ops.errors import require
-from webnn_server.ops.ir.arithmetic import call, cast
+from webnn_server.ops.ir.arithmetic import call, cast, invoke, reinterpret
 from webnn_server.ops.ir.nodes import Value
 from webnn_server.ops.operator import (
     ANY,
@@ -144,4 +145,36 @@ class Cast(Operator, name="cast"):
         return input.astype(self.data_type.numpy)
 
     def lower(self, target: Target, input: Value) -> Value:
+        return cast(input, self.data_type)
+
+
+class BitCast(Cast, name="bitCast"):
+    """Reads each element's bits as another type of the same width."""
+
+    is_extension = True
+    operands = {"input": replace(ANY, extension_types=(DataType.INT16,))}
+
+    def infer(self, input: Descriptor) -> Descriptor:
+        types = (*ANY.data_types, DataType.INT16)
+        allowed = [each for each in types if each.bits == input.data_type.bits]
+        require(
+            self.data_type in allowed,
+            "dataType",
+            f"dataType is {self.data_type}; allowed for {input.data_type}: {', '.join(allowed)}",
+        )
+        return Descriptor(self.data_type, input.shape)
+
+    def reference(self, input: Array) -> Array:
+        kind = f"{input.dtype.kind}{self.data_type.numpy.itemsize}"
+        return input.astype(kind).view(self.data_type.numpy)
+
+    def lower(self, target: Target, input: Value) -> Value:
+        if input.data_type is DataType.FLOAT32:
+            input = call("bits_of", input, result=DataType.UINT32)
+        elif input.data_type is DataType.FLOAT16:
+            input = reinterpret(input, DataType.UINT32)
+        if self.data_type is DataType.FLOAT32:
+            return invoke("from_bits", self.data_type, cast(input, DataType.UINT32))
+        if self.data_type is DataType.FLOAT16:
+            return call("bitwise_and", cast(input, DataType.UINT32), 0xFFFF, result=self.data_type)
         return cast(input, self.data_type)

@@ -67,6 +67,8 @@ _COMPUTED: dict[str, Callable[..., int]] = {
     "averagePool2d": _pooling,
     "conv2d": _convolution,
     "convTranspose2d": _convolution,
+    "cumulativeLogSumExp": lambda call, input: 2 * input.shape[call.axis] + 18,  # an extension
+    "cumulativeProduct": lambda call, input: input.shape[call.axis] - 1,  # an extension
     "cumulativeSum": lambda call, input: input.shape[call.axis] - 1,
     "gemm": _gemm,
     "groupedMatmul": lambda call, a, **_: 2 * a.shape[-1],

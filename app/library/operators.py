@@ -107,6 +107,15 @@ class Operators(Recorder):
             epsilon=epsilon, axis=axis, label=label,
         )[0]
 
+    def bit_cast(self, input: MLOperand, data_type: DataTypeLike, *, label: str = '') -> MLOperand:
+        """`bitCast`, which needs `extensions=True`.
+
+        Reads each element's bits as another type of the same width.
+
+        input: float32, float16, int32, uint32, int64, uint64, int8, uint8
+        """
+        return self._call('bitCast', input=input, dataType=data_type, label=label)[0]
+
     def bitwise_and(self, a: MLOperand, b: MLOperand, *, label: str = '') -> MLOperand:
         """`bitwiseAnd`, which needs `extensions=True`.
 
@@ -226,6 +235,32 @@ class Operators(Recorder):
         input: float32, float16
         """
         return self._call('cosh', input=input, label=label)[0]
+
+    def cumulative_log_sum_exp(
+        self, input: MLOperand, axis: int, *, exclusive: bool = False, reversed: bool = False,
+        label: str = '',
+    ) -> MLOperand:
+        """`cumulativeLogSumExp`, which needs `extensions=True`.
+
+        input: float32, float16; rank 1 to 8
+        """
+        return self._call(
+            'cumulativeLogSumExp', input=input, axis=axis, exclusive=exclusive, reversed=reversed,
+            label=label,
+        )[0]
+
+    def cumulative_product(
+        self, input: MLOperand, axis: int, *, exclusive: bool = False, reversed: bool = False,
+        label: str = '',
+    ) -> MLOperand:
+        """`cumulativeProduct`, which needs `extensions=True`.
+
+        input: float32, float16, int32, uint32, int64, uint64; rank 1 to 8
+        """
+        return self._call(
+            'cumulativeProduct', input=input, axis=axis, exclusive=exclusive, reversed=reversed,
+            label=label,
+        )[0]
 
     def cumulative_sum(
         self, input: MLOperand, axis: int, *, exclusive: bool = False, reversed: bool = False,

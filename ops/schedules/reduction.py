@@ -221,21 +221,40 @@ def extreme_place(target: Target, kind: str, source: Value, axis: int) -> Value:
 
 
 def running_sum(target: Target, source: Value, axis: int, *, exclusive: bool) -> Value:
+    method = _Method(_combiner("add", source.data_type), fill(source.data_type, 0))
+    return _scan(target, method, source, axis, exclusive)
+
+
+def running_product(target: Target, source: Value, axis: int, *, exclusive: bool) -> Value:
+    """Multiply along an axis. Floats keep their exponents apart, so that no chunk overflows."""
+    if not source.data_type.is_float:
+        return _scan(target, _plainly("mul", source.data_type), source, axis, exclusive)
+    factors = invoke("split_exponent", _SCALED, source)
+    products = _scan(target, _Method("mul_split", scaled(1)), factors, axis, exclusive)
+    return invoke("join_exponent", source.data_type, products)
+
+
+def running_log_sum_exp(target: Target, source: Value, axis: int, *, exclusive: bool) -> Value:
+    method = _Method("log_add_exp", fill(source.data_type, -math.inf))
+    return _scan(target, method, source, axis, exclusive)
+
+
+def _scan(target: Target, method: _Method, source: Value, axis: int, exclusive: bool) -> Value:
     lines = around(source, axis)
     outer, length, inner = lines.shape
     is_whole = length <= (SCAN_CHUNK if is_fixed(length) else LONGEST_VARYING)
     span, chunks = (length, 1) if is_whole else (SCAN_CHUNK, ceil_div(length, SCAN_CHUNK))
-    carry: Value = fill(source.data_type, 0, (outer, chunks, inner))
+    carry: Value = broadcast(method.identity, (outer, chunks, inner))
     if not is_whole:
-        totals = _reduce_chunks(target, _plainly("add", source.data_type), lines, SCAN_CHUNK)
-        carry = running_sum(target, totals, 1, exclusive=True)
+        totals = _reduce_chunks(target, method, lines, SCAN_CHUNK)
+        carry = _scan(target, method, totals, 1, True)
     stage = Stage(
         "scan",
         threads=outer * chunks * inner,
         reads={"element": StageInput(lines), "carry": StageInput(carry)},
         stores=source.data_type.storage.scalar,
         parameters={"length": length, "inner": inner, "chunks": chunks, "chunk_span": span},
-        constants={"combine": _combiner("add", source.data_type), "exclusive": exclusive},
+        constants={"combine": method.combine, "exclusive": exclusive},
     )
     return Computed(source.data_type, source.shape, [stage])
 

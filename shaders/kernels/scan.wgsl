@@ -1,5 +1,5 @@
-{# Running sums along the middle axis of [outer, length, inner]. Each thread takes one chunk,
-   starting from `carry`, the sum of the chunks before it. #}
+{# Running totals along the middle axis of [outer, length, inner]. Each thread takes one chunk,
+   starting from `carry`, the total of the chunks before it. #}
 {% extends "kernels/frame.wgsl" %}
 {% block body %}
     let line = thread / params.inner;

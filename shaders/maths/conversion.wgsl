@@ -70,6 +70,8 @@ fn u64_to_i64(x: vec2u) -> vec2u { return x; }
 fn low_bits_i32(x: i32, count: u32) -> i32 { return (x << (32u - count)) >> (32u - count); }
 fn low_bits_u32(x: u32, count: u32) -> u32 { return x & ((1u << count) - 1u); }
 
+fn bits_of_f32(x: f32) -> u32 { return bitcast<u32>(x); }
+
 fn high_word_u64(x: vec2u) -> u32 { return x.y; }
 fn join_words_u32(low: u32, high: u32) -> vec2u { return vec2u(low, high); }
 

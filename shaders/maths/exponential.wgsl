@@ -111,6 +111,13 @@ fn softplus_f32(x: f32) -> f32 {
     return keep_nan(x, select(opaque(max(x, 0.0) + log_one_plus(e)), e, x < -20.0));
 }
 
+// ln(e^a + e^b). Equal infinities are kept, since their difference would be NaN.
+fn log_add_exp(a: f32, b: f32) -> f32 {
+    let high = max_f32(a, b);
+    let sum = opaque(high + log_one_plus(exp_f32(neg_f32(abs_f32(opaque(a - b))))));
+    return select(sum, high, magnitude(high) >= 0x7f800000u);
+}
+
 fn elu_f32(x: f32, alpha: f32) -> f32 {
     return select(x, mul_f32(alpha, exp_minus_one(x)), is_negative(x) & !is_nan(x));
 }

@@ -21,6 +21,21 @@ fn min_of_rank(rank: i32) -> f32 { return neg_f32(max_of_rank(rank)); }
 fn placed_key(key: u32, place: u32) -> vec2u { return vec2u(~place, key); }
 fn place_of_key(placed: vec2u) -> u32 { return ~placed.x; }
 
+// A factor as a float and a separate power of two, so that products neither overflow nor underflow.
+fn split_exponent(x: f32) -> vec2u {
+    let p = parts(x);
+    let split = vec2u(bitcast<u32>(mantissa(p)) | sign_bit(x), u32(p.exponent));
+    return select(vec2u(bitcast<u32>(x), 0u), split, is_finite_nonzero(x));
+}
+fn mul_split(a: vec2u, b: vec2u) -> vec2u {
+    let product = split_exponent(opaque(from_bits(a.x) * from_bits(b.x)));
+    return vec2u(product.x, u32(clamp(i32(product.y + a.y + b.y), -0x20000000, 0x20000000)));
+}
+fn join_exponent(split: vec2u) -> f32 {
+    let x = from_bits(split.x);
+    return select(x, scale(x, i32(split.y)), is_finite_nonzero(x));
+}
+
 // Each of these gives what folding the function of the same name over a subgroup would.
 {% for T in ["i32", "u32"] %}
 {% for name in ["add", "mul", "max", "min"] %}

@@ -177,6 +177,15 @@ def _cast(draw: Draw, name: str, x: Descriptor) -> Arguments:
     return {"input": data, "dataType": target.value}
 
 
+@builds("bitCast")
+def _bit_cast(draw: Draw, name: str, x: Descriptor) -> Arguments:
+    """Draw bits that are a finite number as a float, since JSON cannot spell a NaN's payload."""
+    alike = [t for t in (*ANY.data_types, DataType.INT16) if t.bits == x.data_type.bits]
+    target = draw.deal(f"from {x.data_type}", alike)
+    numbers = draw.numbers(Descriptor(alike[0], x.shape), -100, 100).array
+    return {"input": Tensor(x.data_type, numbers.view(x.data_type.numpy)), "dataType": target.value}
+
+
 def _block_counts(draw: Draw, shape: Shape) -> Shape:
     axis = draw.integer(0, max(len(shape) - 1, 0))
     return {

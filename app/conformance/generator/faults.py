@@ -95,5 +95,8 @@ def candidate_faults(call: SampleCall) -> Iterator[Fault]:
             yield f"{name} {fault}", call.changed(**{name: value})
     if call.name == "squeeze":
         yield "an axis that is not 1", call.changed(axes=[int(np.argmax(first.array.shape))])
+    if call.name == "bitCast":
+        other = "int64" if first.data_type.bits == 8 else "int8"
+        yield "a type of another width", call.changed(dataType=other)
     if call.name == "clamp":
         yield "minValue above maxValue", call.changed(minValue=2, maxValue=1)

@@ -17,11 +17,11 @@ def _terms(draw: Draw, name: str, x: Descriptor) -> Tensor:
     count, is_float = max(x.size, 1), x.data_type.is_float
     if draw.is_wild() and (not is_float or name in ("reduceMax", "reduceMin")):
         return draw.anything(x)
-    if name == "reduceProduct":
+    if name.endswith("Product"):
         factors = draw.numbers(x, 1, 2, 0.25) if is_float else draw.numbers(x, -3, 3)
         ones = draw.among(x, (1, -1) if x.data_type.bounds[0] < 0 else (1,))
         return draw.blend(ones, factors, 8 / count)
-    if name in ("reduceLogSum", "reduceLogSumExp"):
+    if "LogSum" in name:
         return draw.numbers(x, 2, 6)
     if is_float:
         return draw.numbers(x, -4, 4, 0.25)
@@ -55,8 +55,8 @@ def _arg_extreme(draw: Draw, name: str, x: Descriptor) -> Arguments:
     }
 
 
-@builds("cumulativeSum")
-def _cumulative_sum(draw: Draw, name: str, x: Descriptor) -> Arguments:
+@builds("cumulativeSum", "cumulativeProduct", "cumulativeLogSumExp")
+def _cumulative(draw: Draw, name: str, x: Descriptor) -> Arguments:
     return {
         "input": _terms(draw, name, x),
         "axis": draw.pick([draw.integer(0, x.rank - 1), int(np.argmax(x.shape))]),
