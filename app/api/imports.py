@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -47,10 +48,12 @@ async def import_model(
         Texts, Query(alias="set", description="INPUT=VALUE: make an input a constant.")
     ] = (),
     result: Annotated[Texts, Query(description="A tensor to give instead of the outputs.")] = (),
+    float64_as_float32: Annotated[bool, Query(description="Compute float64 in float32.")] = False,
 ) -> Response:
     """Convert an ONNX model, then compile and store it as `POST /v1/graphs` does."""
     require_onnx()
     choices, caller = Choices.read(dim, sets, result), CALLER.get()
+    choices = replace(choices, float64_as_float32=float64_as_float32)
     with spooling(services.catalog.store, "the model") as file:
         upload = await receive_form(request, file, services.settings)
         bundle = await asyncio.to_thread(_bundle_of, upload, choices, services)

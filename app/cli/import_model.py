@@ -1,6 +1,7 @@
 """`webnn-server import`."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -58,9 +59,16 @@ def import_model(
             metavar="TENSOR", help="Give this tensor, inner ones too, instead of the outputs."
         ),
     ] = None,
+    float64_as_float32: Annotated[
+        bool,
+        typer.Option(
+            "--float64-as-float32", help="Compute the model's float64 arithmetic in float32."
+        ),
+    ] = False,
 ) -> None:
     """Convert an ONNX model to a bundle for POST /v1/graphs."""
     choices = Choices.read(dim or [], set_ or [], result or [])
+    choices = replace(choices, float64_as_float32=float64_as_float32)
     path = local_file(model)
     if output.exists() and output.samefile(path):
         raise InvalidError(f"the bundle would replace the model, {model}; choose another -o")

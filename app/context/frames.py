@@ -88,6 +88,7 @@ class Import(Header):
     set: list[str] = []
     result: list[str] = []
     rank: dict[str, Annotated[Whole, Field(le=MAX_RANK)]] = {}
+    float64_as_float32: bool = False
 
 
 class SentInput(DescriptorDocument):

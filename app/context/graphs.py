@@ -98,7 +98,9 @@ class GraphLoader:
         if len({type(file) for file in named}) > 1:
             raise ProtocolError("an import names some files by handle, and some by digest")
         choices = Choices.read(request.dim, request.set, request.result)
-        choices = replace(choices, ranks=request.rank)
+        choices = replace(
+            choices, ranks=request.rank, float64_as_float32=request.float64_as_float32
+        )
         limits.require("max_operators", len(request.data), "the import has {} data files")
         handles = [file for file in named if isinstance(file, int)]
         files = [self._handles.get_as(Constant, handle, is_fatal=False) for handle in handles]

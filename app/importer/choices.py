@@ -1,4 +1,4 @@
-"""The user's options for an import: `--dim`, `--set` and `--result`.
+"""The user's options for an import: `--dim`, `--set`, `--result` and `--float64-as-float32`.
 
 This module must work without the `onnx` package.
 """
@@ -22,6 +22,7 @@ class Choices:
     values: Mapping[str, Any] = field(default_factory=dict)  # of inputs, as in a compute's JSON
     results: tuple[str, ...] = ()  # none leaves the model's own outputs
     ranks: Mapping[str, int] = field(default_factory=dict)  # of inputs that declare none
+    float64_as_float32: bool = False
 
     @classmethod
     def read(

@@ -14,6 +14,12 @@ from webnn_server.app.graph.documents import OperatorDocument
 from webnn_server.app.graph.model import Graph, Node
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.importer.dimensions import StrictSizing, names_in, require_fixed
+from webnn_server.app.importer.element_types import (
+    allow_float32,
+    converted,
+    fits_float32,
+    from_bits,
+)
 from webnn_server.app.importer.rules import Rules
 from webnn_server.app.importer.size_operands import SizeOperands
 from webnn_server.app.importer.values import (
@@ -22,6 +28,7 @@ from webnn_server.app.importer.values import (
     OnnxValue,
     UnsupportedError,
     emit,
+    is_carried,
     webnn_type,
 )
 from webnn_server.ops.errors import ArgumentError
@@ -49,7 +56,8 @@ class Draft(Emitter):
     The operand names that it makes up avoid the `reserved` ones.
     """
 
-    def __init__(self, reserved: Iterable[str]) -> None:
+    def __init__(self, reserved: Iterable[str], float64_as_float32: bool = False) -> None:
+        self.float64_as_float32 = float64_as_float32
         self.sizing = StrictSizing()
         self._builder = GraphBuilder(extensions=True, sizing=self.sizing)
         self._size_operands = SizeOperands(self)
@@ -64,10 +72,15 @@ class Draft(Emitter):
         self.label = ""
 
     def input(self, name: str, dtype: np.dtype[Any], shape: Shape) -> OnnxValue:
+        """Add an input. One of a carried type takes the carrier's, and is rounded as it enters."""
+        data_type = DataType.INT16 if dtype == np.int16 else webnn_type(dtype)
         with self.sizing.checking():
-            self._builder.add_input(name, Descriptor(webnn_type(dtype), shape))
+            self._builder.add_input(name, Descriptor(data_type, shape))
         self._size_operands.note(value := OnnxValue(self, dtype, shape, name))
-        return value
+        if dtype == np.int16:
+            return replace(emit("cast", value, "int32"), dtype=dtype)
+        is_rounded = is_carried(dtype) and dtype != np.float64
+        return converted(value.carrier(), dtype, saturate=False) if is_rounded else value
 
     def stand_in(self, dtype: np.dtype[Any], shape: Shape) -> OnnxValue:
         """Return a placeholder for a refused node's result, so that later nodes can be checked.
@@ -119,10 +132,13 @@ class Draft(Emitter):
     def operand(self, value: OnnxValue) -> str:
         if value.operand is None and value.sizes is not None:
             return self.operand(self._size_operands.array(value.sizes))
+        if value.operand is None and (decoded := self._decoded(value)):
+            return decoded
         if value.operand is None:
             assert value.array is not None
             data_type, name = value.data_type, next(self._names)
-            array = value.array.astype(data_type.numpy, copy=False)
+            with np.errstate(over="ignore"):
+                array = value.array.astype(data_type.numpy, copy=False)
             value.operand = name
             if array.size <= SHARED_CONSTANT_SIZE:
                 key = data_type, array.shape, array.tobytes()
@@ -131,6 +147,16 @@ class Draft(Emitter):
                 self._builder.add_constant(name, Tensor(data_type, array))
                 self._deciders[name] = set()
         return value.operand
+
+    def _decoded(self, weight: OnnxValue) -> str | None:
+        """Store a weight that is narrower than its carrier as bits, for its readers to decode."""
+        is_narrow = is_carried(weight.dtype) and weight.dtype.itemsize <= 2
+        if weight.array is None or not is_narrow or weight.size <= SHARED_CONSTANT_SIZE:
+            return None
+        stored = DataType.INT16 if weight.dtype.itemsize == 2 else DataType.UINT8
+        data = np.ascontiguousarray(weight.array).view(np.uint8)
+        bits = emit("cast", self.packed(stored, weight.shape, data), "int32")
+        return from_bits(bits, weight.dtype).operand
 
     def call(self, operator: str, arguments: dict[str, Any], count: int) -> list[OnnxValue]:
         key = repr((operator, arguments, count))
@@ -233,8 +259,14 @@ class Draft(Emitter):
 
         Each output of a WebNN graph must be an operator's result, and no two may be the same one.
         """
+        if value.dtype == np.float64 and not fits_float32(value):
+            allow_float32(value, "giving it exactly")
+        if value.dtype == np.int16:
+            self._shared_calls.clear()
+            return emit("cast", value, "int16")
         value = value.as_output or value
-        taken = {*self._builder.inputs, *(other.operand for other in others)}
+        builder = self._builder
+        taken = {*builder.inputs, *builder.constants, *(other.operand for other in others)}
         if value.array is None and value.sizes is None and value.operand not in taken:
             return value
         self._shared_calls.clear()
@@ -250,7 +282,7 @@ class Draft(Emitter):
         names = {name: name for name in self._builder.inputs}
         names |= {self.operand(value): name for name, value in outputs.items()}
         for name, value in named.items():
-            if name and value and value.operand and name not in outputs:
+            if name and value and value.operand and name not in outputs and name not in names:
                 names.setdefault(value.operand, name)
         return names
 

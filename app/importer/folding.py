@@ -22,7 +22,7 @@ FOLDED_OPERATORS = frozenset(
     Acos Acosh Asin Asinh Atan Atanh Celu Elu Expm1 Gelu HardSigmoid LeakyRelu Log Log1p LogSoftmax
     Mish Selu Sinh Softmax
 
-    BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor
+    BitCast BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor
 
     Concat DepthToSpace Expand Flatten Pad Reshape Slice SpaceToDepth Split Squeeze Tile Transpose
     Trilu Unsqueeze
@@ -30,8 +30,8 @@ FOLDED_OPERATORS = frozenset(
     Compress Gather GatherElements GatherND NonMaxSuppression NonZero ReverseSequence
     ScatterElements ScatterND TensorScatter TopK Unique
 
-    ArgMax ArgMin CumSum Hardmax ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean
-    ReduceMin ReduceProd ReduceSum ReduceSumSquare
+    ArgMax ArgMin CumProd CumSum Hardmax LogCumSumExp ReduceL1 ReduceL2 ReduceLogSum
+    ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare
     """.split()  # noqa: SIM905
 )
 

@@ -79,7 +79,7 @@ def _convert(
     tensors = _tensor_names(graph)
     results = read_results(choices.results, tensors) or {info.name: () for info in graph.output}
     nodes, needed = _dependencies(graph, results)
-    walk = Walk(model, TensorReader(files), Draft([*tensors, *results]))
+    walk = Walk(model, TensorReader(files), Draft([*tensors, *results], choices.float64_as_float32))
     scope: Scope = {}
     walk.add_initializers(graph, scope)
     progress("Reading", 1, 1)

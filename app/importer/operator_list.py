@@ -41,8 +41,8 @@ def operator_list() -> str:
 
 <!-- Written by: python -m webnn_server.app.importer.operator_list > docs/onnx-operators.md -->
 
-[The importer](onnx.md) takes these {len(CONVERTERS) + len(EXPANDED)} operators, in the types that \
-WebNN has. It also takes
+[The importer](onnx.md) takes these {len(CONVERTERS) + len(EXPANDED)} operators, in \
+[these types](onnx.md#types). It also takes
 [`If`](decisions.md#onnx-models), a model's own functions,
 and any other operator whose inputs are all constants.
 

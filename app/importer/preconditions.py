@@ -16,7 +16,6 @@ from webnn_server.app.importer.standard import NodeValues
 from webnn_server.app.importer.table import Site
 from webnn_server.app.importer.values import OnnxValue, emit, require
 from webnn_server.ops.sizes import depends_on_data, is_fixed
-from webnn_server.ops.tensor import DataType
 
 Check = TypeVar("Check", bound=Callable[..., None])
 _CHECKS: dict[str, Callable[..., None]] = {}
@@ -51,7 +50,7 @@ def _require_all(rules: Rules, x: OnnxValue, comparison: str, number: int, messa
     if x.array is not None:
         holds = x.draft.constant(np.asarray(_COMPARISONS[comparison](x.array, number)))
     else:
-        holds = emit(comparison, x.cast(DataType.INT32) if x.dtype == np.int16 else x, number)
+        holds = emit(comparison, x, number)
     rules.require_range(holds, 1, 1, message)
 
 
@@ -162,8 +161,8 @@ def _depth_to_space(rules: Rules, x: OnnxValue, *, blocksize: int, **_: Any) -> 
         require(depth % blocksize**2 == 0, f"a depth of {depth} does not make whole blocks")
 
 
-@_checks("CumSum")
-def _cumulative_sum(rules: Rules, x: OnnxValue, axis: OnnxValue, **_: Any) -> None:
+@_checks("CumSum", "CumProd")
+def _cumulative(rules: Rules, x: OnnxValue, axis: OnnxValue, **_: Any) -> None:
     rules.require_range(axis, -x.rank, x.rank - 1, outside("the axis"))
 
 

@@ -17,6 +17,35 @@ UNSUPPORTED = (
     "Not supported. Export the model without these, or cut it around them "
     "(onnx.utils.extract_model); docs/onnx-operators.md lists what is supported:"
 )
+NO_STRINGS = (
+    "WebNN has no strings; turn text into numbers in your program, "
+    "and export the model so that it takes and gives only numbers"
+)
+_ON_TEXT = {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "Tokenizer"}
+_SEARCHES = {"BeamSearch", "GreedySearch", "Sampling", "WhisperBeamSearch"}
+
+
+def why_unsupported(domain: str, op_type: str, *, is_standard: bool = False) -> str:
+    """Say why an operator has no converter and, where there is a usual way, what to do instead."""
+    if domain == "ai.onnx.ml":
+        return (
+            "ONNX's operators for classical machine learning are not supported; run this model "
+            "in ONNX Runtime, or convert it to tensor operators, as Hummingbird does"
+        )
+    if op_type in _ON_TEXT:
+        return NO_STRINGS
+    if domain == "com.microsoft" and op_type in _SEARCHES:
+        return (
+            "a whole search for tokens in one node is not supported; export the encoder and the "
+            "decoder as models of their own, as Optimum does, and choose tokens in your program"
+        )
+    if domain == "com.microsoft":
+        return "this ONNX Runtime operator is not supported"
+    if domain.startswith("ai.onnx.preview"):
+        return "ONNX's preview and training operators are not supported"
+    if is_standard:
+        return "WebNN has no such operator"
+    return "not an operator of the ONNX standard in the model's opset"
 
 
 class ChoicesWantedError(InvalidError):

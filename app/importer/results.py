@@ -3,11 +3,15 @@
 import ast
 import difflib
 from collections.abc import Sequence
+from dataclasses import replace
 from types import EllipsisType
+
+import numpy as np
 
 from webnn_server.app.errors import InvalidError, shown
 from webnn_server.app.importer.converters.movement import slice_along
-from webnn_server.app.importer.values import OnnxValue, emit, require
+from webnn_server.app.importer.element_types import fits_float32
+from webnn_server.app.importer.values import OnnxValue, emit, is_carried, require
 from webnn_server.ops.sizes import MAX_DIMENSION, is_fixed
 
 Index = tuple[int | slice | EllipsisType | None, ...]
@@ -80,7 +84,7 @@ def indexed(x: OnnxValue, index: Index) -> OnnxValue:
     count = sum(item is not None and item is not ... for item in index)
     require(count <= x.rank, f"the index has {count} axes, and the tensor {x.rank}")
     require(index.count(...) <= 1, "an index may have one ...")
-    axis = 0
+    axis, whole = 0, x
     for item in index:
         if item is ...:
             axis += x.rank - axis - count
@@ -95,4 +99,8 @@ def indexed(x: OnnxValue, index: Index) -> OnnxValue:
             )
             require(is_inside, f"the index {item} is outside an axis of {length}")
             x, count = x.narrow(axis, item + length * (item < 0), 1).reshape(*rest), count - 1
-    return x
+    if x is whole or not is_carried(whole.dtype):
+        return x
+    # An output's type still matters: int16 has a port of its own, and float64 must be exact.
+    is_exact = whole.dtype == np.float64 and fits_float32(whole)
+    return x.carrier() if is_exact else replace(x, dtype=whole.dtype)

@@ -91,8 +91,14 @@ def is_outdated(schema: onnx.defs.OpSchema, opsets: Opsets) -> bool:
 @lru_cache(maxsize=4096)
 def _upgrade_serialized(model: bytes) -> onnx.GraphProto:
     old = onnx.load_from_string(model)
+    # Opset 13 dropped this mode of Resize, so ONNX will not upgrade it. Our converter has it.
+    dropped = [x for x in old.graph.node[0].attribute if x.s == b"tf_half_pixel_for_nn"]
+    for attribute in dropped:
+        attribute.s = b"half_pixel"
     graph = version_converter.convert_version(old, BASE_OPSET).graph
     for attribute in (attribute for node in graph.node for attribute in node.attribute):
+        if dropped and attribute.name == "coordinate_transformation_mode":
+            attribute.s = b"tf_half_pixel_for_nn"
         if attribute.name == "nearest_mode" and old.opset_import[0].version < 11:
             attribute.s = OLD_ROUNDING.encode()  # the conversion always rounds down
     return graph

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, wraps
 from types import NoneType
 from typing import Any, Literal, TypeVar, get_args, get_origin
@@ -11,9 +11,11 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 import numpy as np
 
 from webnn_server.app.errors import shown
+from webnn_server.app.graph.model import as_list
+from webnn_server.app.importer.carrying import MOVING_OPERATORS, Inputs, Types, convert_carried
 from webnn_server.app.importer.dimensions import require_fixed
 from webnn_server.app.importer.draft import Draft
-from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require, webnn_type
+from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require
 from webnn_server.ops.errors import ArgumentError
 from webnn_server.ops.tensor import DataType, Shape
 
@@ -73,7 +75,8 @@ class Converter:
 
     `function` takes a `Site`, the inputs in order, and the attributes as snake_case keywords. The
     inputs that `fixed` names must be constants, and arrive as arrays. Those that `sized` names may
-    be any small tensor, whose `elements` are used as sizes.
+    be any small tensor, whose `elements` are used as sizes. It sees only WebNN's types, unless
+    `knows_types` says that it converts and rounds the others itself.
     """
 
     function: Callable[..., OnnxValue | list[OnnxValue]]
@@ -81,6 +84,9 @@ class Converter:
     sized: tuple[str, ...]
     note: str
     ranks: Mapping[str, Collection[int]]
+    knows_types: bool
+    is_moving: bool
+    statistics: Collection[int]  # the outputs that are float32, whatever the inputs are
 
     @cached_property
     def _parameters(self) -> list[inspect.Parameter]:
@@ -89,6 +95,10 @@ class Converter:
     @cached_property
     def input_names(self) -> list[str]:
         return [p.name for p in self._parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+
+    @cached_property
+    def is_variadic(self) -> bool:
+        return any(p.kind is p.VAR_POSITIONAL for p in self._parameters)
 
     @cached_property
     def attribute_names(self) -> set[str]:
@@ -101,7 +111,7 @@ class Converter:
         """
         self.check_attributes(attributes)
         for at, name in enumerate(given):
-            is_taken = at < len(self.input_names) or not name
+            is_taken = at < len(self.input_names) or not name or self.is_variadic
             require(is_taken, f"its input {at}, {shown(name)}, is not supported")
         for at, p in enumerate(self._parameters):
             if p.kind is p.KEYWORD_ONLY and p.name in attributes:
@@ -135,12 +145,20 @@ class Converter:
             if value and (ranks := self.ranks.get(name)) and value.rank not in ranks:
                 wanted = " or ".join(map(str, ranks))
                 raise UnsupportedError(f"its input {name} has {value.rank} axes, not {wanted}")
-        arguments = [
-            value.array if value and at in self.fixed_places else value
-            for at, value in enumerate(inputs)
-        ]
+        fixed = {at: x.array for at, x in enumerate(inputs) if x and at in self.fixed_places}
+
+        def convert(given: Inputs, dtypes: Types, values: Mapping[str, Any]) -> list[OnnxValue]:
+            arguments = [fixed.get(at, value) for at, value in enumerate(given)]
+            return list(as_list(self.function(replace(site, dtypes=dtypes), *arguments, **values)))
+
+        tensors = [None if at in fixed else x for at, x in enumerate(inputs)]
         with site.errors_as_refusals():
-            return self.function(site, *arguments, **attributes)
+            if self.knows_types:
+                return convert(tensors, site.dtypes, attributes)
+            is_moving = self.is_moving and attributes.get("reduction", "none") == "none"
+            wide = np.dtype(np.float32)
+            dtypes = [wide if at in self.statistics else x for at, x in enumerate(site.dtypes)]
+            return convert_carried(convert, tensors, dtypes, attributes, is_moving=is_moving)
 
 
 CONVERTERS: dict[str, Converter] = {}
@@ -180,6 +198,8 @@ def converts(
     sized: str = "",
     note: str = "",
     ranks: Mapping[str, Collection[int]] | None = None,
+    knows_types: bool = False,
+    statistics: Collection[int] = (),
     table: dict[str, Converter] = CONVERTERS,
 ) -> Callable[[Function], Function]:
     """Register a converter for these operators. `note` tells the docs what it lacks."""
@@ -187,7 +207,14 @@ def converts(
     def register(function: Function) -> Function:
         for op_type in op_types:
             table[op_type] = Converter(
-                function, tuple(fixed.split()), tuple(sized.split()), note, ranks or {}
+                function,
+                tuple(fixed.split()),
+                tuple(sized.split()),
+                note,
+                ranks or {},
+                knows_types,
+                op_type in MOVING_OPERATORS,
+                statistics,
             )
         return function
 
@@ -195,7 +222,7 @@ def converts(
 
 
 def converts_contrib(
-    full_name: str, *, sized: str = "", note: str = "", ranks: str = ""
+    full_name: str, *, ranks: str = "", **options: Any
 ) -> Callable[[Function], Function]:
     """Register a converter for one of ONNX Runtime's own operators.
 
@@ -203,7 +230,7 @@ def converts_contrib(
     """
     pairs = (each.split(":") for each in ranks.split())
     allowed = {name: [int(count) for count in counts.split(",")] for name, counts in pairs}
-    return converts(full_name, sized=sized, note=note, ranks=allowed, table=CONTRIB)
+    return converts(full_name, ranks=allowed, table=CONTRIB, **options)
 
 
 def needs(extension: str) -> str:
@@ -218,18 +245,5 @@ def in_float32(function: Callable[..., OnnxValue]) -> Callable[..., OnnxValue]:
     def widened(site: Site, *inputs: Any, **attributes: Any) -> OnnxValue:
         wide = (x.cast(DataType.FLOAT32) if isinstance(x, OnnxValue) else x for x in inputs)
         return function(site, *wide, **attributes).cast(inputs[0].data_type)
-
-    return widened
-
-
-def with_int16(function: Callable[..., OnnxValue]) -> Callable[..., OnnxValue]:
-    """Compute int16, which has no arithmetic of its own, in int32. The result wraps."""
-
-    @wraps(function)
-    def widened(site: Site, *inputs: OnnxValue, **attributes: Any) -> OnnxValue:
-        if inputs[0].dtype != np.int16:
-            return function(site, *inputs, **attributes)
-        wide = (x.cast(DataType.INT32) for x in inputs)
-        return function(site, *wide, **attributes).cast(webnn_type(site.dtype))
 
     return widened

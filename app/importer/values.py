@@ -1,7 +1,7 @@
 """The tensors that converters work with, and the calls of WebNN operators that give them."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache
@@ -12,6 +12,7 @@ from pydantic.alias_generators import to_camel
 
 from webnn_server.app.graph.model import as_list
 from webnn_server.app.importer.dimensions import require_fixed
+from webnn_server.app.importer.problems import NO_STRINGS
 from webnn_server.ops import OPERATORS
 from webnn_server.ops.loops import LOOP_OPERATORS
 from webnn_server.ops.sizes import is_fixed, same, same_shape
@@ -42,10 +43,25 @@ def require(condition: object, reason: str) -> None:
         raise UnsupportedError(reason)
 
 
+# The WebNN type that carries each ONNX type in which WebNN cannot compute. See element_types.py.
+CARRIERS = {
+    **dict.fromkeys(("int16", "uint16", "int2", "uint2"), "int32"),
+    **dict.fromkeys(("float64", "bfloat16", "float4_e2m1fn", "float8_e8m0fnu"), "float32"),
+    **dict.fromkeys(("float6_e2m3fn", "float6_e3m2fn", "float8_e5m2", "float8_e4m3fn"), "float32"),
+    **dict.fromkeys(("float8_e5m2fnuz", "float8_e4m3fnuz"), "float32"),
+}
+
+
+@cache
+def is_carried(dtype: np.dtype[Any]) -> bool:
+    return dtype.name in CARRIERS
+
+
 @cache
 def webnn_type(dtype: np.dtype[Any]) -> DataType:
-    """Return the WebNN type for an ONNX one. WebNN holds booleans as uint8."""
-    name = {"bool": "uint8", "object": "string"}.get(dtype.name, dtype.name)
+    """Return the WebNN type that holds an ONNX one. WebNN holds booleans as uint8."""
+    require(dtype.kind not in "OSU", NO_STRINGS)
+    name = {**CARRIERS, "bool": "uint8"}.get(dtype.name, dtype.name)
     require(name in list(DataType), f"WebNN has no type {name}")
     return DataType(name)
 
@@ -54,6 +70,7 @@ class Emitter(Protocol):
     """The graph under construction, as its values use it. `Draft` implements this."""
 
     label: str  # of the operators that are added next
+    float64_as_float32: bool  # whether the user accepts float32 in its place
 
     def constant(self, array: Array) -> "OnnxValue":
         """Return a constant. It joins the graph only once an operator uses it."""
@@ -80,6 +97,14 @@ class Emitter(Protocol):
         """Return a value's elements as sizes, which each call reads back if it must."""
 
 
+@dataclass(frozen=True)
+class Float64Source:
+    """What is known of a float64 tensor beyond its carrier, whose elements may be rounded."""
+
+    fits_float32: bool  # nothing was rounded
+    convert: Callable[[Any], "OnnxValue"]  # applies a `Conversion` to the exact elements
+
+
 @dataclass(eq=False)
 class OnnxValue:
     """A tensor of the model, with its ONNX type.
@@ -99,6 +124,7 @@ class OnnxValue:
     )
 
     as_output: "OnnxValue | None" = None  # what stands for it among a graph's outputs
+    float64: Float64Source | None = None
 
     @property
     def data_type(self) -> DataType:
@@ -192,7 +218,17 @@ class OnnxValue:
         return emit("gather", self, indices.astype(np.int32), axis=axis)
 
     def cast(self, data_type: DataType) -> "OnnxValue":
-        return self if data_type == self.data_type else emit("cast", self, data_type.value)
+        is_same = data_type == self.data_type
+        return self.carrier() if is_same else emit("cast", self, data_type.value)
+
+    def carrier(self) -> "OnnxValue":
+        """Return the same elements in the WebNN type that carries this value's type."""
+        if not is_carried(self.dtype):
+            return self
+        dtype, operand = self.data_type.numpy, self.draft.operand(self)
+        with np.errstate(over="ignore"):
+            array = None if self.array is None else self.array.astype(dtype)
+        return replace(self, dtype=dtype, operand=operand, array=array, float64=None)
 
     def __add__(self, other: Any) -> "OnnxValue":
         return emit("add", self, other)

@@ -24,7 +24,7 @@ from webnn_server.app.importer.files import TensorReader
 from webnn_server.app.importer.folding import is_folded
 from webnn_server.app.importer.origins import Origins
 from webnn_server.app.importer.preconditions import state_preconditions
-from webnn_server.app.importer.problems import Problems
+from webnn_server.app.importer.problems import Problems, why_unsupported
 from webnn_server.app.importer.refusals import Refusals, full_name
 from webnn_server.app.importer.standard import NodeValues, Opsets
 from webnn_server.app.importer.table import CONTAINERS, CONTRIB, EXPANDED, LOOPS, Converter, Site
@@ -213,8 +213,7 @@ class Walk:
         if schema is None and (converter := CONTRIB.get(full_name(node))):
             return self._convert_contrib(converter, node, inputs)
         if schema is None:
-            require(node.domain != "com.microsoft", "this ONNX Runtime operator is not supported")
-            raise UnsupportedError("not an operator of the ONNX standard in the model's opset")
+            raise UnsupportedError(why_unsupported(node.domain, node.op_type))
         if node.op_type == "If":
             require(len(inputs) == 1 and node.input[0], "it must have one input")
             return self._convert_if(node, inputs[0], scope, opsets)
@@ -251,7 +250,7 @@ class Walk:
             return
         if schema.name not in CONVERTERS:
             self._ask_for_sizes(inputs)
-            raise UnsupportedError("WebNN has no such operator")
+            raise UnsupportedError(why_unsupported("", schema.name, is_standard=True))
         names = [each.name for each in schema.inputs]
         self._check_constant_inputs(CONVERTERS[schema.name], names, node, inputs)
 
@@ -279,7 +278,7 @@ class Walk:
         self._check_constant_inputs(converter, converter.input_names, node, inputs)
         if not _has_all_inputs(node, inputs):
             return []
-        count = len(converter.input_names)
+        count = max(len(converter.input_names), len(inputs) * converter.is_variadic)
         site = Site(self.draft, [None] * len(node.output), [None] * len(node.output))
         with self.draft.sharing():  # each layer of a model works out the same masks and positions
             results = converter(site, [*inputs, *[None] * count][:count], attributes)

@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -93,6 +94,7 @@ class MLContext:
         dims: Mapping[str, int] | None = None,
         values: Mapping[str, ArrayLike] | None = None,
         results: Sequence[str] = (),
+        float64_as_float32: bool = False,
         on_progress: Progress | None = None,
     ) -> MLGraph:
         """Load an ONNX file or a bundle, or on a server a stored graph by its name or id.
@@ -100,11 +102,13 @@ class MLContext:
         A string is a path if there is such a file, and `hf://OWNER/REPO[@REVISION]/FILE` is
         downloaded by this process. The options are for ONNX: `dims` fixes named dimensions,
         `values` makes inputs constants, and `results` chooses the outputs.
+        `float64_as_float32` computes the model's float64 arithmetic in float32.
         `on_progress` is called with the bytes of weights sent so far, and all that need sending.
         """
         if not isinstance(model, str | os.PathLike):
             raise InvalidError(f"the model is {shown(model)}; it should be a path, a name or an id")
         choices = read_choices(dims or {}, values or {}, results)
+        choices = replace(choices, float64_as_float32=bool(float64_as_float32))
         path = Path(os.path.expanduser(model))  # noqa: PTH111  # Path's own raises for "~nobody"
         is_name = isinstance(model, str) and NAME.fullmatch(model[:63]) and len(model) <= 64
         if not is_name or path.is_file():
@@ -113,7 +117,7 @@ class MLContext:
             return upload(self._link, graph, on_progress=on_progress)
         try:
             if choices != Choices():
-                raise NotFoundError("a stored graph takes no dims, values or results")
+                raise NotFoundError("a stored graph takes none of an import's options")
             return load_stored(self._link, str(model))
         except NotFoundError as error:
             raise NotFoundError(f"there is no file {path.absolute()}, and {error}") from None

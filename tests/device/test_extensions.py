@@ -105,3 +105,19 @@ def test_linear_attention_over_many_tokens_and_with_large_heads(
     gates = {name: operands.pop(name) for name in ("decay", "beta")}
     layer = call("linearAttention", ["y", "last"], **operands, options=gates)
     assert_matches_reference(either_engine, *graph_on(arrays, layer, extensions=True))
+
+
+@pytest.mark.parametrize("options", [{}, {"exclusive": True, "reversed": True}])
+def test_a_running_product_overflows_only_where_its_result_does(engine, options):
+    x = np.ones((4, 5000), np.float32)
+    x[0, :2], x[0, 2:-2], x[0, -2:] = 0, 10, 0
+    x[1, [0, 1, -2, -1]], x[1, 70:73] = 2.0**-50, 2.0**60
+    x[2, ::7], x[2, 2500] = -1, np.inf
+    x[3, :150], x[3, -150:] = 0.5, 2
+    check(engine, "cumulativeProduct", {"input": x}, ulp(0), axis=1, options=options)
+
+
+def test_a_long_running_log_sum_exp_with_infinities(engine):
+    x = np.random.default_rng(0).normal(200, 30, (3, 70_001)).astype(np.float32)
+    x[0, :999], x[1, [500, 600]], x[2, 60_000] = -np.inf, np.inf, np.nan
+    check(engine, "cumulativeLogSumExp", {"input": x}, ulp(16), axis=1)

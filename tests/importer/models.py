@@ -67,9 +67,10 @@ def noise(*shape, dtype=np.float32):
     return generator.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, True)
 
 
-def imported(model, sets=(), results=(), /, **dimensions):
+def imported(model, sets=(), results=(), /, float64_as_float32=False, **dimensions):
     """The graph that a server would read from the model's bundle."""
     choices = replace(Choices.read((), sets, results), dimensions=dimensions)
+    choices = replace(choices, float64_as_float32=float64_as_float32)
     return read_bundle(b"".join(write_bundle(convert_model(model, choices, {}))))
 
 

@@ -19,6 +19,7 @@ from webnn_server.app.engine.engine import Engine
 from webnn_server.app.errors import InvalidError
 from webnn_server.app.importer.converters import CONVERTERS
 from webnn_server.app.importer.problems import DATA_DEPENDENT
+from webnn_server.app.importer.values import webnn_type
 
 PASSED, FOLDED = "passed", "passed, with every input a constant"
 REFUSED, WRONG = "refused", "WRONG"
@@ -90,9 +91,11 @@ def importable(model, feeds):
 
 def _compare(case, actual, expected):
     assert actual.shape == expected.shape, f"shape {actual.shape}, not {expected.shape}"
-    if expected.dtype.kind == "f":
-        assert actual.dtype == expected.dtype
-        np.testing.assert_allclose(actual, expected, rtol=case.rtol, atol=case.atol)
+    if webnn_type(expected.dtype).is_float:
+        assert actual.dtype == webnn_type(expected.dtype).numpy
+        # ONNX's own runner allows bfloat16 two units in the last place.
+        rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol
+        np.testing.assert_allclose(actual, expected.astype(float), rtol=rtol, atol=case.atol)
     else:
         np.testing.assert_array_equal(actual, expected.astype(actual.dtype))
 
@@ -107,7 +110,8 @@ def run_case(engine, case):
             return REFUSED, "; ".join(re.findall(r"^  (.*)", error.detail, re.MULTILINE))
         results = computed(engine, graph, feeds)
         if any(node.op_type in _RANDOM for node in case.model.graph.node):
-            described = [[(x.shape, x.dtype) for x in side] for side in (results.values(), outputs)]
+            sides = results.values(), outputs
+            described = [[(x.shape, webnn_type(x.dtype)) for x in side] for side in sides]
             assert described[0] == described[1]
             return DRAWN, ""
         if case.name in _INVERSE_TRANSFORMS:

@@ -15,6 +15,7 @@ from tests.servers import COMMAND, run_command
 from webnn_server.app.cli.import_model import import_model
 from webnn_server.app.errors import InvalidError, ServiceError
 from webnn_server.app.graph.bundle import read_bundle
+from webnn_server.app.importer.problems import NO_STRINGS
 
 WEIGHTS = noise(3, 400)
 
@@ -49,11 +50,11 @@ def test_external_data_is_read_from_beside_the_model(tmp_path):
 
 def test_one_message_lists_every_problem_and_the_old_bundle_stays(tmp_path):
     model = from_text(
-        """g (float[40,40] x, int64[2] shape, float[n,?] open, int64 axis)
-        => (a, b, c, d, e, f, h) {
-            [first] one = CumProd(x, axis)
-            [second] two = CumProd(one, axis)
-            [joined] a = Cast <to = 11> (two)
+        """g (float[40,40] x, int64[2] shape, float[n,?] open, float[1,1,4,4] image,
+        float[1,5] boxes) => (a, b, c, d, e, f, h) {
+            [first] one = MaxRoiPool <pooled_shape = [1, 1]> (image, boxes)
+            [second] two = MaxRoiPool <pooled_shape = [1, 1]> (one, boxes)
+            [joined] a = Cast <to = 8> (two)
             [ranked] axes = ArgMax <axis = 1, keepdims = 0> (x)
             [places] b = ReduceMax(x, axes)
             [folded] some = ReduceSum(x, shape)
@@ -75,8 +76,8 @@ def test_one_message_lists_every_problem_and_the_old_bundle_stays(tmp_path):
         "  --dim open:1=SIZE  (Squeeze 'thin')",
         "  --set shape=VALUE  (ReduceSum 'folded', Unsqueeze 'spread')",
         "  ReduceMax: its input axes must be a constant; it depends on 'x'  ('places')",
-        "  CumProd: WebNN has no such operator  ('first', 'second')",
-        "  Cast: WebNN has no type float64  ('joined')",
+        "  MaxRoiPool: WebNN has no such operator  ('first', 'second')",
+        f"  Cast: {NO_STRINGS}  ('joined')",
         "  local.Fused: not an operator of the ONNX standard in the model's opset  ('foreign')",
         "  Det: WebNN has no such operator  ('later')",
     ]
@@ -180,7 +181,7 @@ def test_extensions_are_on_only_where_needed(op_type, needed):
         ("z = Relu(x)", 22, "no node gives it"),
         ("y = Softmax <axis = 7> (x)", 22, "ONNX finds it invalid"),
         ("y = Relu <slope = 2> (x)", 22, "ONNX finds it invalid"),
-        ("y = RegexFullMatch(x)", 22, "WebNN has no such operator"),
+        ("y = RegexFullMatch(x)", 22, "WebNN has no strings; turn text into numbers"),
         ("y = Relu(x)", 999, "the model has opset 999"),
     ],
 )

@@ -222,7 +222,9 @@ def test_an_input_may_hold_scales_or_a_depth():
 
 
 def test_a_size_that_must_be_a_constant_names_its_input():
-    model, _ = one_node("Resize", noise(4, 4), None, None, np.array([2, 2]), antialias=1)
+    model, _ = one_node(
+        "Resize", noise(4, 4), None, None, np.array([2, 2]), keep_aspect_ratio_policy="not_larger"
+    )
     with pytest.raises(InvalidError, match="--set x3=VALUE") as caught:
         imported(model)
     assert "x0" not in caught.value.detail and "--dim" not in caught.value.detail

@@ -201,7 +201,8 @@ def test_a_name_that_no_graph_may_have_must_be_fixed():
         ("z = Slice(x, zero, end, one, c)", ["length"]),
         ("s = Constant <value_ints = [1, 1]> () m = Reshape(float_b, s) z = Det(m)", ["columns"]),
         (f'{joined("one", "a", "c", "three")} '
-         'z = Resize <mode = "linear", antialias = 1> (image, "", "", s)', ["columns", "length"]),
+         'z = Resize <coordinate_transformation_mode = "tf_crop_and_resize"> (image, "", "", s)',
+         ["columns", "length"]),
     ],
 )  # fmt: skip
 def test_a_refusal_names_just_the_dimensions_to_fix(body, names):

@@ -12,6 +12,8 @@ CASES = ["cache_behind_its_mask", "conv_with_outliers", "function_default", "ind
 CASES += ["embedding_bag", "loop", "lstm_lengths", "sequence"]
 CASES += ["borrowed_cache", "experts_int4", "tiny_lfm2", "tiny_qwen3_5"]
 CASES += ["dimensions_called_none", "input_with_default", "unsorted_nodes"]
+CASES += ["int8_operator_form", "int8_large_window", "bfloat16", "float64_table"]
+CASES += ["col2im", "max_unpool", "antialias_open_sizes"]
 
 
 def arrays_under(recorded, prefix):

@@ -1,12 +1,13 @@
 """A refusal tells everything at once, and the flags that it names work."""
 
+import re
 import shlex
 
 import numpy as np
 import onnx
 import pytest
 
-from tests.importer.models import computed, from_text, imported, noise
+from tests.importer.models import computed, from_text, imported, noise, one_node
 from webnn_server.app.errors import InvalidError
 
 
@@ -95,3 +96,19 @@ def test_it_tells_how_to_import_the_part_before_the_first_refused_node():
     assert advice == "To import what comes before 'foreign', use"
     assert shlex.split(flags) == ["--result", "one half", "--result", "other"]
     assert list(imported(model, [], shlex.split(flags)[1::2]).outputs) == ["one half", "other"]
+
+
+@pytest.mark.parametrize(
+    ("domain", "op_type", "dtype", "advice"),
+    [
+        ("ai.onnx.ml", "TreeEnsembleRegressor", "f4", "classical machine learning.*ONNX Runtime"),
+        ("com.microsoft", "BeamSearch", "i4", "choose tokens in your program"),
+        ("com.microsoft", "WhisperBeamSearch", "f4", "choose tokens in your program"),
+        ("", "StringNormalizer", "O", "turn text into numbers in your program"),
+        ("", "Identity", "O", "turn text into numbers in your program"),
+    ],
+)
+def test_what_stays_out_says_what_to_do_instead(domain, op_type, dtype, advice):
+    model, _ = one_node(op_type, np.zeros(3, dtype), domain=domain)
+    lines = listed(model)
+    assert lines and all(re.search(advice, line) for line in lines)

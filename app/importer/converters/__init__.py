@@ -22,6 +22,7 @@ from webnn_server.app.importer.converters import (  # noqa: F401
     sampling,
     selection,
     sequences,
+    unpooling,
 )
 from webnn_server.app.importer.table import CONVERTERS
 

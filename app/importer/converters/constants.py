@@ -11,7 +11,7 @@ from webnn_server.ops.sizes import MAX_DIMENSION, is_fixed
 from webnn_server.ops.tensor import Array, DataType
 
 
-@converts("Constant")
+@converts("Constant", knows_types=True)
 def constant(site: Site, **attributes: Any) -> OnnxValue:
     require(len(attributes) == 1, "it must have exactly one attribute")
     [(name, value)] = attributes.items()

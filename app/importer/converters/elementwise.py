@@ -2,13 +2,12 @@
 
 import math
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
-from webnn_server.app.importer.table import Site, converts, in_float32, needs, with_int16
-from webnn_server.app.importer.values import OnnxValue, emit, require, webnn_type, where
-from webnn_server.ops.operator import FOUR_BIT_TYPES
+from webnn_server.app.importer.element_types import Conversion
+from webnn_server.app.importer.table import Site, converts, in_float32, needs
+from webnn_server.app.importer.values import OnnxValue, emit, require, where
 from webnn_server.ops.tensor import Array, DataType
 
 _SAME_IN_WEBNN = {
@@ -52,13 +51,11 @@ _VARIADIC = {"Max": "max", "Min": "min", "Sum": "add"}
 
 def _register_same(op_type: str, name: str) -> None:
     note = needs(name) if name == "cosh" else ""
-    converts(op_type, note=note)(with_int16(lambda site, *inputs: emit(name, *inputs)))
+    converts(op_type, note=note)(lambda site, *inputs: emit(name, *inputs))
 
 
 def _register_variadic(op_type: str, name: str) -> None:
-    converts(op_type)(
-        with_int16(lambda site, *inputs: reduce(lambda a, b: emit(name, a, b), inputs))
-    )
+    converts(op_type)(lambda site, *inputs: reduce(lambda a, b: emit(name, a, b), inputs))
 
 
 for _pair in _SAME_IN_WEBNN.items():
@@ -85,15 +82,17 @@ def dropout(
     return [x, site.draft.filled(np.array(True), x.shape)]
 
 
-@converts("Cast", "CastLike")
-def cast(site: Site, x: OnnxValue, like: OnnxValue | None = None, **_: Any) -> OnnxValue:
-    """Convert to the type that ONNX has inferred. The other attributes concern 8-bit floats."""
-    if site.dtype == x.dtype:
-        return x
-    if x.data_type in FOUR_BIT_TYPES:  # only dequantizeLinear reads these
-        ones = (1,) * x.rank
-        x = emit("dequantizeLinear", x, np.ones(ones, np.float32), x.full(0, ones))
-    return emit("notEqual", x, 0) if site.dtype == bool else x.cast(webnn_type(site.dtype))
+@converts("Cast", "CastLike", knows_types=True)
+def cast(
+    site: Site,
+    x: OnnxValue,
+    like: OnnxValue | None = None,
+    *,
+    to: int = 0,
+    saturate: int = 1,
+    round_mode: str = "up",
+) -> OnnxValue:
+    return Conversion(site.dtype, bool(saturate), round_mode)(x)
 
 
 @converts("Where")
@@ -105,7 +104,6 @@ def choose(site: Site, condition: OnnxValue, chosen: OnnxValue, other: OnnxValue
 
 
 @converts("Abs")
-@with_int16
 def absolute(site: Site, x: OnnxValue) -> OnnxValue:
     return x if x.dtype.kind == "u" else emit("abs", x)
 
@@ -133,7 +131,6 @@ def power(site: Site, base: OnnxValue, exponent: OnnxValue) -> OnnxValue:
 
 
 @converts("Mod")
-@with_int16
 def modulo(site: Site, a: OnnxValue, b: OnnxValue, *, fmod: int = 0) -> OnnxValue:
     return emit("modulusTruncate" if fmod else "modulusFloor", a, b)
 

@@ -4,6 +4,9 @@ import math
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from webnn_server.app.importer.converters.indexing import positions
 from webnn_server.app.importer.converters.windows import (
     Window,
     has_open_padding,
@@ -17,6 +20,7 @@ from webnn_server.app.importer.table import Site, converts, in_float32
 from webnn_server.app.importer.values import OnnxValue, UnsupportedError, emit
 from webnn_server.ops.shapes import replace_axis
 from webnn_server.ops.sizes import is_fixed
+from webnn_server.ops.tensor import DataType, Shape
 
 
 def _windows_with_end_padding(
@@ -24,7 +28,7 @@ def _windows_with_end_padding(
 ) -> list[Window]:
     """Return the windows, padded at the end so that rounding down gives ONNX's output size."""
     windows = read_windows(x.shape[2:], **sliding)
-    if is_fixed(*x.shape[2:]):
+    if is_fixed(*x.shape[2:]) and site.shapes[0] is not None:
         return [
             replace(w, after=max((count - 1) * w.stride + w.reach - length - w.before, 0))
             for w, length, count in zip(windows, x.shape[2:], site.shape[2:], strict=True)
@@ -53,11 +57,48 @@ def _pool(name: str, x: OnnxValue, windows: list[Window], neutral: float = 0) ->
     return x
 
 
-@converts("MaxPool", note="Without the output `Indices`.")
+def _places_of_maxima(
+    x: OnnxValue, windows: list[Window], pooled: Shape, is_column_major: bool
+) -> OnnxValue:
+    """Return where in the flattened `x` each window has its first maximum.
+
+    The axes are pooled from the last, so that of equal maxima the first in row-major order wins.
+    """
+    index, image = x.draft.constant(np.zeros((), np.int32)), x.shape[2:]
+    planes = positions(index, x.shape, 0) * x.shape[1] + positions(index, x.shape, 1)
+    found = index
+    for axis, window in reversed(list(enumerate(windows, 2))):
+        shape = replace_axis(x.shape, axis, pooled[axis])
+        starts = positions(index, (pooled[axis], 1), 0) * window.stride - window.before
+        # A tap in the padding reads the window's nearest pixel instead, which changes no maximum.
+        first = emit("max", (-starts + (window.dilation - 1)) / window.dilation, 0)
+        last = (-starts + (x.shape[axis] - 1)) / window.dilation
+        taps = emit("min", emit("max", positions(index, (1, window.size), 1), first), last)
+        candidates = emit("gather", x, starts + taps * window.dilation, axis=axis)
+        if window.size == 1:
+            x, best = candidates.reshape(*shape), index
+        else:
+            x = emit("reduceMax", candidates, axes=[axis + 1])
+            best = emit("argMax", candidates, axis + 1)
+        tap = emit("max", best, first.along(axis, x.rank))
+        places = starts.along(axis, x.rank) + tap * window.dilation
+        if found is not index:
+            found = found.expand(replace_axis(shape, axis, image[axis - 2]))
+            found = emit("gatherElements", found, places.expand(shape), axis=axis)
+        stride = math.prod(image[: axis - 2] if is_column_major else image[axis - 1 :])
+        found += places * stride
+    return (found + planes * math.prod(image)).cast(DataType.INT64)
+
+
+@converts("MaxPool")
 def max_pool(
     site: Site, x: OnnxValue, *, ceil_mode: int = 0, storage_order: int = 0, **sliding: Any
-) -> OnnxValue:
-    return _pool("maxPool2d", x, _windows_with_end_padding(site, x, ceil_mode, sliding), -math.inf)
+) -> list[OnnxValue]:
+    windows = _windows_with_end_padding(site, x, ceil_mode, sliding)
+    y = _pool("maxPool2d", x, windows, -math.inf)
+    if len(site.shapes) == 1:
+        return [y]
+    return [y, _places_of_maxima(x, windows, y.shape, bool(storage_order))]
 
 
 @converts(

@@ -1,17 +1,24 @@
 """Quantized operators. WebNN multiplies only floats, so integer products are made of those."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from webnn_server.app.importer.converters.convolution import convolve
 from webnn_server.app.importer.converters.matrix import as_matrices, without_added_axes
 from webnn_server.app.importer.converters.movement import pad_with
+from webnn_server.app.importer.converters.windows import padded, read_windows
 from webnn_server.app.importer.dimensions import require_fixed
+from webnn_server.app.importer.element_types import BFLOAT16, allow_float32, converted
+from webnn_server.app.importer.standard import numpy_type
 from webnn_server.app.importer.table import Site, converts
-from webnn_server.app.importer.values import OnnxValue, emit, require, webnn_type
+from webnn_server.app.importer.values import OnnxValue, emit, is_carried, require
+from webnn_server.ops.operator import FOUR_BIT_TYPES
 from webnn_server.ops.shapes import along_axis, replace_axis
 from webnn_server.ops.sizes import is_fixed, larger
 from webnn_server.ops.tensor import Array, DataType, Shape
@@ -51,10 +58,28 @@ def _in_whole_blocks(x: OnnxValue, axis: int, block_size: int) -> OnnxValue:
 
 
 def _zeros(scale: OnnxValue, dtype: np.dtype[Any]) -> OnnxValue:
-    return scale.draft.filled(np.zeros((), dtype), scale.shape)
+    return replace(scale.draft.filled(np.zeros((), dtype), scale.shape), dtype=dtype)
 
 
-@converts("QuantizeLinear", note="To 4, 8 or 32 bits.")
+def _per_element(parameter: OnnxValue, shape: Shape, axis: int, block_size: int) -> OnnxValue:
+    """Return a scale or zero point in float32, repeated so that it broadcasts to `shape`."""
+    spread = _spread(converted(parameter, np.float32), shape, axis, block_size)
+    if not block_size or spread.is_single:
+        return spread
+    axis %= len(shape)
+    count = spread.shape[axis]
+    blocks = spread.reshape(*replace_axis(spread.shape, axis, count, 1))
+    repeated = blocks.expand(replace_axis(spread.shape, axis, count, shape[axis] // count))
+    return repeated.reshape(*replace_axis(spread.shape, axis, shape[axis]))
+
+
+def _is_native(dtype: np.dtype[Any], zero_point: OnnxValue) -> bool:
+    """Return whether WebNN's own operators take these levels. They cannot reshape 4-bit data."""
+    is_fixed_shape = zero_point.array is None and zero_point.data_type in FOUR_BIT_TYPES
+    return not is_carried(dtype) and not is_fixed_shape
+
+
+@converts("QuantizeLinear", knows_types=True)
 def quantize(
     site: Site,
     x: OnnxValue,
@@ -68,13 +93,28 @@ def quantize(
     precision: int = 0,
 ) -> OnnxValue:
     zero_point = zero_point or _zeros(scale, site.dtype)
-    if x.dtype != scale.dtype or not x.data_type.is_float:
-        x, scale = x.cast(FLOAT32), scale.cast(FLOAT32)
-    parameters = (_spread(p, x.shape, axis, block_size) for p in (scale, zero_point))
-    return emit("quantizeLinear", x, *parameters)
+    dtype = zero_point.dtype
+    # Unless `precision` says otherwise, float16 is divided in float32, as in ONNX Runtime.
+    division = np.dtype(BFLOAT16 if x.dtype == scale.dtype == BFLOAT16 else np.float32)
+    division = numpy_type(precision) if precision else division
+    if division == np.float64:
+        allow_float32(x, "its precision")
+    if _is_native(dtype, zero_point) and division.itemsize >= 4:
+        if x.dtype != scale.dtype or not x.data_type.is_float:
+            x, scale = x.cast(FLOAT32), scale.cast(FLOAT32)
+        parameters = (_spread(p, x.shape, axis, block_size) for p in (scale, zero_point))
+        return emit("quantizeLinear", x, *parameters)
+    x, scale = (converted(each, division).cast(FLOAT32) for each in (x, scale))
+    scale, zero = (_per_element(p, x.shape, axis, block_size) for p in (scale, zero_point))
+    steps = converted(x / scale, division).cast(FLOAT32)
+    if zero_point.data_type.is_float:
+        is_zero = zero_point.array is not None and not zero_point.array.astype(float).any()
+        return converted(steps if is_zero else steps + zero, dtype, saturate=bool(saturate))
+    limits, levels = ml_dtypes.iinfo(dtype), emit("roundEven", steps) + zero
+    return converted(emit("clamp", levels, min_value=limits.min, max_value=limits.max), dtype)
 
 
-@converts("DequantizeLinear", note="From 4, 8 or 32 bits.")
+@converts("DequantizeLinear", knows_types=True)
 def dequantize(
     site: Site,
     x: OnnxValue,
@@ -89,9 +129,13 @@ def dequantize(
     if site.dtype != scale.dtype:
         scale = scale.cast(FLOAT32)
     whole = _in_whole_blocks(x, axis, block_size)
-    parameters = (_spread(p, whole.shape, axis, block_size) for p in (scale, zero_point))
-    result = emit("dequantizeLinear", whole, *parameters).cast(webnn_type(site.dtype))
-    return result if whole is x else result.narrow(axis, 0, x.shape[axis])
+    if _is_native(x.dtype, zero_point):
+        parameters = (_spread(p, whole.shape, axis, block_size) for p in (scale, zero_point))
+        result = emit("dequantizeLinear", whole, *parameters)
+    else:
+        scale, zero = (_per_element(p, whole.shape, axis, block_size) for p in (scale, zero_point))
+        result = (converted(whole, np.float32) - zero) * scale
+    return converted(result if whole is x else result.narrow(axis, 0, x.shape[axis]), site.dtype)
 
 
 def _along(parameter: OnnxValue, axis: int, rank: int) -> OnnxValue:
@@ -151,7 +195,7 @@ def _product_of_open_depth(a: OnnxValue, b: OnnxValue) -> OnnxValue:
     return emit("reduceSum", parts, axes=[parts.rank - 3])
 
 
-def _integer_product(
+def integer_product(
     a: OnnxValue, b: OnnxValue, a_zero: OnnxValue | None, b_zero: OnnxValue | None
 ) -> OnnxValue:
     a, b = as_matrices(a, b)
@@ -174,37 +218,68 @@ def matmul_integer(
     a_zero: OnnxValue | None = None,
     b_zero: OnnxValue | None = None,
 ) -> OnnxValue:
-    return without_added_axes(_integer_product(a, b, a_zero, b_zero), a, b)
+    return without_added_axes(integer_product(a, b, a_zero, b_zero), a, b)
 
 
-@converts("ConvInteger", note=f"With a window of up to {EXACT_TERMS} elements.")
+def _convolve_exactly(
+    convolve_part: Callable[[OnnxValue, OnnxValue], OnnxValue],
+    x: OnnxValue,
+    weights: OnnxValue,
+    magnitudes: Array | None,
+    dilations: Sequence[int],
+    axis: int = 1,
+) -> OnnxValue:
+    """Sum convolutions with parts of the filter, each of which is exact in float32.
+
+    It cuts the filter along `axis`, and along later axes if one slice is still too much.
+    `x` is [batch, group, channel, ...], and has been padded if the window may be cut.
+    """
+    length, inner = weights.shape[axis], math.prod(weights.shape[axis + 1 :])
+    sums = None if magnitudes is None else magnitudes.reshape(len(magnitudes), length, -1).sum(2)
+    fits = inner <= EXACT_TERMS or (sums is not None and sums.max(initial=0) <= _EXACT_WEIGHT)
+
+    def part(start: int, size: int) -> OnnxValue:
+        step = 1 if axis == 1 else dilations[axis - 2]
+        image = x.narrow(axis + 1, start * step, x.shape[axis + 1] - (length - size) * step)
+        kernel = weights.narrow(axis, start, size)
+        if fits:
+            groups, channels, *sizes = image.shape[1:]
+            return convolve_part(image.reshape(x.shape[0], groups * channels, *sizes), kernel)
+        own = None if magnitudes is None else magnitudes.take([start], axis)
+        return _convolve_exactly(convolve_part, image, kernel, own, dilations, axis + 1)
+
+    span = _exact_span(length, max(EXACT_TERMS // inner, 1), sums, 1) if fits else 1
+    return _sum_in_parts(length, span, part)
+
+
+@converts("ConvInteger")
 def convolve_integer(
     site: Site,
     x: OnnxValue,
     weights: OnnxValue,
     x_zero: OnnxValue | None = None,
     weights_zero: OnnxValue | None = None,
-    **attributes: Any,
+    *,
+    group: int = 1,
+    kernel_shape: Sequence[int] | None = None,
+    **sliding: Any,
 ) -> OnnxValue:
     magnitudes = _magnitudes(weights, weights_zero, 0)
     x, weights = _centred(x, x_zero, 1), _centred(weights, weights_zero, 0)
-    channels, window = weights.shape[1], math.prod(weights.shape[2:])
-    require_fixed(x.shape[1], channels, window)
-    require(window <= EXACT_TERMS, f"a window of over {EXACT_TERMS} elements would not be exact")
-    grouped = x.reshape(x.shape[0], -1, channels, *x.shape[2:])
-
-    def part(start: int, size: int) -> OnnxValue:
-        image = grouped.narrow(2, start, size).reshape(x.shape[0], -1, *x.shape[2:])
-        return convolve(site, image, weights.narrow(1, start, size), **attributes)
-
-    if magnitudes is not None:
-        magnitudes = magnitudes.reshape(-1, channels, window).sum(2)
-    return _sum_in_parts(
-        channels, _exact_span(channels, EXACT_TERMS // window, magnitudes, 1), part
+    require_fixed(x.shape[1], *weights.shape[1:])
+    windows = read_windows(x.shape[2:], weights.shape[2:], **sliding)
+    if math.prod(weights.shape[2:]) > EXACT_TERMS:
+        x, sliding = padded(x, windows), {**sliding, "pads": None, "auto_pad": "NOTSET"}
+    return _convolve_exactly(
+        partial(convolve, site, group=group, **sliding),
+        x.reshape(x.shape[0], group, weights.shape[1], *x.shape[2:]),
+        weights,
+        magnitudes,
+        [window.dilation for window in windows],
     )
 
 
-def _requantize(
+def requantize(
     site: Site, total: OnnxValue, unit: OnnxValue, scale: OnnxValue, zero_point: OnnxValue
 ) -> OnnxValue:
     """Quantize an int32 `total`, of which one step has the real value `unit`."""
@@ -226,11 +301,11 @@ def qlinear_matmul(
 ) -> OnnxValue:
     require(scale.is_single, "its output has more than one scale")
     unit = _along(a_scale, -2, 2).cast(FLOAT32) * b_scale.cast(FLOAT32)
-    total = _integer_product(a, b, a_zero, b_zero)
-    return without_added_axes(_requantize(site, total, unit, scale, zero_point), a, b)
+    total = integer_product(a, b, a_zero, b_zero)
+    return without_added_axes(requantize(site, total, unit, scale, zero_point), a, b)
 
 
-@converts("QLinearConv", note=f"With a window of up to {EXACT_TERMS} elements.")
+@converts("QLinearConv")
 def qlinear_convolve(
     site: Site,
     x: OnnxValue,
@@ -247,4 +322,4 @@ def qlinear_convolve(
     total = convolve_integer(site, x, weights, x_zero, weights_zero, **attributes)
     total = total + bias.along(1, x.rank) if bias else total
     unit = x_scale * _along(weights_scale, 1, x.rank)
-    return _requantize(site, total, unit, scale, zero_point)
+    return requantize(site, total, unit, scale, zero_point)

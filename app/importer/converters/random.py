@@ -1,9 +1,11 @@
 """Random numbers. With a seed they have ONNX's distribution, but not ONNX Runtime's values."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from webnn_server.app.importer.element_types import allow_float32, converted
 from webnn_server.app.importer.table import Site, converts, needs
 from webnn_server.app.importer.values import OnnxValue, emit, webnn_type
 from webnn_server.ops.tensor import DataType
@@ -20,10 +22,12 @@ def _drawn(site: Site, shape: Sequence[int], distribution: str, seed: float | No
 
 def _spread(site: Site, x: OnnxValue, scale: float, shift: float) -> OnnxValue:
     x = x if (scale, shift) == (1, 0) else emit("linear", x, alpha=scale, beta=shift)
-    return x.cast(webnn_type(site.dtype))
+    if site.dtype == np.float64:
+        allow_float32(x, "drawing it")
+    return converted(x, site.dtype)
 
 
-@converts("RandomUniform", "RandomUniformLike", note=_NOTE)
+@converts("RandomUniform", "RandomUniformLike", note=_NOTE, knows_types=True)
 def uniform(
     site: Site,
     like: OnnxValue | None = None,
@@ -36,10 +40,12 @@ def uniform(
 ) -> OnnxValue:
     drawn = _drawn(site, like.shape if like else shape, "uniform", seed)
     result = _spread(site, drawn, high - low, low)
-    start, end = result.dtype.type(low), result.dtype.type(high)
+    number = np.float32 if site.dtype == np.float64 else site.dtype.type
+    start, end = number(low), number(high)
     if not start < end:
         return result
-    return emit("min", result, np.nextafter(end, start))  # rounding may have reached `high`
+    below = emit("min", result, np.nextafter(end, start))  # rounding may have reached `high`
+    return replace(below, dtype=site.dtype)
 
 
 @converts("RandomNormal", "RandomNormalLike", note=_NOTE)

@@ -1,11 +1,11 @@
-"""Reductions, arg-extrema and running sums."""
+"""Reductions, arg-extrema and running totals."""
 
 import math
 from collections.abc import Sequence
 
 from webnn_server.app.importer.converters.indexing import positions
 from webnn_server.app.importer.converters.movement import pad_with
-from webnn_server.app.importer.table import Site, converts
+from webnn_server.app.importer.table import Site, converts, needs
 from webnn_server.app.importer.values import OnnxValue, emit, where
 from webnn_server.ops.sizes import depends_on_data, is_fixed
 from webnn_server.ops.tensor import Array
@@ -79,9 +79,19 @@ def hardmax(site: Site, x: OnnxValue, *, axis: int = -1) -> OnnxValue:
     return emit("equal", peaks, positions(peaks, x.shape, axis % x.rank)).cast(x.data_type)
 
 
-@converts("CumSum", fixed="axis")
-def cumulative_sum(
-    site: Site, x: OnnxValue, axis: Array, *, exclusive: int = 0, reverse: int = 0
-) -> OnnxValue:
-    along = axis.item() % x.rank
-    return emit("cumulativeSum", x, along, exclusive=bool(exclusive), reversed=bool(reverse))
+def _register_cumulative(op_type: str, name: str, note: str = "") -> None:
+    @converts(op_type, fixed="axis", note=note)
+    def cumulative(
+        site: Site, x: OnnxValue, axis: Array, *, exclusive: int = 0, reverse: int = 0
+    ) -> OnnxValue:
+        along = axis.item() % x.rank
+        return emit(name, x, along, exclusive=bool(exclusive), reversed=bool(reverse))
+
+
+_register_cumulative("CumSum", "cumulativeSum")
+_register_cumulative("CumProd", "cumulativeProduct", needs("cumulativeProduct"))
+
+
+@converts("LogCumSumExp", note=needs("cumulativeLogSumExp"))
+def cumulative_log_sum_exp(site: Site, x: OnnxValue, *, axis: int = 0) -> OnnxValue:
+    return emit("cumulativeLogSumExp", x, axis % x.rank)

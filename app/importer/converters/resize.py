@@ -52,7 +52,7 @@ class _Axis:
             case "asymmetric":
                 return out * steps / per
             case "tf_half_pixel_for_nn":
-                return centres + 0.5
+                return (out + 0.5) * steps / per
             case "tf_crop_and_resize":
                 start, end = (share * last for share in self.crop)
                 middle = np.array([(start + end) / 2])
@@ -99,7 +99,7 @@ def _is_kept(axis: OpenAxis) -> bool:
     "Resize",
     fixed="roi",
     sized="scales sizes",
-    note="Integers only in the mode `nearest`. With `antialias`, `tf_crop_and_resize` or "
+    note="Integers only in the mode `nearest`. With `tf_crop_and_resize` or "
     "`keep_aspect_ratio_policy`, the resized axes must be fixed.",
 )
 def resize(
@@ -132,7 +132,7 @@ def resize(
     lengths += [
         axis.old for axis, crop in zip(requested, crops, strict=False) if tuple(crop) != (0, 1)
     ]
-    if antialias or is_cropped or keep_aspect_ratio_policy != "stretch":
+    if is_cropped or keep_aspect_ratio_policy != "stretch":
         require_fixed(*lengths)
     if not is_fixed(*lengths):
         return resize_open(
@@ -143,6 +143,7 @@ def resize(
             rounding=nearest_mode,
             cubic=cubic_coeff_a,
             exclude_outside=bool(exclude_outside),
+            antialias=bool(antialias),
         )
     fixed = [
         _Axis(a.index, a.old, a.new, a.scale.elements()[0] if a.scale else a.new / a.old, crop)

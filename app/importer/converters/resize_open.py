@@ -1,5 +1,6 @@
 """Resize along axes whose old or new size is open. The device works out places and weights."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from webnn_server.app.importer.standard import OLD_ROUNDING
 from webnn_server.app.importer.values import OnnxValue, UnsupportedError, emit, where
 from webnn_server.ops.sizes import bounds, is_fixed, larger, may_equal
 from webnn_server.ops.tensor import DataType
+from webnn_server.shaders.counting import ceil_div
 
 TIE = 1e-6  # ONNX Runtime takes a place this near to halfway as halfway
 _CENTRED = "half_pixel", "pytorch_half_pixel", "half_pixel_symmetric"
@@ -100,6 +102,46 @@ def _nearest(
     return _take(x, axis, places[rounding]())
 
 
+def _near_cubic(distance: OnnxValue, cubic: float) -> OnnxValue:
+    return (distance * (cubic + 2) - (cubic + 3)) * distance * distance + 1
+
+
+def _far_cubic(distance: OnnxValue, cubic: float) -> OnnxValue:
+    return (distance - 1) * (distance - 2) * (distance - 2) * cubic
+
+
+def _only_inside(weight: OnnxValue, place: OnnxValue, axis: OpenAxis) -> OnnxValue:
+    return where(place < 0, 0, where(place < axis.old, weight, 0))
+
+
+def _blend_antialiased(
+    x: OnnxValue,
+    axis: OpenAxis,
+    at: OnnxValue,
+    scale: OnnxValue,
+    cubic: float | None,
+    exclude_outside: bool,
+) -> OnnxValue:
+    """Interpolate with a filter that widens as the axis shrinks, so its taps are an open axis."""
+    support = 1 if cubic is None else 2
+    if scale.array is None:
+        radius = larger(ceil_div(support * axis.old, larger(axis.new, 1)), support)
+    else:
+        radius = math.ceil(support / min(scale.array.item(), 1))
+    at = at.reshape(axis.new, 1)
+    places = emit("floor", at) + positions(at, (1, 2 * radius), 1) - (radius - 1)
+    distance = emit("abs", places - at) * emit("min", scale, 1)
+    if cubic is None:
+        weights = emit("max", -distance + 1, 0)
+    else:
+        far = where(distance < 2, _far_cubic(distance, cubic), 0)
+        weights = where(distance > 1, far, _near_cubic(distance, cubic))
+    weights = _only_inside(weights, places, axis) if exclude_outside else weights
+    weights /= emit("reduceSum", weights, axes=[1], keep_dimensions=True)
+    weights = weights.reshape(*weights.shape, *[1] * (x.rank - 1 - axis.index))
+    return emit("reduceSum", _take(x, axis, places) * weights, axes=[axis.index + 1])
+
+
 def _blend(
     x: OnnxValue, axis: OpenAxis, at: OnnxValue, cubic: float | None, exclude_outside: bool
 ) -> OnnxValue:
@@ -111,11 +153,11 @@ def _blend(
         if cubic is None:
             weight = -distance + 1
         elif offset in (0, 1):
-            weight = (distance * (cubic + 2) - (cubic + 3)) * distance * distance + 1
+            weight = _near_cubic(distance, cubic)
         else:
-            weight = (distance - 1) * (distance - 2) * (distance - 2) * cubic
+            weight = _far_cubic(distance, cubic)
         if exclude_outside and cubic is not None:
-            weight = where(place < 0, 0, where(place < axis.old, weight, 0))
+            weight = _only_inside(weight, place, axis)
         taps.append((place, weight))
     total = sum((weight for _, weight in taps[1:]), taps[0][1])
     first, *others = (
@@ -146,8 +188,9 @@ def resize_open(
     rounding: str,
     cubic: float,
     exclude_outside: bool,
+    antialias: bool,
 ) -> OnnxValue:
-    is_image = x.rank == 4 and x.data_type.is_float and len(axes) == 2
+    is_image = x.rank == 4 and x.data_type.is_float and len(axes) == 2 and not antialias
     if is_image and all(_is_resample2d(axis, mode, transformation, rounding) for axis in axes):
         return emit(
             "resample2d",
@@ -157,12 +200,16 @@ def resize_open(
             sizes=[axis.new for axis in axes],
         )
     y, is_unchanged = x if mode == "nearest" else x.cast(DataType.FLOAT32), _is_unchanged(axes, x)
+    coefficient = None if mode == "linear" else cubic
     for axis in axes:
         at, scale = _sources(x, axis, transformation)
         if is_unchanged:
             at = where(is_unchanged, positions(at, at.shape, 0), at)
         if mode == "nearest":
             y = _nearest(y, axis, at, scale, rounding)
+        elif antialias:
+            scale = where(is_unchanged, scale.like(1), scale) if is_unchanged else scale
+            y = _blend_antialiased(y, axis, at, scale, coefficient, exclude_outside)
         else:
-            y = _blend(y, axis, at, None if mode == "linear" else cubic, exclude_outside)
+            y = _blend(y, axis, at, coefficient, exclude_outside)
     return y.cast(x.data_type)

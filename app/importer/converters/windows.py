@@ -26,6 +26,10 @@ class Window:
     def reach(self) -> int:
         return (self.size - 1) * self.dilation + 1
 
+    def count(self, length: int) -> int:
+        """Return how many places the window takes along an axis of this length."""
+        return (length + self.before + self.after - self.reach) // self.stride + 1
+
 
 def split_padding(total: int, auto_pad: str) -> tuple[int, int]:
     """Return the padding before and after. Only SAME_UPPER puts an odd one at the end."""

@@ -145,7 +145,8 @@ def angles(count, half):
 def test_rotary_embedding(interleaved, x, places):
     Node("RotaryEmbedding", x, places, *angles(9, 4), interleaved=interleaved).check()
     partly = {"num_heads": 2, "rotary_embedding_dim": 4, "interleaved": interleaved}
-    Node("RotaryEmbedding", x, places, *angles(9, 2), **partly).check()
+    for width in 2, 4:
+        Node("RotaryEmbedding", x, places, *angles(9, width), **partly).check()
 
 
 ROTARY = X, np.zeros(1, "i8"), *angles(9, 4)
@@ -166,7 +167,7 @@ ROTARY = X, np.zeros(1, "i8"), *angles(9, 4)
         (Node("MultiHeadAttention", X, X, X, *[None] * 5, np.int32(1), num_heads=2), "input 8"),
         (Node("MultiHeadAttention", X, num_heads=2), "lacks key or value"),
         (Node("RotaryEmbedding", *ROTARY, interleaved=2), "interleaved must be 0 or 1"),
-        (Node("RotaryEmbedding", *ROTARY, num_heads=1, rotary_embedding_dim=4), "4 angles a row"),
+        (Node("RotaryEmbedding", *ROTARY, num_heads=2, rotary_embedding_dim=2), "4 angles a row"),
         (Node("RotaryEmbedding", *ROTARY, scale=2.0), "attribute scale"),
         (Node("RotaryEmbedding", *ROTARY, is_packed_batching=1), "is_packed_batching"),
     ],

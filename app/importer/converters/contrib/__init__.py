@@ -9,5 +9,6 @@ from webnn_server.app.importer.converters.contrib import (  # noqa: F401
     grouped_attention,
     linear_attention,
     normalization,
+    operator_form,
     rotary,
 )

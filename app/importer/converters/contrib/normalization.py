@@ -23,7 +23,7 @@ def _check(x: OnnxValue, axis: int, stash_type: int) -> None:
     require(stash_type != TensorProto.DOUBLE, "stash_type asks for float64, which WebNN lacks")
 
 
-@converts_contrib("LayerNormalization", note="Before opset 17.")
+@converts_contrib("LayerNormalization", note="Before opset 17.", statistics=(1, 2))
 def layer_norm(
     site: Site,
     x: OnnxValue,
@@ -39,7 +39,7 @@ def layer_norm(
     return layer_normalization(typed, x, scale, bias, axis=axis, epsilon=epsilon)
 
 
-@converts_contrib("SimplifiedLayerNormalization")
+@converts_contrib("SimplifiedLayerNormalization", statistics=(1,))
 def rms_norm(
     site: Site,
     x: OnnxValue,
@@ -77,7 +77,7 @@ def gated_rms_norm(
     return (y * factor).cast(x.data_type).reshape(*x.shape)
 
 
-@converts_contrib("com.microsoft.SkipLayerNormalization")
+@converts_contrib("com.microsoft.SkipLayerNormalization", statistics=(1, 2))
 def skip_layer_norm(
     site: Site,
     x: OnnxValue,
@@ -92,7 +92,7 @@ def skip_layer_norm(
     return [*layer_norm(site, total, gamma, beta, epsilon=epsilon), total.cast(x.data_type)]
 
 
-@converts_contrib("com.microsoft.SkipSimplifiedLayerNormalization")
+@converts_contrib("com.microsoft.SkipSimplifiedLayerNormalization", statistics=(1, 2))
 def skip_rms_norm(
     site: Site,
     x: OnnxValue,

@@ -52,9 +52,19 @@ def _shaped_like(x: OnnxValue, heads: OnnxValue) -> OnnxValue:
     return heads.transpose(0, 2, 1, 3) if x.rank == 4 else heads.reshape(*x.shape)
 
 
+def _in_rows_of(table: OnnxValue, half: int, head_size: int) -> OnnxValue:
+    """Read a table in rows of `half` angles, as ONNX Runtime does even if it is a head wide."""
+    rows, width = table.shape
+    require(width in (half, head_size // 2), f"a table has {width} angles a row, not {half}")
+    if width == half:
+        return table
+    return table.reshape(table.size).narrow(0, 0, rows * half).reshape(rows, half)
+
+
 @converts_contrib(
     "com.microsoft.RotaryEmbedding",
-    note="No `scale` or `is_packed_batching`.",
+    note="No `scale` or `is_packed_batching`. With `rotary_embedding_dim`, a table of a whole "
+    "head's width is read as consecutive shorter rows, as in ONNX Runtime.",
     ranks="x:3,4 position_ids:0,1,2 cos_cache:2 sin_cache:2",
 )
 def rotary_embedding(
@@ -79,9 +89,8 @@ def rotary_embedding(
     rules.require_equal(position_ids.shape[1], heads.shape[1], "the length of position_ids")
     rules.require_rows(position_ids, cos_cache, "a position")
     half = (rotary_embedding_dim or heads.shape[3]) // 2
-    for table in cos_cache, sin_cache:
-        require(table.shape[1] == half, f"a table has {table.shape[1]} angles a row, not {half}")
-    y = rotated(heads.cast(_WIDE), position_ids, cos_cache, sin_cache, bool(interleaved))
+    cos, sin = (_in_rows_of(table, half, heads.shape[3]) for table in (cos_cache, sin_cache))
+    y = rotated(heads.cast(_WIDE), position_ids, cos, sin, bool(interleaved))
     return _shaped_like(x, y)
 
 
