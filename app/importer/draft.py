@@ -70,6 +70,7 @@ class Draft(Emitter):
         self._shared: dict[tuple[DataType, Shape, bytes], str] = {}
         self._is_sharing = False
         self.label = ""
+        self.inputs: dict[str, OnnxValue] = {}  # as the caller gives them
 
     def input(self, name: str, dtype: np.dtype[Any], shape: Shape) -> OnnxValue:
         """Add an input. One of a carried type takes the carrier's, and is rounded as it enters."""
@@ -77,6 +78,7 @@ class Draft(Emitter):
         with self.sizing.checking():
             self._builder.add_input(name, Descriptor(data_type, shape))
         self._size_operands.note(value := OnnxValue(self, dtype, shape, name))
+        self.inputs[name] = value
         if dtype == np.int16:
             return replace(emit("cast", value, "int32"), dtype=dtype)
         is_rounded = is_carried(dtype) and dtype != np.float64
@@ -271,6 +273,12 @@ class Draft(Emitter):
             return value
         self._shared_calls.clear()
         return emit("identity", value)
+
+    def as_passed_through(self, name: str) -> OnnxValue:
+        """Return an input that is an output too."""
+        if (value := self.inputs[name]).dtype == np.float64:
+            allow_float32(value, "giving it exactly")
+        return value
 
     def _final_names(
         self, outputs: Mapping[str, OnnxValue], named: Mapping[str, OnnxValue | None]

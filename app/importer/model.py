@@ -84,7 +84,7 @@ def _convert(
     walk.add_initializers(graph, scope)
     progress("Reading", 1, 1)
     defaults = add_inputs(walk, graph, scope, choices, needed, leeway)
-    inputs = {name for name, value in scope.items() if value and value.operand == name}
+    inputs = walk.draft.inputs
     for done, node in enumerate(nodes):
         progress("Converting", done, len(nodes))
         had_no_problems = not walk.problems
@@ -111,7 +111,7 @@ def _convert(
             require(name in scope, "no node gives it")
             require(not (index and name in inputs), "a part of an input cannot keep its name")
             if (value := scope[name]) and name in inputs:
-                outputs[name] = value
+                outputs[name] = walk.draft.as_passed_through(name)
             elif value:
                 require(not isinstance(value, Container), "it is a sequence, or an empty optional")
                 walk.draft.label = name

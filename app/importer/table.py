@@ -212,7 +212,7 @@ def converts(
                 tuple(sized.split()),
                 note,
                 ranks or {},
-                knows_types,
+                knows_types or table is CONTAINERS,
                 op_type in MOVING_OPERATORS,
                 statistics,
             )

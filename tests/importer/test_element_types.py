@@ -216,3 +216,18 @@ def test_a_part_of_a_float64_result_is_exact_or_refused():
     model = from_text("g (int64[n] i) => (y) { y = Gather(table, i) }", table=TABLE)
     with pytest.raises(InvalidError, match=FLAG):
         imported(model, [], ["y[1:]"])
+
+
+def test_carried_types_pass_through_loops_sequences_and_to_outputs(either_engine):
+    model = from_text(
+        """g (bfloat16[n] x, int64 count) => (x, y) {
+            last, all = Loop (count, "", x) <body = b (int64 i, bool go, bfloat16[n] s) =>
+                (bool go, bfloat16[n] t, bfloat16[n] t) { t = Mul(s, x) }>
+            rows = SplitToSequence(all)  joined = ConcatFromSequence <axis = 0> (rows)
+            y = Add(joined, last)
+        }"""
+    )
+    x = noise(5).astype(BFLOAT16)
+    outputs = computed(either_engine, imported(model), {"x": x, "count": 2})
+    assert_same_floats(outputs["x"], x)
+    assert_same_floats(outputs["y"], np.stack([x * x, x * x * x]) + x * x * x)

@@ -19,6 +19,7 @@ from webnn_server.app.library.errors import InvalidError, WebNNError
 from webnn_server.app.library.onnxruntime import stand_in
 
 _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+_FLOAT64_AS_FLOAT32 = "webnn.float64_as_float32"
 _PROBE_OUTPUT = "webnn-server probe"
 
 
@@ -54,6 +55,13 @@ def data_folder(options: Any) -> Path | None:
     with suppress(RuntimeError):  # there is no such entry
         return options and Path(options.get_session_config_entry(_DATA_FOLDER))
     return None
+
+
+def float64_as_float32(options: Any) -> bool:
+    """Return whether the options ask for the importer's `--float64-as-float32`."""
+    with suppress(RuntimeError):  # there is no such entry
+        return bool(options) and options.get_session_config_entry(_FLOAT64_AS_FLOAT32) == "1"
+    return False
 
 
 def overridden_sizes(options: Any, graph: onnx.GraphProto) -> dict[tuple[str, int], int]:

@@ -19,7 +19,11 @@ from webnn_server.app.importer.files import DataFiles, load_model
 from webnn_server.app.importer.model import convert_model
 from webnn_server.app.importer.problems import ChoicesWantedError
 from webnn_server.app.library.onnxruntime.metadata import ModelMetadata, Port, Signature
-from webnn_server.app.library.onnxruntime.options import data_folder, overridden_sizes
+from webnn_server.app.library.onnxruntime.options import (
+    data_folder,
+    float64_as_float32,
+    overridden_sizes,
+)
 from webnn_server.ops.tensor import Descriptor
 
 Axis = tuple[str, int]  # an input's name, and one of its axes
@@ -103,6 +107,7 @@ class Source:
     def __init__(self, given: bytes | Path, options: Any) -> None:
         self._file = _ModelFile(given)
         self._data: DataFiles = {}
+        self._choices = Choices(float64_as_float32=float64_as_float32(options))
         self._overrides: dict[Axis, int] = {}
         # What the importer has asked to be fixed.
         self._wanted_axes: frozenset[Axis] = frozenset()
@@ -166,7 +171,7 @@ class Source:
                         del entries[at]
             graph.initializer.append(tensor)
         try:
-            converted = convert_model(model, Choices(), self._data)
+            converted = convert_model(model, self._choices, self._data)
         except ChoicesWantedError as error:
             if not self._learn(graph, error.wants):
                 raise
