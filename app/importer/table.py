@@ -212,7 +212,7 @@ def converts(
                 tuple(sized.split()),
                 note,
                 ranks or {},
-                knows_types or table is CONTAINERS,
+                knows_types or table is CONTAINERS or table is LOOPS,
                 op_type in MOVING_OPERATORS,
                 statistics,
             )

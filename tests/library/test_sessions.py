@@ -292,3 +292,14 @@ def test_memory_is_freed_with_the_last_reference(server):
         wait_until(lambda: server.metric("webnn_contexts") == 0)
     finally:
         gc.enable()
+
+
+def test_types_that_webnn_lacks_keep_their_own_at_both_ends(session):
+    model = from_text("g (double[n] x, uint16[n] k) => (double[n] y, uint16[n] z) "
+                      "{ y = Add(x, x)  z = Add(k, k) }")  # fmt: skip
+    with pytest.raises(ml.InvalidError, match="--float64-as-float32"):
+        session(model.SerializeToString())
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("webnn.float64_as_float32", "1")
+    feeds = {"x": np.array([1.5, -2]), "k": np.uint16([3, 40000])}
+    assert_same(*(each.run(None, feeds) for each in both(session, model, options)))

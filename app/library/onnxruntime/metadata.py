@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from webnn_server.app.importer.values import is_carried
+
 Shape = list[int | str | None]
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
 
@@ -40,6 +42,8 @@ class Port:
 
     def refined(self, imported: "Port") -> "Port":
         """Return a declared output, with the type and the fixed sizes that the import has found."""
+        if self.dtype is not None and is_carried(self.dtype):  # the graph gives a wider type
+            imported = Port(self.dtype, imported.shape)
         if self.shape is None or len(self.shape) != len(found := imported.shape or []):
             return imported
         sizes = zip(self.shape, found, strict=True)

@@ -12,6 +12,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from webnn_server.app.errors import shown
+from webnn_server.app.importer.values import is_carried
 from webnn_server.app.library.context import MLContext, create_context
 from webnn_server.app.library.errors import (
     ContextLostError,
@@ -27,6 +28,7 @@ from webnn_server.app.library.onnxruntime.caches import KeptArray
 from webnn_server.app.library.onnxruntime.metadata import Port
 from webnn_server.app.library.onnxruntime.options import check_run_options, check_session_options
 from webnn_server.app.library.onnxruntime.sources import Source, Variant, ports_of
+from webnn_server.app.library.tensor import MLTensor
 from webnn_server.ops.tensor import Array
 
 T = TypeVar("T")
@@ -48,6 +50,12 @@ def _shared_context(url: str | None, token: str | None) -> MLContext:
     if not context or context._link.channel.why_ended:
         context = _contexts[key] = create_context(url, token)
     return context
+
+
+def _as_fed(value: Array | KeptArray, context: MLContext, data_type: str) -> Array | MLTensor:
+    """Return a feed as the graph takes it: a type that WebNN lacks goes in its carrier."""
+    fed = value.feed_for(context) if isinstance(value, KeptArray) else value
+    return fed.astype(data_type) if isinstance(fed, np.ndarray) and is_carried(fed.dtype) else fed
 
 
 def _checked_feed(name: str, value: Any, port: Port) -> Array | KeptArray:
@@ -152,16 +160,17 @@ class Runner:
             while (wanted := self._source.variant_for(feeds)) != variant or not loaded:
                 loaded = self._load(variant := wanted)
         context, graph, ports = loaded
+        taken = {**graph.inputs, **graph.optional_inputs}
         inputs = {
-            name: value.feed_for(context) if isinstance(value, KeptArray) else value
+            name: _as_fed(value, context, taken[name].data_type)
             for name, value in feeds.items()
-            if name in graph.inputs or name in graph.optional_inputs
+            if name in taken
         }
         cached = self._caches.intersection(names)
         kept = cached if cached and caches.may_keep(feeds.values()) else ()
         results = graph.compute(inputs, kept, outputs=names)
         for name, value in results.items():
-            dtype = np.dtype(ports[name].dtype)
+            dtype = np.dtype(self.signature.outputs[name].refined(ports[name]).dtype)
             if name in kept:
                 results[name] = KeptArray(context, value, dtype)
             else:
