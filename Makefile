@@ -10,11 +10,15 @@ VULKAN_PACKAGES := mesa-vulkan-drivers libvulkan1 vulkan-validationlayers
 TEST_RUNNER := hypothesis pytest safetensors
 OLDEST_TOOLS := $(TEST_RUNNER) pytest-xdist onnxruntime huggingface-hub tokenizers trustme tritonclient geventhttpclient
 
-.PHONY: run test test-recent test-drivers test-models test-clients test-library test-ray test-oldest bench
-.PHONY: bench-kernels lint lint-python lint-javascript constraints driver test-tools all-tools conda-tools debian-tools
+.PHONY: run run-recent test test-recent test-drivers test-models test-clients test-library test-ray test-oldest
+.PHONY: bench bench-kernels lint lint-python lint-javascript constraints driver test-tools all-tools conda-tools debian-tools
 
 run: .venv/installed-onnx driver
 	$(BIN)/webnn-server serve
+
+# Without a GPU: serve on conda-forge's recent Mesa, which is quicker than Debian 12's.
+run-recent: .venv/installed-onnx driver $(RECENT_DRIVER)
+	$(ON_RECENT_DRIVER) $(BIN)/webnn-server serve
 
 test: .venv/installed-test driver test-tools
 	$(BIN)/pytest -n 2 --dist worksteal
