@@ -23,7 +23,7 @@ _INTRODUCTION = f"""# Operators
 The {len(_STANDARD)} operators of [WebNN](https://www.w3.org/TR/webnn/),
 the [proposed](#proposed) ones marked ‡, and the extensions marked †. Only the extensions need
 `"extensions": true` in the graph. `GET /v1/limits` gives the same types and ranks as JSON.
-[Conformance](testing.md#conformance) has the accuracy, and the results that the specification leaves open.
+[Testing](testing.md#accuracy) has the accuracy, and the results that the specification leaves open.
 
 An operand without a rank may have any from 0 to {MAX_RANK}, and one marked `= x` has the type of
 `x`. Options are given with their default first. Every operator also takes the option `label`.
