@@ -24,7 +24,7 @@ from webnn_server.ops.tensor import Array, Descriptor
 
 def _dtype(info: onnx.ValueInfoProto) -> np.dtype[Any]:
     element_type = info.type.tensor_type.elem_type
-    require(element_type, "WebNN takes only tensors, not sequences, maps or optionals")
+    require(element_type, "it must be a tensor, or a sequence or optional of tensors")
     return standard.numpy_type(element_type)
 
 

@@ -24,9 +24,10 @@ from webnn_server.app.importer.inputs import add_inputs
 from webnn_server.app.importer.leeway import Leeway
 from webnn_server.app.importer.ordering import sort_nodes
 from webnn_server.app.importer.origins import names_read
+from webnn_server.app.importer.ports import output_tensors, with_tensor_inputs
 from webnn_server.app.importer.problems import UNSUPPORTED
 from webnn_server.app.importer.results import indexed, read_results
-from webnn_server.app.importer.values import Container, OnnxValue, UnsupportedError, require
+from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require
 from webnn_server.app.importer.walk import Scope, Walk
 
 # A callback that takes a step's title, the amount that is done, and the total.
@@ -59,6 +60,7 @@ def convert_model(
             f"the model has opset {opsets['']}; export it with {onnx.defs.onnx_opset_version()} "
             "or lower, which is what the installed onnx package knows"
         )
+    model, choices = with_tensor_inputs(model, choices)
     give_ranks(model.graph, choices.ranks)
     sort_nodes(model)
     leeway = Leeway.widest(model, choices)
@@ -113,9 +115,10 @@ def _convert(
             if (value := scope[name]) and name in inputs:
                 outputs[name] = walk.draft.as_passed_through(name)
             elif value:
-                require(not isinstance(value, Container), "it is a sequence, or an empty optional")
                 walk.draft.label = name
-                outputs[name] = walk.draft.as_result(indexed(value, index), outputs.values())
+                for key, tensor in output_tensors(walk.draft, name, value).items():
+                    require(key == name or key not in scope, f"{shown(key)} is another tensor")
+                    outputs[key] = walk.draft.as_result(indexed(tensor, index), outputs.values())
         except (UnsupportedError, InvalidError) as error:
             walk.problems.add(UNSUPPORTED, f"output: {error}", shown(name))
     walk.problems.raise_any()
@@ -127,7 +130,9 @@ def _convert(
         finished = walk.draft.finish(outputs, named, hints := {})
     progress("Checking", 1, 1)
     ports = (*finished.inputs, *finished.outputs)
-    booleans = (name for name in ports if (port := scope[name]) and port.dtype == bool)
+    booleans = (
+        name for name in ports if (port := outputs.get(name) or scope[name]) and port.dtype == bool
+    )
     types = {name: finished.inputs[name].data_type for name in defaults}
     tensors_of = {x: Tensor(types[x], np.asarray(defaults[x], types[x].numpy)) for x in defaults}
     extensions = finished.extensions or not all(x.size for x in defaults.values())

@@ -50,8 +50,32 @@ def _with_constants(model, feeds, names):
     return copy
 
 
+def _by_name(ports, values):
+    """A sequence is there as a whole, and as NAME.0, NAME.1 and so on."""
+    named = {info.name: _array(x) for info, x in zip(ports, values, strict=False)}
+    lists = {name: x for name, x in named.items() if isinstance(x, list)}
+    return named | {f"{name}.{at}": x for name in lists for at, x in enumerate(lists[name])}
+
+
 def feeds_of(case, inputs):
-    return {info.name: _array(x) for info, x in zip(case.model.graph.input, inputs, strict=False)}
+    return _by_name(case.model.graph.input, inputs)
+
+
+def _ranked(model, feeds):
+    """With a rank for the elements of sequences that declare none, and their `--dim` flags."""
+    model, flags = _with_constants(model, feeds, []), {}
+    for info in model.graph.input:
+        given = feeds.get(info.name, 0)
+        if isinstance(given, list):
+            flags[f"{info.name}:length"] = len(given)
+            is_optional = info.type.HasField("optional_type")
+            kind = info.type.optional_type.elem_type if is_optional else info.type
+            element = kind.sequence_type.elem_type.tensor_type
+            if given and not element.HasField("shape"):
+                element.shape.CopyFrom(onnx.TensorShapeProto(dim=[{}] * given[0].ndim))
+        elif given is None:
+            flags[f"{info.name}:present"] = 0
+    return model, flags
 
 
 def importable(model, feeds):
@@ -73,6 +97,8 @@ def importable(model, feeds):
         )
         if not size.HasField("dim_value")
     }
+    model, flags = _ranked(model, feeds)
+    dimensions |= flags
     try:
         copy = _with_constants(model, feeds, fixed & tensors)
         return copy, imported(copy, **dimensions)
@@ -82,6 +108,8 @@ def importable(model, feeds):
             name for name in tensors if feeds[name].dtype.kind == "i" and feeds[name].ndim < 2
         }
         asked = set(re.findall(r"--set (\w+)=", error.detail))
+        if "a sequence" in error.detail:  # whose length a loop's count and condition decide
+            asked |= {name for name in tensors if not feeds[name].ndim}
         wanted = asked | (vectors if DATA_DEPENDENT in error.detail else set())
         if wanted <= fixed:
             raise
@@ -118,8 +146,11 @@ def run_case(engine, case):
             exact = np.fft.ifft(feeds["x"].astype(float) @ [1, 1j], axis=1)
             _compare(case, results["y"], np.stack([exact.real, exact.imag], -1).astype(np.float32))
             return CORRECTED, ""
-        for info, expected in zip(case.model.graph.output, outputs, strict=True):
-            _compare(case, results[info.name], np.asarray(_array(expected)))
+        expected = _by_name(case.model.graph.output, outputs)
+        expected = {name: x for name, x in expected.items() if not isinstance(x, list)}
+        assert results.keys() == expected.keys()
+        for name, array in expected.items():
+            _compare(case, results[name], np.asarray(array))
     return PASSED if graph.inputs else FOLDED, ""
 
 

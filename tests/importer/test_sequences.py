@@ -101,3 +101,13 @@ def test_an_optional_may_be_filled_on_one_side_of_an_if():
 def test_a_misused_sequence_is_refused(text, reason):
     with pytest.raises(InvalidError, match=reason):
         imported(model_of(f"g (float[4] x) => (float[] y) {{ {text} }}"))
+
+
+def test_a_sequence_among_the_ports_becomes_numbered_tensors():
+    model = model_of("""g (seq(float[n]) q, optional(float[4]) o) => (seq(float[]) r, bool has) {
+      r = SequenceErase(q, zero)  has = OptionalHasElement(o) }""")
+    with pytest.raises(InvalidError, match="--dim q:length=SIZE"):
+        imported(model)
+    graph = imported(model, **{"q:length": 3, "o:present": 0})
+    results = computed(None, graph, {"q.0": [1], "q.1": [2, 3], "q.2": []})
+    assert {name: x.tolist() for name, x in results.items()} == {"r.0": [2, 3], "r.1": [], "has": 0}

@@ -231,11 +231,13 @@ def optional_has_element(site: Site, value: OnnxValue | None = None) -> OnnxValu
     return site.draft.constant(np.array(value is not None))
 
 
-@converts("OptionalGetElement", table=CONTAINERS)
-def optional_get_element(site: Site, value: OnnxValue) -> OnnxValue:
-    if not isinstance(value, Maybe):
-        return value
+def present_value(draft: Draft, value: Maybe) -> OnnxValue:
     if value.value is None:
         raise InvalidNodeError("the optional is empty")
-    site.draft.rules.require_range(value.is_present, 1, 1, "the optional is empty")
+    draft.rules.require_range(value.is_present, 1, 1, "the optional is empty")
     return value.value
+
+
+@converts("OptionalGetElement", table=CONTAINERS)
+def optional_get_element(site: Site, value: OnnxValue) -> OnnxValue:
+    return present_value(site.draft, value) if isinstance(value, Maybe) else value
