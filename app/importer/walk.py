@@ -1,16 +1,11 @@
 """Converts the nodes of an ONNX graph in order, and records a problem for each that fails."""
 
-import math
 from collections import ChainMap
 from collections.abc import MutableMapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import onnx
-from onnx import helper
-from pydantic.alias_generators import to_snake
 
 from webnn_server.app.errors import InvalidError, shown
 from webnn_server.app.graph.model import as_list
@@ -21,13 +16,12 @@ from webnn_server.app.importer.converters.loops import convert_loop
 from webnn_server.app.importer.dimensions import OpenDimensionError
 from webnn_server.app.importer.draft import Draft
 from webnn_server.app.importer.files import TensorReader
-from webnn_server.app.importer.folding import is_folded
+from webnn_server.app.importer.nodes import Nodes, has_all_inputs
 from webnn_server.app.importer.origins import Origins
-from webnn_server.app.importer.preconditions import state_preconditions
 from webnn_server.app.importer.problems import Problems, why_unsupported
 from webnn_server.app.importer.refusals import Refusals, full_name
 from webnn_server.app.importer.standard import NodeValues, Opsets
-from webnn_server.app.importer.table import CONTAINERS, CONTRIB, EXPANDED, LOOPS, Converter, Site
+from webnn_server.app.importer.table import CONTAINERS, CONTRIB, LOOPS, Site
 from webnn_server.app.importer.values import (
     Container,
     DataDependentError,
@@ -35,19 +29,13 @@ from webnn_server.app.importer.values import (
     OnnxValue,
     UnsupportedError,
     require,
-    webnn_type,
 )
-from webnn_server.ops.sizes import MAX_DIMENSION, is_fixed
-from webnn_server.ops.tensor import Shape
 
 # None stands for a value of unknown shape, which a problem further up has left behind.
 Scope = MutableMapping[str, OnnxValue | None]
 
 MAX_NESTING = 64
 _NESTING = {"If", *LOOPS}  # the nodes within these are known to the user by their own names
-_RANDOM = {"Bernoulli", "Dropout", "Multinomial"} | {
-    f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")
-}
 
 
 class Walk:
@@ -62,16 +50,7 @@ class Walk:
         self.values_in_branches: dict[str, OnnxValue | None] = {}
         self.branches = Branches(draft, self.problems)
         self._refusals = Refusals(draft, self.problems, self.origins, self._callers)
-
-    def _attributes(self, node: onnx.NodeProto) -> dict[str, Any]:
-        def plain(value: Any) -> Any:
-            if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
-                return self._read(value)
-            if isinstance(value, list):
-                return [plain(item) for item in value]
-            return value.decode(errors="replace") if isinstance(value, bytes) else value
-
-        return {to_snake(a.name): plain(helper.get_attribute_value(a)) for a in node.attribute}
+        self._nodes = Nodes(draft, read, self.origins, self._convert_replacement)
 
     def add_initializers(self, graph: onnx.GraphProto, scope: Scope) -> None:
         for tensor in graph.initializer:
@@ -150,7 +129,7 @@ class Walk:
         schema, inputs = standard.schema_of(node, opsets), [scope.get(name) for name in node.input]
         if schema is None or schema.name in (*CONTAINERS, *LOOPS):
             return []
-        if not _has_all_inputs(node, inputs) or any(isinstance(x, Container) for x in inputs):
+        if not has_all_inputs(node, inputs) or any(isinstance(x, Container) for x in inputs):
             return []
         try:
             return [
@@ -183,7 +162,7 @@ class Walk:
         for name in filter(None, node.input):
             require(name in scope, f"no earlier node gives its input {shown(name)}")
         inputs = [scope.get(name) for name in node.input]
-        is_ready = _has_all_inputs(node, inputs)
+        is_ready = has_all_inputs(node, inputs)
         if any(
             attribute.ref_attr_name for attribute in node.attribute
         ):  # only in `_check_unshaped_body`
@@ -205,13 +184,13 @@ class Walk:
             return self._convert_loop(schema, node, inputs, scope, opsets)
         if schema and schema.name in CONTAINERS:
             site, convert = Site(self.draft, [None], [None]), CONTAINERS[schema.name]
-            return as_list(convert(site, inputs, self._attributes(node))) if is_ready else []
+            return as_list(convert(site, inputs, self._nodes.attributes(node))) if is_ready else []
         if any(isinstance(value, Container) for value in inputs):
             if full_name(node) != "Identity":
                 raise InvalidNodeError("it takes tensors, not sequences or optionals")
             return inputs
         if schema is None and (converter := CONTRIB.get(full_name(node))):
-            return self._convert_contrib(converter, node, inputs)
+            return self._nodes.convert_contrib(converter, node, inputs)
         if schema is None:
             raise UnsupportedError(why_unsupported(node.domain, node.op_type))
         if node.op_type == "If":
@@ -221,111 +200,20 @@ class Walk:
             raise UnsupportedError("its subgraph is not supported")
         if node.op_type == "Constant":
             site = Site(self.draft, [None], [None])  # inference would copy the tensor
-            return as_list(CONVERTERS["Constant"](site, [], self._attributes(node)))
+            return as_list(CONVERTERS["Constant"](site, [], self._nodes.attributes(node)))
         if is_ready and standard.is_outdated(schema, opsets):
             newer = standard.upgrade(node, inputs, opsets)
             return self._convert_replacement(
                 node, inputs, newer, {**opsets, "": standard.BASE_OPSET}
             )
-        is_known = is_ready and all(value.array is not None for value in inputs if value)
-        is_constant = is_known and node.op_type not in _RANDOM
-        if not is_constant:
-            self._check_convertible(schema, node, inputs)
-        if is_ready:
-            return self._convert_standard(schema, node, inputs, opsets, is_constant)
-        if node.op_type in CONVERTERS and not standard.is_outdated(schema, opsets):
-            CONVERTERS[node.op_type].check_attributes(_attribute_names(node))
-        return []
-
-    def _ask_for_sizes(self, values: NodeValues) -> None:
-        """Raise `OpenDimensionError` if `--dim` would make constants of all these values."""
-        deciders = [self.draft.deciders(x) for x in values if x and x.array is None]
-        if deciders and all(deciders):
-            raise OpenDimensionError(set().union(*deciders))
-
-    def _check_convertible(
-        self, schema: onnx.defs.OpSchema, node: onnx.NodeProto, inputs: NodeValues
-    ) -> None:
-        if schema.name in EXPANDED:
-            return
-        if schema.name not in CONVERTERS:
-            self._ask_for_sizes(inputs)
-            raise UnsupportedError(why_unsupported("", schema.name, is_standard=True))
-        names = [each.name for each in schema.inputs]
-        self._check_constant_inputs(CONVERTERS[schema.name], names, node, inputs)
-
-    def _check_constant_inputs(
-        self, converter: Converter, names: Sequence[str], node: onnx.NodeProto, inputs: NodeValues
-    ) -> None:
-        def is_missing(at: int) -> bool:
-            if not (value := inputs[at]):
-                return bool(self.origins.of([node.input[at]]))
-            return value.array is None
-
-        wanted = converter.fixed_places
-        if places := [at for at in wanted if at < min(len(inputs), len(names)) and is_missing(at)]:
-            if all(inputs[at] for at in places):
-                self._ask_for_sizes([inputs[at] for at in places])
-            raise DataDependentError(
-                f"its input {' and '.join(names[at] for at in places)} must be a constant",
-                (node.input[at] for at in places),
-            )
-
-    def _convert_contrib(
-        self, converter: Converter, node: onnx.NodeProto, inputs: NodeValues
-    ) -> NodeValues:
-        converter.check_signature(node.input, attributes := self._attributes(node))
-        self._check_constant_inputs(converter, converter.input_names, node, inputs)
-        if not _has_all_inputs(node, inputs):
-            return []
-        count = max(len(converter.input_names), len(inputs) * converter.is_variadic)
-        site = Site(self.draft, [None] * len(node.output), [None] * len(node.output))
-        with self.draft.sharing():  # each layer of a model works out the same masks and positions
-            results = converter(site, [*inputs, *[None] * count][:count], attributes)
-        return self._check_results(node, as_list(results), site)
-
-    def _convert_standard(
-        self,
-        schema: onnx.defs.OpSchema,
-        node: onnx.NodeProto,
-        inputs: NodeValues,
-        opsets: Opsets,
-        is_constant: bool,
-    ) -> NodeValues:
-        """Fold, expand or convert an up-to-date standard operator that has all its inputs."""
-        if node.op_type == "Range":  # exporters, and ONNX's own functions, give it vectors of one
-            inputs = [value.reshape() if value and value.is_single else value for value in inputs]
-        if node.op_type == "STFT" and inputs and (signal := inputs[0]) and signal.rank == 2:
-            inputs = [signal.reshape(*signal.shape, 1), *inputs[1:]]  # as PyTorch exports it
-        sizes = tuple(size for value in inputs if value for size in value.shape)
-        site = Site(self.draft, *standard.infer(schema, node, inputs, opsets), sizes)
-        attributes = self._attributes(node)
-        state_preconditions(site, node.op_type, inputs, attributes)
-        if is_constant and is_folded(node.op_type, inputs, site):
-            arrays = standard.evaluate(node, inputs, opsets)
-            return [
-                None if array is None else self.draft.constant(np.asarray(array, dtype))
-                for array, dtype in zip(arrays, site.dtypes, strict=True)
-            ]
-        if node.op_type in EXPANDED:
-            opsets = {**opsets, "": max(opsets[""], standard.BASE_OPSET)}
-            return self._convert_replacement(
-                node, inputs, standard.inline(node, inputs, opsets, None), opsets
-            )
-        if len(node.output) == 1 and is_fixed(*(shape := site.shapes[0] or ())) and 0 in shape:
-            require(min(shape) == 0, f"its output's shape would be {list(shape)}")
-            is_addressable = math.prod(filter(None, site.shape)) <= MAX_DIMENSION
-            require(is_addressable, f"its output's shape {list(site.shape)} is too large")
-            return [self.draft.constant(np.zeros(site.shape, site.dtype))]
-        results = CONVERTERS[node.op_type](site, inputs, attributes)
-        return self._check_results(node, as_list(results), site)
+        return self._nodes.convert_standard(schema, node, inputs, opsets)
 
     def _convert_if(
         self, node: onnx.NodeProto, condition: OnnxValue | None, scope: Scope, opsets: Opsets
     ) -> NodeValues:
         def side(is_true: bool) -> NodeValues:
             chosen = "then_branch" if is_true else "else_branch"
-            graph: Any = self._attributes(node).get(chosen)
+            graph: Any = self._nodes.attributes(node).get(chosen)
             require(isinstance(graph, onnx.GraphProto), f"it has no {chosen}")
             outputs = [info.name for info in graph.output]
             require(len(outputs) == len(node.output), f"its {chosen} has {len(outputs)} outputs")
@@ -344,7 +232,7 @@ class Walk:
             if self.branches.forks_left:
                 self.branches.forks_left -= 1
                 raise
-        self._ask_for_sizes([condition])
+        self._nodes.ask_for_sizes([condition])
         raise DataDependentError("the ranks of its outputs depend on its condition", node.input)
 
     def _convert_loop(
@@ -355,7 +243,7 @@ class Walk:
         scope: Scope,
         opsets: Opsets,
     ) -> NodeValues:
-        attributes, label = self._attributes(node), self.draft.label
+        attributes, label = self._nodes.attributes(node), self.draft.label
         graph: Any = attributes.pop("body", None)
         require(isinstance(graph, onnx.GraphProto), "it has no body")
         require(len(self._callers) < MAX_NESTING, f"it nests deeper than {MAX_NESTING} levels")
@@ -376,44 +264,9 @@ class Walk:
             finally:
                 self.draft.label = label
 
-        if not _has_all_inputs(node, inputs):
+        if not has_all_inputs(node, inputs):
             convert_body([None] * len(names))  # only to find what else is not supported
             return []
         results = convert_loop(self.draft, schema, inputs, attributes, graph, convert_body)
         require(not results or len(results) >= len(node.output), "its body has too few outputs")
         return results
-
-    def _check_results(
-        self, node: onnx.NodeProto, results: Sequence[OnnxValue], site: Site
-    ) -> NodeValues:
-        """Check a converter's results against ONNX's inference, and give them ONNX's types."""
-        for name in node.output[len(results) :]:
-            require(
-                not name,
-                f"only its first {len(results)} of {len(node.output)} outputs can be computed",
-            )
-        checked = []
-        for value, dtype, shape in zip(results, site.dtypes, site.shapes, strict=False):
-            if dtype is not None:
-                require(
-                    (shape is None or _may_match(shape, value.shape))
-                    and (dtype == value.dtype or webnn_type(dtype) == value.data_type),
-                    f"WebNN gives {value.dtype} {value.shape} where ONNX has {dtype} {shape}",
-                )
-                if dtype != value.dtype:
-                    array = None if value.array is None else value.array.astype(dtype)
-                    value = replace(value, dtype=dtype, array=array)
-            checked.append(value)
-        return checked
-
-
-def _attribute_names(node: onnx.NodeProto) -> list[str]:
-    return [to_snake(attribute.name) for attribute in node.attribute]
-
-
-def _has_all_inputs(node: onnx.NodeProto, inputs: NodeValues) -> bool:
-    return all(value or not name for name, value in zip(node.input, inputs, strict=True))
-
-
-def _may_match(a: Shape, b: Shape) -> bool:
-    return len(a) == len(b) and all(m == n for m, n in zip(a, b, strict=True) if is_fixed(m, n))
