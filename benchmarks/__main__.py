@@ -1,8 +1,13 @@
-"""`python -m benchmarks`: every benchmark, each of which rewrites its part of the docs."""
+"""`python -m benchmarks` runs the benchmarks, and rewrites their tables in docs/performance.md.
+
+The part `release` compares this tree with the last release. It runs only when it is named, and
+only prints its result.
+"""
 
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
@@ -40,11 +45,11 @@ def _race(engine: Engine, workloads: Sequence[Workload], rounds: int) -> Iterato
 def _against_peer(engine: Engine) -> str:
     results = list(_race(engine, WORKLOADS, ROUNDS))
     report.draw_chart(results)
-    peer = (
-        f"ONNX Runtime {version('onnxruntime')} with its "
-        f"WebGPU provider {version('onnxruntime-ep-webgpu')}, and ncnn {version('ncnn')}."
+    versions = (
+        f"The versions are ONNX Runtime {version('onnxruntime')}, its "
+        f"WebGPU provider {version('onnxruntime-ep-webgpu')} and ncnn {version('ncnn')}."
     )
-    return report.markdown(peer, results, scaling.measure_all(engine))
+    return report.markdown(versions, results, scaling.measure_all(engine))
 
 
 PARTS: dict[str, Callable[[Engine], str]] = {
@@ -53,8 +58,7 @@ PARTS: dict[str, Callable[[Engine], str]] = {
     "peer": _against_peer,
     "operators": operators.every_operator,
     "clients": clients.many_clients,
-    "release": lambda _: against_release.speed_ups(WORKLOADS),
-    "kernels": kernels.shares_of_peak,
+    "kernels": partial(kernels.shares_of_peak, by_kernel=False),
     "sizes": sizes.named_dimensions,
     "chains": compiling.growth_of_chains,
 }
@@ -62,12 +66,15 @@ PARTS: dict[str, Callable[[Engine], str]] = {
 
 def _machine(engine: Engine) -> str:
     processor = Path("/proc/cpuinfo").read_text().partition("model name\t: ")[2].partition("\n")[0]
-    return f"{os.cpu_count()} cores of {processor}; {engine.device.adapter}."
+    adapter = engine.device.adapter
+    device = adapter.driver if adapter.is_software else adapter
+    return f"Measured on {os.cpu_count()} cores of {processor} with {device}."
 
 
 def main(
     parts: Annotated[
-        list[str] | None, typer.Argument(help=f"Any of {', '.join(PARTS)}; by default all.")
+        list[str] | None,
+        typer.Argument(help=f"Any of {', '.join(PARTS)} (by default all), or `release` alone."),
     ] = None,
     only: Annotated[
         list[str] | None,
@@ -75,15 +82,15 @@ def main(
     ] = None,
     rounds: Annotated[int, typer.Option(help="With --only.")] = ROUNDS,
 ) -> None:
-    if unknown := set(parts or ()) - PARTS.keys():
-        raise typer.BadParameter(f"there is no part {', '.join(sorted(unknown))}")
     os.environ["MESA_SHADER_CACHE_DISABLE"] = "true"
+    if parts == ["release"]:
+        print(against_release.speed_ups(WORKLOADS, only or ()))
+        return
+    if unknown := set(parts or ()) - PARTS.keys():
+        raise typer.BadParameter(f"the page has no part {', '.join(sorted(unknown))}")
     engine = Engine()
     if only:
-        if parts == ["release"]:
-            against_release.speed_ups(WORKLOADS, only)
-        else:
-            list(_race(engine, [x for x in WORKLOADS if any(y in x.name for y in only)], rounds))
+        list(_race(engine, [x for x in WORKLOADS if any(y in x.name for y in only)], rounds))
         return
     for part in parts or PARTS:
         text = f"{_machine(engine)}\n\n{PARTS[part](engine)}\n"

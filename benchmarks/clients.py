@@ -119,7 +119,7 @@ def _round(sides: Sequence[Sequence[Caller]], calls: int) -> list[Lap]:
 def _cells(laps: Sequence[Lap]) -> tuple[float, list[str]]:
     rate = float(np.median([len(lap.latencies) / lap.seconds for lap in laps]))
     latencies = np.percentile([x for lap in laps for x in lap.latencies], [50, 95])
-    return rate, [f"{rate:.0f}", " / ".join(map(milliseconds, latencies))]
+    return rate, [f"{rate:.0f}", "/".join(map(milliseconds, latencies))]
 
 
 def _rows(load: Load, counts: Sequence[int]) -> Iterator[list[str]]:
@@ -149,6 +149,6 @@ def _rows(load: Load, counts: Sequence[int]) -> Iterator[list[str]]:
 
 
 def many_clients(_: Engine) -> str:
-    latency = "Median / 95th percentile, ms"
-    heads = ["", "Clients", "Gain", "Calls a second", latency, "With `--max-batch 1`", latency]
+    heads = ["Model", "Clients", "Gain", "Calls a second", "Latency, ms"]
+    heads += ["Unbatched calls a second", "Unbatched latency, ms"]
     return table(heads, (row for load in LOADS for row in _rows(load, COUNTS)))

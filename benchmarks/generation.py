@@ -20,7 +20,7 @@ from benchmarks.rounds import medians
 from benchmarks.tables import milliseconds, table
 from webnn_server.app.engine.engine import Engine
 
-OURS = "ours"
+OURS = "Ours"
 LENGTHS = (32, 256, 1024)  # of the prompts, and of the caches that tokens follow
 PROMPT_ROUNDS, PROMPT_SECONDS = 5, 8
 COLD_STARTS = 3
@@ -98,10 +98,10 @@ def _warm_table(model: Path) -> str:
         engines = {name: stack.enter_context(start) for name, start in starts.items()}
         load_all(engines, model)
         for title, times in warm_times(engines, CPU):
-            ours, gpu_set = (f"{times[WEBGPU] / times[name]:.1f}×" for name in (OURS, GPU_SET))
-            rows.append([title, f"**{ours}**", gpu_set, *map(milliseconds, times.values())])
+            speedup = f"**{times[WEBGPU] / times[OURS]:.1f}×**"
+            rows.append([title, speedup, *map(milliseconds, times.values())])
             print(*rows[-1], sep=" | ", flush=True)
-    return table(["Median ms", "Speed-up", "Speed-up, `gpu` set", *starts], rows[::2] + rows[1::2])
+    return table(["Median ms", "Speed-up", *starts], rows[::2] + rows[1::2])
 
 
 def _host_seconds(model: Path) -> float:
@@ -137,8 +137,8 @@ def language_model(_: Engine) -> str:
     in_browser = polyfill_decoder.token_seconds(model, TOKENS)
     return (
         f"{warm}\n\n"
-        f"- The host's time is **{milliseconds(_host_seconds(model))} ms** a token, for the client "
-        "and the server together.\n"
+        f"- Each token costs **{milliseconds(_host_seconds(model))} ms** of CPU time in the Python "
+        "threads of the client and the server, wgpu calls included.\n"
         f"- From a cold start, the first token takes {from_onnx:.1f} s from the ONNX file and "
         f"{from_bundle:.1f} s from a bundle. {WEBGPU} takes {theirs:.1f} s.\n"
         f"- Through onnxruntime-web and the polyfill, a token takes {milliseconds(in_browser)} ms."

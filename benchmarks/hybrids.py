@@ -72,7 +72,7 @@ def hybrid_layers(engine: Engine) -> str:
         for each in _timers(engine, title, config):
             timers |= each
     seconds = medians(timers, ROUNDS, MOST_SECONDS)
-    engines = ["ours", "ONNX Runtime WebGPU", "ONNX Runtime CPU"]
+    engines = ["ours", "ORT WebGPU", "ORT CPU"]
     heads = [f"{call}: {name}" for call in ("A token", f"{PROMPT} tokens") for name in engines]
     rows = (
         [

@@ -123,7 +123,8 @@ def _rows(
             yield [*(heads if name == "all" else ["", ""]), name, *total.cells(best)]
 
 
-def shares_of_peak(engine: Engine, only: str = "") -> str:
+def shares_of_peak(engine: Engine, only: str = "", *, by_kernel: bool = True) -> str:
+    """Return a table of each call's totals and, with `by_kernel`, of its slowest kernels."""
     best = engine.submit(lambda: peaks.measure(engine.device.handle)).result()
     rows: list[list[str]] = []
     for name in (name for name in MODELS if only in name):
@@ -132,9 +133,12 @@ def shares_of_peak(engine: Engine, only: str = "") -> str:
             for title, feeds in calls.items():
                 rows += _rows(engine, model, f"{name}, {title}", feeds, best)
                 typer.echo(f"Measured {name}, {title}", err=True)
-    heads = ["", "Call, ms", "Kernel", "Dispatches", "ms", "Of peak arithmetic", "Of peak memory"]
+    heads = ["Model", "Call, ms", "Kernel", "Dispatches", "Device, ms"]
+    heads += ["Of peak arithmetic", "Of peak memory"]
+    if not by_kernel:
+        heads, *rows = ([*row[:2], *row[3:]] for row in (heads, *rows) if row[0])
     return (
-        f"The `{engine.target.variants}` kernels. The measured peaks are "
+        f"With the `{engine.target.variants}` set, the peaks are "
         f"{best.operations / 1e9:,.0f} GFLOP/s and {best.bytes / 1e9:,.1f} GB/s.\n\n"
         f"{table(heads, rows)}"
     )

@@ -8,7 +8,7 @@ import json
 import os
 import statistics
 import time
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ NO_TWIN, NO_KERNEL = "ONNX has no such operator", "has no WebGPU kernel"
 CRASHED, WRONG = "crashes", "gives another result"
 ROUNDS = 3
 WANTED_SPEEDUP = 1.5
-WORST_ROWS = 8
+WORST_ROWS = 4
 Run = Callable[[], Sequence[Array]]
 
 
@@ -51,10 +51,12 @@ class Row:
     def speedup(self, way: str = DIRECT) -> float:
         return self.seconds[PEER] / self.seconds[way]
 
+    def times(self) -> list[str]:
+        return [f"{seconds * 1000:.2f}" for seconds in self.seconds.values()]
+
     def cells(self) -> list[str]:
         speedups = ["" if self.peer_fault else f"{self.speedup(way):.1f}×" for way in WAYS]
-        times = [f"{self.seconds[name] * 1000:.2f}" for name in self.seconds]
-        return [self.title, *speedups, *times, *filter(None, [self.peer_fault])]
+        return [self.title, *speedups, *self.times(), *filter(None, [self.peer_fault])]
 
 
 def _seconds(run: Callable[[], object]) -> float:
@@ -183,29 +185,13 @@ def _overview(size: str, rows: Sequence[Row]) -> list[str]:
 
 
 def _peer_faults(rows: Sequence[Row]) -> Iterator[str]:
-    """Say which cases the peer did not run. Only operators that it lacks altogether are named."""
-    raced = {row.operator for row in rows if not row.peer_fault}
-    faults = defaultdict(list)
-    for row in rows:
-        faults[row.peer_fault].append(row)
-
-    def listed(names: Iterable[str]) -> str:
-        return ", ".join(f"`{name}`" for name in dict.fromkeys(names))
-
-    if lacking := faults[NO_KERNEL]:
-        wholly = listed(row.operator for row in lacking if row.operator not in raced)
-        types = dict.fromkeys(row.data_type for row in lacking if row.operator in raced)
-        yield (
-            f"The peer {NO_KERNEL} for {len(lacking)} cases: {wholly or 'no operator'} in any "
-            f"type, and other operators in some of {', '.join(types) or 'no type'}."
-        )
-    for fault in (CRASHED, WRONG):
-        if faults[fault]:
-            names = listed(row.operator for row in faults[fault])
-            yield f"It {fault} in {len(faults[fault])} cases, of {names}."
-    if faults[NO_TWIN]:
-        names = listed(row.operator for row in faults[NO_TWIN])
-        yield f"ONNX has no equal of {names}, in some or all types."
+    """Count the cases that the peer did not run, by the reason that their printed rows give."""
+    counts = Counter(row.peer_fault for row in rows)
+    for fault in (NO_KERNEL, CRASHED, WRONG):
+        if counts[fault]:
+            yield f"{PEER} {fault} in {counts[fault]} cases."
+    if counts[NO_TWIN]:
+        yield f"ONNX cannot express {counts[NO_TWIN]} cases."
 
 
 def summary(rows: Sequence[Row]) -> str:
@@ -213,19 +199,19 @@ def summary(rows: Sequence[Row]) -> str:
     raced = sorted((row for row in rows if not row.peer_fault), key=Row.speedup)
     by_size = {size: [row for row in raced if row.size == size] for size in SIDES}
     worst = [*by_size["large"][:WORST_ROWS], *by_size["small"][: WORST_ROWS // 4]]
+    counted = f"There are {len(rows):,} cases of {len({row.operator for row in rows})} operators."
+    means = "The speed-ups are geometric means over the others."
     speedups = [f"Speed-up, {way}" for way in WAYS]
     return "\n\n".join(
         [
-            f"{len(rows)} cases of {len({row.operator for row in rows})} operators. The "
-            "speed-ups are geometric means over the cases that the peer runs.",
+            " ".join([counted, *_peer_faults(rows), means]),
             table(
-                ["", "Cases", f"At least {WANTED_SPEEDUP}× in process", *speedups],
+                ["Size", "Cases", f"At least {WANTED_SPEEDUP}× in process", *speedups],
                 (_overview(size, some) for size, some in by_size.items() if some),
             ),
-            table(["The worst, best ms", *speedups, *WAYS, PEER], map(Row.cells, worst)),
-            " ".join(_peer_faults(rows)),
+            table(["Our worst cases, ms", *WAYS, PEER], ([x.title, *x.times()] for x in worst)),
         ]
-    ).strip()
+    )
 
 
 def every_operator(engine: Engine) -> str:

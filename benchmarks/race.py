@@ -20,8 +20,8 @@ from webnn_server.app.compiler.compile import compile_graph
 from webnn_server.app.graph.bundle import read_bundle
 from webnn_server.shaders.target import Target
 
-HTTP, DIRECT, SYSTEM = "ours, HTTP", "ours, in process", "ours, system driver"
-GPU_SET = "ours, `gpu` set"
+HTTP, DIRECT, SYSTEM = "Ours, HTTP", "Ours, in process", "Ours, system driver"
+GPU_SET = "Ours, `gpu` set"
 WEBGPU, CPU, NCNN = "ORT WebGPU", "ORT CPU", "ncnn"
 SECONDS = 2  # after which an engine leaves a workload's rounds
 Starts = Mapping[str, AbstractContextManager[Contender]]

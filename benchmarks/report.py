@@ -3,6 +3,7 @@
 import math
 import re
 import statistics
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,71 +13,81 @@ from benchmarks.race import CPU, DIRECT, GPU_SET, HTTP, NCNN, SYSTEM, WEBGPU, Re
 from benchmarks.tables import milliseconds, table
 
 DOCS = Path(__file__).parents[1] / "docs"
-_COLUMNS = HTTP, DIRECT, GPU_SET, WEBGPU, CPU, SYSTEM
+_COLUMNS = HTTP, DIRECT, GPU_SET, SYSTEM, WEBGPU, CPU
 
 
 def warm_row(result: Result) -> list[str]:
     times = (milliseconds(result.warm[engine]) for engine in _COLUMNS)
-    return [
-        result.workload.name,
-        f"**{result.speedup(HTTP):.1f}×**",
-        f"{result.speedup(DIRECT):.1f}×",
-        f"{result.speedup(GPU_SET):.1f}×",
-        *times,
-    ]
+    return [result.workload.name, f"**{result.speedup(HTTP):.1f}×**", *times]
 
 
 def ncnn_row(result: Result) -> list[str]:
-    speedups = (f"{result.speedup(ours, NCNN):.1f}×" for ours in (HTTP, DIRECT, GPU_SET))
-    return [result.workload.name, *speedups, milliseconds(result.warm[NCNN])]
+    speedup = f"**{result.speedup(HTTP, NCNN):.1f}×**"
+    return [result.workload.name, speedup, milliseconds(result.warm[NCNN])]
 
 
 def cold_row(result: Result) -> list[str]:
-    ours, theirs = result.first_results[HTTP], result.first_results[WEBGPU]
-    return [
-        result.workload.name,
-        f"{ours:.2f}",
-        f"{theirs:.2f}",
-        f"{ours / theirs:.2f}×",
-        *(f"{result.peak_bytes[e] / 1e6:.0f}" for e in (HTTP, WEBGPU, CPU)),
-        "none" if result.memory_ratio is None else f"{result.memory_ratio:.2f}×",
-    ]
+    seconds = (f"{result.first_results[engine]:.2f}" for engine in (HTTP, WEBGPU))
+    megabytes = (f"{result.peak_bytes[engine] / 1e6:.0f}" for engine in (HTTP, WEBGPU, CPU))
+    return [result.workload.name, *seconds, *megabytes]
 
 
-def markdown(peer: str, results: Sequence[Result], notes: Sequence[str]) -> str:
+def _cold_range(results: Sequence[Result]) -> str:
+    ratios = {r.workload.name: r.first_results[HTTP] / r.first_results[WEBGPU] for r in results}
+    worst = max(ratios, key=ratios.__getitem__)
+    return (
+        f"Over all workloads, our first result takes from {min(ratios.values()):.2f}× to "
+        f"{ratios[worst]:.2f}× ({worst}) as long as {WEBGPU}'s."
+    )
+
+
+def _nodes_on_cpu(results: Sequence[Result]) -> str:
+    counts = (
+        f"{result.peer_nodes_on_cpu.total()} in {result.workload.name}"
+        for result in results
+        if result.peer_nodes_on_cpu
+    )
+    return f"{WEBGPU} runs these numbers of nodes on the CPU: {'; '.join(counts) or 'none'}."
+
+
+def markdown(versions: str, results: Sequence[Result], notes: Sequence[str]) -> str:
     listed = [result for result in results if result.workload.is_listed] or results
     others = [result for result in results if result not in listed]
-    speedups = "Speed-up, HTTP", "Speed-up, in process", "Speed-up, `gpu` set"
-    warm = ["Median ms", *speedups, *_COLUMNS]
-    cold = ["", "First result, s: ours", f"s: {WEBGPU}", "Ratio"]
-    cold += ["Peak MB: ours", f"MB: {WEBGPU}", f"MB: {CPU}", "Intermediates"]
+    warm = ["Median ms", "Speed-up", *_COLUMNS]
+    cold = ["Workload", "Ours, s", f"{WEBGPU}, s", "Ours, MB", f"{WEBGPU}, MB", f"{CPU}, MB"]
     means = [statistics.geometric_mean(r.speedup(ours) for r in listed) for ours in (HTTP, DIRECT)]
     behind = statistics.geometric_mean(r.speedup(CPU, DIRECT) for r in listed)
-    placement = "; ".join(
-        f"{r.workload.name}: {', '.join(f'{n} {op}' for op, n in r.peer_nodes_on_cpu.items())}"
-        for r in results
-        if r.peer_nodes_on_cpu
-    )
     convolutional = (result for result in results if result.workload.races_ncnn)
+    memory_ratio = max(result.memory_ratio or 1 for result in results)
+    buffers = f"Our intermediate buffers take at most {memory_ratio:.2f}× the bytes alive at once."
     parts = [
-        peer,
+        versions,
         table(warm, map(warm_row, listed)),
         f"The geometric mean of the speed-up is **{means[0]:.1f}×** through HTTP and "
-        f"{means[1]:.1f}× "
-        f"in process. ONNX Runtime's CPU provider is {behind:.1f}× as fast as we are in process.",
-        "Outside the mean, the add, other sizes and quantized weights:",
+        f"{means[1]:.1f}× in process. {CPU} is {behind:.1f}× as fast as we are in process. "
+        "These further workloads are outside the mean:",
         table(warm, map(warm_row, others)),
-        "Against ncnn:",
-        table(["", *speedups, f"{NCNN}, median ms"], map(ncnn_row, convolutional)),
-        "Cold start and memory:",
-        table(cold, map(cold_row, results)),
-        f"Nodes that ONNX Runtime's profile shows off its WebGPU provider: {placement or 'none'}.",
-        "\n".join(f"- {note}" for note in notes),
+        "The convolutional networks also run on ncnn, another Vulkan engine:",
+        table(["Median ms", f"Speed-up over {NCNN}", NCNN], map(ncnn_row, convolutional)),
+        "This is the time from the model file to the first result, and the process's peak memory:",
+        table(cold, map(cold_row, listed)),
+        "\n".join(
+            f"- {note}" for note in (_cold_range(results), buffers, _nodes_on_cpu(results), *notes)
+        ),
     ]
     return "\n\n".join(parts)
 
 
+def _wrapped(line: str) -> str:
+    if line.startswith("|"):
+        return line
+    indent = "  " if line.startswith("- ") else ""
+    return textwrap.fill(line, 120, subsequent_indent=indent, break_on_hyphens=False)
+
+
 def publish(part: str, text: str) -> None:
+    """Put the text between the page's two markers for that part, with its prose wrapped."""
+    text = "\n".join(map(_wrapped, text.split("\n")))
     page = DOCS / "performance.md"
     section = re.compile(f"(<!-- {part} -->\n).*(<!-- end of {part} -->)", re.DOTALL)
     page.write_text(section.sub(lambda found: found[1] + text + found[2], page.read_text()))

@@ -101,9 +101,8 @@ def request_overhead(engine: Engine) -> str:
         }
         ms = interleaved(tasks, rounds=1000)
     return (
-        f"A {TINY}-element add over loopback takes {ms['ours']:.2f} ms: "
-        f"{ms['ours'] / (ms['route'] + ms['wgpu']):.2f}× an empty FastAPI route "
-        f"({ms['route']:.2f} ms) plus a bare wgpu round trip ({ms['wgpu']:.2f} ms)."
+        f"A {TINY}-element add over loopback takes {ms['ours']:.2f} ms. An empty FastAPI route "
+        f"takes {ms['route']:.2f} ms, and a bare wgpu round trip {ms['wgpu']:.2f} ms."
     )
 
 
@@ -128,8 +127,8 @@ def unique_growth(engine: Engine) -> str:
     small, middle, large = (ms[f"ours {n}"] for n in (10**5, 10**6, 10**7))
     return (
         f"`unique` of 1M int32 with all four outputs takes {middle:.0f} ms, and NumPy "
-        f"{ms['numpy 1000000']:.0f} ms. That is {middle / small:.1f}× the time of 100,000; "
-        f"10M take {large / middle:.1f}× the time of 1M."
+        f"{ms['numpy 1000000']:.0f} ms. 1M take {middle / small:.1f}× as long as 100,000, and "
+        f"10M take {large / middle:.1f}× as long as 1M."
     )
 
 
@@ -161,7 +160,7 @@ def compile_growth(engine: Engine) -> str:
     small, large = ms["small"] / 10_000, ms["large"] / 1000
     return (
         f"Checking, compiling and loading 1,000 operators takes {small:.2f} s, and "
-        f"10,000 take {large:.2f} s: {large / small:.1f}× as long."
+        f"10,000 take {large:.2f} s."
     )
 
 

@@ -114,9 +114,10 @@ def decoder_plans(engine: Engine) -> str:
         for cached in range(1, LONGEST_CACHE + 1):
             engine.prepare(named, model.dimensions | {"cached_tokens": cached})
         count = len(named.plans)
-    return f"distilgpt2 goes from 1 to {LONGEST_CACHE} cached tokens with {count} plans."
+    return f"distilgpt2 needs {count} plans for all caches from 1 to {LONGEST_CACHE} tokens."
 
 
 def named_dimensions(engine: Engine) -> str:
-    heads = ["", "New size over its repeat", "No new shader", "Plans", "Over its fixed twin"]
+    heads = ["Model", "First call over second", "Sizes with no new shader", "Plans"]
+    heads.append("Time over a fixed-size import")
     return f"{table(heads, map(row, SUBJECTS))}\n\n{decoder_plans(engine)}"

@@ -1,4 +1,17 @@
-"""softmax(query · key) · value in one pass over the keys, so that no score reaches memory."""
+"""softmax(query · key) · value in one pass over the keys, so that no score reaches memory.
+
+A decoder's step shares out its keys among workgroups, and a second dispatch merges their results.
+Each call with up to 256 keys leaves that dispatch out, so one plan serves a cache of any length.
+
+A prompt of over 128 tokens skips masked keys, if its mask differs from token to token. Small
+kernels find the longest query and key, which bound every product, and from that each row's first
+and last key that can have a share above 0. Only the tiles between those two are read. So that
+skipping changes no result, all keys are read if:
+
+- the largest products could outweigh the mask's penalty;
+- any query, key or value has a NaN or an infinity, which must spread as in the separate operators;
+- a finite penalty hides a whole row, whose shares are then still a softmax.
+"""
 
 import math
 from collections.abc import Callable, Mapping
