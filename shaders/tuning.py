@@ -1,4 +1,9 @@
-"""The choices that decide how fast kernels run on a device. Every value is right on any device."""
+"""The choices that decide how fast kernels run on a device. Every value is right on any device.
+
+To add a choice, give `Tuning` a `bool` or `Literal` field, and read it from `target.tuning`. The
+search tries every field, so some workload in `app/tuning/probes.py` must reach the new one.
+`pytest tests/device --tuned='{"tile": "staged 32x32"}'` runs the tests on any candidate.
+"""
 
 from collections.abc import Iterator
 from typing import Any, Literal, Self, get_args
@@ -15,6 +20,13 @@ class Tuning(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     # The rows x columns of a product that one workgroup computes. See `tiling.py`.
+    # - "staged": both factors pass through workgroup memory. A small product gets a smaller tile.
+    #   32x32 is the tile of ONNX Runtime's WebGPU provider; llama.cpp's Vulkan back end has all
+    #   three square ones.
+    # - "registers 8": each thread has 8 x 8 results, and uses no barrier and no subgroup.
+    # - "subgroup": that many rows stay in registers, and a subgroup shares their loads. It is for
+    #   software drivers, whose subgroup size is fixed. "unfused" does without `fma`.
+    # - "subgroups 16x256": the same for any subgroup size. 64 threads share rows in fours.
     tile: Literal[
         "staged 32x32",
         "staged 64x64",
@@ -29,6 +41,10 @@ class Tuning(BaseModel):
         "subgroups 16x256",
     ]
     # How the threads share a product of one or a few rows.
+    # - "subgroup": the threads of a small workgroup share their loads of the vector.
+    # - "columns": a thread sums four columns over the whole depth, or over its split.
+    # - "slices": 4 to 256 slices of a workgroup share the depth, and add their sums in workgroup
+    #   memory. The narrower the product, the more slices it gets.
     thin_tile: Literal["subgroup", "columns", "slices"]
     # The least depth for which a small product gets a further workgroup; None for never.
     split_depth: Literal[64, 256] | None

@@ -75,6 +75,11 @@ def _choices(defaults: Tuning, best: Tuning) -> Table:
 
 
 def _gains(results: Sequence[Result]) -> Table:
+    """Tabulate each workload's time before and after tuning.
+
+    GFLOP/s counts operations by the operators' definitions, whatever the method. GB/s counts each
+    input, weight and output once.
+    """
     numbers = "Default ms", "Tuned ms", "Gain", "GFLOP/s", "GB/s"
     table = Table("Workload", *(Column(head, justify="right") for head in numbers), box=None)
     for workload, before, after, traffic in results:

@@ -1,7 +1,7 @@
 """How far one operator's result may be from the reference's in an honest implementation.
 
 WPT's tolerance is a number of ULP of the result. That assumes that no terms cancel, so the
-rounding of the terms is allowed for as well. docs/testing.md gives the formula.
+rounding of the terms is allowed for as well. docs/comparing.md gives the formula.
 """
 
 import math
