@@ -97,6 +97,21 @@ CREATE_AND_RUN = """async ([bytes, executionProviders]) => {
 }"""
 
 
+def test_onnxruntime_web_keeps_what_the_limits_lack_in_webassembly(clients_site, page, server):
+    model = from_text("g (float[2] x) => (float[2] y) { a = Abs(x) b = Floor(a) y = Neg(b) }")
+    limits = server.client.get("/v1/limits").json()
+    for given, graphs in [
+        ("minimum", 1),
+        ({name: x for name, x in limits.items() if name != "floor"}, 2),
+        (limits | {"floor": {"input": {"dataTypes": ["float16"]}}}, 2),
+    ]:
+        page.goto(f"{clients_site}/examples/")
+        page.add_script_tag(url=f"{server.url}/webnn.js")
+        page.evaluate("limits => webnnServer.install({ limits })", given)
+        outcome = page.evaluate(CREATE_AND_RUN, [list(model.SerializeToString()), ["webnn"]])
+        assert outcome == [[-1, 0], graphs]
+
+
 def test_onnxruntime_web_is_told_of_a_refusal_and_may_fall_back(clients_site, page, tmp_path):
     def run(operators, *providers):
         steps = " ".join(f"x{at + 1} = Softplus(x{at})" for at in range(operators - 2))

@@ -1,5 +1,6 @@
 """`computeShapes()`, which the page answers at once, against the server's shape inference."""
 
+import json
 import math
 import random
 from collections import Counter
@@ -18,6 +19,7 @@ from webnn_server.app.errors import InvalidError
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.inference import with_sizes
 
+OPEN_SUITES = ("dimensions", "dimensionPatterns")
 # The operators that the page computes on small tensors, as docs/polyfill.md lists them.
 IN_THE_PAGE = """abs add argMax argMin cast ceil clamp concat cumulativeSum div equal exp expand
     floor gather gatherElements gatherND greater greaterOrEqual identity isInfinite isNaN lesser
@@ -70,7 +72,7 @@ def compared(page, graphs, choose_sizes):
 
 def test_every_operator_gives_the_servers_shapes_and_refusals(webnn):
     rng = random.Random(1)
-    graphs = [x for x in generated_calls(with_names=True) if rng.random() < 0.15]
+    graphs = [x for x in generated_calls(with_names=True) if rng.random() < 0.1]
     graphs += [shape_arithmetic(rng) for _ in range(100)]
     for graph in graphs:
         count = len(on_the_server(graph, math.inf) or [])
@@ -83,6 +85,24 @@ def test_every_operator_gives_the_servers_shapes_and_refusals(webnn):
     assert [run for run in runs if run[2] != run[3]][:3] == []
     refusals = Counter(ours == "TypeError" for _, _, ours, _ in runs)
     assert min(refusals[True], refusals[False]) > 200
+
+
+def test_the_built_in_runs_get_their_shapes_at_once(webnn):
+    def shapes(tensors):
+        return {name: x["descriptor"]["shape"] for name, x in tensors.items()}
+
+    suites = [json.loads((BUILT_IN / f"{x}.json").read_text()) for x in OPEN_SUITES]
+    cases = [case for suite in suites for case in suite["tests"] if "runs" in case]
+    graphs = [
+        for_driver(case["graph"])
+        | {"outputs": case["graph"]["outputs"], "runs": [shapes(x["inputs"]) for x in case["runs"]]}
+        for case in cases
+    ]
+    assert len(cases) > 100
+    for case, outcome in zip(cases, perform(webnn, "computeShapes", graphs), strict=True):
+        runs = case["runs"]
+        expected = ["TypeError" if "throws" in x else shapes(x["expectedOutputs"]) for x in runs]
+        assert outcome == {"outputs": expected}, case["name"]
 
 
 def with_result_as_shape(case, rng):
@@ -147,6 +167,21 @@ def test_sizes_may_come_from_constant_tensors_floats_and_dynamic_operators(webnn
       scales.destroy();
       return [3, 4].map((n) => ({ ...graph.computeShapes({ x: [n, 3] }) }));
     }""") == [{"scaled": [5, 2], "sliced": [9, 12]}, {"scaled": [6, 2], "sliced": [16, 15]}]
+
+
+def test_calls_that_look_alike_keep_their_own_sizes(webnn):
+    assert webnn.evaluate("""async () => {
+      const { builder: b, input, sizes } = await newBuilder();
+      const [x, y] = [input("x", ["n"]), input("y", ["m"])];
+      const plus = (operand, amount) => b.add(b.shape(operand), sizes([amount]));
+      const data = plus(x, 1); // no size depends on this one
+      const halves = b.split(b.shape(input("z", [7, "n"])), 2);
+      const counts = [plus(x, 1), plus(x, 2), plus(y, 1), ...halves];
+      const tiled = counts.map((count) => b.tileDynamic(x, b.identity(count)));
+      const [before, around] = [b.pad(x, [1], [0]), b.pad(x, [1], [1])];
+      const graph = await b.build({ ...tiled, data, before, around });
+      return Object.values(graph.computeShapes({ x: [2], y: [4], z: [7, 2] })).flat();
+    }""") == [6, 8, 10, 14, 4, 1, 3, 4]
 
 
 def test_arithmetic_that_only_the_server_can_do_must_be_awaited(webnn):

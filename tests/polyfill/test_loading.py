@@ -34,10 +34,11 @@ def test_it_works_in_a_worker(kind, loading, page, origin, server):
 def test_it_works_in_node(server, tmp_path):
     node = shutil.which("node") or unavailable("needs Node")
     (tmp_path / "webnn.mjs").write_bytes(server.client.get("/webnn.mjs").content)
+    (tmp_path / "limits.json").write_text(server.client.get("/v1/limits").text, "utf-8-sig")
     (tmp_path / "main.mjs").write_text(f"""
       import {{ install }} from "./webnn.mjs";
       import {{ affine }} from "{Path(__file__).with_name("driver.js").as_uri()}";
-      install({{ url: "{server.url}" }});
+      install({{ url: "{server.url}", limits: "{tmp_path / "limits.json"}" }});
       const {{ run }} = await affine(); // its open context must not keep Node running
       console.log(await run([1, 2]));
     """)

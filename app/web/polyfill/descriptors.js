@@ -49,7 +49,7 @@ export function toDescriptor(value, toSize = toInteger) {
 /**
  * @param {string} name
  * @param {Descriptor} descriptor
- * @param {Limits} limits
+ * @param {{maxTensorByteLength: number}} limits
  */
 export function checkDimensions(name, descriptor, limits, { mayBeEmpty = false } = {}) {
   const [{ shape }, { maxTensorByteLength }] = [descriptor, limits];

@@ -11,7 +11,8 @@ async function withWebNN(url: string): Promise<[number[], readonly string[], num
   const [half] = builder.split(builder.clamp(input, { maxValue: 2 }), 2);
   const graph = await builder.build({ y: half });
   const x = await context.createTensor({ dataType: "float32", shape: [4], writable: true });
-  const y = await context.createTensor({ dataType: "float32", shape: [2], readable: true });
+  const shape = graph.computeShapes({ x: [4] }).y;
+  const y = await context.createTensor({ dataType: "float32", shape, readable: true });
   context.writeTensor(x, Float32Array.of(1, 5, 0, 0));
   const { dispatches } = await measure(() => context.dispatch(graph, { x }, { y }));
   return [[...new Float32Array(await context.readTensor(y))], graph.devices, dispatches];
@@ -22,6 +23,13 @@ async function withOnnx(url: string, model: number[]): Promise<number[]> {
   const session: ort.InferenceSession = await ort.InferenceSession.create(new Uint8Array(model));
   const { y } = await session.run({ x: new ort.Tensor("float32", [4, 8], [2]) });
   return Array.from(y.data as Float32Array);
+}
+
+export async function withWebGPU(device: GPUDevice): Promise<GPUBuffer> {
+  install({ limits: "minimum" });
+  const context = await navigator.ml.createContext(device);
+  const tensor = await context.createExportableTensor({ dataType: "int32", shape: [] }, device);
+  return context.exportToGPU(tensor);
 }
 
 export function mistakes(builder: MLGraphBuilder, operand: MLOperand, tensor: MLTensor) {
