@@ -148,6 +148,20 @@ def test_a_buffer_is_padded_to_whole_words_and_outlives_its_tensor(gpu):
     }""") == [[1, 2, 3, 4, 5, 0, 0, 0], [0, 0], []]
 
 
+def test_a_tensor_of_many_messages_goes_there_and_back(gpu):
+    assert gpu.evaluate("""async () => {
+      const data = ramp(1, 3_000_001);
+      const tensor = await context.createExportableTensor(floats(data.length, BOTH), device);
+      context.writeTensor(tensor, data);
+      const buffer = context.exportToGPU(tensor);
+      data[data.length - 1] = -5;
+      device.queue.writeBuffer(buffer, buffer.size - 4, data.subarray(-1));
+      buffer.destroy();
+      const result = new Float32Array(await context.readTensor(tensor));
+      return [result.every((value, at) => value === data[at]), errors];
+    }""") == [True, []]
+
+
 def test_a_refused_dispatch_is_not_exported_as_zeros(gpu):
     assert gpu.evaluate("""async () => {
       const builder = new MLGraphBuilder(context);
