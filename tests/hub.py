@@ -50,6 +50,8 @@ class Hub(ThreadingHTTPServer):
         if "file" not in route.groupdict():
             listing = {"id": repository, "siblings": [{"rfilename": name} for name in files]}
             return 200, {}, json.dumps(listing).encode()
+        if route["file"] == "mirrored.onnx":  # a mirror may give no reason
+            return 404, {}, b""
         if repository in self.gated:
             return 401, {"X-Error-Code": "GatedRepo"}, b""
         if (content := files.get(unquote(route["file"]))) is None:
@@ -83,6 +85,7 @@ def mock_hub(cache):
         patch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         patch.setattr(constants, "ENDPOINT", hub.url)
         patch.setattr(constants, "HF_HUB_CACHE", str(cache))
+        assert huggingface_hub.hf_hub_url("a/b", "c").startswith(hub.url)
         threading.Thread(target=hub.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield hub

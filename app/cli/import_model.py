@@ -77,7 +77,8 @@ def import_model(
         _write(graph, output, progress)
     megabytes = output.stat().st_size / 1e6
     console.print(f"{output}: {len(graph.nodes)} operators, {megabytes:.1f} MB", soft_wrap=True)
-    for role, described in ("input ", graph.inputs), ("output", graph.outputs):
+    ports = {"input ": graph.inputs, "optional input": graph.optional, "output": graph.outputs}
+    for role, described in ports.items():
         for name, descriptor in described.items():
             sizes = descriptor.to_json()["shape"]
             shape = ", ".join("null" if size is None else str(size) for size in sizes)

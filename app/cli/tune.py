@@ -41,7 +41,8 @@ def _bundle(engine: Engine, path: str, dims: Sequence[str]) -> Workload:
     try:
         graph = read_model(path, engine.target.max_tensor_bytes)
         names = {x: split_assignment(x, graph.dimensions)[0] for x in dims}
-        given = [x for x in dims if names[x] in (*graph.dimensions, *graph.read_names)]
+        known = {*graph.dimensions, *graph.hinted_axes, *graph.read_names}
+        given = [x for x in dims if names[x] in known]
         guessed = _usual_sizes(graph, set(names.values()))
         sizes = sizes_from_settings([*given, *guessed], graph)
     except ServiceError as error:

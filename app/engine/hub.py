@@ -149,7 +149,7 @@ def _explain(error: Exception, name: _Name) -> ServiceError:
             return NotFoundError(f"the Hub has no {repository}; if it is private, {_LOG_IN}")
         case errors.RevisionNotFoundError():
             return NotFoundError(f"the {repository} has no revision {shown(name.revision)}")
-        case errors.LocalEntryNotFoundError():
+        case errors.LocalEntryNotFoundError() if not _is_bare_404(error.__cause__):
             why = f"the Hub cannot give it: {_first_line(error.__cause__ or error)}"
             why = "HF_HUB_OFFLINE is set" if constants.HF_HUB_OFFLINE else why
             return StoreUnavailableError(f"{name} is not in the cache, and {why}")
@@ -164,6 +164,11 @@ def _explain(error: Exception, name: _Name) -> ServiceError:
                 "HF_HOME chooses another folder"
             )
     return StoreUnavailableError(f"cannot download {name}: {_first_line(error)}")
+
+
+def _is_bare_404(error: object) -> bool:
+    """Return whether the answer was "not found" without the Hub's reason, as a mirror's may be."""
+    return getattr(getattr(error, "response", None), "status_code", None) == 404
 
 
 def _first_line(error: BaseException) -> str:

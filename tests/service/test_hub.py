@@ -95,6 +95,7 @@ LISTED = f"ONNX files are:\n  {NAME}\n  hf://us/scale/onnx/other.onnx"
         ("hf://us/none/m.onnx", "no repository us/none; if it is private, run `hf auth login`"),
         ("hf://us/none", "no repository us/none"),
         ("hf://us/scale/m.onnx", f"us/scale has no file 'm.onnx'. The repository's {LISTED}"),
+        ("hf://us/scale/mirrored.onnx", "us/scale has no file 'mirrored.onnx'"),
         ("hf://us/scale@v9/m.onnx", "us/scale has no revision 'v9'"),
         ("hf://us/gated/m.onnx", "us/gated is gated; accept its terms"),
         ("hf://us/scale", f"type hf://us/scale/FILE. The repository's {LISTED}"),
