@@ -47,6 +47,7 @@ def _with_constants(model, feeds, names):
     copy.CopyFrom(model)
     for name in names:
         copy.graph.initializer.append(numpy_helper.from_array(np.asarray(feeds[name]), name))
+        copy.graph.input.remove(next(x for x in copy.graph.input if x.name == name))
     return copy
 
 
