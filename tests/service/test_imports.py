@@ -197,7 +197,7 @@ def test_a_file_is_imported_again_only_once_it_has_changed(serve, engine, tmp_pa
 
 @pytest.mark.parametrize(
     ("content", "words"),
-    [(None, "No such file"), (adder_bundle(ramp(4))[:-1], "it is truncated")],
+    [(None, "there is no file"), (adder_bundle(ramp(4))[:-1], "it is truncated")],
     ids=["absent", "cut"],
 )
 def test_a_bad_file_stops_the_start_and_moves_no_name(serve, engine, tmp_path, content, words):
