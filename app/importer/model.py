@@ -1,5 +1,6 @@
 """Converts an ONNX model to a checked WebNN graph."""
 
+import gc
 from collections import ChainMap
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -29,6 +30,7 @@ from webnn_server.app.importer.problems import UNSUPPORTED
 from webnn_server.app.importer.results import indexed, read_results
 from webnn_server.app.importer.values import OnnxValue, UnsupportedError, require
 from webnn_server.app.importer.walk import Scope, Walk
+from webnn_server.ops.tensor import Array
 
 # A callback that takes a step's title, the amount that is done, and the total.
 Progress = Callable[[str, int, int], object]
@@ -53,7 +55,10 @@ def convert_model(
     files: DataFiles,
     progress: Progress = _ignore_progress,
 ) -> Graph:
-    """Convert a loaded model, or raise one error that lists everything that prevents it."""
+    """Convert a loaded model, or raise one error that lists everything that prevents it.
+
+    It first leaves calls all that they may override, and tries again with less if that is refused.
+    """
     opsets = standard.opsets_of(model)
     if opsets.get("", 0) > onnx.defs.onnx_opset_version():
         raise InvalidError(
@@ -72,6 +77,7 @@ def convert_model(
             if not (narrower := leeway.narrowed(error)):
                 raise
             leeway = narrower
+        gc.collect()  # the failed draft holds a copy of the weights
 
 
 def _convert(
@@ -123,21 +129,31 @@ def _convert(
             walk.problems.add(UNSUPPORTED, f"output: {error}", shown(name))
     walk.problems.raise_any()
     progress("Checking", 0, 1)
-    named, hints = ChainMap(scope, walk.values_in_branches), leeway.hints
-    try:
-        finished = walk.draft.finish(outputs, named, hints)
-    except InvalidError:  # if no call can have equal sizes under one name, the axes keep their own
-        finished = walk.draft.finish(outputs, named, hints := {})
+    finished = _finish(walk, scope, outputs, defaults, leeway.hints)
     progress("Checking", 1, 1)
-    ports = (*finished.inputs, *finished.outputs)
-    booleans = (
-        name for name in ports if (port := outputs.get(name) or scope[name]) and port.dtype == bool
-    )
-    types = {name: finished.inputs[name].data_type for name in defaults}
-    tensors_of = {x: Tensor(types[x], np.asarray(defaults[x], types[x].numpy)) for x in defaults}
-    extensions = finished.extensions or not all(x.size for x in defaults.values())
-    finished = replace(finished, booleans=frozenset(booleans), extensions=extensions)
-    return with_overrides_allowed(finished, tensors_of, {*hints.values()} & {*finished.dimensions})
+    return finished
+
+
+def _finish(
+    walk: Walk,
+    scope: Scope,
+    outputs: dict[str, OnnxValue],
+    defaults: dict[str, Array],
+    hints: dict[str, str],
+) -> Graph:
+    """Check the draft under the file's own names of dimensions, and attach the defaults."""
+    named = ChainMap(scope, walk.values_in_branches)
+    try:
+        graph = walk.draft.finish(outputs, named, hints)
+    except InvalidError:  # if no call can have equal sizes under one name, the axes keep their own
+        graph = walk.draft.finish(outputs, named, hints := {})
+    ports = {name: scope[name] for name in graph.inputs} | outputs
+    booleans = frozenset(name for name, port in ports.items() if port and port.dtype == bool)
+    extensions = graph.extensions or not all(x.size for x in defaults.values())
+    types = {name: graph.inputs[name].data_type for name in defaults}
+    tensors = {x: Tensor(types[x], np.asarray(defaults[x], types[x].numpy)) for x in defaults}
+    graph = replace(graph, booleans=booleans, extensions=extensions)
+    return with_overrides_allowed(graph, tensors, {*hints.values()} & {*graph.dimensions})
 
 
 def _tensor_names(graph: onnx.GraphProto) -> list[str]:
