@@ -35,7 +35,7 @@ NO_TWIN, NO_KERNEL = "ONNX has no such operator", "has no WebGPU kernel"
 CRASHED, WRONG = "crashes", "gives another result"
 ROUNDS = 3
 WANTED_SPEEDUP = 1.5
-WORST_ROWS = 4
+WORST_ROWS = 8
 Run = Callable[[], Sequence[Array]]
 
 

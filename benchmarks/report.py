@@ -32,15 +32,6 @@ def cold_row(result: Result) -> list[str]:
     return [result.workload.name, *seconds, *megabytes]
 
 
-def _cold_range(results: Sequence[Result]) -> str:
-    ratios = {r.workload.name: r.first_results[HTTP] / r.first_results[WEBGPU] for r in results}
-    worst = max(ratios, key=ratios.__getitem__)
-    return (
-        f"Over all workloads, our first result takes from {min(ratios.values()):.2f}× to "
-        f"{ratios[worst]:.2f}× ({worst}) as long as {WEBGPU}'s."
-    )
-
-
 def _nodes_on_cpu(results: Sequence[Result]) -> str:
     counts = (
         f"{result.peer_nodes_on_cpu.total()} in {result.workload.name}"
@@ -70,10 +61,8 @@ def markdown(versions: str, results: Sequence[Result], notes: Sequence[str]) -> 
         "The convolutional networks also run on ncnn, another Vulkan engine:",
         table(["Median ms", f"Speed-up over {NCNN}", NCNN], map(ncnn_row, convolutional)),
         "This is the time from the model file to the first result, and the process's peak memory:",
-        table(cold, map(cold_row, listed)),
-        "\n".join(
-            f"- {note}" for note in (_cold_range(results), buffers, _nodes_on_cpu(results), *notes)
-        ),
+        table(cold, map(cold_row, results)),
+        "\n".join(f"- {note}" for note in (buffers, _nodes_on_cpu(results), *notes)),
     ]
     return "\n\n".join(parts)
 
