@@ -29,9 +29,11 @@ def test_status_follows_each_models_load(console, site):
     page = console("status")
     cells = page.get_by_role("row", name="watched").get_by_role("cell")
     expect(cells).to_have_text(["watched", "0", "–", "–", re.compile(r"\d+ B")])
+    (link := cells.get_by_role("link")).focus()
     for _ in range(5):
         site.client.post("/v1/graphs/watched/compute", json={"inputs": {"x": 1}}).raise_for_status()
     expect(cells).to_have_text(["watched", "0.5", re.compile(r"\d .?s"), "1", re.compile("B")])
+    expect(link).to_be_focused()
 
 
 def test_the_api_reference_links_back(console):

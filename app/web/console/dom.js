@@ -15,14 +15,28 @@ export function fill(parent, ...children) {
 }
 
 /**
- * Fills an element unless it already looks so, so that nothing is replaced under the user's click.
+ * Gives `shown` the content of `wanted`, keeping each node that needs no change.
+ * @param {Node} shown
+ * @param {Node} wanted
+ */
+function patchChildren(shown, wanted) {
+  const [olds, news] = [[...shown.childNodes], [...wanted.childNodes]];
+  for (const [at, node] of news.entries()) {
+    if (olds[at]?.cloneNode().isEqualNode(node.cloneNode())) patchChildren(olds[at], node);
+    else if (olds[at]) olds[at].replaceWith(node);
+    else shown.appendChild(node);
+  }
+  for (const old of olds.slice(news.length)) old.remove();
+}
+
+/**
+ * Fills an element that follows the server, without replacing what is under the user's click or
+ * focus. A kept node keeps its listeners, so its attributes must tell what they act on.
  * @param {Element} parent
  * @param {...(Child | Child[])} children
  */
 export function refill(parent, ...children) {
-  const filled = /** @type {Element} */ (parent.cloneNode());
-  fill(filled, ...children);
-  if (!filled.isEqualNode(parent)) parent.replaceChildren(...filled.childNodes);
+  patchChildren(parent, html("div", {}, ...children));
 }
 
 /**

@@ -161,7 +161,7 @@ export class Trial {
     const click = () => this.call.setSizes(sizes);
     const button = html("button", { type: "button", class: "small", click }, "Change");
     const advice = `To run, change ${new Intl.ListFormat("en").format(changes)}.`;
-    place.append(html("p", { class: "remedy" }, html("strong", {}, advice), button));
+    place.prepend(html("p", { class: "remedy" }, html("strong", {}, advice), button));
   }
 
   /**
@@ -218,7 +218,7 @@ export class Trial {
       fill(this.#profile, figures(plan), breakdown(plan.kernels));
       refreshCatalog(); // The model is on the device now.
     } catch (error) {
-      const isKnown = problemNotice(error).textContent === this.#shapes.firstChild?.textContent;
+      const isKnown = problemNotice(error).textContent === this.#shapes.lastChild?.textContent;
       if (!signal.aborted && !isKnown) this.#showRefusal(this.#problem, error, signal);
     }
     this.#running = null;

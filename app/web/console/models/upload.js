@@ -93,12 +93,13 @@ function add(added, folder) {
 /**
  * Says what has become of an upload that gave no reply. The server may have stored it all the same.
  * @param {string} cause
- * @param {Model[]} before The models when it began.
  * @param {string} name
+ * @param {Model[]} before The models when it began.
+ * @param {Model[] | undefined} atEnd The list that was known when it ended, which may be too old.
  */
-function aftermath(cause, before, name) {
+function aftermath(cause, name, before, atEnd) {
   const { models } = catalog;
-  if (!models || models === before) return remark(`${cause} The model may have been stored.`);
+  if (!models || models === atEnd) return remark(`${cause} The model may have been stored.`);
   const [holder, previous] = [models, before].map((all) => all.find((x) => x.names.includes(name)));
   if (holder && holder.id !== previous?.id) {
     const link = modelLink({ ...holder, names: [name] });
@@ -146,7 +147,10 @@ async function send() {
   } catch (error) {
     if (!signal.aborted && !(error instanceof Outage)) return showFailure(error);
     const cause = signal.aborted ? "Cancelled." : "The upload was cut off.";
-    show(() => (before ? aftermath(cause, before, name) : remark(`${cause} Nothing was sent.`)));
+    const { models } = catalog;
+    show(() =>
+      before ? aftermath(cause, name, before, models) : remark(`${cause} Nothing was sent.`),
+    );
   } finally {
     sending = null;
     show(outcome);
@@ -165,6 +169,7 @@ form.addEventListener("submit", (/** @type {Event} */ event) => {
 });
 byId("cancel-upload").addEventListener("click", () => sending?.abort());
 onCatalogChange(showOutcome);
+addEventListener("hashchange", ({ oldURL }) => oldURL.endsWith("#models") && show());
 
 // Anywhere in the window: the browser would leave the console to open a file that just misses.
 for (const kind of /** @type {const} */ (["dragover", "dragleave", "drop"])) {
