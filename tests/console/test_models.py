@@ -223,7 +223,9 @@ def test_a_small_model_opens_in_the_playground_with_its_constants(console, site)
         "wide": operand("int64", [2], [-1, str(2**63 - 1)], constant=True),
     }
     calls = call("min", "y", a="x", b="half"), call("identity", "z", input="wide")
-    page = opened(console, site, document(inputs, *calls, outputs=["y", "z"]))
+    page = opened(
+        console, site, document(inputs, *calls, outputs=["y", "z"], metadata={"by": "me"})
+    )
     graph_id = page.url[-64:]
     press(page, "Open in playground")
     page.wait_for_url("**/#playground")

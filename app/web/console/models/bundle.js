@@ -26,7 +26,9 @@ function values({ dataType, shape }, bytes) {
 export function graphOfBundle(bundle, feeds) {
   const start = LENGTH_BYTES + Number(new DataView(bundle).getBigUint64(0, true));
   const header = JSON.parse(new TextDecoder().decode(bundle.slice(LENGTH_BYTES, start)));
-  const { inputs, operators, outputs, ...flags } = JSON.parse(header.__metadata__.graph);
+  const { inputs, operators, outputs, extensions, ...others } = JSON.parse(
+    header.__metadata__.graph,
+  );
   const constants = Object.entries(inputs)
     .filter(([, { constant }]) => constant)
     .map(([name, { descriptor, data }]) => {
@@ -48,8 +50,8 @@ export function graphOfBundle(bundle, feeds) {
     ];
   });
   return {
-    ...(flags.extensions && { extensions: true }),
-    ...(flags.booleans && { booleans: flags.booleans }),
+    ...(extensions && { extensions }),
+    ...others,
     inputs: Object.fromEntries([...fed, ...constants]),
     operators: operators.map((/** @type {any} */ call) => ({ name: call.name, ...call })),
     outputs,
