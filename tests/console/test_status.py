@@ -30,9 +30,14 @@ def test_status_follows_each_models_load(console, site):
     cells = page.get_by_role("row", name="watched").get_by_role("cell")
     expect(cells).to_have_text(["watched", "0", "–", "–", re.compile(r"\d+ B")])
     (link := cells.get_by_role("link")).focus()
-    for _ in range(5):
-        site.client.post("/v1/graphs/watched/compute", json={"inputs": {"x": 1}}).raise_for_status()
-    expect(cells).to_have_text(["watched", "0.5", re.compile(r"\d .?s"), "1", re.compile("B")])
+
+    def call_first(route):  # so that there is always a recent call
+        site.client.post("/v1/graphs/watched/compute", json={"inputs": {"x": 1}})
+        route.continue_()
+
+    page.route("**/v1/usage", call_first)
+    rate, latency = re.compile(r"^0\.\d$"), re.compile(r"\d .?s")
+    expect(cells).to_have_text(["watched", rate, latency, "1", re.compile("B")])
     expect(link).to_be_focused()
 
 
