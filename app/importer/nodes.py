@@ -12,6 +12,7 @@ from pydantic.alias_generators import to_snake
 
 from webnn_server.app.graph.model import as_list
 from webnn_server.app.importer import standard
+from webnn_server.app.importer.containers import typed_like
 from webnn_server.app.importer.converters import CONVERTERS
 from webnn_server.app.importer.dimensions import OpenDimensionError
 from webnn_server.app.importer.draft import Draft
@@ -128,9 +129,10 @@ class Nodes:
     ) -> NodeValues:
         """Fold, expand or convert an up-to-date standard operator that has all its inputs."""
         if node.op_type == "Range":  # exporters, and ONNX's own functions, give it vectors of one
-            inputs = [value.reshape() if value and value.is_single else value for value in inputs]
+            inputs = [typed_like(x.reshape(), x) if x and x.is_single else x for x in inputs]
         if node.op_type == "STFT" and inputs and (signal := inputs[0]) and signal.rank == 2:
-            inputs = [signal.reshape(*signal.shape, 1), *inputs[1:]]  # as PyTorch exports it
+            real = typed_like(signal.reshape(*signal.shape, 1), signal)  # as PyTorch exports it
+            inputs = [real, *inputs[1:]]
         sizes = tuple(size for value in inputs if value for size in value.shape)
         site = Site(self.draft, *standard.infer(schema, node, inputs, opsets), sizes)
         attributes = self.attributes(node)

@@ -231,3 +231,12 @@ def test_carried_types_pass_through_loops_sequences_and_to_outputs(either_engine
     outputs = computed(either_engine, imported(model), {"x": x, "count": 2})
     assert_same_floats(outputs["x"], x)
     assert_same_floats(outputs["y"], np.stack([x * x, x * x * x]) + x * x * x)
+
+
+def test_a_float64_signal_without_its_last_axis_is_refused_too():
+    model = from_text(
+        'g (double[1,16] x) => (y) { y = STFT(x, step, "", step) }',
+        step=np.array(4),
+    )
+    with pytest.raises(InvalidError, match=FLAG):
+        imported(model)

@@ -9,6 +9,7 @@ from webnn_server.app.importer.converters import (  # noqa: F401
     elementwise,
     fourier,
     indexing,
+    integer_products,
     loops,
     matrix,
     movement,

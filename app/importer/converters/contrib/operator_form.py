@@ -13,14 +13,13 @@ import numpy as np
 from webnn_server.app.importer.converters.activation import leaky_relu
 from webnn_server.app.importer.converters.contrib.attention import attention
 from webnn_server.app.importer.converters.contrib.normalization import embed_layer_norm
-from webnn_server.app.importer.converters.pooling import average_pool, max_pool
-from webnn_server.app.importer.converters.quantization import (
-    dequantize,
+from webnn_server.app.importer.converters.integer_products import (
     integer_product,
     qlinear_convolve,
-    quantize,
     requantize,
 )
+from webnn_server.app.importer.converters.pooling import average_pool, max_pool
+from webnn_server.app.importer.converters.quantization import dequantize, quantize
 from webnn_server.app.importer.table import Flag, Site, converts_contrib
 from webnn_server.app.importer.values import OnnxValue, concat, emit, require, where
 from webnn_server.ops.tensor import DataType
