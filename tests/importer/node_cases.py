@@ -45,9 +45,10 @@ def _array(data):
 def _with_constants(model, feeds, names):
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
-    for name in names:
-        copy.graph.initializer.append(numpy_helper.from_array(np.asarray(feeds[name]), name))
-        copy.graph.input.remove(next(x for x in copy.graph.input if x.name == name))
+    for info in model.graph.input:
+        if (name := info.name) in names:
+            copy.graph.initializer.append(numpy_helper.from_array(np.asarray(feeds[name]), name))
+            copy.graph.input.remove(info)
     return copy
 
 

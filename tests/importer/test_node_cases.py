@@ -2,7 +2,7 @@ from tests.importer.node_cases import FOLDED, PASSED, WRONG, node_cases, outcome
 
 # One case in this many, since all take four times as long there. NumPy computes the others.
 ON_THE_DEVICE = 32
-PASSING = 1984  # as docs/onnx.md says
+PASSING = 2013  # as docs/onnx.md says
 
 
 def test_the_documented_number_of_onnxs_node_tests_pass_and_none_is_wrong(engine):
