@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from webnn_server.app.errors import shown
+from webnn_server.app.errors import TooLargeError, shown
 from webnn_server.app.graph.model import Graph, Loop, Node
 from webnn_server.app.graph.readings import Readings
 from webnn_server.app.graph.shape_values import ShapeValues
@@ -15,6 +15,7 @@ from webnn_server.ops.sizes import is_fixed, may_equal
 from webnn_server.ops.tensor import Descriptor
 
 MAX_NESTED_LOOPS = 8
+_MOST_COPIES = 32  # of the average operator in all bodies, which bounds the time of a check
 
 
 @dataclass
@@ -57,7 +58,7 @@ class Bodies:
         return self.open.pop()
 
     def _start(self, node: Node, start: LoopStart, results: list[Descriptor]) -> list[Descriptor]:
-        require(len(self.open) <= MAX_NESTED_LOOPS, None, f"loops nest {MAX_NESTED_LOOPS} deep")
+        require(len(self.open) <= MAX_NESTED_LOOPS, None, f"loops may nest {MAX_NESTED_LOOPS} deep")
         iteration, *state = results
         for at, axes in enumerate(start.open_axes):
             state[at], _ = self._readings.with_new_sizes(node.outputs[at + 1], state[at], axes)
@@ -95,8 +96,11 @@ class Bodies:
         """Return the outermost loops of a finished graph, each under its first result."""
         places = {name: at for at, node in enumerate(graph.nodes) for name in node.outputs}
         loops: dict[str, Loop] = {}
+        room = _MOST_COPIES * len(graph.nodes)
         for key in self.ended:  # inner ones come first
             loops[key] = self._loop(graph, places, key, loops)
+            if (room := room - len(loops[key].body.nodes)) < 0:
+                raise TooLargeError("too many loops compute the same operators again")
         return {key: loop for key, loop in loops.items() if key in self.open[0].names}
 
     def _loop(

@@ -85,7 +85,7 @@ class Rules:
 
     @contextmanager
     def collected_apart(self) -> Iterator[_RuleSet]:
-        """Hold back the rules that one side of a branch states, for `add_conditional`."""
+        """Hold back the rules that the block states, for `add_all` or `add_conditional`."""
         self._scopes.append({})
         try:
             yield self._scopes[-1]
@@ -100,6 +100,10 @@ class Rules:
             yield
         finally:
             self._scopes = outer
+
+    def add_all(self, rules: _RuleSet) -> None:
+        for rule in rules.values():
+            self._add(rule)
 
     def add_conditional(self, rules: _RuleSet, condition: OnnxValue, is_true: bool) -> None:
         """Apply rules only to calls that take one side. Others check nothing, or 0 against 0."""

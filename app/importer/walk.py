@@ -10,6 +10,7 @@ import onnx
 from webnn_server.app.errors import InvalidError, shown
 from webnn_server.app.graph.model import as_list
 from webnn_server.app.importer import standard
+from webnn_server.app.importer.bags import BagBody, convert_bags
 from webnn_server.app.importer.branches import Branches, ForkError
 from webnn_server.app.importer.converters import CONVERTERS
 from webnn_server.app.importer.converters.loops import convert_loop
@@ -267,6 +268,29 @@ class Walk:
         if not has_all_inputs(node, inputs):
             convert_body([None] * len(names))  # only to find what else is not supported
             return []
+        if schema.name == "Loop" and (results := self._as_bags(graph, inputs, constants, opsets)):
+            return results
         results = convert_loop(self.draft, schema, inputs, attributes, graph, convert_body)
         require(not results or len(results) >= len(node.output), "its body has too few outputs")
         return results
+
+    def _as_bags(
+        self, graph: onnx.GraphProto, inputs: NodeValues, scope: Scope, opsets: Opsets
+    ) -> NodeValues:
+        """Convert a loop that only reduces bags of rows. Any other leaves no trace."""
+
+        def convert(node: onnx.NodeProto, given: NodeValues) -> OnnxValue:
+            self.add_node(node, own := dict(zip(node.input, given, strict=True)), opsets)
+            if self.problems or not (result := own[node.output[0]]):
+                raise UnsupportedError("a node is refused")
+            return result
+
+        draft, label = self.draft, self.draft.label
+        with suppress(UnsupportedError, InvalidError, OpenDimensionError):
+            with self.problems.collected_apart(), draft.rules.collected_apart() as rules:
+                body = BagBody(draft, convert, self.add_initializers)
+                results = convert_bags(body, graph, inputs, scope)
+            draft.rules.add_all(rules)
+            return results
+        draft.label = label
+        return []

@@ -87,6 +87,15 @@ def test_an_endless_loop_is_stopped_by_each_limit(options, size, reason):
         engine.close()
 
 
+def test_a_long_loop_within_one_plan_runs_in_slices_that_a_deadline_can_end():
+    engine = Engine(deadline=1)
+    try:
+        with pytest.raises(TooLargeError, match="--deadline-seconds"):
+            computed(engine, doubling(), n=100_000, x=[1])
+    finally:
+        engine.close()
+
+
 def test_a_count_that_is_past_the_limits_is_refused_at_once(engine):
     with pytest.raises(TooLargeError, match="with a loop of 1000000000000 iterations"):
         computed(engine, doubling(), n=10**12, x=[1])

@@ -85,12 +85,12 @@ LOOPS = {
             c2 = Identity(c) }}> }}""",
         rows(4, 1),
     ),
-    "bags between offsets": (
+    "sizes that each iteration reads from the data": (
         """g (float[n,4] x, int64[m] starts, int64[m] ends) => (float[m,4] y) {
           s = Shape(starts)
-          y = Loop(s, yes) <body = b (int64 i, bool c) => (bool c2, float[4] mean) {
+          y = Loop(s, yes) <body = b (int64 i, bool c) => (bool c2, float[4] y2) {
             at = Unsqueeze(i, first)  from = Gather(starts, at)  to = Gather(ends, at)
-            bag = Slice(x, from, to)  mean = ReduceMean<keepdims=0>(bag, first)
+            bag = Slice(x, from, to)  mean = ReduceMean<keepdims=0>(bag, first)  y2 = Sin(mean)
             c2 = Identity(c) }> }""",
         [{"x": noise(9, 4), "starts": [0, 2, 2, 7], "ends": [2, 2, 7, 9]}],
     ),

@@ -2,6 +2,7 @@
 
 import pytest
 
+import webnn_server
 from tests.importer.models import computed, imported, noise
 from tests.importer.test_loops import ROWS, assert_agrees, model_of, rows
 from webnn_server.app.errors import InvalidError
@@ -111,3 +112,9 @@ def test_a_sequence_among_the_ports_becomes_numbered_tensors():
     graph = imported(model, **{"q:length": 3, "o:present": 0})
     results = computed(None, graph, {"q.0": [1], "q.1": [2, 3], "q.2": []})
     assert {name: x.tolist() for name, x in results.items()} == {"r.0": [2, 3], "r.1": [], "has": 0}
+
+
+def test_a_session_refuses_a_sequence_among_the_ports():
+    model = model_of("g (float[4] x) => (seq(float[]) r) { r = SplitToSequence(x) }")
+    with pytest.raises(webnn_server.InvalidError, match="'r' is a sequence or an optional"):
+        webnn_server.InferenceSession(model.SerializeToString())

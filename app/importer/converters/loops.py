@@ -51,19 +51,19 @@ class Body:
         """Reshape a scalar for an input that the body declares as a vector of one element."""
         return scalar.reshape(*[1] * len(self.graph.input[at].type.tensor_type.shape.dim))
 
-    def only_appends(self, place_in: int, place_out: int) -> bool:
-        """Tell whether an output is an input with more elements, and nothing else reads either."""
-        graph = self.graph
-        readers = Counter(name for node in graph.node for name in names_read(node))
-        readers.update(info.name for info in graph.output)
-        makers = {node.output[0]: node for node in graph.node if node.output}
-        name = graph.output[place_out].name
-        while readers[name] == 1 and (node := makers.pop(name, None)):
-            inputs = len([*filter(None, node.input)])
-            if (node.op_type, inputs) not in (("SequenceInsert", 2), ("Identity", 1)):
-                return False
-            name = node.input[0]
-        return readers[name] == 1 and name == graph.input[place_in].name
+
+def only_appends(graph: onnx.GraphProto, place_in: int, place_out: int) -> bool:
+    """Tell whether an output is an input with more elements, and nothing else reads either."""
+    readers = Counter(name for node in graph.node for name in names_read(node))
+    readers.update(info.name for info in graph.output)
+    makers = {node.output[0]: node for node in graph.node if node.output}
+    name = graph.output[place_out].name
+    while readers[name] == 1 and (node := makers.pop(name, None)):
+        inputs = len([*filter(None, node.input)])
+        if (node.op_type, inputs) not in (("SequenceInsert", 2), ("Identity", 1)):
+            return False
+        name = node.input[0]
+    return readers[name] == 1 and name == graph.input[place_in].name
 
 
 def convert_loop(
@@ -104,7 +104,7 @@ def loop(
     growing = {
         at: x
         for at, x in enumerate(initial)
-        if isinstance(x, TensorSequence) and body.only_appends(2 + at, 1 + at)
+        if isinstance(x, TensorSequence) and only_appends(body.graph, 2 + at, 1 + at)
     }
     carried = [at for at in places if at not in growing]
 

@@ -10,7 +10,7 @@ import onnx
 
 from webnn_server.app.engine.imports import file_version
 from webnn_server.app.engine.sources import mapped
-from webnn_server.app.errors import InvalidError
+from webnn_server.app.errors import InvalidError, shown
 from webnn_server.app.graph.bundle import is_bundle, read_bundle
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.importer.choices import Choices
@@ -127,6 +127,12 @@ class Source:
         elif folder := data_folder(options):
             self._data = folder / "model.onnx"
         self._parsed = model = load_model(self._file.path or self._file.content())
+        for port in (*model.graph.input, *model.graph.output):
+            if port.type.HasField("sequence_type") or port.type.HasField("optional_type"):
+                raise InvalidError(
+                    f"{shown(port.name)} is a sequence or an optional, which a session cannot take "
+                    "or give; `webnn-server import` turns it into tensors"
+                )
         self._overrides = overridden_sizes(options, model.graph)
         self.signature = self._describe(model)
 
