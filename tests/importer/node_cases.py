@@ -111,7 +111,9 @@ def importable(model, feeds):
         }
         asked = set(re.findall(r"--set (\w+)=", error.detail))
         if "a sequence" in error.detail:  # whose length a loop's count and condition decide
-            asked |= {name for name in tensors if not feeds[name].ndim}
+            asked |= {
+                x.name for x in model.graph.input if x.name in tensors and not feeds[x.name].ndim
+            }
         wanted = asked | (vectors if DATA_DEPENDENT in error.detail else set())
         if wanted <= fixed:
             raise
