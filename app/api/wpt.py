@@ -5,7 +5,7 @@ import pathlib
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Request, Response
-from pydantic import BaseModel, Field, StrictStr
+from pydantic import Field, StrictStr
 
 from webnn_server.app.api.bodies import json_response
 from webnn_server.app.api.services import Provided, Services
@@ -24,7 +24,7 @@ from webnn_server.app.conformance.submissions import Submission, ThrownError, ju
 from webnn_server.app.engine.callers import CALLER
 from webnn_server.app.errors import DeviceLostError, NotFoundError, shown, within
 from webnn_server.app.graph import strict_json
-from webnn_server.app.graph.documents import read_document
+from webnn_server.app.graph.documents import Document, read_document
 
 router = APIRouter(prefix="/v1/wpt", tags=["wpt"])
 SuiteName = Annotated[str, Path(examples=["max"])]
@@ -36,7 +36,7 @@ Filter = Annotated[
 ]
 
 
-class Selection(BaseModel):
+class Selection(Document):
     tests: list[StrictStr] | None = Field(None, description="The names of the only tests to run.")
 
 

@@ -47,7 +47,7 @@ def test_each_fault_is_named_once_with_a_small_test(
     assert [section.kind for section in report.sections] == ["wrong"] * len(places)
     for section, place in zip(report.sections, places, strict=True):
         assert section.lines[0].startswith(place)
-    suites = read_suites([tmp_path])
+    suites = list(read_suites([tmp_path]))
     assert len(suites) == len(places)
     for suite in suites:
         (case,) = suite.cases
