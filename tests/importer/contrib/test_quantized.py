@@ -176,6 +176,11 @@ def test_lstm(direction, is_per_unit):
     node.check(within=2 / 255)
 
 
+@pytest.mark.parametrize("option", [{"clip": 0.3}, {"input_forget": 1}])
+def test_lstm_options(option):
+    quantized_lstm(**option).check([{"batch": 3, "tokens": 1}])
+
+
 @pytest.mark.parametrize(
     ("node", "reason"),
     [
@@ -188,8 +193,6 @@ def test_lstm(direction, is_per_unit):
         (product_of_codes(block_size=32), "6 scales for 12 blocks"),
         (product_of_codes(quant_type=2), "quant_type is 2"),
         (product_of_codes(transB=0), "transB is 0"),
-        (quantized_lstm(clip=1.0), "attribute clip"),
-        (quantized_lstm(input_forget=1), "attribute input_forget"),
     ],
 )
 def test_refusals(node, reason):
