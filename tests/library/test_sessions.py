@@ -129,7 +129,9 @@ def test_a_model_is_a_path_a_bundle_or_bytes_with_a_data_folder(tmp_path):
     expected = onnxruntime.InferenceSession(path).run(None, FEEDS)
     providers = [("CUDAExecutionProvider", {"device_id": 0}), "CPUExecutionProvider"]
     for given in path, str(path), bundle, path.read_bytes():
-        assert_same(ml.InferenceSession(given, options, providers).run(None, FEEDS), expected)
+        ours = ml.InferenceSession(given, options, providers)
+        assert_same(ours.run(None, FEEDS), expected)
+        assert ours.get_modelmeta().custom_metadata_map == {"character": "a\n字"}
     with pytest.raises(ml.NotFoundError, match="absent"):
         ml.InferenceSession(tmp_path / "absent")
     with pytest.raises(ml.InvalidError, match="not an ONNX model"):

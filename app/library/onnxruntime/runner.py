@@ -101,10 +101,7 @@ class Runner:
         # Import now, if no run is needed for it, so that a refusal comes from the constructor.
         has_ranks = all(port.shape is not None for port in declared.inputs.values())
         if has_ranks and (loaded := self._retried(lambda: self._load(Variant()), ())):
-            outputs = {
-                name: x.refined(loaded.outputs[name]) for name, x in declared.outputs.items()
-            }
-            self.signature = replace(declared, outputs=outputs)
+            self.signature = replace(declared, outputs=loaded.outputs)
 
     def run(self, names: Sequence[str] | None, given: Mapping[str, Any], options: Any) -> list[Any]:
         """Check a run's arguments, and return the outputs in `names`, or else all of them."""
@@ -150,8 +147,9 @@ class Runner:
             if not graph:
                 return None
             built = upload(self._context._link, graph)
-            loaded = _Loaded(self._context, built, ports_of(graph, graph.outputs))
-            self._graphs[variant] = loaded
+            found, declared = ports_of(graph, graph.outputs), self._source.signature.outputs
+            outputs = {name: port.refined(found[name]) for name, port in declared.items()}
+            loaded = self._graphs[variant] = _Loaded(self._context, built, outputs)
         return loaded
 
     def _compute(self, names: Sequence[str], feeds: Feeds) -> dict[str, Any]:
@@ -170,7 +168,7 @@ class Runner:
         kept = cached if cached and caches.may_keep(feeds.values()) else ()
         results = graph.compute(inputs, kept, outputs=names)
         for name, value in results.items():
-            dtype = np.dtype(self.signature.outputs[name].refined(ports[name]).dtype)
+            dtype = np.dtype(ports[name].dtype)
             if name in kept:
                 results[name] = KeptArray(context, value, dtype)
             else:

@@ -14,7 +14,7 @@ from webnn_server.app.errors import InvalidError, shown
 from webnn_server.app.graph.bundle import is_bundle, read_bundle
 from webnn_server.app.graph.model import Graph
 from webnn_server.app.importer.choices import Choices
-from webnn_server.app.importer.declared import declared_sizes
+from webnn_server.app.importer.declared import declared_defaults, declared_sizes
 from webnn_server.app.importer.files import DataFiles, load_model
 from webnn_server.app.importer.model import convert_model
 from webnn_server.app.importer.problems import ChoicesWantedError
@@ -118,9 +118,8 @@ class Source:
             graph = self.graph(Variant())
             assert graph
             inputs, outputs = ports_of(graph, graph.inputs), ports_of(graph, graph.outputs)
-            self.signature = Signature(
-                inputs, ports_of(graph, graph.optional), outputs, ModelMetadata()
-            )
+            metadata = ModelMetadata(custom_metadata_map=dict(graph.metadata))
+            self.signature = Signature(inputs, ports_of(graph, graph.optional), outputs, metadata)
             return
         if isinstance(given, Path):
             self._data = given
@@ -199,14 +198,12 @@ class Source:
         return before != (self._wanted_axes, self._wanted_constants)
 
     def _describe(self, model: onnx.ModelProto) -> Signature:
-        graph = model.graph
+        graph, overridable = model.graph, declared_defaults(model)
         sizes = _fix_sizes(graph, self._overrides)
         constants = {x.name for x in graph.initializer}
         constants |= {x.values.name for x in graph.sparse_initializer}
-        inputs = {info.name: _declared_port(info, {}) for info in graph.input}
-        defaults = {name: inputs.pop(name) for name in list(inputs) if name in constants}
+        ports = {info.name: _declared_port(info, {}) for info in graph.input}
+        inputs = {name: port for name, port in ports.items() if name not in constants}
+        defaults = {name: port for name, port in ports.items() if name in overridable}
         outputs = {info.name: _declared_port(info, sizes) for info in graph.output}
-        # Before version 4, a file had to list every weight as an input.
-        return Signature(
-            inputs, defaults if model.ir_version >= 4 else {}, outputs, _metadata(model)
-        )
+        return Signature(inputs, defaults, outputs, _metadata(model))
