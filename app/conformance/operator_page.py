@@ -20,35 +20,71 @@ _INTRODUCTION = f"""# Operators
 
 <!-- Written by: python -m webnn_server.app.conformance.operator_page > docs/operators.md -->
 
-The {len(_STANDARD)} operators of [WebNN](https://www.w3.org/TR/webnn/),
-the [proposed](#proposed) ones marked ‡, and the extensions marked †. Only the extensions need
-`"extensions": true` in the graph. `GET /v1/limits` gives the same types and ranks as JSON.
-[Testing](testing.md#accuracy) has the accuracy, and the results that the specification leaves open.
+Look up an operator's signature here when you write [a graph](api.md#graphs). The server has all
+{len(_STANDARD)} operators of [WebNN](https://www.w3.org/TR/webnn/), the [proposed](#proposed) \
+ones, marked ‡,
+and its own [extensions](#extensions), marked †. `GET /v1/limits` gives their types and ranks as
+JSON. [Testing](testing.md#accuracy) covers accuracy, and results that the specification leaves
+open.
 
-An operand without a rank may have any from 0 to {MAX_RANK}, and one marked `= x` has the type of
-`x`. Options are given with their default first. Every operator also takes the option `label`.
+- An operand may have any rank from 0 to {MAX_RANK}, unless one is given. `= x` means the type of \
+`x`.
+- An option is followed by its default, and then by any other choices. Every operator also takes
+  the option `label`, which appears in errors and profiles.
+- Every operator accepts [named dimensions](graphs.md#named-dimensions). The `steps` of `gru` and
+  `lstm` may be a dimension's name, so that the input decides their number.
 
-Every operator takes operands with [named dimensions](dimensions.md). Only `unique` pins its
-input's sizes, which costs a compile for each shape. `gru` and `lstm` loop over their steps, so
-`steps` may be a dimension's name, which leaves the count to the input.
+The tables use these names for groups of data types:
 """
 _NOTES = {
-    "Decisions": """`branch` gives one of its two options, and computes only that one. See
-[Decisions at run time](decisions.md).
+    "Extensions": """These operators are not part of WebNN, and need `"extensions": true` in the \
+graph.
+See [Branches](graphs.md#branches) for `branch`, and [Checking inputs](graphs.md#checking-inputs)
+for `requireRange` and `requireSize`.
+
+- `atan`, `cosh` and `bitwiseAnd` work element by element.
+- `argSort` gives the indices that sort an axis. The sort is stable, and NaN is the greatest value.
+- `bitCast` reads each element's bits as another type of the same width.
+- `cumulativeProduct` and `cumulativeLogSumExp` work like `cumulativeSum`. A float product
+  overflows only where the result itself does.
+- `groupedMatmul` multiplies each row of `a` by the matrix of `b` that its index picks, as in a
+  mixture of experts. `a` is [tokens, picks or 1, depth], `b` is [groups, depth, columns], `indices`
+  is [tokens, picks], and the result is [tokens, picks, columns]. It reads only the picked matrices,
+  and a quantized `b` stays quantized.
+- `linearAttention` keeps a `state` of [batch, head, depth, width], with a depth of at most 512. The
+  other operands are [batch, token, head, size]. For each token, it multiplies the state by `decay`,
+  adds the outer product of `key` and `value`, and outputs `query` · state. With `beta`, the value
+  is first replaced by `beta` · (`value` − `key` · state). It also returns the last state and, with
+  `returnSequence`, every state.
+- `nonMaxSuppression` gives a row of batch, class and box for each box that ONNX's operator would
+  select. `boxes` is [batch, count, 4], with each box's two lower coordinates first, and `scores` is
+  [batch, classes, count]. `count` is at most 4,194,304.
+- `nonZero` gives a column of coordinates for each element that is not 0, in row-major order.
+- `random` fills its input's shape with numbers that are uniform in [0, 1), or standard normal. With
+  a `seed`, every call gives the same numbers. They come from Threefry-2x32, and are not for
+  secrets.
+- `roiAlign` works like ONNX's operator. A box is x1, y1, x2, y2, with pixel centres at whole
+  numbers, and `atLeastAPixel` widens it to 1. `samplingRatio` is at most 1,024, and 0 takes about
+  one sample per pixel.
+- `scatterReduce` works like `scatterND`, but combines each element with all the updates to it.
+  Every run gives the same bits.
+- `unique` gives the distinct values. Name up to three more outputs to get their first indices, the
+  inverse indices and the counts. Their number is
+  [a size from the data](graphs.md#sizes-from-the-data).
 
 """,
-    "Proposed": """These come from WebNN's dynamic shape proposal, and may change with it. They \
-need no `extensions`.
-The operands of `range`, and those after a `…Dynamic` operator's `input`, must come from `shape` and
-constants; only [with `extensions`](decisions.md) may they come from data.
-The proposal leaves the following open:
+    "Proposed": """These operators come from WebNN's dynamic shape proposal, and may change with \
+it. Each `…Dynamic`
+operator works like its static counterpart, but takes its sizes as operands. Those operands, and the
+operands of `range`, must be [computed from `shape` and constants](graphs.md#shapes-as-data), unless
+the graph has `extensions`. Where the proposal is silent, the server does this:
 
 - `modulusFloor` has the sign of `b`, and `modulusTruncate` that of `a`. Modulo 0, an integer gives
-  0 and a float NaN.
+  0 and a float gives NaN.
 - `range` has `ceil((limit - start) / delta)` elements, or none. For floats that quotient is taken
   in float64, so the last element may round to `limit`. A `delta` of 0 is refused.
-- `squeeze` without `axes` is refused if a named dimension may or may not be 1. With an empty list
-  it removes nothing.
+- `squeeze` needs `axes` if a named dimension might be 1, since ranks must be known. With an empty
+  list it removes nothing.
 - `padDynamic` takes the `mode` and `value` of `pad`.
 
 """,
@@ -96,11 +132,12 @@ def operator_page() -> str:
     families: dict[str, dict[tuple[str, ...], list[str]]] = defaultdict(lambda: defaultdict(list))
     for name, kind in sorted(OPERATORS.items()):
         family = kind.__module__.rpartition(".")[2].replace("_", " ").capitalize()
+        family = "Extensions" if kind.is_extension else family
         mark = "†" * kind.is_extension + "‡" * kind.is_proposed
         families[family][_columns(kind)].append(f"**{name}**{mark}")
     sets = ((name, ", ".join(operand.data_types)) for name, operand in _TYPE_SETS.items())
     parts = [_INTRODUCTION, markdown_table(("Name", "Data types"), sets)]
-    for family, rows in sorted(families.items()):
+    for family, rows in sorted(families.items(), key=lambda item: (item[0] in _NOTES, item[0])):
         table = markdown_table(
             ("Operator", "Arguments", "Operands", "Options", "Results"),
             ((", ".join(names), *columns) for columns, names in rows.items()),

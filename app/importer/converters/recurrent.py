@@ -15,7 +15,7 @@ from webnn_server.ops.sizes import same
 _DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
 _NOTE = (
     "With `clip`, or activations other than Relu, Sigmoid and Tanh, it runs as a "
-    "[loop](decisions.md#loops)."
+    "[loop](graphs.md#loops)."
 )
 
 
@@ -116,6 +116,6 @@ def _convert(
 
 rnn = converts("RNN", note=_NOTE)(partial(_convert, "rnn", ["Tanh"]))
 gru = converts("GRU", note=_NOTE)(partial(_convert, "gru", ["Sigmoid", "Tanh"]))
-lstm = converts("LSTM", note=f"{_NOTE} So it does with peepholes or `input_forget`.")(
+lstm = converts("LSTM", note=f"{_NOTE} It also does with peepholes or `input_forget`.")(
     partial(_convert, "lstm", ["Sigmoid", "Tanh", "Tanh"])
 )
