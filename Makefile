@@ -33,9 +33,10 @@ test-drivers: .venv/installed-test test-tools
 	$(BIN)/pytest -n 2 --dist loadgroup tests/drivers/check_drivers.py
 
 # Large models against ONNX Runtime: all of them, or those that MODELS names. It fetches and exports
-# them into the user's cache folder.
+# them into the user's cache folder. Without MODELS, it then runs the guide for PyTorch.
 test-models: .venv/installed-test $(RECENT_DRIVER)
 	$(ON_RECENT_DRIVER) $(BIN)/python -m tests.importer.real_models $(MODELS)
+	$(if $(MODELS),,$(ON_RECENT_DRIVER) $(BIN)/pytest tests/guides/check_pytorch.py)
 
 # Browser clients in Chromium on SmolLM2 and Whisper, which it exports into the user's cache folder.
 test-clients: .venv/installed-test test-tools $(RECENT_DRIVER)
