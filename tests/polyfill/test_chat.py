@@ -13,7 +13,8 @@ from playwright.sync_api import expect
 from tests.importer.contrib.test_attention import angles
 from tests.importer.contrib.test_families import language_model
 from tests.importer.models import onnxruntime_of
-from tests.polyfill.sites import ROOT, examples_site, install_package, node_modules, run
+from tests.pages import blocks
+from tests.polyfill.sites import examples_site, install_package, node_modules, run
 from tests.polyfill.transformers import chat, greedy, no_wasm, watch_traffic
 from tests.servers import running_server
 from webnn_server.app.conformance.browser_site import QuietFiles
@@ -128,9 +129,8 @@ def test_the_chat_takes_a_server_and_a_token_and_outlasts_a_failed_send(page, si
 
 def documented(server):
     """The docs' worker, its Vite settings, and the first lines of a bundled one."""
-    text = (ROOT / "docs" / "onnxruntime.md").read_text("utf-8")
-    text = text.replace("http://localhost:8000", server.url)
-    return re.findall(r"```js\n(.*?)```", text, re.DOTALL)[:3]
+    scripts = blocks("polyfill.md", "js")[:3]
+    return [script.replace("http://localhost:8000", server.url) for script in scripts]
 
 
 START = """const worker = new Worker(new URL("./worker.js", import.meta.url), { type: "module" });
