@@ -114,7 +114,15 @@ def test_a_sequence_among_the_ports_becomes_numbered_tensors():
     assert {name: x.tolist() for name, x in results.items()} == {"r.0": [2, 3], "r.1": [], "has": 0}
 
 
-def test_a_session_refuses_a_sequence_among_the_ports():
-    model = model_of("g (float[4] x) => (seq(float[]) r) { r = SplitToSequence(x) }")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "g (float[4] x) => (seq(float[]) r) { r = SplitToSequence(x) }",
+        "g (float[4] x) => (r) { r = SplitToSequence(x) }",
+        "g (optional(float[4]) r) => (bool has) { has = OptionalHasElement(r) }",
+    ],
+)
+def test_a_session_refuses_a_sequence_or_an_optional_among_the_ports(text):
+    model = model_of(text)
     with pytest.raises(webnn_server.InvalidError, match="'r' is a sequence or an optional"):
         webnn_server.InferenceSession(model.SerializeToString())

@@ -101,6 +101,13 @@ class _ModelFile:
         return memoryview(self._content)
 
 
+def _not_a_tensor(name: str) -> InvalidError:
+    return InvalidError(
+        f"{shown(name)} is a sequence or an optional, which a session cannot take or give; "
+        "`webnn-server import` turns it into tensors"
+    )
+
+
 class Source:
     """An ONNX file or a bundle. `signature` describes it, and `graph` imports it."""
 
@@ -128,10 +135,7 @@ class Source:
         self._parsed = model = load_model(self._file.path or self._file.content())
         for port in (*model.graph.input, *model.graph.output):
             if port.type.HasField("sequence_type") or port.type.HasField("optional_type"):
-                raise InvalidError(
-                    f"{shown(port.name)} is a sequence or an optional, which a session cannot take "
-                    "or give; `webnn-server import` turns it into tensors"
-                )
+                raise _not_a_tensor(port.name)
         self._overrides = overridden_sizes(options, model.graph)
         self.signature = self._describe(model)
 
@@ -181,6 +185,9 @@ class Source:
             if not self._learn(graph, error.wants):
                 raise
             return None
+        # An output that declares no type shows only now that it is a sequence.
+        if missing := self.signature.outputs.keys() - converted.outputs.keys():
+            raise _not_a_tensor(min(missing))
         self._wanted_constants |= self.signature.defaults.keys() - converted.optional.keys()
         return converted
 
