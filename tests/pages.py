@@ -81,7 +81,7 @@ def terminal(folder, python=sys.executable):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(["bash"], cwd=folder, env=env, start_new_session=True, **pipes) as shell:
         try:
-            print("trap failed=yes ERR", file=shell.stdin)
+            print("trap failed=yes ERR; trap wait EXIT", file=shell.stdin, flush=True)
             yield Terminal(shell, folder, ports)
         finally:
             with suppress(ProcessLookupError):
