@@ -272,7 +272,7 @@ class Draft(Emitter):
         if value.array is None and value.sizes is None and value.operand not in taken:
             return value
         self._shared_calls.clear()
-        return emit("identity", value)
+        return replace(emit("identity", value), dtype=value.dtype)
 
     def as_passed_through(self, name: str) -> OnnxValue:
         """Return an input that is an output too."""

@@ -210,3 +210,18 @@ def test_flat_data_follows_a_hint_only_where_its_count_cannot_tell():
     assert [x.array.shape for x in feeds.values()] == [(2, 2), (3,), (2, 4), (1, 2)]
     with pytest.raises(InvalidError, match="does not tell the size of 'k'"):
         feeds_from_json({"inputs": inputs | {"d": [0] * 4}}, graph)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = Identity(mask)",
+        "s = Shape(mask)  t = Shape(x)  y = Equal(s, t)",
+        "y = Identity(z)",
+        "y = Constant <value = bool[1] {1}> ()",
+    ],
+)
+def test_a_boolean_output_that_is_a_copy_stays_boolean(nodes):
+    ports = "(bool[n] mask, float[m] x) => (bool[?] z, bool[?] y)"
+    model = from_text(f"g {ports} {{ z = IsNaN(x)  {nodes} }}")
+    assert imported(model).booleans == {"mask", "y", "z"}
