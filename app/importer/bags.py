@@ -27,7 +27,7 @@ from webnn_server.app.importer.values import (
     require,
     where,
 )
-from webnn_server.ops.sizes import larger, same, same_shape
+from webnn_server.ops.sizes import larger, same, same_shape, smaller
 from webnn_server.ops.tensor import DataType
 
 _REDUCTIONS = {"ReduceSum": "add", "ReduceMean": "add", "ReduceMax": "max", "ReduceMin": "min"}
@@ -131,6 +131,7 @@ class BagBody:
         add_initializers: Callable[[onnx.GraphProto, _Scope], None],
     ) -> None:
         self.draft, self._convert, self._add_initializers = draft, convert, add_initializers
+        self._open_sides = 0
         self._takers: dict[OnnxValue, Callable[[OnnxValue], OnnxValue]] = {}
 
     def outputs(self, graph: onnx.GraphProto, scope: _Scope) -> list[Any]:
@@ -153,7 +154,9 @@ class BagBody:
             kinds = {inner.op_type for inner in _all_nodes(each.g)}
             require(kinds <= _ON_A_SIDE, "it has rules")
             self._add_initializers(each.g, own := ChainMap({}, scope))
+            self._open_sides += 1
             sides[each.name] = self.outputs(each.g, own)
+            self._open_sides -= 1
         require(same(math.prod(_shape(condition)), 1), "the condition is no scalar")
         pairs = zip(sides.get("then_branch", ()), sides.get("else_branch", ()), strict=False)
         return [self._chosen(condition, *pair) for pair in pairs]
@@ -220,14 +223,16 @@ class BagBody:
         )
         count, first = start.all.shape[0], start.offset
         end = end if isinstance(end, _Each) else _Each(end.expand((count, 1)))
+        require(first is None or end.offset is not None, "its rows may grow with the count squared")
         if first is None or first < 0 or end.offset != first + 1:
             return _Bags(
                 start, end, x.shape[0], self._takers.setdefault(x, lambda at: emit("gather", x, at))
             )
-        self.draft.rules.require_size(
-            x.shape[0], first + count, 2**62, "there are only {value} offsets"
-        )
-        return _Each(x.narrow(0, first, count).reshape(count, 1, *x.shape[1:]))
+        require(not self._open_sides, "an iteration that takes the other side may have no offset")
+        skipped = first * smaller(count, 1)  # no iteration needs no offset
+        message = "there are only {value} offsets"
+        self.draft.rules.require_size(x.shape[0], skipped + count, 2**62, message)
+        return _Each(x.narrow(0, skipped, count).reshape(count, 1, *x.shape[1:]))
 
     def _reduced(self, kind: str, bags: _Bags, keeps_axis: bool) -> _Each:
         (rows, owners, sizes), reduction = bags.gathered, _REDUCTIONS[kind]

@@ -67,3 +67,35 @@ def test_only_an_index_within_a_bag_must_be_in_its_table():
     assert computed(None, graph, feeds | {"edges": [0, 1]})["y"].shape == (1, 4)
     with pytest.raises(InvalidError, match="an index on axis 0 is 99"):
         computed(None, graph, feeds | {"edges": [0, 2]})
+
+
+def with_edges(nodes):
+    """A loop over `count` bags of x, whose `nodes` give `from` and `to`."""
+    return model_of(
+        f"""g (float[n,4] x, int64[m] edges, int64 count) => (float[?,4] y) {{
+          size = Shape<end=1>(x)
+          y = Loop(count, yes) <body = b (int64 i, bool c) => (bool c2, float[4] bag) {{
+            at = Unsqueeze(i, first)  next = Add(at, one)  after = Add(next, one)  {nodes}
+            own = Slice(x, from, to)  bag = ReduceSum<keepdims=0>(own, first)
+            c2 = Identity(c) }}> }}"""
+    )
+
+
+def test_the_last_bag_may_end_without_an_edge():
+    model = with_edges("""from = Slice(edges, at, next)  has_next = Less(next, count)
+        to = If(has_next) <
+          then_branch = t () => (int64[1] a) { a = Slice(edges, next, after) },
+          else_branch = f () => (int64[1] b) { b = Identity(size) }>""")
+    calls = [{"x": noise(9, 4), "edges": edges, "count": len(edges)} for edges in ([0, 2, 5], [1])]
+    assert_agrees(None, model, calls)
+
+
+def test_no_bags_need_no_edges():
+    model = with_edges("from = Slice(edges, at, next)  to = Slice(edges, next, after)")
+    calls = [{"x": noise(9, 4), "edges": np.arange(n), "count": n // 2} for n in (0, 4)]
+    assert not assert_agrees(None, model, calls).loops
+
+
+def test_all_the_suffixes_of_a_tensor_are_not_held_at_once():
+    model = with_edges("from = Identity(at)  to = Identity(size)")
+    assert assert_agrees(None, model, [{"x": noise(5, 4), "edges": [0], "count": 5}]).loops
