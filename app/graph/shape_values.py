@@ -336,4 +336,5 @@ class ShapeValues:
             return _wrapped(result, data_type)
 
         arrays = [self._values[name] for name in node.operand_names]
-        return np.frompyfunc(element, len(arrays), 1)(*arrays)
+        with np.errstate(all="ignore"):  # or NumPy reports the flags that the reference left set
+            return np.frompyfunc(element, len(arrays), 1)(*arrays)

@@ -18,11 +18,13 @@ from tests.device.checks import (
 from tests.device.named_graphs import named_graph, soil_scratch
 from tests.device.networks import convolutional, decoder, feeds_for
 from tests.device.random_graphs import EXACT
+from tests.graphs import call, document, operand
 from webnn_server.app.compiler.compile import compile_graph
 from webnn_server.app.conformance.formats import BUILT_IN, read_suite
 from webnn_server.app.conformance.implementations import InProcess
 from webnn_server.app.conformance.runner import run_case
 from webnn_server.app.errors import InvalidError
+from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.inference import with_sizes
 from webnn_server.app.graph.reference import evaluate
 from webnn_server.ops import OPERATORS
@@ -161,3 +163,16 @@ def test_a_convolutional_network_needs_few_plans_for_any_picture(either_engine):
     )
     # The largest pictures are computed in pieces, which takes a plan of its own.
     assert plans_for(convolutional(random), either_engine.target, trials) <= 3
+
+
+@pytest.mark.filterwarnings("error")
+def test_dividing_a_size_by_zero_gives_no_warning():
+    spelled = document(
+        {"x": operand("float32", ["n", 2]), "zero": operand("uint32", [], [0], constant=True)},
+        call("shape", "sizes", input="x"),
+        call("div", "ratio", a="sizes", b="zero"),
+        call("min", "at_most", a="ratio", b="sizes"),
+        call("max", "same", a="at_most", b="sizes"),
+        call("reshapeDynamic", "y", input="x", newShape="same"),
+    )
+    assert with_sizes(check_graph(spelled), {"n": 3}).descriptors["y"].shape == (3, 2)
