@@ -159,3 +159,10 @@ def test_tensorflows_old_nearest_neighbour(opset, rounding):
         "Resize", noise(1, 2, 9, 10), [], [1, 1, 1.7, 0.6], opset=opset, **options
     )
     check(None, model, feeds, [None, None, "h", "w"])
+
+
+def test_interpolating_integers_is_refused_with_what_to_do():
+    image = noise(1, 1, 4, 4, dtype=np.uint8)
+    model, _ = one_node("Resize", image, None, None, [1, 1, 2, 2], mode="linear", antialias=1)
+    with pytest.raises(InvalidError, match="cast them to float32 first"):
+        imported(model)

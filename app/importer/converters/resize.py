@@ -119,7 +119,8 @@ def resize(
     mode: str = "nearest",
     nearest_mode: str = "round_prefer_floor",
 ) -> OnnxValue:
-    require(mode == "nearest" or x.data_type.is_float, "ONNX leaves open how integers are rounded")
+    reason = "ONNX leaves open how integers are rounded; cast them to float32 first"
+    require(mode == "nearest" or x.data_type.is_float, reason)
     chosen = [axis % x.rank for axis in axes or range(x.rank)]
     is_cropped = coordinate_transformation_mode == "tf_crop_and_resize"
     crops = roi.reshape(2, -1).T.tolist() if is_cropped and roi is not None else [(0, 1)] * x.rank
