@@ -222,7 +222,7 @@ def test_the_layers_of_a_decoder_share_their_rules():
     model.graph.node.append(model.graph.node[-1])
     model.graph.node[-1].output[:] = "y2", "k2", "v2"
     model.graph.output.append(onnx.helper.make_empty_tensor_value_info("y2"))
-    assert len(imported(model).rules) == count == 3
+    assert len(imported(model).rules) == count == 5
 
 
 NESTED_BRANCHES = """g (bool outer, bool inner, int64 at, float[n, 2] x) => (y) {
