@@ -171,7 +171,6 @@ LOOPS: dict[str, Converter] = {}
 # These are replaced by the simpler operators that ONNX itself defines them with.
 EXPANDED = frozenset(
     {
-        "AffineGrid",
         "Attention",
         "BlackmanWindow",
         "CenterCropPad",

@@ -75,3 +75,16 @@ def test_conv_transpose_of_a_volume(options):
     model, feeds = one_node("ConvTranspose", x, weights, bias, **options)
     model = opened(model, ["n", None, "d", "h", "w"])
     check(model, feeds, {"x0": noise(1, 4, 1, 2, 5)}, within=1e-5)
+
+
+@pytest.mark.parametrize("align_corners", [0, 1])
+@pytest.mark.parametrize("rank", [2, 3])
+def test_affine_grid(rank, align_corners):
+    trials = [
+        {"x0": noise(size[0], rank, rank + 1), "x1": np.array(size[: 2 + rank])}
+        for size in ([1, 3, 4, 5, 2], [3, 1, 1, 2, 6], [2, 2, 3, 1, 1])
+    ]
+    model, _ = one_node("AffineGrid", *trials[0].values(), align_corners=align_corners)
+    check(opened(model, ["n"]), *trials, within=1e-6)
+    theta, size = trials[0].values()
+    check(*one_node("AffineGrid", theta, size.tolist(), align_corners=align_corners), within=1e-6)

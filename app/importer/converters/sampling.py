@@ -109,6 +109,30 @@ def grid_sample(
     return result.transpose(0, 2, 1).reshape(batch, channels, *grid.shape[1:-1])
 
 
+@converts("AffineGrid", sized="size")
+def affine_grid(
+    site: Site, theta: OnnxValue, size: OnnxValue, *, align_corners: int = 0
+) -> OnnxValue:
+    """Convert AffineGrid. ONNX's own definition fails for a batch of one."""
+    batch, _, *image = size.elements()
+    rank, wide = len(image), theta.cast(DataType.FLOAT32)
+    require(theta.rank == 3, f"theta has {theta.rank} axes, not 3")
+    for axis, sizes in enumerate(zip(theta.shape, (batch, rank, rank + 1), strict=True)):
+        site.draft.rules.require_equal(*sizes, f"the size of theta on axis {axis}")
+    wide, shape = wide.reshape(batch, *[1] * rank, rank, rank + 1), (batch, *image, rank)
+
+    def column(at: int) -> OnnxValue:
+        return wide.narrow(rank + 2, at, 1).reshape(*wide.shape[:-1])
+
+    grid = column(rank)
+    for axis, length in enumerate(image):
+        # Counted from the end, so that a single aligned pixel lies at 1, as in ONNX Runtime.
+        twice = emit("sub", length - 1, positions(wide, shape, axis + 1)) * 2
+        rest = twice / larger(length - 1, 1) if align_corners else (twice + 1) / length
+        grid += emit("sub", 1, rest) * column(rank - 1 - axis)
+    return grid.cast(theta.data_type)
+
+
 def _deformed_places(offsets: OnnxValue, windows: Sequence[Window]) -> list[OnnxValue]:
     """Return where the taps read, for offsets of [batch, tap * axis, ...].
 
