@@ -5,7 +5,7 @@ server on this machine, and rewrites the table in docs/performance.md. The first
 """
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
 
@@ -16,7 +16,10 @@ from benchmarks.rounds import medians, timed
 from benchmarks.tables import milliseconds, table
 
 ROUNDS = 21
-NETWORKS = {"MiniLM 1×128": models.minilm, "ResNet-18": models.resnet18}
+NETWORKS: dict[str, Callable[[], models.Model]] = {
+    "MiniLM 1×128": models.minilm,
+    "ResNet-18": models.resnet18,
+}
 
 
 def _networks(ports: Mapping[str, int]) -> Iterator[tuple[str, dict[str, float]]]:
