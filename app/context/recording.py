@@ -2,6 +2,8 @@
 
 import hashlib
 import logging
+import shlex
+import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -50,8 +52,11 @@ class Recorder:
         total = sum(held) + sum(size for _, size in new.values()) if new else 0
         self._limits.require("max_record_bytes", total, "the recordings would take {} bytes")
         for path, (content, _) in new.items():
-            write_atomically(path, content())
-            path.chmod(0o600)
+            # The folder may be open to others, so a file is private before it appears there.
+            with tempfile.TemporaryDirectory(dir=self._folder) as hidden:
+                write_atomically(file := Path(hidden, path.name), content())
+                file.chmod(0o600)
+                file.replace(path)
         for path in files:
             path.touch()  # `compare` takes the inputs that were used last
 
@@ -67,8 +72,5 @@ class Recorder:
         except (ServiceError, OSError) as error:
             logger.warning("A graph was not recorded: %s", error)
         else:
-            logger.info(
-                "Recorded %d operators: webnn-server compare %s --with browser",
-                len(graph.nodes),
-                path,
-            )
+            command = shlex.join(["webnn-server", "compare", str(path), "--with", "browser"])
+            logger.info("Recorded a graph (operators: %d): %s", len(graph.nodes), command)
