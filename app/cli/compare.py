@@ -1,9 +1,10 @@
 """`webnn-server compare`."""
 
+import os
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -23,9 +24,10 @@ from webnn_server.app.cli.options import (
 )
 from webnn_server.app.comparison import comparing
 from webnn_server.app.comparison.browser import Browser
+from webnn_server.app.comparison.function import Function
 from webnn_server.app.comparison.inputs import trace_model
 from webnn_server.app.comparison.report import Point, Report
-from webnn_server.app.comparison.sides import Function, Here, Server, Side
+from webnn_server.app.comparison.sides import Here, Server, Side
 from webnn_server.app.conformance.reports import printable
 from webnn_server.app.engine.engine import Engine
 from webnn_server.app.errors import InvalidError, ServiceError, shown
@@ -35,13 +37,20 @@ DIFFER, CANNOT_COMPARE = 1, 2
 _STYLES = {"wrong": "bold red", "refused": "bold yellow", "overflow": "bold yellow", "note": "bold"}
 
 
-def _side(other: str, token: str | None) -> Side:
+def _check_folder(folder: Path) -> None:
+    """Refuse a folder that cannot take the tests now, rather than after the search."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise InvalidError(f"-o is {folder}, but {nearest} is not a folder that can be written")
+
+
+def _side(other: str, token: str | None, stack: ExitStack) -> Side:
     if other == "browser":
         return Browser()
     if other.lower().startswith(("http://", "https://")):
         return Server(other, connect(other, token, "--with"))
     if other.partition(":")[2].isidentifier():
-        return Function(other)
+        return stack.enter_context(closing(Function(other)))
     raise InvalidError(
         f"--with is {shown(other)}; it should be browser, an address that starts with http://, "
         "or module:function"
@@ -126,9 +135,13 @@ def compare(
     Exits with 0 if the two agree, 1 if they differ, and 2 if it could not compare.
     """
     with _exiting_with_two(), ExitStack() as stack:
-        if output.exists() and not output.is_dir():
-            raise InvalidError(f"-o is {output}, which is not a folder")
-        side, settings = _side(other, token), read_settings(adapter=adapter, variants=variants)
+        _check_folder(output)
+        if (device or port) and other != "browser":
+            raise InvalidError("--device and --port are only for --with browser")
+        if device not in (None, "cpu", "gpu", "npu"):  # a browser may ignore it silently
+            raise InvalidError(f"--device is {shown(device)}; it should be cpu, gpu or npu")
+        settings = read_settings(adapter=adapter, variants=variants)
+        side = _side(other, token, stack)
         engine = Engine(settings.adapter, settings.variants, tuning=settings.tuning)
         graph = read_model(model, engine.max_tensor_bytes)
         traced, about_inputs = trace_model(graph, Path(model), inputs, dim or ())

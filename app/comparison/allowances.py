@@ -103,6 +103,14 @@ def _is_undefined(call: Any, x: Operands, result: Array) -> Array | bool:
     if isinstance(call, Cast) and x["input"].dtype.kind == "f":
         low, high = call.data_type.bounds
         return np.logical_not((x["input"] >= low) & (x["input"] <= high))
+    if call.name == "sign":
+        return np.asarray(np.isnan(x["input"]))
+    if call.name == "quantizeLinear":  # no integer stands for a NaN
+        has_no_scale = not (np.isfinite(x["scale"]) & (x["scale"] != 0)).all()
+        return np.asarray(np.isnan(x["input"]) | has_no_scale)
+    if isinstance(call, Convolution) or (call.name == "resample2d" and call.mode == "linear"):
+        # Some methods multiply neighbours by zero, and so turn an infinity into NaN around it.
+        return not all(np.isfinite(operand).all() for operand in x.values())
     if call.name == "div" and result.dtype.kind != "f":
         return np.broadcast_to(x["b"] == 0, result.shape)
     return False
@@ -126,16 +134,24 @@ def _rounding_error(call: Any, ulp: float, x: Operands, result: Tensor) -> Array
     count = _roundings(call, ulp, x, result.data_type)
     error = count * size
     if terms := _SUMS.get(call.name) or _FORMULAS.get(call.name):
-        total = np.nan_to_num(terms(call, size, x), posinf=0)
+        finite = {key: np.nan_to_num(value, posinf=0, neginf=0) for key, value in x.items()}
+        total = np.nan_to_num(terms(call, size, finite), posinf=0)
         error += total * (count / 4 + 2 if call.name in _SUMS else _TERM_ROUNDINGS)
         if isinstance(call, Convolution) and result.data_type is DataType.FLOAT32:
             error += _WINOGRAD_ROUNDINGS * np.max(total)
     limits = np.finfo(result.data_type.numpy)
-    return float(limits.eps) * error + float(limits.tiny)  # a subnormal may become zero
+    error *= float(limits.eps)
+    if call.name in ("reduceL2", "l2Pool2d"):  # small squares underflow before their root is taken
+        lost = ulp * float(limits.smallest_subnormal)
+        error += lost / np.maximum(size, math.sqrt(lost))
+    return error + float(limits.tiny)  # a subnormal may become zero
 
 
 def allowances(node: Node, piece: Piece) -> dict[str, Array]:
-    """Return the largest honest error of each element of each of the operator's results."""
+    """Return the largest honest error of each element of each of the operator's results.
+
+    It is infinite where any value is right.
+    """
 
     def operand(name: str) -> Array:
         tensor = piece.values[name]
@@ -154,6 +170,7 @@ def allowances(node: Node, piece: Piece) -> dict[str, Array]:
             elif call.name == "quantizeLinear":  # the quotient is rounded first
                 epsilon = np.finfo(piece.values[node.operand_names[0]].array.dtype).eps
                 allowed += 2 * float(epsilon) * abs(result.array.astype(float))
-            allowed = np.where(_is_undefined(call, x, result.array), np.inf, allowed)
+            is_open = _is_undefined(call, x, result.array) | np.isnan(result.array)
+            allowed = np.where(is_open, np.inf, allowed)
         found[name] = np.broadcast_to(allowed, result.array.shape)
     return found

@@ -18,14 +18,13 @@ from websockets.sync.server import ServerConnection, serve
 
 from webnn_server.app.comparison.piece import Piece, described
 from webnn_server.app.comparison.report import Point
-from webnn_server.app.comparison.sides import read_outputs
+from webnn_server.app.comparison.sides import GRAPH_SECONDS, read_outputs
 from webnn_server.app.conformance.runner import RefusedError
 from webnn_server.app.conformance.script import signatures
 from webnn_server.app.errors import GoneError, ServiceError
 from webnn_server.app.graph.tensors import Tensor
 from webnn_server.app.web import CONSOLE_FILES, console_file
 
-GRAPH_SECONDS = 600
 RELOAD_SECONDS = 15
 _PICTURE_SECONDS = 0.25
 
@@ -129,10 +128,7 @@ class Browser:
             except ConnectionClosed:
                 self.wait_for_page(RELOAD_SECONDS)
             except TimeoutError:
-                first = piece.nodes[0].operator.name
-                raise ServiceError(
-                    f"the page gave no result for {first} in {GRAPH_SECONDS} s"
-                ) from None
+                raise ServiceError(f"the page gave no answer in {GRAPH_SECONDS} s") from None
         if error := result.get("error"):
             raise RefusedError(error["name"], error["message"])
         return read_outputs(result["outputs"])

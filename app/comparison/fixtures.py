@@ -42,7 +42,9 @@ def _tolerances(case: Case) -> list[cases.Tolerance]:
     relative = (
         [cases.Tolerance(metric_type="ULP", value=math.ceil(steps))] if steps <= _MOST_ULP else []
     )
-    gaps = [largest, *([case.judgement.worst.allowed] if case.judgement.worst else [])]
+    gaps = [largest]
+    if (worst := case.judgement.worst) and math.isfinite(error := abs(worst.got - worst.expected)):
+        gaps.append(max(worst.allowed, error / 2))  # as much room for the others as still fails
     rounded_up = (float(f"{gap * 1.05:.2g}") for gap in gaps)
     return [*relative, *(cases.Tolerance(metric_type="ATOL", value=gap) for gap in rounded_up)]
 
@@ -60,13 +62,18 @@ def as_test(case: Case) -> cases.Case:
 
 
 def write_test(test: cases.Case, folder: Path) -> Path:
-    """Write both files, and return the fixture's path. Another fixture is never replaced."""
-    text = json.dumps({"tests": [test.to_json()]}, allow_nan=False) + "\n"
+    """Write both files, and return the fixture's path. No other file is ever replaced."""
+    fixture = json.dumps({"tests": [test.to_json()]}, allow_nan=False) + "\n"
     stem = "_".join(call["name"] for call in test.graph["operators"][:4])
-    paths = (folder / f"{stem}{f'_{number}' * (number > 1)}.json" for number in count(1))
-    path = next(x for x in paths if not x.exists() or x.read_bytes() == text.encode())
     folder.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(text.encode())
-    script = suite_script(cases.Suite(path.stem, (test,)))
-    path.with_suffix(".https.any.js").write_bytes(script.encode())
-    return path
+    for number in count(1):
+        name = f"{stem}_{number}" if number > 1 else stem
+        files = {
+            folder / f"{name}.json": fixture.encode(),
+            folder / f"{name}.https.any.js": suite_script(cases.Suite(name, (test,))).encode(),
+        }
+        if all(not x.exists() or x.read_bytes() == content for x, content in files.items()):
+            break
+    for path, content in files.items():
+        path.write_bytes(content)
+    return folder / f"{name}.json"

@@ -58,14 +58,18 @@ def _guessed_sizes(graph: Graph, settings: Sequence[str]) -> Iterator[Sizes]:
 
 
 def _on_made_up_inputs(graph: Graph, settings: Sequence[str]) -> tuple[Traced, str]:
+    """Take the first inputs that the model accepts. Plain ones may avoid a NaN, as of a `log`."""
     refusals = []
     for sizes in _guessed_sizes(graph, settings):
-        plain = sample_feeds(graph, sizes)
+        plain, traced = sample_feeds(graph, sizes), None
         for feeds in _varied(graph, plain), plain:
             try:
-                return trace(graph, feeds), f"made-up inputs{spell_sizes(sizes)}"
+                if not traced or traced.with_nan:
+                    traced = trace(graph, feeds)
             except InvalidError as error:
                 refusals.append(error.detail)
+        if traced:
+            return traced, f"made-up inputs{spell_sizes(sizes)}"
     raise InvalidError(
         f"the model refuses made-up inputs, so give --inputs or --dim: {refusals[0]}"
     )

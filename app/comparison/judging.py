@@ -5,7 +5,7 @@ measured: the reference runs again with each result moved, up or down at random,
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 
@@ -17,12 +17,13 @@ from webnn_server.app.conformance.judge import ulp_distances
 from webnn_server.app.graph.model import Node
 from webnn_server.app.graph.node_reference import evaluate_node
 from webnn_server.app.graph.tensors import Tensor
-from webnn_server.ops.tensor import Array
+from webnn_server.ops.tensor import Array, DataType, Descriptor
 from webnn_server.ops.unary import saturate
 
 _SPREAD_MARGIN = 4
 # Each trial is a pair of runs with opposite errors, so that a threshold is tried from both sides.
 _TRIALS_IF_SMALL, _TRIALS_IF_LARGE, _SMALL_ELEMENTS = 8, 2, 200_000
+_POLES = {"div": "b", "reciprocal": "input", "log": "input"}  # the operand that must not be zero
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,29 @@ def _as_noise(error: Array, exact: Array) -> Array:
     return np.where(fits & ((exact != 0) | (error > 2 * limits.tiny)), error, 0).astype(exact.dtype)
 
 
+def _unbounded_near_pole(
+    node: Node, results: list[Tensor], moved: Mapping[str, Tensor], exact: Mapping[str, Tensor]
+) -> list[Tensor]:
+    """Put NaN where a divisor's honest error nearly reaches zero, since any value may follow."""
+    if node.operator.name not in _POLES or not results[0].data_type.is_float:
+        return results
+    name = str(node.operands[_POLES[node.operator.name]])
+    is_near = 2 * abs(moved[name].array - exact[name].array) > abs(exact[name].array)
+    return [Tensor(x.data_type, np.where(is_near, np.nan, x.array)) for x in results]
+
+
+def _in_float32(piece: Piece) -> dict[str, Tensor]:
+    """Compute a piece as a fused kernel does, with no rounding to float16 between operators."""
+    values, widened = dict(piece.given), {}
+    for name in piece.results:
+        own = piece.values[name].descriptor
+        widened[name] = Descriptor(DataType.FLOAT32, own.shape) if own.data_type.is_float else own
+    for node in piece.nodes:
+        results = evaluate_node(node, values.__getitem__, widened)
+        values.update(zip(node.outputs, results, strict=True))
+    return values
+
+
 def distances(got: Array, expected: Array) -> Array:
     """Return how far each element is from the expected one.
 
@@ -100,9 +124,8 @@ class Judge:
             return allowed * share
         return np.fmax(allowed * share, np.fmin(allowed, np.spacing(abs(exact))))
 
-    def _spreads(self, piece: Piece, shares: Mapping[str, float]) -> dict[str, Array]:
-        """Return how far each output moves when the results before it have honest errors."""
-        spreads = {name: np.zeros(piece.values[name].array.shape) for name in piece.outputs}
+    def _runs(self, piece: Piece, shares: Mapping[str, float]) -> Iterator[dict[str, Tensor]]:
+        """Compute the piece's results in several ways that an honest implementation might."""
         descriptors = {name: piece.values[name].descriptor for name in piece.results}
         read = {name for node in piece.nodes for name in node.operand_names}
         noises = {
@@ -114,17 +137,27 @@ class Judge:
         is_small = sum(x.size for x in descriptors.values()) <= _SMALL_ELEMENTS
         trials = _TRIALS_IF_SMALL if is_small else _TRIALS_IF_LARGE
         for trial, direction in product(range(trials if noises else 0), (1, -1)):
-            random, values = np.random.default_rng(trial), dict(piece.given)
+            random, values, found = np.random.default_rng(trial), dict(piece.given), {}
             for node in piece.nodes:
                 results = evaluate_node(node, values.__getitem__, descriptors)
+                if not shares:  # narrowed allowances only find suspects, and must not go blind
+                    results = _unbounded_near_pole(node, results, values, piece.values)
                 for name, result in zip(node.outputs, results, strict=True):
-                    if name in spreads:
-                        moved = distances(result.array, piece.values[name].array)
-                        spreads[name] = np.maximum(spreads[name], moved)
+                    found[name] = values[name] = result
                     if name in noises:
                         signs = random.integers(2, size=result.array.shape, dtype=np.int8) * 2 - 1
-                        result = _moved(result, noises[name] * (direction * signs))
-                    values[name] = result
+                        values[name] = _moved(result, noises[name] * (direction * signs))
+            yield found
+        if any(x.data_type is DataType.FLOAT16 for name, x in descriptors.items() if name in read):
+            yield _in_float32(piece)
+
+    def _spreads(self, piece: Piece, shares: Mapping[str, float]) -> dict[str, Array]:
+        """Return how far each output moves when the results before it have honest errors."""
+        spreads = {name: np.zeros(piece.values[name].array.shape) for name in piece.outputs}
+        for results in self._runs(piece, shares):
+            for name, spread in spreads.items():
+                moved = distances(results[name].array, piece.values[name].array)
+                spreads[name] = np.maximum(spread, moved)
         return spreads
 
     def allowed(self, piece: Piece, shares: Mapping[str, float] = {}) -> dict[str, Array]:

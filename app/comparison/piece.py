@@ -25,6 +25,11 @@ def call_json(node: Node) -> dict[str, Any]:
     return written | {"arguments": [{key: value} for key, value in arguments.items()]}
 
 
+def named(node: Node) -> str:
+    """Name an operator by its label, which is an ONNX node's name, or else by its result."""
+    return f"{node.operator.name} [{node.operator.label or node.outputs[0]}]"
+
+
 def options_of(call: Mapping[str, Any]) -> dict[str, Any]:
     return dict(call["arguments"][-1].get("options", {}))
 
@@ -118,6 +123,10 @@ class Piece:
             "operators": [call_json(node) for node in self.nodes],  # a copy, which may be changed
             "expectedOutputs": {name: described(self.values[name]) for name in self.outputs},
         }
+
+    def to_request(self, write: Callable[[Tensor], dict[str, Any]]) -> dict[str, Any]:
+        """Write it as `POST /v1/compute` and a `run` function take it."""
+        return self.to_json(write) | {"outputs": self.outputs}
 
 
 def described(tensor: Tensor) -> dict[str, Any]:

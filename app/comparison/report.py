@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from webnn_server.app.comparison.faults import Fault
-from webnn_server.app.comparison.piece import Piece, call_json
+from webnn_server.app.comparison.piece import Piece, call_json, named
 from webnn_server.app.comparison.search import Findings, Place, has_overflow
 from webnn_server.app.comparison.tracing import Traced
 from webnn_server.app.graph.model import Node, as_list
@@ -42,11 +42,6 @@ class Report:
     summary: str
     points: list[Point]
     differs: bool
-
-
-def named(node: Node) -> str:
-    """Name an operator by its label, which is an ONNX node's name, or else by its result."""
-    return f"{node.operator.name} [{node.operator.label or node.outputs[0]}]"
 
 
 def _listed(names: Iterable[str]) -> str:
@@ -151,10 +146,15 @@ def overflow_sections(side: str, model: Piece, places: Iterable[Place]) -> Itera
             break
 
 
-def foreign_sections(traced: Traced) -> Iterator[Section]:
+def unjudged_sections(traced: Traced) -> Iterator[Section]:
+    """Say which parts of the model the verdict does not cover."""
     if traced.foreign:
-        title = f"Not compared: {_counted(len(traced.foreign), 'operator')} that WebNN lacks"
+        title = f"Not compared: {_counted(len(traced.foreign), 'operator')} beyond standard WebNN"
         yield Section("note", title, [_listed(map(named, traced.foreign))])
+    if nodes := traced.with_nan:
+        title = f"Not fully compared: {_counted(len(nodes), 'operator')} with NaN results"
+        line = f"On these inputs the reference gives NaN, first in {named(nodes[0])}."
+        yield Section("note", title, [f"{line} Any value counts as right there."])
 
 
 def points(model: Piece, findings: Findings) -> list[Point]:

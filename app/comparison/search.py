@@ -11,15 +11,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from webnn_server.app.comparison.judging import Judge, Judgement, judge
-from webnn_server.app.comparison.piece import Piece
+from webnn_server.app.comparison.piece import Piece, named
 from webnn_server.app.comparison.sides import Side
 from webnn_server.app.conformance.runner import RefusedError
-from webnn_server.app.errors import TooLargeError
+from webnn_server.app.errors import ServiceError, TooLargeError
 from webnn_server.app.graph.model import Node
 from webnn_server.app.graph.tensors import Tensor
 
 MOST_ELEMENTS = 32_000_000  # in one graph, so that its JSON fits a server's usual limits
 MOST_GROUPS = 12
+_LONGEST_REFUSAL = 500  # characters
 # Together, an operator is first held to this multiple of the error that it had alone.
 _MARGIN, _LEAST_SHARE, _UNMEASURED_SHARE = 4, 1 / 256, 1 / 16
 
@@ -77,20 +78,27 @@ def _twins(group: Piece, model: Piece) -> Iterator[Piece]:
 class Search:
     def __init__(self, model: Piece, judge: Judge, side: Side, progress: Progress) -> None:
         self.findings = Findings()
-        self._model, self._judge, self._side, self._progress = model, judge, side, progress
+        self._model, self._judge, self.side, self.progress = model, judge, side, progress
         self._runs = self._groups = 0
 
     def _answer(self, piece: Piece) -> Answer:
         try:
-            return self._side.run(piece)
+            return self.side.run(piece)
         except RefusedError as refusal:
             return refusal
+        except TooLargeError:
+            raise
+        except ServiceError as error:  # this piece may be what made it hang or crash
+            count = len(piece.nodes)
+            what = named(piece.nodes[0]) if count == 1 else f"{count} operators together"
+            raise ServiceError(f"while running {what}: {error.detail}") from None
 
     def _fault(
         self, piece: Piece, answer: Answer, shares: Mapping[str, float] = {}
     ) -> Place | None:
+        """Judge an answer, and note the share that a lone operator used. None means right."""
         if isinstance(answer, RefusedError):
-            return Place(piece, refusal=str(answer))
+            return Place(piece, refusal=str(answer)[:_LONGEST_REFUSAL])
         judgement = judge(piece, answer, self._judge.allowed(piece, shares))
         if len(piece.nodes) == 1 and not shares:
             self.findings.shares |= dict.fromkeys(piece.outputs, judgement.share)
@@ -98,7 +106,7 @@ class Search:
 
     def _try_group(self, piece: Piece, shares: Mapping[str, float] = {}) -> Place | None:
         self._runs += 1
-        self._progress(f"{len(piece.nodes)} operators together", self._runs, None)
+        self.progress(f"{len(piece.nodes)} operators together", self._runs, None)
         return self._fault(piece, self._answer(piece), shares)
 
     def _smallest(self, place: Place, shares: Mapping[str, float]) -> Place:
@@ -116,6 +124,7 @@ class Search:
         return place
 
     def _narrowed(self) -> dict[str, float]:
+        """Return the share of its allowance that each result is first held to in a group."""
         shares = dict.fromkeys(self._model.results, _UNMEASURED_SHARE)
         for name, share in self.findings.shares.items():
             shares[name] = min(max(_MARGIN * share, _LEAST_SHARE), 1)
@@ -129,7 +138,7 @@ class Search:
         """
         narrowed = self._narrowed()
         while len(piece.nodes) > 1:
-            self._progress(f"{len(piece.nodes)} operators together", self._runs, None)
+            self.progress(f"{len(piece.nodes)} operators together", self._runs, None)
             answer = self._answer(piece)
             if not (suspect := self._fault(piece, answer, narrowed)):
                 return
@@ -152,7 +161,7 @@ class Search:
                 raise TooLargeError("it is too large for one graph's JSON")
             self._search_together(piece)
         except TooLargeError as error:
-            note = f"{self._side.name} ran the model in parts: {error.detail}"
+            note = f"{self.side.name} ran the model in parts: {error.detail}"
             self.findings.notes = self.findings.notes or [note]
             for half in _halves(piece):
                 self._search_in_parts(half)
@@ -176,7 +185,7 @@ class Search:
 
     def run(self) -> Findings:
         for done, node in enumerate(self._model.nodes):
-            self._progress("each operator alone", done, len(self._model.nodes))
+            self.progress("each operator alone", done, len(self._model.nodes))
             piece = self._model.only([node])
             try:
                 place = self._fault(piece, self._answer(piece))

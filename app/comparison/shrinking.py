@@ -41,6 +41,11 @@ class Case:
     allowed: Mapping[str, Array]
     judgement: Judgement
 
+    @property
+    def is_open(self) -> bool:
+        """Whether any value is right for some element. A test cannot say that."""
+        return any(np.isinf(allowed).any() for allowed in self.allowed.values())
+
 
 def tried(piece: Piece, side: Side) -> Case | None:
     """Run a piece, and return it as a case if the result is wrong."""
@@ -178,19 +183,30 @@ def _two_digits(array: Array) -> Array:
     return np.reshape([float(f"{x:.2g}") for x in array.ravel().tolist()], array.shape)
 
 
+def _made_up(array: Array) -> Array:
+    """Return sixteenths from 0.5 to 2, which differ from their neighbours."""
+    sixteenths = np.random.default_rng(array.size).permutation(np.arange(8, 33) / 16)
+    return np.resize(sixteenths, array.shape)
+
+
 def _plainer_data(case: Case) -> Iterator[tuple[object, _Draft]]:
-    """Propose data that is short to write and that does not cancel, as WPT's tolerances assume."""
+    """Propose data that is short to write and that does not cancel, as WPT's tolerances assume.
+
+    Each way starts from what the earlier ones have left, so the plainest come last.
+    """
     for name, tensor in case.piece.given.items():
         ways: list[Callable[[Array], Array]] = []
+        if tensor.data_type.is_float and tensor.descriptor.size < 1 << 16:
+            ways += [lambda x: np.where(np.isfinite(x), x, 1), abs, _two_digits]
+            ways += [lambda x: np.copysign(_made_up(x), x), _made_up]
         if tensor.descriptor.size >= _LONG_DATA:
             ways += [lambda x: np.full_like(x, x.flat[0]), lambda x: np.full_like(x, x.max())]
-        if tensor.data_type.is_float and tensor.descriptor.size < 1 << 16:
-            ways += [abs, _two_digits]
         for at, way in enumerate(ways):
             draft = _Draft.of(case.piece)
             with np.errstate(over="ignore"):
                 draft.change(name, way)
-            yield (name, at), draft
+            if not np.array_equal(draft.given[name].array, tensor.array):
+                yield (name, at), draft
 
 
 def _plainer_names(case: Case) -> Iterator[tuple[object, _Draft]]:
@@ -217,16 +233,17 @@ def _plainer_names(case: Case) -> Iterator[tuple[object, _Draft]]:
     yield "names", _Draft(draft.calls, given, constants, wanted)
 
 
-def _is_same_fault(new: Judgement, old: Judgement) -> bool:
+def _can_replace(proposed: Case, case: Case) -> bool:
+    """Return whether a case shows the same fault as clearly. One with no open result is better."""
+    if proposed.is_open != case.is_open:
+        return case.is_open
+    new, old = proposed.judgement, case.judgement
     overflows = [bool(x.worst and x.worst.has_overflowed) for x in (new, old)]
     is_same_kind = bool(new.misfit) == bool(old.misfit) and overflows[0] == overflows[1]
     return is_same_kind and new.share >= min(old.share, _CLEAR_SHARE)
 
 
-def shrink(
-    case: Case,
-    side: Side,
-) -> Case:
+def shrink(case: Case, side: Side) -> Case:
     """Return the smallest case that was found in `MOST_SECONDS`."""
     deadline = time.monotonic() + MOST_SECONDS
     for proposals in (*[_fewer_options, _smaller] * 2, _plainer_data, _plainer_names):
@@ -238,7 +255,8 @@ def shrink(
                 continue
             seen.add(key)
             piece = draft.finished()
+            # Without an option such as strides, a result may grow.
             found = piece and piece.size <= 2 * case.piece.size and tried(piece, side)
-            if found and _is_same_fault(found.judgement, case.judgement):
+            if found and _can_replace(found, case):
                 case, pending = found, proposals(found)
     return case

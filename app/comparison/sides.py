@@ -1,9 +1,6 @@
-"""The implementations that can be compared: this engine, a server and a Python function."""
+"""What a side of a comparison must do, and two of them: this engine and a server."""
 
-import importlib
-import sys
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Protocol
 
 import httpx
@@ -14,11 +11,12 @@ from webnn_server.app.comparison.piece import Piece
 from webnn_server.app.conformance.implementations import JSON, Remote, as_refusal
 from webnn_server.app.conformance.runner import RefusedError
 from webnn_server.app.engine.engine import Engine
-from webnn_server.app.errors import InvalidError, ServiceError, TooLargeError, shown
+from webnn_server.app.errors import ServiceError, TooLargeError
 from webnn_server.app.graph.documents import DescriptorDocument, read_document
 from webnn_server.app.graph.tensors import Tensor
 
-_NOT_A_SERVER_FOR_US = (401, 403, 404, 405)
+GRAPH_SECONDS = 600  # that a side may take for one graph
+_NOT_ABOUT_THE_GRAPH = (401, 403, 404, 405, 429, 502, 503)
 _FLOAT32_DIGITS = 9
 
 
@@ -47,7 +45,7 @@ def read_outputs(outputs: Any) -> dict[str, Tensor]:
                 array = array.astype(data_type.numpy)
             shaped = array.reshape(descriptor.shape) if array.ndim else array
             tensors[name] = Tensor(data_type, np.broadcast_to(shaped, descriptor.shape))
-    except (AttributeError, KeyError, OverflowError, TypeError, ValueError, InvalidError) as error:
+    except Exception as error:  # it may be any object at all
         reason = f"the answer is not {{output: {{descriptor, data}}}}: {error!r}"
         raise RefusedError("DataError", reason) from None
     return tensors
@@ -81,7 +79,7 @@ class Server:
         self.name, self._remote = name, remote
 
     def run(self, piece: Piece) -> dict[str, Tensor]:
-        body = to_json(piece.to_json(_briefly) | {"outputs": piece.outputs})
+        body = to_json(piece.to_request(_briefly))
         headers = {"content-type": JSON, "accept": JSON}
         response = self._remote.request("POST", "/v1/compute", content=body, headers=headers)
         status = response.status_code
@@ -93,28 +91,8 @@ class Server:
         if response.is_success:
             return read_outputs(members.get("outputs"))
         detail = str(members.get("detail") or response.text[:300])
-        if status in _NOT_A_SERVER_FOR_US:
+        if status in _NOT_ABOUT_THE_GRAPH:
             raise ServiceError(f"POST {response.url} answered {status}: {detail}")
         if status == httpx.codes.REQUEST_ENTITY_TOO_LARGE:
             raise TooLargeError(detail)
         raise RefusedError(str(members.get("name") or f"HTTP {status}"), detail)
-
-
-class Function:
-    """A function that takes a graph with its data, named as `module:function`."""
-
-    def __init__(self, name: str) -> None:
-        self.name, (module, _, function) = name, name.partition(":")
-        sys.path.insert(0, str(Path.cwd()))
-        try:
-            self._run = getattr(importlib.import_module(module), function)
-        except Exception as error:  # the module is the user's, and may fail in any way
-            raise InvalidError(f"cannot load {shown(name)}: {error!r}") from None
-
-    def run(self, piece: Piece) -> dict[str, Tensor]:
-        graph = piece.to_json(Tensor.to_json) | {"outputs": piece.outputs}
-        try:
-            outputs = self._run(graph)
-        except Exception as error:
-            raise RefusedError(type(error).__name__, str(error)) from None
-        return read_outputs(outputs)

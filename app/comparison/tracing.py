@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from webnn_server.app.comparison.piece import Piece, call_json, checked
 from webnn_server.app.errors import InvalidError
 from webnn_server.app.graph.model import Graph, Node, as_list, resolve, unused_name
@@ -19,6 +21,16 @@ from webnn_server.ops.rules import BoundRule
 class Traced:
     model: Piece
     foreign: list[Node]  # the operators that WebNN lacks; their results are given to the rest
+
+    @property
+    def with_nan(self) -> list[Node]:
+        """The operators that have a NaN among their results."""
+        values = self.model.values
+        return [
+            node
+            for node in self.model.nodes
+            if any(np.isnan(values[name].array).any() for name in node.outputs)
+        ]
 
 
 class _Tracer:
@@ -82,5 +94,4 @@ def trace(graph: Graph, feeds: Mapping[str, Tensor]) -> Traced:
             live.append(node)
     model = Piece(tuple(live[::-1]), tracer.values, frozenset(tracer.constants), frozenset(wanted))
     foreign = [node for node in model.nodes if not tracer.is_standard(node)]
-
     return Traced(model.without(foreign), foreign)

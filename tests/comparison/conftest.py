@@ -1,9 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from tests.browsers import browser, page  # noqa: F401
 from webnn_server.app.comparison.comparing import compare
-from webnn_server.app.comparison.sides import Function, Here
+from webnn_server.app.comparison.function import outputs_of
+from webnn_server.app.comparison.sides import Here
 from webnn_server.app.comparison.tracing import trace
 from webnn_server.app.graph.check import check_graph
 from webnn_server.app.graph.tensors import Tensor
@@ -33,10 +36,10 @@ def traced(document):
 
 
 def side(run):
-    """The side of a function that has no importable name."""
-    found = Function("tests.comparison.stand_ins:honest")
-    found.name, found._run = "the stand-in", run
-    return found
+    """The side of a function in this process."""
+    return SimpleNamespace(
+        name="the stand-in", run=lambda piece: outputs_of(run, piece.to_request(Tensor.to_json))
+    )
 
 
 @pytest.fixture

@@ -4,6 +4,10 @@ Each is the reference with some operators replaced. A replacement gets the call,
 float64, and the operators before it whose results stay inside the graph.
 """
 
+import os
+import sys
+import threading
+
 import numpy as np
 
 from webnn_server.app.graph.check import check_graph
@@ -107,4 +111,7 @@ wrong_operator = implementation(erf=_tanh_for_erf)
 wrong_option = implementation(conv2d=_without_strides)
 wrong_when_fused = implementation(relu=_relu_lost_after_a_convolution)
 float16_sums = implementation(matmul=summing(np.float16, 16)["matmul"])
+exits = implementation(erf=lambda *_, **operands: sys.exit(0))
+is_killed = implementation(erf=lambda *_, **operands: os.kill(os.getpid(), 9))
+hangs = implementation(erf=lambda *_, **operands: threading.Event().wait())
 two_faults = implementation(erf=_tanh_for_erf, softmax=_softmax_of_the_first_axis)

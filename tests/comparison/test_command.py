@@ -2,7 +2,7 @@
 
 import json
 import subprocess
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import httpx
 import numpy as np
@@ -12,6 +12,10 @@ from safetensors.numpy import load_file, save_file
 import webnn_server
 from tests.comparison.conftest import graph_of
 from tests.servers import COMMAND, free_port, run_command, running_server
+from webnn_server.app.comparison import function
+from webnn_server.app.comparison.sides import Server
+from webnn_server.app.conformance.implementations import Remote
+from webnn_server.app.errors import ServiceError
 
 STAND_INS = "tests.comparison.stand_ins"
 GRAPH = graph_of({"x": np.float32([[1, -2]])}, ("erf", "y", {"input": "x"}))
@@ -22,7 +26,8 @@ PAGE = """async () => {
   const described = (...shape) => ({dataType: "float32", shape});
   const waves = (count) => Float32Array.from({length: count}, (_, at) => Math.sin(at * at));
   const x = builder.input("x", described(4, 64));
-  const product = builder.matmul(x, builder.constant(described(64, 32), waves(2048)));
+  const weights = await context.createConstantTensor(described(64, 32), waves(2048));
+  const product = builder.matmul(x, builder.constant(weights));
   const leaky = builder.leakyRelu(product, {alpha: 0.25, label: "<b>leak</b>"});
   const graph = await builder.build({y: builder.softmax(leaky, 1)});
   const input = await context.createTensor({...described(4, 64), writable: true});
@@ -78,11 +83,39 @@ def test_the_status_is_0_if_they_agree_and_1_if_they_differ(model, tmp_path):
         (["--with", "no_such_module:run"], "No module named 'no_such_module'"),
         (["--with", f"{STAND_INS}:honest", "--inputs", "missing"], "missing cannot be read"),
         (["--with", f"{STAND_INS}:honest", "--dim", "n=3"], "no dimension 'n'"),
+        (["--with", f"{STAND_INS}:np"], "it is not a function"),
+        (["--with", "browser", "-o", f"{__file__}/faults"], "is not a folder that can be written"),
+        (["--with", "browser", "--device", "tpu"], "it should be cpu, gpu or npu"),
+        (["--with", f"{STAND_INS}:honest", "--device", "gpu"], "only for --with browser"),
     ],
 )
 def test_the_status_is_2_if_it_cannot_compare(model, arguments, cause):
     result = run_command("compare", model, *arguments)
     assert (result.returncode, cause in result.stderr) == (2, True), result.stderr
+
+
+@pytest.mark.parametrize(("name", "ending"), [("exits", "status 0"), ("is_killed", "signal 9")])
+def test_a_function_that_ends_its_process_has_refused_and_the_rest_goes_on(tmp_path, name, ending):
+    calls = ("erf", "a", {"input": "x"}), ("neg", "y", {"input": "a"})
+    (path := tmp_path / "graph.json").write_text(json.dumps(graph_of({"x": np.float32(1)}, *calls)))
+    result = run_command("compare", path, "--with", f"{STAND_INS}:{name}")
+    assert result.returncode == 1, result.stderr
+    assert f"Crash: its process ended with {ending}" in result.stdout
+    assert "1 refusal in 2 operators" in result.stdout
+
+
+def test_a_function_that_hangs_is_stopped_and_the_operator_is_named(compared, monkeypatch):
+    with closing(function.Function(f"{STAND_INS}:hangs")) as other:
+        monkeypatch.setattr(function, "GRAPH_SECONDS", 0.1)
+        with pytest.raises(ServiceError, match=r"while running erf \[y\]: .* gave no answer"):
+            compared(GRAPH, other)
+
+
+def test_a_busy_server_has_not_refused_an_operator(compared):
+    busy = httpx.MockTransport(lambda request: httpx.Response(429, text="slow down"))
+    other = Server("it", Remote(httpx.Client(base_url="http://localhost", transport=busy)))
+    with pytest.raises(ServiceError, match="answered 429: slow down"):
+        compared(GRAPH, other)
 
 
 def test_a_server_that_wants_a_token_or_has_gone_is_one_message(model, tmp_path):
@@ -141,12 +174,15 @@ def test_a_browser_without_webnn_is_told_so(page, model):
 
 
 def test_recording_stops_at_its_limit_and_calls_go_on(tmp_path):
-    flags = "--record", tmp_path / "recorded", "--max-record-bytes", "800KiB"
+    flags = "--record", tmp_path / "my records", "--max-record-bytes", "800KiB"
     with running_server(tmp_path / "store", *flags) as server:
         for number in range(3):
             with webnn_server.create_context(server.url) as context:
                 builder = webnn_server.MLGraphBuilder(context)
                 graph = builder.build({"y": builder.neg(builder.input("x", "float32", [1]))})
                 assert graph.compute({"x": np.float32([number])})["y"] == [-number]
-        assert "--max-record-bytes" in server.log.read_text()
-    assert len(list((tmp_path / "recorded").iterdir())) == 3
+        log = server.log.read_text()
+    assert "--max-record-bytes" in log
+    files = list((tmp_path / "my records").iterdir())
+    assert len(files) == 3
+    assert any(f"webnn-server compare '{path}' --with" in log for path in files)

@@ -7,7 +7,12 @@ import pytest
 
 from tests.comparison.conftest import graph_of, side
 from tests.comparison.stand_ins import honest, implementation, refused, summing, wrong_operator
+from webnn_server.app.comparison.inputs import trace_model
+from webnn_server.app.comparison.sides import read_outputs
+from webnn_server.app.conformance.formats import read_suites
+from webnn_server.app.conformance.judge import judge_outputs
 from webnn_server.app.errors import ServiceError, TooLargeError
+from webnn_server.app.graph.check import check_graph
 
 X = np.random.default_rng(0).standard_normal((6, 40)).astype(np.float32)
 
@@ -32,9 +37,45 @@ def test_a_refused_operator_is_named_and_the_rest_is_still_compared(compared):
     assert [point.state for point in report.points] == ["right", "refused", "wrong"]
 
 
-def test_an_implementation_that_runs_nothing_cannot_be_compared(compared):
+@pytest.mark.parametrize("answer", [None, {"y1": X}, {"y1": {"data": []}}])
+def test_an_implementation_that_runs_nothing_cannot_be_compared(compared, answer):
     with pytest.raises(ServiceError, match="ran no operator at all: DataError"):
-        compared(chain("abs"), lambda graph: None)
+        compared(chain("abs"), lambda graph: answer)
+
+
+def test_a_long_refusal_is_cut(compared):
+    def wordy(call, _, input):
+        raise ValueError("why " * 10_000)
+
+    (section,) = compared(chain("abs", "erf"), implementation(erf=wordy)).sections
+    assert len(section.lines[-1]) == 500
+
+
+def test_the_report_says_where_a_nan_left_nothing_to_compare(compared):
+    report = compared(chain("neg", "log", "abs"), honest)
+    assert titles(report) == ["Not fully compared: 2 operators with NaN results"]
+    assert "first in log [y2]" in report.sections[0].lines[0]
+
+
+def test_made_up_inputs_avoid_a_nan(tmp_path):
+    traced, _ = trace_model(check_graph(chain("log")), tmp_path / "model.onnx", None, ())
+    assert np.isfinite(traced.model.values["y1"].array).all()
+
+
+def test_a_test_has_plain_data_that_an_honest_implementation_passes(compared, tmp_path):
+    def on_the_other_axis(call, _, input):
+        return call.model_copy(update={"axis": 0}).reference(input)
+
+    def clamped(call, _, input):
+        return np.maximum(call.reference(input), 1e-25)
+
+    masked = np.float32([[0.123, -3e38, -3e38], [-3e38, -3e38, -3e38], [np.nan, 1, 1]])
+    graph = graph_of({"x": masked}, ("softmax", "y", {"input": "x", "axis": 1}))
+    compared(graph, faulty := implementation(softmax=on_the_other_axis))
+    ((case,),) = (suite.cases for suite in read_suites([tmp_path]))
+    assert all(0.5 <= x <= 2 for x in case.graph["inputs"]["input"]["data"])
+    for run, status in (faulty, "FAIL"), (implementation(softmax=clamped), "PASS"):
+        assert judge_outputs(case, read_outputs(run(case.graph))).status == status
 
 
 def test_we_can_be_the_one_that_is_wrong(compared):
@@ -90,7 +131,7 @@ def test_a_fault_in_one_far_element_survives_the_shrinking(compared, tmp_path):
     graph = graph_of({"x": x, "two": np.float32(2)}, ("pow", "y", {"a": "x", "b": "two"}))
     compared(graph, implementation(pow=lambda call, _, a, b: np.exp(b * np.log(a))))
     (test,) = json.loads((tmp_path / "pow.json").read_text())["tests"]
-    assert -2 in test["graph"]["inputs"]["a"]["data"]
+    assert min(test["graph"]["inputs"]["a"]["data"]) < 0
     assert len(test["graph"]["inputs"]["a"]["data"]) < 50
 
 
@@ -151,17 +192,18 @@ def test_the_other_side_gets_only_plain_webnn_with_fixed_sizes(compared):
     assert seen == {"concat", "reshape"}
     assert (report.differs, titles(report)) == (
         False,
-        ["Not compared: 1 operator that WebNN lacks"],
+        ["Not compared: 1 operator beyond standard WebNN"],
     )
 
 
-def test_an_earlier_test_in_the_folder_is_kept(compared, tmp_path):
-    (tmp_path / "erf.json").write_text("mine")
+@pytest.mark.parametrize("name", ["erf.json", "erf.https.any.js"])
+def test_an_earlier_test_in_the_folder_is_kept(compared, tmp_path, name):
+    (tmp_path / name).write_text("mine")
     for _ in range(2):
         compared(chain("erf"), wrong_operator)
-    assert (tmp_path / "erf.json").read_text() == "mine"
+    assert (tmp_path / name).read_text() == "mine"
     assert sorted(x.name for x in tmp_path.iterdir()) == [
-        "erf.json",
+        name,
         "erf_2.https.any.js",
         "erf_2.json",
     ]

@@ -101,6 +101,69 @@ def test_a_float16_sum_may_round_as_it_goes_but_not_stall():
     assert share(traced(graph_of({"x": np.ones(4096, "f2")}, total)).model, run) > 1
 
 
+def flushed(call, _, **operands):
+    exact = call.reference(**operands)
+    return np.where(abs(exact) < np.finfo(np.float16).tiny, 0, exact)
+
+
+def in_float16(call, _, input):
+    return call.reference(input.astype(np.float16))
+
+
+def fused_ceil(call, fused, input):
+    """What a kernel gives if it never rounds a tiny `exp` to float16's zero."""
+    return np.ones_like(input) if fused else None
+
+
+X, THEN = {"input": "x"}, {"input": "a"}
+QUANTIZED = {"scale": "one", "zeroPoint": "zero"}
+HONEST_AT_THE_EDGE = {
+    "the sign of NaN": (
+        np.float32([np.nan, 2]),
+        [("sign", "y", X)],
+        {"sign": lambda call, _, input: np.sign(input)},
+    ),
+    "NaN as an integer": (
+        np.float32([np.nan, 2]),
+        [("quantizeLinear", "y", X | QUANTIZED)],
+        {"quantizeLinear": lambda call, _, input, **rest: np.nan_to_num(input, nan=-128)},
+    ),
+    "a NaN that is dropped": (
+        np.float32([np.nan, 2]),
+        [("relu", "a", X), ("isNaN", "y", {"a": "a"})],
+        {"relu": lambda call, _, input: np.fmax(input, 0)},
+    ),
+    "infinity times an inserted zero": (
+        np.float32([[[[np.inf, 2]]]]),
+        [("convTranspose2d", "y", X | {"filter": "x"})],
+        {"convTranspose2d": lambda call, _, **operands: call.reference(**operands) * np.nan},
+    ),
+    "a divisor that may be flushed": (
+        np.float16([0.005, 0.007]),
+        [("mul", "a", {"a": "x", "b": "x"}), ("div", "y", {"a": "x", "b": "a"})],
+        {"mul": flushed},
+    ),
+    "squares that underflow": (
+        np.float16([1e-4] * 4),
+        [("reduceL2", "y", X)],
+        {"reduceL2": in_float16},
+    ),
+    "a zero that is only rounded": (
+        np.float16([-20, -30]),
+        [("exp", "a", X), ("ceil", "y", THEN)],
+        {"ceil": fused_ceil},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", HONEST_AT_THE_EDGE)
+def test_an_honest_implementation_is_cleared_at_the_edge_of_the_numbers(compared, case):
+    x, calls, replacements = HONEST_AT_THE_EDGE[case]
+    arrays = {"x": x, "one": np.float32([1]), "zero": np.int8([0])}
+    report = compared(graph_of(arrays, *calls), implementation(**replacements), side(honest))
+    assert not report.differs, report.sections
+
+
 def test_what_the_specification_leaves_open_is_not_judged():
     def last_of_equals(call, _, input):
         return input.shape[1] - 1 - input[:, ::-1].argmax(1)
