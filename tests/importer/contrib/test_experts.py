@@ -61,6 +61,11 @@ def test_a_mixture(attributes):
     mixture(**attributes).check(SIZES)
 
 
+def test_a_layer_may_have_a_width_of_its_own():
+    widths = {"expert_weight_bits": 8, "fc1_expert_weight_bits": 4, "fc2_expert_weight_bits": 4}
+    quantized(**widths).check(SIZES, like=quantized())
+
+
 def test_the_forms_of_a_gate_that_the_cpu_provider_lacks_match_the_one_that_it_has():
     gate, up = weights(INNER, HIDDEN), weights(INNER, HIDDEN, seed=1)
     alternating = mixture(np.stack([gate, up], 2).reshape(EXPERTS, -1, HIDDEN), **SWIGLU)

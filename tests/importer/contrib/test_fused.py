@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from onnx.defs import get_schema
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 from pydantic.alias_generators import to_snake
 
@@ -161,4 +162,7 @@ def test_no_converter_takes_more_than_onnx_runtime_defines():
     }
     for name, converter in CONTRIB.items():
         assert len(converter.input_names) <= len(schemas[name].inputs), name
-        assert converter.attribute_names <= set(map(to_snake, schemas[name].attributes)), name
+        defined, standard = set(schemas[name].attributes), schemas[name].name
+        if standard == "LinearAttention":  # one converter serves ONNX's own form too
+            defined |= set(get_schema(standard).attributes)
+        assert converter.attribute_names <= set(map(to_snake, defined)), name

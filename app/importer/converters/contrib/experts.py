@@ -210,9 +210,9 @@ def quantized_mixture(
     use_sparse_mixer: Flag = 0,
     swiglu_limit_after_activation: Flag = 0,
     expert_weight_bits: int = 4,
-    fc1_expert_weight_bits: int = 0,
-    fc2_expert_weight_bits: int = 0,
-    fc3_expert_weight_bits: int = 0,
+    fc_1_expert_weight_bits: int = 0,
+    fc_2_expert_weight_bits: int = 0,
+    fc_3_expert_weight_bits: int = 0,
     block_size: int = 0,
     quant_type: str = "int",
     weights_prepacked: int = -1,
@@ -230,7 +230,7 @@ def quantized_mixture(
         site, activation_type, activation_alpha, activation_beta, swiglu_limit, swiglu_fusion
     )
     shapes = _layer_shapes(x, fc1, activation, bool(fc3))
-    widths = fc1_expert_weight_bits, fc2_expert_weight_bits, fc3_expert_weight_bits
+    widths = fc_1_expert_weight_bits, fc_2_expert_weight_bits, fc_3_expert_weight_bits
     scales = fc1_scales, fc2_scales, fc3_scales
     zero_points = fc1_zero_points, fc2_zero_points, fc3_zero_points
 
