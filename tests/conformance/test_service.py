@@ -91,8 +91,8 @@ def test_a_file_that_is_broken_at_the_start_is_listed_with_its_cause(client):
 
 def test_a_removed_feature_is_not_run_whatever_a_client_reports(client):
     errors = {"symmetric": {"name": "TypeError"}}
-    for route in ("run", "check"):
-        reply = client.post(f"/v1/wpt/outdated.pad/{route}", json={"errors": errors}).json()
+    for route, body in ("run", {}), ("check", {"errors": errors}):
+        reply = client.post(f"/v1/wpt/outdated.pad/{route}", json=body).json()
         subtest = reply["subtests"][1]
         assert subtest["status"] == "NOTRUN"
         assert "no longer has" in subtest["message"]

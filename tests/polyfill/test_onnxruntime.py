@@ -185,7 +185,7 @@ def test_mistakes_are_named_and_the_session_lives(own):
       disposed.dispose();
       const refusals = [
         await refusal(session.run(feeds({ x: new ort.Tensor(Int32Array.of(1, 2, 3)) }))),
-        await refusal(session.run(feeds({ x: new ort.Tensor(Float32Array.of(1, 2)) }))),
+        await refusal(session.run(feeds({ large: new ort.Tensor(Float32Array.of(1, 2)) }))),
         await refusal(session.run(feeds({ other: feeds().x }))),
         await refusal(session.run(feeds({ past: disposed }))),
         await refusal(create({ preferredOutputLocation: "disk" })),
@@ -196,7 +196,7 @@ def test_mistakes_are_named_and_the_session_lives(own):
       await session.release();
       return [...refusals, await refusal(session.run(feeds())), present];
     }""")
-    causes = "takes float32", "dimension 'n'", "is unknown", "disposed", "gpu-buffer", "weights.bin"
+    causes = "takes float32", "[8192]", "is unknown", "disposed", "gpu-buffer", "weights.bin"
     for refusal, cause in zip(refusals, (*causes, "status 404", "released"), strict=True):
         assert cause in refusal
     assert present[-1] == [5, 0, 7]
