@@ -10,10 +10,14 @@ RUN PIP_CONSTRAINT=constraints.txt PIP_BUILD_CONSTRAINT=constraints.txt \
 
 FROM debian:trixie-slim
 # mesa-vulkan-drivers has the software, AMD and Intel drivers. NVIDIA's is mounted by its container
-# toolkit, and needs libegl1 and libxext6.
+# toolkit, and needs libegl1 and libxext6. Mesa comes from the backports on the same mirror, because
+# the software driver of Debian 13 itself takes over twice as long on our kernels.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends \
-        ca-certificates libegl1 libvulkan1 libxext6 mesa-vulkan-drivers python3 \
+    && mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Codename: trixie' | head -n 1) \
+    && echo "deb $mirror trixie-backports main" > /etc/apt/sources.list.d/backports.list \
+    && apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates libvulkan1 libxext6 python3 \
+    && apt-get install -y --no-install-recommends -t trixie-backports libegl1 mesa-vulkan-drivers \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --home-dir /data --no-create-home webnn \
     && install -d -o webnn -g webnn /data
