@@ -306,3 +306,20 @@ def test_a_run_may_override_a_default_and_give_one_name_unequal_sizes(node, tmp_
         }
         return [...results, (await session.run({ x })).x.dims];""")
     assert results == [["x"], [6], [-3], [2, 4], [-1, -2], [6], [1, 2]]
+
+
+def test_float64_arithmetic_needs_the_session_option(node, tmp_path):
+    model = """g (float[2] x) => (float[2] y) {
+        wide = Cast <to = 11> (x)  square = Mul(wide, wide)  y = Cast <to = 1> (square)
+    }"""
+    onnx.save(from_text(model), tmp_path / "double.onnx")
+
+    refusal, squares = node("""
+      const extra = { webnn: { float64_as_float32: "1" } };
+      const session = await InferenceSession.create("double.onnx", { extra });
+      const { y } = await session.run({ x: new Tensor("float32", [1.5, -3]) });
+      return [await refusal(InferenceSession.create("double.onnx")), [...y.data]];
+    """)
+
+    assert "--float64-as-float32" in refusal
+    assert squares == [2.25, 9]

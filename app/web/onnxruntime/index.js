@@ -24,6 +24,7 @@ const backend = {
   async createInferenceSessionHandler(source, options = {}) {
     const [address, { onProgress }] = [orHome(env.server), env.server];
     const model = await Model.read(source, options.externalData, onProgress);
+    model.float64AsFloat32 = Number(Object(options.extra?.webnn).float64_as_float32) === 1;
     return Session.open(model, address, options.preferredOutputLocation);
   },
 };
@@ -46,6 +47,7 @@ function copiedOptions(options) {
   if (!options || typeof options !== "object") return options;
   return {
     ...options,
+    extra: { webnn: { ...options.extra?.webnn } },
     preferredOutputLocation: structuredClone(options.preferredOutputLocation),
     externalData: options.externalData?.map((/** @type {any} */ file) =>
       typeof file === "string" ? file : { path: file.path, data: copiedFile(file.data) },

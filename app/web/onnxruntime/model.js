@@ -32,6 +32,8 @@ export class Model {
   #files;
   #locations;
   #onProgress;
+  /** Whether the user accepts float32 for the model's float64 arithmetic. */
+  float64AsFloat32 = false;
 
   /**
    * @param {File[]} files The model, and then its external data.
@@ -96,8 +98,9 @@ export class Model {
   async #import(connection, [model, ...others], choices) {
     const graph = new Held(connection);
     const data = Object.fromEntries(this.#locations.map((name, at) => [name, others[at]]));
+    const options = { ...choices, float64AsFloat32: this.float64AsFloat32 };
     try {
-      const request = { op: "import", graph: graph.handle, model, data, ...choices };
+      const request = { op: "import", graph: graph.handle, model, data, ...options };
       return { graph, description: (await connection.link.request(request)).header };
     } catch (error) {
       graph.release();
