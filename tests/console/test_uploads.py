@@ -97,12 +97,21 @@ def test_files_that_are_no_model_get_a_reason_that_helps(console, tmp_path):
     press(page, "Remove model.onnx_data")
 
     weights = safetensors.numpy.save({"w": np.ones(2, np.float32)}, {"format": "pt"})
-    choose(page, {"model.safetensors": weights, "config.json": b"{}"})
-    press(page, "Add model")
-    expect(alert).to_contain_text("Export a PyTorch model to ONNX")
+    settings = b'{"vocab": {"inputs": 7}}'
+    for files, blamed in (
+        ({"model.safetensors": weights, "vocab.txt": b"a"}, "model.safetensors"),
+        ({"1.safetensors": weights, "2.safetensors": weights}, "1.safetensors, 2.safetensors"),
+        ({"tokenizer.json": settings}, "tokenizer.json"),
+    ):
+        choose(page, files)
+        expect(alert).to_contain_text(f"no graph in {blamed}, and")
+        expect(alert).to_contain_text("Export a PyTorch model to ONNX")
 
     choose(page, {"a.onnx": RELU, "b.onnx": RELU})
     expect(alert).to_contain_text("one model at a time. Each of these may be one: a.onnx, b.onnx")
+    press(page, "Remove a.onnx")
+    expect(alert).to_have_count(0)
+    expect(page.get_by_label("Name", exact=True)).to_have_value("b")
 
 
 def test_a_model_goes_in_without_the_json_files_that_came_with_it(console):

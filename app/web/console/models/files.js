@@ -7,6 +7,7 @@ const KINDS = [ONNX, BUNDLE, JSON_FILE];
 const FLAG = /--(dim|set|result)[= ]\s*((?:'[^']*'|"[^"]*"|[^\s'"])+)/g;
 const LONGEST_STEM = 56;
 const HEADER_START = 8; // of a safetensors file
+const MOST_SEARCHED_BYTES = 16 << 20;
 
 /** @param {File[]} files */
 function namesOf(files) {
@@ -45,19 +46,29 @@ export function stemOf({ name }) {
  * @returns {{files: File[], note: string}} The note names the files that were left out.
  */
 export function combined(chosen, added) {
-  const models = candidates(added);
-  if (models.length > 1) {
-    throw new Error(`Add one model at a time. Each of these may be one: ${namesOf(models)}.`);
-  }
-  const isReplaced = models.length > 0 && candidates(chosen).length > 0;
+  const isReplaced = candidates(added).length > 0 && candidates(chosen).length > 0;
   const kept = chosen.filter((file) => !isReplaced && !added.some((a) => a.name === file.name));
   const all = [...kept, ...added];
-  const unused = all.filter((file) => file !== modelFile(all) && JSON_FILE.test(file.name));
+  const models = candidates(all);
+  const unused = all.filter((file) => !models.includes(file) && JSON_FILE.test(file.name));
   const reason = "The server runs only the model’s graph, and needs no configuration or tokenizer.";
   return {
     files: all.filter((file) => !unused.includes(file)),
     note: unused.length ? `Left out: ${namesOf(unused)}. ${reason}` : "",
   };
+}
+
+/**
+ * Whether a file is surely bare weights, or other JSON than a graph. In doubt, the server judges.
+ * @param {File} file
+ */
+async function lacksGraph(file) {
+  if (ONNX.test(file.name) || file.size < HEADER_START) return false;
+  const isJson = JSON_FILE.test(file.name);
+  const [headerBytes] = new Uint32Array(await file.slice(0, HEADER_START).arrayBuffer());
+  const text = isJson ? file : file.slice(HEADER_START, HEADER_START + headerBytes);
+  if (text.size > MOST_SEARCHED_BYTES) return false;
+  return !(isJson ? /"(inputs|operators)"\s*:\s*[{[]/ : /"graph"/).test(await text.text());
 }
 
 /**
@@ -74,11 +85,21 @@ export async function checkFiles(files) {
   );
   const [start] = await Promise.all(starts);
   const isBundle = files.length === 1 && new Uint8Array(start)[HEADER_START] === "{".charCodeAt(0);
-  if (!candidates(files).length && !isBundle) {
+  const models = candidates(files);
+  if (!models.length && !isBundle) {
     throw new Error(
       `There is no model in ${namesOf(files)}. External data needs its .onnx file, so add that ` +
         "too. A model in another format must first be exported to ONNX.",
     );
+  }
+  if (models.length && (await Promise.all(models.map(lacksGraph))).every(Boolean)) {
+    throw new Error(
+      `There is no graph in ${namesOf(models)}, and weights or settings alone cannot run. ` +
+        "Export a PyTorch model to ONNX, with torch.onnx.export or Optimum, and add that file.",
+    );
+  }
+  if (models.length > 1) {
+    throw new Error(`Add one model at a time. Each of these may be one: ${namesOf(models)}.`);
   }
   const others = files.filter((file) => file !== modelFile(files));
   if (others.length && !isOnnx(files)) {

@@ -81,13 +81,9 @@ function add(added, folder) {
     const advice = "Open it, and drop the model’s .onnx file together with its data files.";
     return showFailure(`${folder} is a folder. ${advice}`);
   }
-  try {
-    const { files: all, note } = combined(files, added);
-    choose(all, note);
-    nameInput.focus();
-  } catch (error) {
-    showFailure(error);
-  }
+  const { files: all, note } = combined(files, added);
+  choose(all, note);
+  nameInput.focus();
 }
 
 /**
