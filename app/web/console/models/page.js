@@ -11,7 +11,7 @@ import { ModelView } from "./view.js";
 
 /** @type {string | undefined} The id or name in the address. */
 let wanted;
-/** @type {string | undefined} The id that it led to. The page keeps to it if the name moves. */
+/** @type {string | undefined} The id that it led to. The page keeps to it while it is stored. */
 let openedId;
 /** @type {ModelView | undefined} It outlasts a visit to another page, with its profile. */
 let view;
@@ -47,7 +47,9 @@ function drawList(models) {
  * @param {boolean} isCurrent Whether the list is newer than the address.
  */
 function drawModel(models, address, isCurrent) {
-  const found = models.find(({ id, names }) => [id, ...names].includes(openedId ?? address));
+  const found =
+    models.find(({ id }) => id === openedId) ??
+    models.find(({ id, names }) => [id, ...names].includes(address));
   if (!found) {
     const back = html("a", { href: "#models" }, "See all models");
     const note = isCurrent ? emptyNote("This server has no such model. ", back) : loading();
