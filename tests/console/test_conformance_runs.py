@@ -150,6 +150,13 @@ def test_an_open_panel_follows_its_file(console, page, scratch):
     expect(page.get_by_role("dialog")).to_contain_text("This cell has no tests any more.")
 
 
+def test_an_edit_shows_on_coming_back_to_the_window(console, page, scratch):
+    card = run(conformance(console, page, "scratch a"), "Server")
+    write(scratch[0], [max_test("first", WRONG)])
+    page.evaluate("dispatchEvent(new Event('focus'))")
+    expect(card).to_contain_text("0 passed 0 failed 1 not run")
+
+
 def test_a_filtered_report_has_every_broken_file_as_the_commands_has(console, page):
     conformance(console, page, "trial right", "bygone broken")
     page.get_by_role("searchbox").fill("exact")

@@ -147,17 +147,36 @@ def test_a_page_keeps_to_the_name_and_the_model_that_were_opened(console, site):
     expect(page.get_by_role("button", name="Remove the name")).to_have_count(1)
 
 
+def test_a_name_whose_model_was_deleted_leads_to_its_next_model(console, site):
+    site.client.post("/v1/graphs?name=reborn", json=adder(16))
+    page = console("models/reborn")
+    page.wait_for_selector(".shapes > *")
+    site.client.delete("/v1/graphs/reborn")
+    expect(page.locator("#model")).to_contain_text("no such model")
+    graph_id = site.client.post("/v1/graphs?name=reborn", json=adder(17)).json()["id"]
+    expect(page.locator(".graph-id")).to_have_text(graph_id)
+
+
 def test_a_decoder_is_offered_sizes_that_run_and_told_which_must_follow(console, site):
-    graph = imported(Decoder("GroupQueryAttention", 1).model)
+    model = Decoder("GroupQueryAttention", 1, size=64).model
+    for cache in model.graph.input[1:3]:  # SmolLM2 names the size of a head
+        cache.type.tensor_type.shape.dim[3].dim_param = "kv_cache_dim"
+    graph = imported(model)
     binary = {"content-type": "application/octet-stream"}
     site.client.post("/v1/graphs?name=lm", content=b"".join(write_bundle(graph)), headers=binary)
     page = console("models/lm")
     expect(page.locator(".shapes")).to_contain_text("y float32 [1, 16,")
+    expect(page.get_by_label("kv_cache_dim")).to_have_value("64")
     expect(page.get_by_role("region", name="Ports")).not_to_contain_text("(size")
     page.get_by_label("tokens", exact=True).fill("40")
     expect(page.locator(".remedy")).to_contain_text("change total to 40.")
     press(page, "Change")
     expect(page.locator(".shapes")).to_contain_text("y float32 [1, 40,")
+    page.get_by_label("kv_cache_dim").fill("16")
+    page.get_by_label("past", exact=True).fill("4")  # an empty cache may have any width
+    expect(page.locator(".remedy")).to_contain_text("kv_cache_dim to 64")
+    press(page, "Change")
+    expect(profiled(page).locator(".figures")).to_contain_text("on the device")
 
 
 def test_the_focus_stays_where_the_user_was_working(console, site):

@@ -117,10 +117,8 @@ def test_every_operator_is_in_a_kernel_or_is_shown_to_need_none(playground):
         notes = playground.locator("#drawing .operator .note").all_text_contents()
         titles = playground.locator("#drawing .operator .title").all_text_contents()
         members = " ".join(playground.locator(".kernel .members").all_text_contents())
-        assert all(
-            x in members or note == "no kernel" for x, note in zip(titles, notes, strict=True)
-        )
-        assert name == "Attention" or "no kernel" not in notes
+        for title, note in zip(titles, notes, strict=True):
+            assert title == "transpose" if note == "no kernel" else title in members
     reshaped = call("reshape", "r", input="x", newShape=[4]), call("neg", "y", input="r")
     run(playground, document({"x": operand("int8", [4], 1)}, *reshaped))
     expect(playground.locator("#drawing .operator .note")).to_have_text(["no kernel", "K1"])
