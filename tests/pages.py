@@ -65,7 +65,8 @@ class Terminal:
 
     def follow(self, page):
         for language, code in fenced(page):
-            self.run(language, code)
+            if language in _SHOWN:
+                self.run(language, code)
 
 
 @contextmanager

@@ -1,8 +1,10 @@
-"""The guides, run as written. The one for PyTorch is in check_pytorch.py."""
+"""The manual's examples, run as written. Those for PyTorch are in check_pytorch.py."""
 
 import re
 
 import httpx
+import numpy as np
+import onnx
 import pytest
 from playwright.sync_api import expect
 
@@ -58,6 +60,17 @@ def test_size_and_watch_a_server(tmp_path, monkeypatch):
             monkeypatch.setenv(name, value)
         with terminal(tmp_path) as shell:
             shell.follow("sizing.md")
+
+
+def test_the_http_api_and_the_graphs_that_it_takes(tmp_path):
+    model = from_text("g (float[3] x) => (y) { y = Add(x, w) }", w=np.ones(3, np.float32))
+    options = {"save_as_external_data": True, "location": "model.onnx.data", "size_threshold": 0}
+    onnx.save(model, tmp_path / "model.onnx", **options)
+    minilm_folder()
+    with terminal(tmp_path) as shell:
+        shell.run("sh", blocks("serving.md", "sh")[0])
+        shell.follow("api.md")
+        shell.follow("graphs.md")
 
 
 @pytest.mark.parametrize(
