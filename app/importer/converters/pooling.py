@@ -127,6 +127,14 @@ def average_pool(
     return _pool("averagePool2d", x, windows)
 
 
+def whole_window_average(
+    site: Site, x: OnnxValue, *, ceil_mode: int = 0, **sliding: Any
+) -> OnnxValue:
+    """Average with zeros for the padding, and for what `ceil_mode` adds beyond it."""
+    windows = _windows_with_end_padding(site, x, ceil_mode, sliding)
+    return _pool("averagePool2d", padded(x, windows), without_padding(windows))
+
+
 @converts("LpPool")
 @in_float32
 def lp_pool(

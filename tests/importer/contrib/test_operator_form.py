@@ -40,6 +40,8 @@ def nodes(dtype):
     yield Node("QLinearGlobalAveragePool", *pixels, *out, channels_last=1)
     yield Node("QLinearAveragePool", *image, *out, **window)
     yield Node("QLinearAveragePool", *image, *out, **window, count_include_pad=1)
+    overhanging = {"kernel_shape": [3, 3], "pads": [1, 1, 1, 0], "strides": [2, 2], "ceil_mode": 1}
+    yield Node("QLinearAveragePool", *image, *out, **overhanging, count_include_pad=1)
     yield Node("QLinearAveragePool", *pixels, *out, **window, ceil_mode=1, channels_last=1)
     yield Node("QLinearAveragePool", *rows, *out, kernel_shape=[3], auto_pad="SAME_UPPER")
     yield Node("NhwcMaxPool", pixels[0], **window)

@@ -18,7 +18,11 @@ from webnn_server.app.importer.converters.integer_products import (
     qlinear_convolve,
     requantize,
 )
-from webnn_server.app.importer.converters.pooling import average_pool, max_pool
+from webnn_server.app.importer.converters.pooling import (
+    average_pool,
+    max_pool,
+    whole_window_average,
+)
 from webnn_server.app.importer.converters.quantization import dequantize, quantize
 from webnn_server.app.importer.table import Flag, Site, converts_contrib
 from webnn_server.app.importer.values import OnnxValue, concat, emit, require, where
@@ -128,9 +132,12 @@ _register_unary("QLinearSigmoid")(lambda site, x: emit("sigmoid", x))
 
 
 @_register_unary("QLinearAveragePool")
-def _average_pool(site: Site, x: OnnxValue, *, channels_last: int = 0, **window: Any) -> OnnxValue:
-    y = average_pool(site, _channels_first(x, channels_last), **window)
-    return _channels_last(y, channels_last)
+def _average_pool(
+    site: Site, x: OnnxValue, *, channels_last: int = 0, count_include_pad: int = 0, **window: Any
+) -> OnnxValue:
+    # Unlike its AveragePool, ONNX Runtime's operator then counts what `ceil_mode` adds too.
+    pool = whole_window_average if count_include_pad else average_pool
+    return _channels_last(pool(site, _channels_first(x, channels_last), **window), channels_last)
 
 
 @converts_contrib("com.microsoft.QLinearGlobalAveragePool")
