@@ -161,8 +161,30 @@ def test_tensorflows_old_nearest_neighbour(opset, rounding):
     check(None, model, feeds, [None, None, "h", "w"])
 
 
-def test_interpolating_integers_is_refused_with_what_to_do():
-    image = noise(1, 1, 4, 4, dtype=np.uint8)
-    model, _ = one_node("Resize", image, None, None, [1, 1, 2, 2], mode="linear", antialias=1)
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize("transformation", ["half_pixel", "align_corners", "asymmetric"])
+def test_quantized_levels_are_interpolated_and_truncated(engine, dtype, transformation):
+    options = {"mode": "linear", "coordinate_transformation_mode": transformation}
+    # The weights are multiples of 1/8, so that ONNX Runtime's sums are exact.
+    sizes = [1, 2, 17, 9] if transformation == "align_corners" else [1, 2, 20, 6]
+    model, feeds = one_node("Resize", noise(1, 2, 5, 3, dtype=dtype), None, None, sizes, **options)
+    check(engine, model, feeds, [None, None, "h", "w"])
+
+
+@pytest.mark.parametrize("transformation", ["half_pixel", "align_corners"])
+def test_a_flat_area_keeps_its_level(engine, transformation):
+    options = {"mode": "linear", "coordinate_transformation_mode": transformation}
+    levels, shape = np.arange(-128, 128, dtype=np.int8).reshape(1, 256, 1, 1), [1, 256, 23, 11]
+    model, feeds = one_node("Resize", np.tile(levels, (7, 5)), None, None, shape, **options)
+    expected = {"y0": np.broadcast_to(levels, shape)}
+    check(engine, model, feeds, [None, None, "h", "w"], expected=expected)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "mode", "antialias"), [("u1", "linear", 1), ("i1", "cubic", 0), ("i4", "linear", 0)]
+)
+def test_other_interpolation_of_integers_is_refused_with_what_to_do(dtype, mode, antialias):
+    image = noise(1, 1, 4, 4, dtype=dtype)
+    model, _ = one_node("Resize", image, None, None, [1, 1, 2, 2], mode=mode, antialias=antialias)
     with pytest.raises(InvalidError, match="cast them to float32 first"):
         imported(model)

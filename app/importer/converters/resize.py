@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import wraps
+from typing import Any
 
 import numpy as np
 
@@ -95,13 +97,33 @@ def _is_kept(axis: OpenAxis) -> bool:
     return same(axis.old, axis.new) and (axis.scale is None or axis.is_whole_multiple)
 
 
+def _blends_levels(function: Callable[..., OnnxValue]) -> Callable[..., OnnxValue]:
+    """Also interpolate what ONNX Runtime's quantizer leaves in 8 bits, and truncate as it does."""
+
+    @wraps(function)
+    def widened(site: Site, x: OnnxValue, *inputs: Any, **attributes: Any) -> OnnxValue:
+        mode = attributes.get("mode", "nearest")
+        if mode == "nearest" or x.data_type.is_float:
+            return function(site, x, *inputs, **attributes)
+        require(
+            x.dtype in (np.int8, np.uint8) and mode == "linear" and not attributes.get("antialias"),
+            "ONNX leaves open how integers are rounded; cast them to float32 first",
+        )
+        y = function(site, x.cast(DataType.FLOAT32), *inputs, **attributes)
+        # Weights may sum to a little under 1, which must not cost a flat area a whole level.
+        return (y * (1 + 2**-20)).cast(x.data_type)
+
+    return widened
+
+
 @converts(
     "Resize",
     fixed="roi",
     sized="scales sizes",
-    note="Integers only in the mode `nearest`. With `tf_crop_and_resize` or "
-    "`keep_aspect_ratio_policy`, the resized axes must be fixed.",
+    note="Integers only in the mode `nearest`, or of 8 bits in `linear` without `antialias`. With "
+    "`tf_crop_and_resize` or `keep_aspect_ratio_policy`, the resized axes must be fixed.",
 )
+@_blends_levels
 def resize(
     site: Site,
     x: OnnxValue,
@@ -119,8 +141,6 @@ def resize(
     mode: str = "nearest",
     nearest_mode: str = "round_prefer_floor",
 ) -> OnnxValue:
-    reason = "ONNX leaves open how integers are rounded; cast them to float32 first"
-    require(mode == "nearest" or x.data_type.is_float, reason)
     chosen = [axis % x.rank for axis in axes or range(x.rank)]
     is_cropped = coordinate_transformation_mode == "tf_crop_and_resize"
     crops = roi.reshape(2, -1).T.tolist() if is_cropped and roi is not None else [(0, 1)] * x.rank
