@@ -31,6 +31,11 @@ _NAME = re.compile(
     r"(?:@(?P<revision>refs/(?:pr|convert)/[^/]+|[^/]+))?(?:/(?P<file>.*))?",
     re.ASCII,
 )
+# What a browser shows for a repository, or for one of its files.
+_PAGE = re.compile(
+    r"https://?(?:huggingface|hf)\.co/(?P<repository>[^/?#]+/[^/?#]+)"
+    r"(?:/(?:blob|resolve|tree)/(?P<revision>[^/?#]+)(?:/(?P<file>[^?#]*))?)?/?(?:[?#].*)?"
+)
 _MOST_LISTED = 30
 _LISTING_SECONDS = 10
 _LOG_IN = "run `hf auth login` or set HF_TOKEN"
@@ -77,10 +82,14 @@ def fetch(text: str) -> Path:
 
 
 def suggestion(text: str) -> str:
-    """Return the end of a message about a missing file, if `text` may lack only its `hf://`.
+    """Return the end of a message about a missing file, if `text` may mean a file on the Hub.
 
     The Hub is asked for a repository's files only if `text` does not end as a file's name does.
     """
+    if page := _PAGE.fullmatch(text):
+        revision = None if page["revision"] == "main" else page["revision"]
+        file = unquote(page["file"]) if page["file"] and "/tree/" not in text else "FILE"
+        return f"; instead of its address, type {_Name(page['repository'], revision, file)}"
     if not _NAME.fullmatch(f"hf://{text}") or Path(text.partition("/")[0]).exists():
         return ""
     name = _Name.parse(f"hf://{text}")
