@@ -74,6 +74,7 @@ def test_it_describes_a_model_as_onnx_runtime_does(session):
     for name, value in vars(ours.get_modelmeta()).items():
         assert value == getattr(theirs.get_modelmeta(), name)
     assert ours.get_providers() == list(ours.get_provider_options()) == ["WebNNExecutionProvider"]
+    assert isinstance(ours.get_session_options(), onnxruntime.SessionOptions)
 
 
 def test_runs_give_onnx_runtimes_values_and_types(session):

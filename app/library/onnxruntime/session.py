@@ -2,6 +2,7 @@
 
 import copy
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,7 @@ from webnn_server.app.engine.imports import require_onnx
 from webnn_server.app.engine.sources import local_file
 from webnn_server.app.errors import shown
 from webnn_server.app.library.errors import InvalidError, translated
+from webnn_server.app.library.onnxruntime import stand_in
 from webnn_server.app.library.onnxruntime.metadata import ModelMetadata, NodeArg, Port
 from webnn_server.app.library.onnxruntime.stand_in import PROVIDER
 
@@ -111,8 +113,8 @@ class InferenceSession:
         return copy.deepcopy(self._webnn.signature.metadata)
 
     def get_session_options(self) -> Any:
-        """Return the options that the session was opened with."""
-        return self._sess_options
+        """Return the options that the session was opened with, or else the defaults."""
+        return self._sess_options or sys.modules.get("onnxruntime", stand_in).SessionOptions()
 
     def get_providers(self) -> list[str]:
         """Return the one provider, "WebNNExecutionProvider"."""
@@ -132,4 +134,4 @@ class InferenceSession:
     io_binding = run_with_iobinding = unsupported("IO binding")
     run_with_ort_values = run_with_ortvaluevector = unsupported("OrtValue outputs")
     run_async = unsupported("run_async")
-    end_profiling = unsupported("ONNX Runtime's profiler")
+    end_profiling = get_profiling_start_time_ns = unsupported("ONNX Runtime's profiler")
