@@ -140,6 +140,9 @@ def infer_all(
                 if fault := inference.size_fault(result, most):
                     raise ArgumentError(f"the output {shown(name)} {fault}")
                 shape = tuple(map(trace.settled, result.shape)) if trace else result.shape
+                # Open sizes that cancelled in the check may not once the trace has pinned one.
+                if trace and is_fixed(*graph.descriptors[name].shape):
+                    shape = tuple(map(int, shape))
                 descriptors[name] = Descriptor(result.data_type, shape, result.counted_axis)
         except ArgumentError as error:
             raise call_refusal(given.operator, graph.place_of(index), error, sizes) from None

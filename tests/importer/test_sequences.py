@@ -126,3 +126,13 @@ def test_a_session_refuses_a_sequence_or_an_optional_among_the_ports(text):
     model = model_of(text)
     with pytest.raises(webnn_server.InvalidError, match="'r' is a sequence or an optional"):
         webnn_server.InferenceSession(model.SerializeToString())
+
+
+def test_lengths_that_are_joined_from_two_open_lists(engine):
+    """As PyTorch exports `tensor_split`."""
+    model = model_of("""g (float[n,4] x) => (float[?,4] y) {
+      three = Constant<value_ints=[3]>()  n = Shape<end=1>(x)  short = Div(n, three)
+      long = Add(short, one)  longs = Mod(n, three)  shorts = Sub(three, longs)
+      a = Tile(long, longs)  b = Tile(short, shorts)  lengths = Concat<axis=0>(a, b)
+      pieces = SplitToSequence(x, lengths)  y = SequenceAt(pieces, one) }""")
+    assert_agrees(engine, model, rows(5, 7, 9, 2))
