@@ -72,6 +72,8 @@ def running_cluster(store, variables, replicas=None):
     if replicas:
         config["applications"][0]["deployments"][0]["num_replicas"] = replicas
     url, serve = f"http://127.0.0.1:{port}", Path(sys.executable).with_name("serve")
+    # A background job ignores Ctrl-C. Ray would inherit that, and never stop.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Not pytest's folder: Ray keeps sockets here, and their paths must be short.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         home, log = Path(folder), Path(folder, "log")
