@@ -52,21 +52,27 @@ fn advance(start: f32, steps: f32, delta: f32) -> f32 {
     let s = high_half(steps);
     let t = opaque(steps - s);
     let d = high_half(delta);
-    let e = sub_f32(delta, d);
-    let product = mul_f32(steps, delta);
-    let upper = add_f32(sub_f32(mul_f32(s, d), product), mul_f32(s, e));
-    let error = add_f32(add_f32(upper, mul_f32(t, d)), mul_f32(t, e));
-    return add_f32(add_f32(start, product), error);
+    let e = opaque(delta - d);
+    let product = opaque(steps * delta);
+    let upper = opaque(opaque(s * d - product) + s * e);
+    let error = opaque(opaque(upper + t * d) + t * e);
+    return opaque(opaque(start + product) + error);
+}
+// x / 2^power, or 0 where that is below the normal numbers.
+fn scaled_down(x: f32, power: i32) -> f32 {
+    let p = parts(x);
+    let exponent = p.exponent - power + 127;
+    let size = (u32(exponent) << 23u) | (p.significand & 0x7fffffu);
+    return from_bits(sign_bit(x) | select(0u, size, exponent > 0));
 }
 fn progression_f32(start: f32, delta: f32, steps: u32) -> f32 {
-    // A range can be twice as wide as the largest float, and have more steps than one counts.
-    let is_huge = magnitude(start) >= 0x71800000u;
-    let shrink = select(1.0, 0.5, is_huge);
+    // Near 1, nothing overflows and no subnormal matters. Guarding each operation instead makes
+    // a shader that exhausts SwiftShader's compiler.
+    let power = max(parts(start).exponent, parts(delta).exponent);
+    let stride = scaled_down(delta, power);
+    // A range can have more steps than a float counts.
     let rest = select(0u, steps & 0x7fu, steps >= 0x1000000u);
-    let stride = mul_f32(delta, shrink);
-    var term = advance(mul_f32(start, shrink), f32(i32(steps - rest)), stride);
-    if (rest != 0u) {
-        term = advance(term, f32(i32(rest)), stride);
-    }
-    return mul_f32(term, select(1.0, 2.0, is_huge));
+    let most = advance(scaled_down(start, power), f32(i32(steps - rest)), stride);
+    let term = advance(most, f32(i32(rest)), stride);
+    return select(select(scale(term, power), 0.0, term == 0.0), start, steps == 0u);
 }

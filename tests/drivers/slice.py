@@ -6,6 +6,7 @@ import numpy as np
 
 from tests.device.checks import assert_matches_reference, ulp, within
 from tests.device.test_patterns import writer
+from tests.device.test_proposed import range_graph
 from tests.device.test_unique import unique
 from tests.graphs import call, graph_on
 from tests.weights import Net
@@ -84,6 +85,7 @@ def _exact_graphs():
     yield _convolution((1, 5, 4, 30), (5, 1, 2, 13), groups=5)
     yield four_bit_products()
     yield large_product()
+    yield range_graph("float32", -3, 3, 0.25), {}  # its arithmetic is hard on a compiler
     for tokens in 20, 200:
         picks = np.arange(tokens, dtype=np.int32).reshape(tokens, 1) % 3
         grouped = call("groupedMatmul", "y", a="a", b="b", indices="at")
