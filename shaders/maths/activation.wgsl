@@ -24,15 +24,16 @@ fn gelu_f32(x: f32) -> f32 {
     let e = exponential(-0.5 * high * high, -0.5 * opaque(a - high) * (a + high));
     let tail = opaque((1.0 + e.excess) * scaled_normal_tail(a));
     let above = x * opaque(1.0 - tail * power_of_two(e.power));
-    if (magnitude(x) - 0x30800000u < 0x10c00000u) {  // from 2^-30 to 12, every result is normal
-        return opaque(select(above, scale_normal(-a * tail, e.power), is_negative(x)));
+    var result = opaque(select(above, scale_normal(-a * tail, e.power), is_negative(x)));
+    if (magnitude(x) - 0x30800000u >= 0x10c00000u) {  // from 2^-30 to 12, every result is normal
+        // Far below zero the product is subnormal, so the power of two is applied last.
+        let below = scale(-a * tail, e.power);
+        let half_of_tiny = sign_bit(x) | select(
+            magnitude(x) - 0x800000u, shift_right_to_even(magnitude(x), 1u), magnitude(x) < 0x1000000u);
+        result = select(select(above, below, is_negative(x)), bitcast<f32>(half_of_tiny), a < 0x1p-30f);
+        result = keep_nan(x, select(opaque(result), not_a_number(), bitcast<u32>(x) == 0xff800000u));
     }
-    // Far below zero the product is subnormal, so the power of two is applied last.
-    let below = scale(-a * tail, e.power);
-    let half_of_tiny = sign_bit(x) | select(
-        magnitude(x) - 0x800000u, shift_right_to_even(magnitude(x), 1u), magnitude(x) < 0x1000000u);
-    let result = select(select(above, below, is_negative(x)), bitcast<f32>(half_of_tiny), a < 0x1p-30f);
-    return keep_nan(x, select(opaque(result), not_a_number(), bitcast<u32>(x) == 0xff800000u));
+    return result;
 }
 
 fn softsign_f32(x: f32) -> f32 {

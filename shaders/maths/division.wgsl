@@ -11,16 +11,16 @@ fn reciprocal_f32(x: f32) -> f32 { return div_f32(1.0, x); }
 fn divide(a: f32, b: f32) -> f32 { return a / b; }
 
 fn div_f32(a: f32, b: f32) -> f32 {
-    let quick = opaque(divide(unflushed(a), opaque(unflushed(b))));
-    if (needs_rescaling(a, b, quick)) {
+    var result = opaque(divide(unflushed(a), opaque(unflushed(b))));
+    if (needs_rescaling(a, b, result)) {
         let p = parts(a);
         let q = parts(b);
         let quotient = opaque(divide(mantissa(p), mantissa(q)));
         let rounded = ((magnitude(quotient) & 0x7fffffu) | 0x800000u) * q.significand;
         let residual = i32((p.significand << select(23u, 24u, quotient < 1.0)) - rounded);
-        return scale_exactly(flip_sign(quotient, sign_bit(a) ^ sign_bit(b)), p.exponent - q.exponent, residual);
+        result = scale_exactly(flip_sign(quotient, sign_bit(a) ^ sign_bit(b)), p.exponent - q.exponent, residual);
     }
-    return quick;
+    return result;
 }
 
 fn sqrt_f32(x: f32) -> f32 {

@@ -24,10 +24,11 @@ fn scale_normal(x: f32, power: i32) -> f32 { return bitcast<f32>(bitcast<i32>(x)
 fn exp_f32(x: f32) -> f32 {
     let e = exponential(x, 0.0);
     let m = 1.0 + e.excess;
+    var result = scale_normal(m, e.power);
     if (magnitude(x) > 0x42ae0000u) {  // past 87, the result may not be a normal number
-        return keep_nan(x, scale(m, e.power));
+        result = keep_nan(x, scale(m, e.power));
     }
-    return scale_normal(m, e.power);
+    return result;
 }
 
 // e^x * 2^power for x <= 0, in half the steps of `exp_f32`. The result must be normal, or x -88.
@@ -148,17 +149,18 @@ fn pow_f32(x: f32, y: f32) -> f32 {
     let tail = opaque(opaque(opaque(bounded - y_high) * logarithm.x) + bounded * logarithm.y);
     let e = exponential(head, clamp(tail, -1.0, 1.0));
     let is_ordinary = (bitcast<u32>(x) - 1u < 0x7f7fffffu) & is_finite_nonzero(y) & (y != 2.0);
-    if (is_ordinary & (u32(e.power + 125) <= 251u)) {
-        return scale_normal(1.0 + e.excess, e.power);
-    }
-    let edge = select(0.0, infinity(), (magnitude(x) == 0u) == is_negative(y));
-    let size = select(edge, scale(1.0 + e.excess, e.power), is_finite_nonzero(x));
+    var result = scale_normal(1.0 + e.excess, e.power);
+    if (!is_ordinary | (u32(e.power + 125) > 251u)) {
+        let edge = select(0.0, infinity(), (magnitude(x) == 0u) == is_negative(y));
+        let size = select(edge, scale(1.0 + e.excess, e.power), is_finite_nonzero(x));
 
-    let is_integer = (floor(y) == y) & !is_subnormal(y);
-    let is_odd = is_integer & (floor(0.5 * y) != 0.5 * y);
-    let has_no_root = is_negative(x) & is_finite_nonzero(x) & !is_integer;
-    var result = flip_sign(size, select(0u, sign_bit(x), is_odd));
-    result = select(result, mul_f32(x, x), y == 2.0);
-    result = select(result, not_a_number(), has_no_root | !ordered(x, y));
-    return select(result, 1.0, (magnitude(y) == 0u) | (bitcast<u32>(x) == 0x3f800000u));
+        let is_integer = (floor(y) == y) & !is_subnormal(y);
+        let is_odd = is_integer & (floor(0.5 * y) != 0.5 * y);
+        let has_no_root = is_negative(x) & is_finite_nonzero(x) & !is_integer;
+        result = flip_sign(size, select(0u, sign_bit(x), is_odd));
+        result = select(result, mul_f32(x, x), y == 2.0);
+        result = select(result, not_a_number(), has_no_root | !ordered(x, y));
+        result = select(result, 1.0, (magnitude(y) == 0u) | (bitcast<u32>(x) == 0x3f800000u));
+    }
+    return result;
 }

@@ -68,14 +68,15 @@ fn in_quanta(x: f32) -> f32 {
 }
 
 fn add_f32(a: f32, b: f32) -> f32 {
+    var result = opaque(a + b);
     // From 2^-100 up, neither a subnormal operand nor a subnormal result can matter.
     if (max(magnitude(a), magnitude(b)) - 1u < 0xd800000u) {
         let sum = opaque(in_quanta(a) + in_quanta(b));
         let quanta = bitcast<u32>(abs(sum) + 8388608.0) & 0x7fffffu;
         let size = select(magnitude(sum) - 0x4a800000u, quanta, abs(sum) < 8388608.0);
-        return bitcast<f32>(sign_bit(sum) | size);
+        result = bitcast<f32>(sign_bit(sum) | size);
     }
-    return opaque(a + b);
+    return result;
 }
 fn sub_f32(a: f32, b: f32) -> f32 { return add_f32(a, opaque(neg_f32(b))); }
 
@@ -85,16 +86,16 @@ fn needs_rescaling(a: f32, b: f32, result: f32) -> bool {
 }
 
 fn mul_f32(a: f32, b: f32) -> f32 {
-    let quick = opaque(unflushed(a) * unflushed(b));
-    if (needs_rescaling(a, b, quick)) {
+    var result = opaque(unflushed(a) * unflushed(b));
+    if (needs_rescaling(a, b, result)) {
         let p = parts(a);
         let q = parts(b);
         let product = opaque(mantissa(p) * mantissa(q));
         let rounded = ((magnitude(product) & 0x7fffffu) | 0x800000u) << select(23u, 24u, product >= 2.0);
         let residual = i32(p.significand * q.significand - rounded);
-        return scale_exactly(flip_sign(product, sign_bit(a) ^ sign_bit(b)), p.exponent + q.exponent, residual);
+        result = scale_exactly(flip_sign(product, sign_bit(a) ^ sign_bit(b)), p.exponent + q.exponent, residual);
     }
-    return quick;
+    return result;
 }
 
 // The driver's own arithmetic, for reductions and normalizations, which may flush.

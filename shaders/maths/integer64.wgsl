@@ -29,11 +29,8 @@ fn prelu_i64(x: vec2u, slope: vec2u) -> vec2u { return select(x, mul_i64(x, slop
 
 fn doubled(x: vec2u, low_bit: u32) -> vec2u { return vec2u((x.x << 1u) | low_bit, (x.y << 1u) | (x.x >> 31u)); }
 
-fn div_u64(a: vec2u, b: vec2u) -> vec2u {
-    if ((a.y | b.y) == 0u) {
-        return vec2u(div_u32(a.x, b.x), 0u);
-    }
-    // Long division: the quotient's bits enter as the dividend's leave.
+// The quotient's bits enter as the dividend's leave.
+fn long_division(a: vec2u, b: vec2u) -> vec2u {
     var digits = a;
     var remainder = vec2u();
     for (var i = hidden_zero; i < 64u; i++) {
@@ -43,6 +40,13 @@ fn div_u64(a: vec2u, b: vec2u) -> vec2u {
         digits = doubled(digits, fits);
     }
     return select(digits, vec2u(), (b.x | b.y) == 0u);
+}
+fn div_u64(a: vec2u, b: vec2u) -> vec2u {
+    var quotient = vec2u(div_u32(a.x, b.x), 0u);
+    if ((a.y | b.y) != 0u) {
+        quotient = long_division(a, b);
+    }
+    return quotient;
 }
 fn div_i64(a: vec2u, b: vec2u) -> vec2u {
     let size = div_u64(abs_i64(a), abs_i64(b));

@@ -25,19 +25,15 @@ fn modulus_floor_i64(a: vec2u, b: vec2u) -> vec2u {
 
 // The exact remainder with the sign of a, by long division of the significands, eight bits at a time.
 fn modulus_truncate_f32(a: f32, b: f32) -> f32 {
-    if ((magnitude(a) >= 0x7f800000u) | is_nan(b) | (magnitude(b) == 0u)) {
-        return not_a_number();
-    }
-    if (magnitude(a) < magnitude(b)) {
-        return a;
-    }
     let p = parts(a);
     let q = parts(b);
     var rest = p.significand % q.significand;
     for (var gap = p.exponent - q.exponent; gap > 0; gap -= 8) {
         rest = (rest << u32(min(gap, 8))) % q.significand;
     }
-    return flip_sign(select(scale(f32(i32(rest)), q.exponent - 23), 0.0, rest == 0u), sign_bit(a));
+    let size = select(scale(f32(i32(rest)), q.exponent - 23), 0.0, rest == 0u);
+    let result = select(flip_sign(size, sign_bit(a)), a, magnitude(a) < magnitude(b));
+    return select(result, not_a_number(), (magnitude(a) >= 0x7f800000u) | is_nan(b) | (magnitude(b) == 0u));
 }
 fn modulus_floor_f32(a: f32, b: f32) -> f32 {
     let rest = modulus_truncate_f32(a, b);
@@ -66,8 +62,7 @@ fn scaled_down(x: f32, power: i32) -> f32 {
     return from_bits(sign_bit(x) | select(0u, size, exponent > 0));
 }
 fn progression_f32(start: f32, delta: f32, steps: u32) -> f32 {
-    // Near 1, nothing overflows and no subnormal matters. Guarding each operation instead makes
-    // a shader that exhausts SwiftShader's compiler.
+    // The sum is taken near 1, where nothing overflows and no subnormal matters.
     let power = max(parts(start).exponent, parts(delta).exponent);
     let stride = scaled_down(delta, power);
     // A range can have more steps than a float counts.

@@ -59,10 +59,11 @@ fn reduce_large_angle(a: f32) -> Reduced {
 }
 
 fn reduce_angle(x: f32) -> Reduced {
+    var reduced = reduce_small_angle(abs(x));
     if (magnitude(x) >= 0x43c80000u) {  // 400
-        return reduce_large_angle(x);
+        reduced = reduce_large_angle(x);
     }
-    return reduce_small_angle(abs(x));
+    return reduced;
 }
 
 fn sine_after(r: Reduced, quarter_turns: u32) -> f32 {

@@ -6,7 +6,6 @@ import numpy as np
 
 from tests.device.checks import assert_matches_reference, ulp, within
 from tests.device.test_patterns import writer
-from tests.device.test_proposed import range_graph
 from tests.device.test_unique import unique
 from tests.graphs import call, graph_on
 from tests.weights import Net
@@ -79,13 +78,21 @@ def _causal_attention(tokens):
     )
 
 
+def _chain(*names):
+    """One kernel with many branches, which is hard on a compiler."""
+    w = writer(x=[64])
+    y = "x"
+    for name in names * 3:
+        y = getattr(w, name)(a=y, b="x")
+    return w.finish(y), {"x": Tensor(DataType.FLOAT32, np.linspace(1, 2, 64, dtype=np.float32))}
+
+
 def _exact_graphs():
     yield _convolution((1, 64, 8, 8), (64, 64, 3, 3), padding=[1] * 4)
     yield _convolution((2, 8, 9, 17), (8, 1, 3, 3), groups=8)
     yield _convolution((1, 5, 4, 30), (5, 1, 2, 13), groups=5)
     yield four_bit_products()
     yield large_product()
-    yield range_graph("float32", -3, 3, 0.25), {}  # its arithmetic is hard on a compiler
     for tokens in 20, 200:
         picks = np.arange(tokens, dtype=np.int32).reshape(tokens, 1) % 3
         grouped = call("groupedMatmul", "y", a="a", b="b", indices="at")
@@ -112,6 +119,7 @@ def _rounding_graphs():
     yield _on(call("layerNormalization", "y", input="x"), x=(9, 260))
     yield _on(call("softmax", "y", input="x", axis=1), x=(2, 5001))
     yield from map(_gated_unit, (1, 20))
+    yield _chain("mul", "add", "div", "add")
     yield _causal_attention(tokens=150)
     yield _attention(rows=17, keys=33)
     yield _attention(rows=1, keys=301)
