@@ -70,7 +70,7 @@ test-ray: driver test-tools
 # The tests of the service, the importer and the store on the oldest versions that pyproject.toml allows.
 test-oldest: driver test-tools $(UV)
 	$(UV) venv --quiet --clear --python $(BIN)/python build/oldest
-	$(UV) pip install --python build/oldest --resolution lowest-direct --editable '.[onnx,s3,browser]'
+	$(UV) pip install --python build/oldest --resolution lowest-direct --editable '.[examples,s3,browser]'
 	$(UV) pip install --python build/oldest $$(grep $(OLDEST_TOOLS:%=-e ^%==) constraints.txt)
 	build/oldest/bin/pytest -n 2 --dist worksteal tests/service tests/api tests/polyfill/test_protocol.py \
 		tests/importer tests/deploy/test_store.py tests/deploy/test_names.py tests/deploy/test_format_1.py
