@@ -24,16 +24,22 @@ fn modulus_floor_i64(a: vec2u, b: vec2u) -> vec2u {
 }
 
 // The exact remainder with the sign of a, by long division of the significands, eight bits at a time.
-fn modulus_truncate_f32(a: f32, b: f32) -> f32 {
+fn long_remainder(a: f32, b: f32) -> f32 {
     let p = parts(a);
     let q = parts(b);
     var rest = p.significand % q.significand;
     for (var gap = p.exponent - q.exponent; gap > 0; gap -= 8) {
         rest = (rest << u32(min(gap, 8))) % q.significand;
     }
-    let size = select(scale(f32(i32(rest)), q.exponent - 23), 0.0, rest == 0u);
-    let result = select(flip_sign(size, sign_bit(a)), a, magnitude(a) < magnitude(b));
-    return select(result, not_a_number(), (magnitude(a) >= 0x7f800000u) | is_nan(b) | (magnitude(b) == 0u));
+    return flip_sign(select(scale(f32(i32(rest)), q.exponent - 23), 0.0, rest == 0u), sign_bit(a));
+}
+fn modulus_truncate_f32(a: f32, b: f32) -> f32 {
+    let is_undefined = (magnitude(a) >= 0x7f800000u) | is_nan(b) | (magnitude(b) == 0u);
+    var result = select(a, not_a_number(), is_undefined);
+    if (!is_undefined & (magnitude(a) >= magnitude(b))) {
+        result = long_remainder(a, b);
+    }
+    return result;
 }
 fn modulus_floor_f32(a: f32, b: f32) -> f32 {
     let rest = modulus_truncate_f32(a, b);
