@@ -60,12 +60,10 @@ fn advance(start: f32, steps: f32, delta: f32) -> f32 {
     let error = opaque(opaque(upper + t * d) + t * e);
     return opaque(opaque(start + product) + error);
 }
-// x / 2^power, or 0 where that is below the normal numbers.
+// x / 2^power. Unlike `scale`, it also takes a subnormal x.
 fn scaled_down(x: f32, power: i32) -> f32 {
     let p = parts(x);
-    let exponent = p.exponent - power + 127;
-    let size = (u32(exponent) << 23u) | (p.significand & 0x7fffffu);
-    return from_bits(sign_bit(x) | select(0u, size, exponent > 0));
+    return scale(flip_sign(mantissa(p), sign_bit(x)), p.exponent - power);
 }
 fn progression_f32(start: f32, delta: f32, steps: u32) -> f32 {
     // The sum is taken near 1, where nothing overflows and no subnormal matters.
